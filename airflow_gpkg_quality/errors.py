@@ -1,0 +1,33 @@
+"""Reasons why a run could not happen. Bad data is never one of them: that is a failed record."""
+
+
+class GpkgQualityError(Exception):
+    """The root of our errors. The message names the cause; the CLI prints it and exits with 2."""
+
+
+class UsageError(GpkgQualityError):
+    """The arguments cannot work, whatever the data."""
+
+
+class ContractError(GpkgQualityError):
+    """The contract cannot be understood."""
+
+
+class InputError(GpkgQualityError):
+    """The input is missing, is not a file, or cannot be opened."""
+
+
+class InputBusyError(InputError):
+    """Someone is writing the input, or changed it under us. A later try may work."""
+
+
+class UnreadableError(GpkgQualityError):
+    """The input is not a GeoPackage that can be read. A check reports this as `file.readable`."""
+
+
+class StorageError(GpkgQualityError):
+    """Something could not be read from, or written to, its address."""
+
+
+class PublicationError(GpkgQualityError):
+    """Nothing was published, for a reason other than the verdict."""
