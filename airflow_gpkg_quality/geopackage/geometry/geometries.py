@@ -1,0 +1,204 @@
+"""A batch of geometry values, with everything that rules ask of it worked out once, on demand."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from airflow_gpkg_quality.geopackage.geometry import curves, validity, wkb
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Hashes, Ints, Shapes
+from airflow_gpkg_quality.geopackage.geometry.hashing import row_hashes
+from airflow_gpkg_quality.geopackage.geometry.headers import Headers
+from airflow_gpkg_quality.geopackage.geometry.layout import Layout
+from airflow_gpkg_quality.geopackage.geometry.soundness import proven_valid
+from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices
+
+
+class Geometries:
+    """The raw SQLite values of a geometry column. Arrays have one entry a row, and are not to be changed.
+
+    Measures are planar, in the units of the coordinates, and of the linearised form of a curve.
+    """
+
+    def __init__(self, values: Sequence[object]) -> None:
+        self._values = values
+
+    @classmethod
+    def from_shapes(cls, shapes: Any) -> Self:
+        """From an array, list or GeoSeries of shapely geometries, in which None is NULL."""
+        import shapely
+
+        array = np.array(shapes, dtype=object)
+        geometries = cls([body and curves.BARE_HEADER + body for body in shapely.to_wkb(array, flavor="iso")])
+        geometries.shapes = np.where(geometries.readable, array, np.array(None))
+        return geometries
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @cached_property
+    def _stored(self) -> Layout:
+        return Layout(self._values)
+
+    @cached_property
+    def _linear(self) -> Layout:
+        """The batch in the types that GEOS knows."""
+        stored = self._stored
+        if not (stored.curved.any() or stored.faceted.any()):
+            return stored
+        values: list[Any] = list(self._values)
+        rows = np.flatnonzero(stored.curved)
+        if len(rows):
+            for row, body in zip(rows.tolist(), curves.linearise(stored.wkb_at(rows)), strict=True):
+                values[row] = curves.BARE_HEADER + (body or b"")
+        for row in np.flatnonzero(stored.faceted).tolist():
+            if len(values[row]) > len(curves.BARE_HEADER):
+                values[row] = wkb.facets_as_polygons(values[row])
+        linear = Layout(values)
+        for row in rows.tolist():
+            if values[row] == curves.BARE_HEADER:
+                linear.problems[row] = (
+                    "the curve is malformed: its pieces do not join, or a ring is not closed"
+                )
+        return linear
+
+    @property
+    def null(self) -> Bools:
+        return self._stored.buffer.null
+
+    @cached_property
+    def readable(self) -> Bools:
+        """Not NULL, and decodes."""
+        return self._linear.types > 0
+
+    @property
+    def problems(self) -> dict[int, str]:
+        """Why each row that is neither NULL nor readable does not decode, in row order."""
+        return self._linear.problems
+
+    @cached_property
+    def present(self) -> Bools:
+        """Readable, and has vertices."""
+        present = np.zeros(len(self), dtype=bool)
+        present[self._linear.runs.rows] = True
+        return present
+
+    @cached_property
+    def empty(self) -> Bools:
+        """Readable, and has no vertices, whatever the header's flag says."""
+        return self.readable & ~self.present
+
+    @cached_property
+    def types(self) -> Ints:
+        """The stored WKB type without Z and M, a key of `TYPE_NAMES`; 0 if NULL or unreadable."""
+        return self._stored.types * self.readable
+
+    @cached_property
+    def has_z(self) -> Bools:
+        return self.readable & (self._stored.dimensions & 1 > 0)
+
+    @cached_property
+    def has_m(self) -> Bools:
+        return self.readable & (self._stored.dimensions & 2 > 0)
+
+    @cached_property
+    def curved(self) -> Bools:
+        """Is of a curve type, or holds a member that is."""
+        return self.readable & self._stored.curved
+
+    @property
+    def faceted(self) -> Bools:
+        """Is or holds a triangle, TIN or polyhedral surface, whose validity cannot be judged in the plane."""
+        return self._stored.faceted
+
+    @property
+    def headers(self) -> Headers:
+        """`srs_ids`, `empty_flags`, `has_envelope` and `envelopes`, as the blobs claim them."""
+        return self._stored.headers
+
+    @cached_property
+    def vertices(self) -> Vertices:
+        return Vertices(self._linear.buffer, self._linear.runs)
+
+    @cached_property
+    def stored_vertices(self) -> Vertices:
+        """Like `vertices`, but a curve has the points that the file holds, and none that were invented."""
+        if self._linear is self._stored:
+            return self.vertices
+        runs = self._stored.runs
+        return Vertices(self._stored.buffer, runs.select(self.readable[runs.rows]))
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """Min x, min y, max x, max y from the coordinates; NaN for a row without any."""
+        return self.vertices.row_bounds()
+
+    @cached_property
+    def centres(self) -> Floats:
+        """The middle of each row's bounds."""
+        with np.errstate(all="ignore"):
+            return (self.bounds[:, :2] + self.bounds[:, 2:]) / 2
+
+    @cached_property
+    def areas(self) -> Floats:
+        """0 for points, lines and rows without vertices."""
+        vertices = self.vertices
+        sizes = np.abs(vertices.ring_areas)
+        return vertices.sum_by_row(np.where(vertices.shells, sizes, -sizes))
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """The length of lines and the perimeter of polygons; 0 for points and rows without vertices."""
+        return self.vertices.sum_by_row(self.vertices.ring_lengths)
+
+    @cached_property
+    def hashes(self) -> Hashes:
+        """Equal for equal types and vertices (Z and M too) in the same order; 0 if NULL or unreadable."""
+        stored = self._stored
+        vertices = self.vertices if self._linear is stored else Vertices(stored.buffer, stored.runs)
+        return row_hashes(stored, vertices) * self.readable
+
+    @cached_property
+    def invalid(self) -> dict[int, validity.Fault]:
+        """GEOS's reason and place for each invalid row, in row order. Only `present` rows can be invalid."""
+        rows = np.flatnonzero(~proven_valid(self.vertices) & ~self.faceted)
+        if not len(rows):
+            return {}
+        found = validity.faults(self.shapes_at(rows))
+        invalid = dict(zip(rows[list(found)].tolist(), found.values(), strict=True))
+        for row in rows[self.curved[rows]].tolist():
+            if row in invalid:
+                fault = validity.fault_of_curve(self.wkb_at([row])[0] or b"", invalid[row])
+                if fault:
+                    invalid[row] = fault
+                else:
+                    del invalid[row]
+        return invalid
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """Shapely geometries, with curves linearised; None if NULL or unreadable."""
+        return self.shapes_at(np.arange(len(self)))
+
+    def shapes_at(self, rows: ArrayLike) -> Shapes:
+        """`shapes[rows]`, without building the others."""
+        import shapely
+
+        positions = self._positions(rows)
+        if "shapes" in self.__dict__:
+            return self.shapes[positions]
+        bodies = np.array(self._linear.wkb_at(positions), dtype=object)
+        with np.errstate(all="ignore"):
+            shapes: Shapes = shapely.from_wkb(bodies, on_invalid="ignore")
+        return shapes
+
+    def wkb_at(self, rows: ArrayLike) -> list[bytes | None]:
+        """The WKB as stored, curves included, without the header; None if it does not decode."""
+        return self._stored.wkb_at(self._positions(rows))
+
+    @staticmethod
+    def _positions(rows: ArrayLike) -> Ints:
+        array = np.asarray(rows)
+        return np.flatnonzero(array) if array.dtype == bool else array.astype(np.int64, copy=False)
