@@ -1,0 +1,35 @@
+"""What a conformance check reports."""
+
+from typing import NamedTuple
+
+from airflow_gpkg_quality.findings import Severity
+
+
+class Departure(NamedTuple):
+    """One way in which a file differs from a numbered requirement of the standard."""
+
+    requirement: int
+    severity: Severity
+    message: str
+    table: str | None = None
+    fid: int | None = None
+
+    @property
+    def cited(self) -> str:
+        return f"Requirement {self.requirement}: {self.message}"
+
+
+def error(requirement: int, message: str, table: object = None, fid: object = None) -> Departure:
+    """A consumer would get wrong or missing data. `table` and `fid` may be junk from a cell."""
+    return warning(requirement, message, table, fid)._replace(severity=Severity.ERROR)
+
+
+def warning(requirement: int, message: str, table: object = None, fid: object = None) -> Departure:
+    """Readers cope. `table` and `fid` may be junk from a cell."""
+    return Departure(
+        requirement,
+        Severity.WARNING,
+        message,
+        table if isinstance(table, str) else None,
+        fid if isinstance(fid, int) else None,
+    )

@@ -1,0 +1,73 @@
+"""The rule that reports a file's departures from the GeoPackage standard."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.conformance.checks import departures
+from airflow_gpkg_quality.rules.conformance.departure import Departure
+
+_REQUIREMENTS_SPELT_OUT = 5
+
+
+class Conformance(Rule):
+    """The file follows the GeoPackage standard, 1.0 to 1.4, and the constraints that it declares itself."""
+
+    id = "file.conformance"
+    phase = Phase.BESIDE_SCAN
+    about_file = True
+    shown_by_sample = None
+    unit = "files"
+    offence = "depart from the GeoPackage standard"
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        return [cls(target)]
+
+    @property
+    def expectation(self) -> str:
+        return "The file follows the GeoPackage standard and the constraints that it declares"
+
+    def evaluate(self, scan: Scan) -> Tally:
+        scan_rows = self.target.scope != "sampled"
+        unreadable = [layer.name for layer in self.target.package.catalogue.layers if layer.fault]
+        counts: Counter[int] = Counter()
+        examples: dict[int, Departure] = {}
+
+        def findings() -> Iterator[Finding]:
+            for departure in departures(scan.connection, scan_rows=scan_rows, unreadable=unreadable):
+                counts[departure.requirement] += 1
+                if (
+                    examples.setdefault(departure.requirement, departure).severity.rank
+                    > departure.severity.rank
+                ):
+                    examples[departure.requirement] = departure
+                yield Finding(departure.cited, departure.fid, severity=departure.severity)
+
+        tally = Tally(1, findings())
+        tally.message = _summary(counts, examples)
+        if not scan_rows:
+            tally.message += "; foreign keys and declared constraints on rows are left to a full run"
+        tally.details = {
+            "requirements": {str(number): count for number, count in sorted(counts.items())},
+            "rows_scanned": scan_rows,
+        }
+        return tally
+
+
+def _summary(counts: Counter[int], examples: dict[int, Departure]) -> str:
+    """One example for each requirement, errors first."""
+    if not counts:
+        return "No departure from the GeoPackage standard was found"
+    ordered = sorted(
+        examples.values(), key=lambda found: (found.severity != Severity.ERROR, found.requirement)
+    )
+    parts = [
+        found.cited + (f" (and {others:,} more)" if (others := counts[found.requirement] - 1) else "")
+        for found in ordered[:_REQUIREMENTS_SPELT_OUT]
+    ]
+    if rest := ordered[_REQUIREMENTS_SPELT_OUT:]:
+        parts.append("also " + ", ".join(f"Requirement {found.requirement}" for found in rest))
+    return "; ".join(parts)
