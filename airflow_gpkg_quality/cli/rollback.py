@@ -1,0 +1,82 @@
+"""Restore an earlier version of a published file, or list the versions that are kept."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.publication import Destination, Published, Version
+from airflow_gpkg_quality.storage import locate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("destination", metavar="DEST", help="the published file: a path or a URL")
+    parser.add_argument(
+        "--to", metavar="HASH", help="the start of a version's hash (default: the one before)"
+    )
+    parser.add_argument("--reason", help="why, for the manifest")
+    parser.add_argument("--list", action="store_true", help="show the kept versions and change nothing")
+    parser.add_argument("--json", metavar="PATH", help="write the result as JSON; - is standard output")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # How many versions to keep is the publisher's setting, so a rollback lets none go.
+    destination = Destination(arguments.destination, keep=None)
+    if arguments.json not in (None, "-") and locate(arguments.json).is_same_file(destination.address):
+        raise UsageError(f"--json would overwrite the published file, {destination}")
+    if arguments.list:
+        if arguments.to or arguments.reason:
+            raise UsageError("--list changes nothing, so it takes neither --to nor --reason")
+        text, facts = _listing(destination)
+    else:
+        text, facts = _outcome(destination, destination.rollback(arguments.to, arguments.reason))
+
+    print(text, file=sys.stderr if arguments.json == "-" else sys.stdout)
+    document = json.dumps({"format": 1, "destination": str(destination), **facts}, indent=2) + "\n"
+    if arguments.json == "-":
+        sys.stdout.write(document)
+    elif arguments.json:
+        locate(arguments.json).write_bytes(document.encode())
+    return 0
+
+
+def _outcome(destination: Destination, result: Published) -> tuple[str, dict[str, object]]:
+    version = str(result.manifest.sha256)[:12]
+    if result.outcome == "unchanged":
+        text = f"Unchanged: {destination} already holds {version}."
+    else:
+        text = f"Rolled back: {destination} now holds {version}, which is the baseline again."
+        if not result.manifest.checkers:
+            text += " That file was not published by this gate, and has never been checked."
+    return text, {"outcome": result.outcome, "manifest": result.manifest.model_dump(mode="json")}
+
+
+def _listing(destination: Destination) -> tuple[str, dict[str, object]]:
+    versions = destination.versions()
+    if not versions:
+        raise UsageError(f"Nothing is published at {destination}")
+    lines = [f"{'version':12}  {'published (UTC)':19}  {'bytes':>15}  {'features':>12}  state"]
+    facts = []
+    for version in versions:
+        layers = version.manifest.layers.values() if version.manifest else ()
+        features = sum(layer.count for layer in layers) if layers else None
+        lines.append(
+            f"{version.sha256[:12]}  {version.published_at:%Y-%m-%d %H:%M:%S}  {version.bytes:>15,}  "
+            f"{'?' if features is None else format(features, ','):>12}  {_state(version)}"
+        )
+        facts.append(
+            {
+                "sha256": version.sha256,
+                "published_at": version.published_at.isoformat(),
+                "bytes": version.bytes,
+                "features": features,
+                "state": _state(version),
+            }
+        )
+    return "\n".join(lines), {"versions": facts}
+
+
+def _state(version: Version) -> str:
+    return "current" if version.current else "rolled back" if version.rolled_back else "kept"

@@ -1,0 +1,254 @@
+"""One published file: its baseline, its next version and the way back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from airflow_gpkg_quality.errors import PublicationError, UsageError
+from airflow_gpkg_quality.manifest import Manifest, Override, Publication, Run
+from airflow_gpkg_quality.publication.baseline import Baseline, find_baseline
+from airflow_gpkg_quality.publication.commit import replace_file
+from airflow_gpkg_quality.publication.journals import live_journal, refuse_live_journal
+from airflow_gpkg_quality.publication.ledger import Entry
+from airflow_gpkg_quality.publication.site import sidecar_of, site_of
+from airflow_gpkg_quality.publication.state import State
+from airflow_gpkg_quality.storage import Address, Location, locate
+
+SHORTEST_HASH = 6
+
+
+@dataclass(frozen=True)
+class Published:
+    outcome: Literal["published", "unchanged"]
+    # As stored beside the file.
+    manifest: Manifest
+    # An earlier try of the same run had already done it.
+    repeated: bool = False
+
+
+@dataclass(frozen=True)
+class Verification:
+    status: Literal["intact", "missing", "no_manifest", "changed"]
+    message: str
+    sha256: str | None = None
+    # The file's manifest or, if it has changed or gone, the one last published.
+    manifest: Manifest | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "intact"
+
+
+@dataclass(frozen=True)
+class Version:
+    sha256: str
+    bytes: int
+    published_at: datetime
+    current: bool
+    rolled_back: bool
+    # None for a file that something else put at the destination.
+    manifest: Manifest | None
+    file: Address
+
+
+class Destination:
+    """`keep` is the number of earlier files to keep for a rollback. Making the object does no I/O."""
+
+    def __init__(self, address: Location, keep: int | None = 3) -> None:
+        """With `keep=None`, no kept file is let go."""
+        if keep is not None and keep < 0:
+            raise UsageError(f"The number of versions to keep cannot be negative: {keep}")
+        self.address = locate(address)
+        if (isinstance(address, str) and address.endswith("/")) or self.address.parent == self.address:
+            raise UsageError(f"The destination {self.address} is a folder. Give the file's own name.")
+        self.sidecar = sidecar_of(self.address)
+        self.keep = keep
+
+    def __str__(self) -> str:
+        return str(self.address)
+
+    def baseline(self, hint: Manifest | None = None, run: Run | None = None) -> Baseline:
+        """What to compare a delivery with. `hint` is used only if it describes the right bytes."""
+        return find_baseline(State(site_of(self.address)), hint, run)
+
+    def current(self) -> Manifest | None:
+        """The manifest of the bytes that are published now, if there are both."""
+        return State(site_of(self.address)).manifest()
+
+    def verify(self, *, rehash: bool = True) -> Verification:
+        """Whether consumers get what was published. Without `rehash`, an untouched large file is not read."""
+        state = State(site_of(self.address), rehash=rehash)
+        manifest = state.manifest()
+        if manifest and (journal := live_journal(state.site.file)):
+            return Verification("changed", f"{self} has been edited: see {journal}", state.sha256, manifest)
+        if manifest:
+            return Verification("intact", f"{self} matches its manifest", state.sha256, manifest)
+        last = state.last_manifest()
+        if state.sha256 is None:
+            return Verification("missing", f"Nothing is published at {self}", None, last)
+        if last is None:
+            return Verification("no_manifest", f"{self} has no readable manifest", state.sha256)
+        message = (
+            f"{self} no longer matches its manifest: "
+            f"its SHA-256 is {_short(state.sha256)}, and {_short(last.sha256)} was published"
+        )
+        return Verification("changed", message, state.sha256, last)
+
+    def versions(self) -> list[Version]:
+        """The published file and those that a rollback can restore, newest first."""
+        return _versions(State(site_of(self.address)))
+
+    def refuse_as_input(self, source: Location) -> None:
+        if locate(source).is_same_file(self.address):
+            raise UsageError(
+                f"The input {locate(source)} is the destination itself. Deliver it somewhere else."
+            )
+
+    def repair(self) -> None:
+        """Finish or undo what a killed publisher left. `publish` does it too; this is for a blocked run."""
+        if site_of(self.address).state.exists():
+            with self._locked():
+                pass
+
+    def publish(
+        self,
+        source: Location,
+        manifest: Manifest,
+        *,
+        baseline_sha256: str | None,
+        override: Override | None = None,
+        source_version: str | None = None,
+    ) -> Published:
+        """Make `source`, a self-contained file that was judged as `manifest`, the published file.
+
+        `source_version` is the `Stat.version` that a remote source had from before it was downloaded until
+        after. If it still has it, the store copies the object and nothing is downloaded again.
+        """
+        if manifest.sha256 is None:
+            raise UsageError("A file cannot be published without the hash of the bytes that were judged")
+        if override and not override.reason.strip():
+            raise UsageError("An override needs a reason")
+        self.refuse_as_input(source)
+        with self._locked() as state:
+            refuse_live_journal(state.site.file)
+            if state.entry and state.sha256 == manifest.sha256:
+                return _already_there(state, state.entry, manifest, override)
+            self._refuse_older(manifest.run, state.ledger.not_before, state)
+            if state.sha256 != baseline_sha256:
+                raise PublicationError(
+                    f"Nothing was published: the delivery was compared with {_short(baseline_sha256)}, but "
+                    f"{self} now holds {_short(state.sha256)}. Check it again, against the new baseline."
+                )
+            publication = Publication(replaced=state.sha256, override=override)
+            stored = manifest.model_copy(update={"publication": publication})
+            replace_file(state, locate(source), stored, keep=self.keep, source_version=source_version)
+            return Published("published", stored)
+
+    def rollback(self, to: str | None = None, reason: str | None = None, run: Run | None = None) -> Published:
+        """Restore the version before the published one, or the one whose hash starts with `to`."""
+        site = site_of(self.address)
+        if not (site.file.exists() or site.state.exists()):
+            raise PublicationError(f"Nothing is published at {self}, so there is nothing to roll back")
+        with self._locked() as state:
+            refuse_live_journal(state.site.file)
+            entry, manifest = state.entry, state.manifest()
+            if (
+                entry
+                and manifest
+                and entry.rollback
+                and entry.made_by(run)
+                and entry.sha256.startswith(to or "")
+            ):
+                return Published("published", manifest, repeated=True)
+            if entry:
+                self._refuse_older(run, entry.run.at if entry.run and not entry.rollback else entry.at, state)
+            version = self._choose(state, to)
+            restored = version.manifest or Manifest(sha256=version.sha256, bytes=version.bytes)
+            if version.current:
+                return Published("unchanged", restored)
+            publication = Publication(
+                replaced=state.sha256,
+                override=restored.publication.override if restored.publication else None,
+                rollback=True,
+                rollback_reason=reason,
+            )
+            stored = restored.model_copy(update={"publication": publication, "run": run})
+            replace_file(state, version.file, stored, keep=self.keep)
+            return Published("published", stored)
+
+    @contextmanager
+    def _locked(self) -> Iterator[State]:
+        site = site_of(self.address)
+        if (found := site.file.stat()) and found.is_folder:
+            raise UsageError(f"The destination {self} is a folder. Give the file's own name.")
+        with site.locked():
+            state = State(site)
+            state.tidy(keep=None)
+            yield state
+
+    def _refuse_older(self, run: Run | None, not_before: datetime | None, state: State) -> None:
+        if run and not_before and run.at < not_before:
+            event = "was rolled back" if state.entry and state.entry.rollback else "holds a later delivery"
+            raise PublicationError(
+                f"Nothing was published: run {run.id!r} dates from {run.at:%Y-%m-%d %H:%M:%S %Z}, and {self} "
+                f"{event} as of {not_before:%Y-%m-%d %H:%M:%S %Z}. If this is meant, start a new run."
+            )
+
+    def _choose(self, state: State, to: str | None) -> Version:
+        versions = _versions(state)
+        if to is None:
+            wanted = next((e.sha256 for e in state.ledger.lineage() if e.sha256 != state.sha256), None)
+            gone = f"The version before this one ({_short(wanted)}) is not kept"
+            problem = gone if wanted else "There is no earlier version"
+        elif len(wanted := to.strip().lower()) < SHORTEST_HASH:
+            raise UsageError(f"Give at least {SHORTEST_HASH} characters of the version's hash, not {to!r}")
+        else:
+            problem = f"{to!r} does not name exactly one kept version"
+        matches = [version for version in versions if wanted and version.sha256.startswith(wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        kept = ", ".join(_short(version.sha256) for version in versions if not version.current) or "none"
+        raise PublicationError(f"{problem}, so {self} was not rolled back. Kept: {kept}.")
+
+
+def _already_there(state: State, entry: Entry, manifest: Manifest, override: Override | None) -> Published:
+    stored = state.manifest()
+    if stored is None or (manifest.layers and not stored.layers):
+        publication = (
+            stored.publication if stored else Publication(replaced=entry.replaced, override=override)
+        )
+        stored = manifest.model_copy(update={"publication": publication})
+        state.write_manifest(stored, state.manifest_file(entry))
+    # The file is as new as this run, so an older run with other bytes must not replace it.
+    state.ledger = state.ledger.with_run(manifest.run)
+    state.tidy(keep=None)
+    repeated = entry.made_by(manifest.run) and not entry.rollback
+    return Published("published" if repeated else "unchanged", stored, repeated)
+
+
+def _versions(state: State) -> list[Version]:
+    present = set(state.site.versions.children())
+    standing = {entry.sha256 for entry in state.ledger.lineage()}
+    versions: dict[str, Version] = {}
+    for entry in state.ledger.entries:
+        current = entry == state.entry
+        if entry.sha256 not in versions and (current or state.kept_file(entry) in present):
+            found = state.manifest_of(entry)
+            versions[entry.sha256] = Version(
+                sha256=entry.sha256,
+                bytes=entry.bytes,
+                published_at=entry.at,
+                current=current,
+                rolled_back=entry.sha256 not in standing,
+                manifest=found[0] if found else None,
+                file=state.site.file if current else state.kept_file(entry),
+            )
+    return list(versions.values())
+
+
+def _short(sha256: str | None) -> str:
+    return sha256[:12] if sha256 else "no file"

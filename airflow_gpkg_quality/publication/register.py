@@ -1,0 +1,45 @@
+"""A small value that only one of several racing writers can change."""
+
+from __future__ import annotations
+
+from airflow_gpkg_quality.storage import Address, NotFoundError
+
+
+class Register:
+    """A folder of numbered files, of which the highest holds the value.
+
+    To change it is to create the next number. That asks of a store only that it can refuse to overwrite.
+    """
+
+    def __init__(self, folder: Address) -> None:
+        self.folder = folder
+
+    def file(self, generation: int) -> Address:
+        return self.folder / f"{generation:010}.json"
+
+    def _generations(self) -> list[int]:
+        return [int(file.name[:10]) for file in self.folder.glob("[0-9]" * 10 + ".json")]
+
+    def generation(self) -> int:
+        return max(self._generations(), default=0)
+
+    def read(self) -> tuple[int, bytes | None]:
+        generation = self.generation()
+        while generation:
+            try:
+                return generation, self.file(generation).read_bytes()
+            except NotFoundError:
+                if (newer := self.generation()) == generation:
+                    raise
+                generation = newer
+        return 0, None
+
+    def advance(self, generation: int, value: bytes) -> bool:
+        """Store the value that follows `generation`. False when someone else got there first."""
+        if not self.file(generation + 1).create(value):
+            return False
+        *older, newest = self._generations()
+        for number in older:
+            self.file(number).delete()
+        # A writer that slept for long can create a number that has been used and deleted since.
+        return newest == generation + 1

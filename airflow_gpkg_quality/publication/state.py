@@ -1,0 +1,185 @@
+"""What a destination holds now, worked out from its bytes and from what is stored beside it."""
+
+from __future__ import annotations
+
+import json
+import logging
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+
+from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.publication.ledger import MANIFESTS_KEPT, Entry, Ledger
+from airflow_gpkg_quality.publication.register import Register
+from airflow_gpkg_quality.publication.site import Site
+from airflow_gpkg_quality.storage import Address, NotFoundError, Stat
+
+log = logging.getLogger(__name__)
+
+# A local file this small can be written twice within one tick of the clock, and costs little to hash.
+ALWAYS_HASH_BYTES = 16 << 20
+READ_ATTEMPTS = 5
+
+
+class State:
+    """One consistent reading of a site. Reading needs no lock and writes nothing; the rest needs the lock."""
+
+    def __init__(self, site: Site, *, rehash: bool = False) -> None:
+        self.site = site
+        self._register = Register(site.ledger)
+        for _ in range(READ_ATTEMPTS):
+            self.stat = site.file.stat()
+            if self.stat and self.stat.is_folder:
+                raise UsageError(f"The destination {site.file} is a folder. Give the file's own name.")
+            self._generation, self._stored = self._read_ledger()
+            self.ledger = self._stored or self._rebuilt_ledger()
+            try:
+                self.sha256 = self._hash(self.stat, rehash) if self.stat else None
+            except StorageError:
+                if site.file.stat() == self.stat:
+                    raise
+            else:
+                if site.file.stat() == self.stat:
+                    self._settle()
+                    return
+        raise StorageError(f"{site.file} keeps changing: something else is writing to it")
+
+    @property
+    def entry(self) -> Entry | None:
+        """The entry of the published file. There is one whenever there is a file, even a stranger's."""
+        return self.ledger.entries[0] if self.sha256 else None
+
+    def manifest_file(self, entry: Entry) -> Address:
+        return self.site.manifests / f"{entry.name}.json"
+
+    def kept_file(self, entry: Entry) -> Address:
+        return self.site.versions / f"{entry.name}.gpkg"
+
+    def manifest_of(self, entry: Entry) -> tuple[Manifest, Address] | None:
+        """A manifest of exactly the entry's bytes, and where it was."""
+        twins = [self.manifest_file(twin) for twin in self.ledger.entries if twin.sha256 == entry.sha256]
+        sidecars = self.site.sidecars if entry == self.entry else []
+        for place in dict.fromkeys([self.manifest_file(entry), *sidecars, *twins]):
+            manifest = _read_manifest(place)
+            if manifest and manifest.sha256 == entry.sha256:
+                return manifest, place
+        return None
+
+    def manifest(self) -> Manifest | None:
+        found = self.manifest_of(self.entry) if self.entry else None
+        return found[0] if found else None
+
+    def last_manifest(self) -> Manifest | None:
+        """The manifest last published here, whatever has become of its file."""
+        places = [*map(self.manifest_file, self.ledger.entries), *self.site.sidecars]
+        return next(filter(None, map(_read_manifest, places)), None)
+
+    def save(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        if ledger == self._stored:
+            return
+        text = ledger.model_copy(update={"nonce": secrets.token_hex(8)}).model_dump_json(indent=1)
+        if not self._register.advance(self._generation, text.encode()):
+            raise StorageError(f"Another publisher changed {self.site.ledger} while this one stalled")
+        self._generation, self._stored = self._generation + 1, ledger
+
+    def write_manifest(self, manifest: Manifest, target: Address) -> None:
+        text = (manifest.model_dump_json(indent=2) + "\n").encode()
+        if _read_manifest(target) != manifest:
+            with self.site.writer(target) as write:
+                write(text)
+
+    def tidy(self, keep: int | None) -> None:
+        """Bring the ledger and sidecar in line with the file, and delete what nothing refers to.
+
+        With `keep`, also let go of the versions and manifests that are too old.
+        """
+        ledger, manifest = self.ledger, self.manifest()
+        if keep is not None:
+            last_needed = max((ledger.entries.index(e) for e in ledger.worth_keeping(keep)), default=0)
+            length = max(2 * MANIFESTS_KEPT, last_needed + 1)
+            ledger = ledger.model_copy(update={"entries": ledger.entries[:length]})
+        if self.entry and manifest:
+            self.write_manifest(manifest, self.manifest_file(self.entry))
+        if ledger.entries or self._stored:
+            self.save(ledger)
+        if manifest:
+            for sidecar in self.site.sidecars:
+                self.write_manifest(manifest, sidecar)
+        self._sweep(ledger.worth_keeping(len(ledger.entries) if keep is None else keep))
+
+    def _sweep(self, kept: list[Entry]) -> None:
+        unwanted = [
+            *_others(self.site.manifests, {entry.name for entry in self.ledger.entries}),
+            *_others(self.site.versions, {entry.name for entry in kept}),
+        ]
+        if unwanted:
+            self.site.confirm_lock()  # After the listing, so that none of these can be a successor's.
+        for file in unwanted:
+            file.delete()
+
+    def _hash(self, stat: Stat, rehash: bool) -> str:
+        small = self.site.file.local_path is not None and stat.size < ALWAYS_HASH_BYTES
+        newest = self.ledger.entries[0] if self.ledger.entries else None
+        if newest and newest.version == stat.version and stat.exact and not (rehash or small):
+            return newest.sha256
+        return self.site.file.sha256()
+
+    def _settle(self) -> None:
+        """Let the bytes decide whether a pending publication happened, or someone else put a file here."""
+        ledger = self.ledger.model_copy(update={"pending": None})
+        if self.stat and self.sha256:
+            if self.ledger.pending and self.ledger.pending.sha256 == self.sha256:
+                ledger = ledger.with_entry(self.ledger.pending)
+            elif not ledger.entries or ledger.entries[0].sha256 != self.sha256:
+                beside = (_read_manifest(sidecar) for sidecar in self.site.sidecars)
+                manifest = next((m for m in beside if m and m.sha256 == self.sha256), None)
+                ledger = ledger.with_entry(Entry.new(self.sha256, self.stat.size, manifest))
+            ledger = ledger.with_version(self.stat.version)
+        self.ledger = ledger
+
+    def _read_ledger(self) -> tuple[int, Ledger | None]:
+        generation, text = self._register.read()
+        if text is None:
+            return generation, None
+        try:
+            return generation, Ledger.from_json(text, str(self._register.file(generation)))
+        except StorageError as error:
+            with suppress(ValueError, TypeError, KeyError):
+                if json.loads(text)["format"] > 1:
+                    raise  # A later release wrote it, and would not want it rebuilt.
+            log.warning("%s. The manifests serve instead.", error)
+            return generation, None
+
+    def _rebuilt_ledger(self) -> Ledger:
+        """A lost ledger must not cost the kept versions, so they are listed again from their manifests."""
+        entries = []
+        for file in self.site.manifests.glob("[0-9a-f]" * 64 + "-" + "[0-9a-f]" * 8 + ".json"):
+            manifest = _read_manifest(file)
+            if manifest and manifest.sha256 == file.name[:64]:
+                entry = Entry.new(file.name[:64], manifest.bytes, manifest)
+                entries.append(entry.model_copy(update={"name": file.name.removesuffix(".json")}))
+        ledger = Ledger()
+        for entry in sorted(entries, key=lambda entry: entry.at):
+            ledger = ledger.with_entry(entry)
+        return ledger
+
+
+def _others(folder: Address, names: set[str]) -> Iterator[Address]:
+    return (file for file in folder.children() if file.name.partition(".")[0] not in names)
+
+
+def _read_manifest(address: Address) -> Manifest | None:
+    """None if it is missing or damaged. A store that cannot be reached is an error, not a lost manifest."""
+    try:
+        text = address.read_bytes()
+    except NotFoundError:
+        return None
+    except StorageError:
+        if address.local_path is None:
+            raise
+        return None
+    with suppress(StorageError):
+        return Manifest.from_json(text, str(address))
+    return None

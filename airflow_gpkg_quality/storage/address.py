@@ -1,0 +1,160 @@
+"""What can be done with a file or folder, wherever it is."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Self
+
+from airflow_gpkg_quality.errors import StorageError
+
+# The files in which SQLite keeps changes that are not, or not wholly, in the database itself.
+JOURNAL_SUFFIXES = ("-wal", "-journal")
+
+Write = Callable[[bytes], object]
+
+
+class NotFoundError(StorageError):
+    """There is nothing at the address."""
+
+
+@dataclass(frozen=True)
+class Stat:
+    size: int
+    modified: datetime
+    is_folder: bool
+    # Opaque. It differs after any write, unless `exact` is false: then a quick rewrite can go unseen.
+    version: str
+    exact: bool
+
+
+class Address(ABC):
+    """A place for a file or folder. Every failure is a `StorageError` that names it.
+
+    `str()` holds no credential, and `locate` turns it back into the address.
+    """
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def parent(self) -> Self: ...
+
+    @property
+    def local_path(self) -> Path | None:
+        """None for a remote address."""
+        return None
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> Self: ...
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    @abstractmethod
+    def stat(self) -> Stat | None:
+        """Never from a cache. None when there is nothing here."""
+
+    @abstractmethod
+    def children(self) -> list[Self]:
+        """The files and folders directly inside, by name. Empty when there is no such folder."""
+
+    @abstractmethod
+    def chunks(self) -> Generator[bytes, None, None]:
+        """The content, a few megabytes at a time."""
+
+    @abstractmethod
+    def read_bytes(self) -> bytes: ...
+
+    @abstractmethod
+    def writer(self) -> AbstractContextManager[Write]:
+        """Write a file that appears whole when the block ends, or not at all. Folders are made as needed."""
+
+    @abstractmethod
+    def create(self, data: bytes) -> bool:
+        """Write a small file unless there is one. Of several who try at once, one gets True."""
+
+    @abstractmethod
+    def delete(self) -> None:
+        """Delete the file, if there is one."""
+
+    @abstractmethod
+    def delete_folder(self) -> None:
+        """Delete the folder, if there is one, with all that it holds. Links are not followed."""
+
+    @abstractmethod
+    def local_file(self) -> AbstractContextManager[Path]:
+        """The file itself, or a temporary copy of it and of its `-wal` or `-journal`."""
+
+    @abstractmethod
+    def is_same_file(self, other: Address) -> bool:
+        """Whether both lead to one file, by whatever name or link."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Address) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def exists(self) -> bool:
+        return self.stat() is not None
+
+    def beside(self, suffix: str) -> Self:
+        """The neighbour whose name is this one's plus `suffix`."""
+        return self.parent / (self.name + suffix)
+
+    def glob(self, pattern: str) -> list[Self]:
+        """What matches under this folder. As in a shell, `*` crosses no `/` and skips hidden names."""
+        first, _, rest = pattern.partition("/")
+        matches = [
+            child
+            for child in self.children()
+            if fnmatchcase(child.name, first) and (first.startswith(".") or not child.name.startswith("."))
+        ]
+        return [found for match in matches for found in match.glob(rest)] if rest else matches
+
+    def write_bytes(self, data: bytes) -> None:
+        with self.writer() as write:
+            write(data)
+
+    def sha256(self, copy_to: Write | None = None) -> str:
+        """Hash the content on a second thread, while this one reads it and hands it to `copy_to`."""
+        digest = hashlib.sha256()
+        with ThreadPoolExecutor(1) as hasher, closing(self.chunks()) as chunks:
+            hashing = hasher.submit(digest.update, b"")
+            for chunk in chunks:
+                hashing.result()
+                hashing = hasher.submit(digest.update, chunk)
+                if copy_to:
+                    copy_to(chunk)
+            hashing.result()
+        return digest.hexdigest()
+
+    def copy_to(self, target: Address) -> None:
+        with target.writer() as write:
+            for chunk in self.chunks():
+                write(chunk)
+
+    def upload(self, source: Path) -> None:
+        _local(source).copy_to(self)
+
+    def download(self, target: Path) -> None:
+        self.copy_to(_local(target))
+
+
+def _local(path: Path) -> Address:
+    from airflow_gpkg_quality.storage.local import LocalAddress
+
+    return LocalAddress(path)
