@@ -65,7 +65,10 @@ def departures(
     for check, requirement in (_CATALOGUE_CHECKS | (_ROW_CHECKS if scan_rows else {})).items():
         try:
             yield from check(file)
-        except sqlite3.DatabaseError as fault:
+        # Damaged pages raise neither of these. Like a time limit, they end the whole rule.
+        except (sqlite3.OperationalError, sqlite3.DataError) as fault:
+            if getattr(fault, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
+                raise
             if str(fault) not in faults:
                 faults.add(str(fault))
                 yield error(requirement, f"what it concerns cannot be read: {show(str(fault))}")

@@ -5,7 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from airflow_gpkg_quality.geopackage.connection import connect
 from airflow_gpkg_quality.rules.conformance import raw_file
+from airflow_gpkg_quality.rules.conformance.checks import departures
 from airflow_gpkg_quality.rules.conformance.definitions import DEFINITIONS
 
 JUNK = ("NULL", "x'ff'", "CAST(x'ff22' AS TEXT)", "-9e999", "'a''\"' || char(0, 10)")
@@ -42,3 +44,15 @@ def test_a_view_that_needs_spatialite_is_not_called_damaged(departures_after):
         INSERT INTO gpkg_contents (table_name, data_type) VALUES ('areas', 'attributes')"""
     )
     assert [(each.requirement, each.severity) for each in found] == [(14, "warning")]
+
+
+def test_a_time_limit_is_not_mistaken_for_a_departure(altered):
+    path = altered(
+        """CREATE VIEW endless AS WITH RECURSIVE n AS (SELECT 1 UNION ALL SELECT 1 FROM n)
+        SELECT code FROM n CROSS JOIN parcels;
+        UPDATE gpkg_data_columns SET table_name = 'endless' WHERE column_name = 'code'"""
+    )
+    with closing(connect(path)) as connection:
+        connection.set_progress_handler(lambda: True, 100_000)
+        with pytest.raises(sqlite3.OperationalError, match="interrupted"):
+            list(departures(connection))
