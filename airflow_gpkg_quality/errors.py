@@ -31,3 +31,7 @@ class StorageError(GpkgQualityError):
 
 class PublicationError(GpkgQualityError):
     """Nothing was published, for a reason other than the verdict."""
+
+
+class LimitError(GpkgQualityError):
+    """Something took more time, rows or memory than `limits` allows."""

@@ -1,0 +1,161 @@
+"""Check and publish a GeoPackage from Python. The CLI and the operators use the same core."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
+from airflow_gpkg_quality.contract.model import no_contract
+from airflow_gpkg_quality.engine.run import Request
+from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.gate.judgement import Examination, examine, measure
+from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
+from airflow_gpkg_quality.results import LEVELS, Report
+from airflow_gpkg_quality.rules.base import Progress
+from airflow_gpkg_quality.storage import Location, locate
+from airflow_gpkg_quality.workers import worker_count
+
+
+def make_request(
+    contract: ContractSource | None,
+    *,
+    variables: Mapping[str, Any] | None = None,
+    run: Run | None = None,
+    now: datetime | None = None,
+    workers: int | None = None,
+    **options: Any,
+) -> Request:
+    """Load the contract and fill in the defaults. `options` are the other fields of `Request`."""
+    now = utc_now() if now is None else now if now.tzinfo else now.replace(tzinfo=UTC)
+    return Request(
+        no_contract() if contract is None else load_contract(contract, variables),
+        run=run or Run(id=f"{now:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"),
+        now=now,
+        workers=worker_count(workers),
+        **options,
+    )
+
+
+def check(
+    path: Location,
+    contract: ContractSource | None = None,
+    *,
+    baseline: Location | Manifest | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    incremental: bool = False,
+    levels: Collection[str] = LEVELS,
+    verify: bool = False,
+    variables: Mapping[str, Any] | None = None,
+    dataset: str | None = None,
+    report_dir: Location | None = None,
+    history: Location | None = None,
+    run: Run | None = None,
+    now: datetime | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Judge a file and return the report. Bad data is a report that has not `passed`, never an exception.
+
+    Raises a `GpkgQualityError` if the check cannot run. The manual's page on Python describes each argument.
+    """
+    request = make_request(
+        contract,
+        variables=variables,
+        run=run,
+        now=now,
+        workers=workers,
+        sample=sample,
+        seed=seed,
+        incremental=incremental,
+        levels=[levels] if isinstance(levels, str) else levels,
+        progress=progress,
+    )
+    if baseline is not None:
+        manifest = baseline if isinstance(baseline, Manifest) else _read_baseline(baseline, request)
+        request = replace(request, baseline=manifest, earlier=(manifest,))
+    with examine(locate(path), request, dataset=dataset, verify=verify) as examination:
+        return _recorded(examination.judgement.report, examination, report_dir, history)
+
+
+def publish(
+    path: Location,
+    destination: Location,
+    contract: ContractSource | None = None,
+    *,
+    override: str | Override | None = None,
+    keep: int = 3,
+    quarantine: Location | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    publish_sampled: bool = False,
+    incremental: bool = False,
+    variables: Mapping[str, Any] | None = None,
+    dataset: str | None = None,
+    report_dir: Location | None = None,
+    history: Location | None = None,
+    run: Run | None = None,
+    now: datetime | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Judge a file against its contract and the published one, and publish it if it passes.
+
+    The report's `publication.status` is "published", "unchanged" or "blocked".
+    """
+    from airflow_gpkg_quality.gate.override import require_sound
+    from airflow_gpkg_quality.gate.release import keep_in_quarantine, release
+    from airflow_gpkg_quality.publication import Destination
+
+    override = Override(reason=override) if isinstance(override, str) else override
+    require_sound(override)
+    if sample is not None and not publish_sampled:
+        raise UsageError(
+            "a sample can miss a fault, so it publishes only with publish_sampled (--publish-sampled)"
+        )
+    target = Destination(destination, keep)
+    request = make_request(
+        contract,
+        variables=variables,
+        run=run,
+        now=now,
+        workers=workers,
+        sample=sample,
+        seed=seed,
+        incremental=incremental,
+        always_hash=True,
+        progress=progress,
+    )
+    with examine(locate(path), request, destination=target, dataset=dataset) as examination:
+        report = release(examination.judgement, target, override=override, publish_sampled=publish_sampled)
+        if quarantine and report.publication and report.publication.status == "blocked":
+            report = keep_in_quarantine(report, quarantine)
+        return _recorded(report, examination, report_dir, history)
+
+
+def _read_baseline(location: Location, request: Request) -> Manifest:
+    """From a manifest, from a report that holds one, or by measuring a GeoPackage."""
+    address = locate(location)
+    if address.name.lower().endswith(".gpkg"):
+        manifest, fault = measure(address, request)
+        if manifest is None:
+            raise StorageError(str(fault))
+        return manifest
+    text = address.read_bytes()
+    try:
+        document = json.loads(text)
+    except ValueError as error:
+        raise StorageError(f"the baseline {address} is not a manifest: {error}") from error
+    inner = document.get("manifest", document) if isinstance(document, dict) else document
+    return Manifest.from_json(json.dumps(inner), str(address))
+
+
+def _recorded(
+    report: Report, examination: Examination, report_dir: Location | None, history: Location | None
+) -> Report:
+    return report

@@ -1,0 +1,1 @@
+"""The `gpkg-quality` command. It never imports Airflow."""

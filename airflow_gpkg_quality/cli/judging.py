@@ -1,0 +1,66 @@
+"""The arguments and output that the commands which judge a file have in common."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import Any
+
+from airflow_gpkg_quality.contract.document import parse
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.reports.terminal import progress_bar, use_colour
+from airflow_gpkg_quality.reports.text import render_text
+from airflow_gpkg_quality.results import Report
+from airflow_gpkg_quality.storage import locate
+
+
+def add_contract_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--contract", metavar="C", help="a YAML contract; without one, the default rules run")
+    parser.add_argument(
+        "--var", action="append", default=[], metavar="NAME=VALUE", help="set a variable of the contract"
+    )
+
+
+def contract_variables(arguments: argparse.Namespace) -> dict[str, Any]:
+    variables = {}
+    for written in arguments.var:
+        name, equals, value = written.partition("=")
+        if not equals:
+            raise UsageError(f"--var takes NAME=VALUE, not {written!r}")
+        variables[name] = parse(value.encode(), f"--var {name}") if value.startswith("[") else value
+    return variables
+
+
+def add_judging_arguments(parser: argparse.ArgumentParser) -> None:
+    add_contract_arguments(parser)
+    parser.add_argument("--json", metavar="PATH", help="write the report as JSON; - is standard output")
+    parser.add_argument("--report", metavar="DIR", help="write report.html, findings.gpkg and junit.xml")
+    parser.add_argument("--history", metavar="DIR", help="append the results to this history")
+    parser.add_argument("--dataset", metavar="NAME", help="its name in the history; by default the file's")
+    parser.add_argument("--sample", type=int, metavar="N", help="judge N rows of each layer")
+    parser.add_argument("--seed", type=int, default=0, help="of the sample (default 0)")
+    parser.add_argument(
+        "--incremental", action="store_true", help="judge the rows changed since the baseline"
+    )
+    parser.add_argument("--workers", "--threads", type=int, metavar="N", help="by default, one for each core")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list the rules that passed too")
+
+
+def judging_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    passed_on = ("contract", "history", "dataset", "sample", "seed", "incremental", "workers")
+    return {name: getattr(arguments, name) for name in passed_on} | {
+        "variables": contract_variables(arguments),
+        "report_dir": arguments.report,
+        "progress": progress_bar(sys.stderr),
+    }
+
+
+def show_report(report: Report, arguments: argparse.Namespace) -> None:
+    stream = sys.stderr if arguments.json == "-" else sys.stdout
+    print(render_text(report, colour=use_colour(stream), verbose=arguments.verbose), file=stream)
+    if arguments.json:
+        text = report.model_dump_json(indent=1) + "\n"
+        if arguments.json == "-":
+            sys.stdout.buffer.write(text.encode())
+        else:
+            locate(arguments.json).write_bytes(text.encode())

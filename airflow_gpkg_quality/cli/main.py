@@ -1,0 +1,64 @@
+"""Choose a command, and turn its outcome into an exit code."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+from airflow_gpkg_quality import __version__
+from airflow_gpkg_quality.errors import GpkgQualityError
+
+# Each is a module of this package with `add_arguments` and `run`, imported only when it is called.
+COMMANDS = {
+    "check": "judge a GeoPackage",
+    "publish": "judge a GeoPackage and, if it passes, publish it",
+    "init": "draft a contract from one or more deliveries",
+    "describe": "print what a file holds, and judge nothing",
+    "waive": "draft waivers for today's findings",
+    "diff": "compare two GeoPackages, feature by feature",
+    "rollback": "restore an earlier published version",
+    "history": "query the log of past runs",
+    "summary": "write one page on the latest runs of all datasets",
+    "suites": "export a contract as Great Expectations suites",
+    "schema": "print the contract's JSON Schema",
+}
+COULD_NOT_RUN = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    # We do no linear algebra, and starting a thread for each core delays the import of NumPy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    parser = argparse.ArgumentParser(
+        prog="gpkg-quality",
+        description="Stop a bad GeoPackage from being published.",
+        epilog="Exit codes: 0 passed, 1 the data failed, 2 could not run.",
+    )
+    parser.add_argument("--version", action="version", version=f"gpkg-quality {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        if words[:1] == [name]:
+            module = import_module(f"{__package__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run_command=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        code: int = arguments.run_command(arguments)
+        sys.stdout.flush()
+    except GpkgQualityError as error:
+        print(f"gpkg-quality: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        # Python's own exit code would be 1, which says that the data failed.
+        traceback.print_exc()
+    else:
+        return code
+    return COULD_NOT_RUN

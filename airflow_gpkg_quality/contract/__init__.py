@@ -1,0 +1,1 @@
+"""From YAML to frozen models of what a file must be."""

@@ -1,0 +1,143 @@
+"""The shape that every rule has in a contract, and the base of all its sections."""
+
+from __future__ import annotations
+
+import difflib
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from airflow_gpkg_quality.findings import Severity
+
+T = TypeVar("T")
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Advice for a word that is none of `choices`: the nearest, or else what there is."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55):
+        return f"did you mean {by_folded[nearest[0]]!r}?"
+    names = list(by_folded.values())
+    return f"there is {', '.join(names[:30]) or 'none'}{', ...' if len(names) > 30 else ''}"
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    """Accept one of `choices` in any letter case."""
+
+    def choose(value: object) -> str:
+        for choice in choices:
+            if choice.casefold() == str(value).strip().casefold():
+                return choice
+        raise ValueError(f"{str(value)!r} is not known; {suggest(str(value), choices)}")
+
+    return BeforeValidator(choose)
+
+
+def as_list(value: object) -> object:
+    """Let one value stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def require_select(query: str) -> None:
+    """Refuse SQL that cannot work on any file. Whether its tables exist is the check's business."""
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute(f"EXPLAIN SELECT * FROM ({query}\n)")
+        except sqlite3.Error as error:
+            if not str(error).startswith("no such"):
+                raise ValueError(
+                    f"this is not one read-only SELECT that SQLite understands: {error}"
+                ) from error
+
+
+def _condition(text: str) -> str:
+    require_select(f"SELECT 1 FROM layer WHERE ({text}\n)")
+    return text
+
+
+def _share(value: object) -> object:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return round(float(value.strip()[:-1]) / 100, 12)
+    return value
+
+
+# 0.99, or 99%.
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0, allow_inf_nan=False)]
+SeverityName = Annotated[Severity, one_of(*Severity)]
+Condition = Annotated[str, AfterValidator(_condition)]
+
+
+class Section(BaseModel):
+    """A mapping in the contract. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, populate_by_name=True, coerce_numbers_to_str=True
+    )
+
+    @classmethod
+    def spellings(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        """Override this to accept something shorter than the full mapping."""
+        return {} if written is None else written
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, written: Any) -> Any:
+        written = written if isinstance(written, cls) else cls.from_shorthand(written)
+        for key in written if isinstance(written, dict) else ():
+            if key not in cls.model_fields and key not in cls.spellings():
+                problem = f"unknown key {key!r}; {suggest(str(key), cls.spellings())}"
+                raise PydanticCustomError("key", "{problem}", {"problem": problem, "key": key})
+        return written
+
+
+class Options(Section):
+    """How a rule's findings are judged."""
+
+    severity: SeverityName | None = None
+    mostly: Annotated[Share, Field(gt=0, le=1)] | None = None
+    max_count: Annotated[int, Field(ge=0)] | None = None
+    where: Condition | None = None
+    reason: str | None = None
+
+    # False for a rule about a whole file or layer, where a choice of rows would be ignored.
+    about_rows: ClassVar[bool] = True
+
+    @property
+    def is_off(self) -> bool:
+        return getattr(self, "value", None) is False
+
+    @model_validator(mode="after")
+    def _refuse_conflicts(self) -> Self:
+        if self.mostly is not None and self.max_count is not None:
+            raise ValueError("give mostly or max_count, not both")
+        if self.where and not self.about_rows:
+            raise ValueError("where chooses rows, and this rule is not about single rows")
+        return self
+
+
+class Setting(Options, Generic[T]):
+    """A rule with a value. The bare value is short for `{value: ...}`."""
+
+    value: T
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        return written if isinstance(written, dict) else {"value": written}
+
+
+class Switch(Setting[bool]):
+    """A rule that is on or off."""
+
+    value: bool = True
+
+
+class WholeSwitch(Switch):
+    about_rows: ClassVar[bool] = False

@@ -1,0 +1,1 @@
+"""Order the rules, scan the rows once, and judge the totals."""

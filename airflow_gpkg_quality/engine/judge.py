@@ -1,0 +1,168 @@
+"""From what a rule counted to its record."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import sqlite3
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+from airflow_gpkg_quality.engine.plan import Skip
+from airflow_gpkg_quality.engine.waivers import apply_waivers
+from airflow_gpkg_quality.errors import GpkgQualityError
+from airflow_gpkg_quality.findings import Finding, Findings, Severity
+from airflow_gpkg_quality.results import Example, Record, Status
+from airflow_gpkg_quality.rules.base import NotApplicable, Rule, Scan, Tally
+from airflow_gpkg_quality.workers import portable
+
+_CONFIDENCE = 0.95
+_FINDINGS_IN_A_MESSAGE = 3
+
+
+@dataclass(frozen=True)
+class Judged:
+    record: Record
+    findings: Findings = field(default_factory=Findings)
+    # Whether the rule stopped at damaged pages, which is no fault of its own.
+    met_damage: bool = False
+
+
+def evaluate(rule: Rule, scan: Scan) -> Judged:
+    """Never raises: a rule that crashes is recorded as errored."""
+    try:
+        return judge(rule, rule.evaluate(scan))
+    except NotApplicable as reason:
+        return skipped(rule, Skip(str(reason)))
+    except Exception as error:
+        return errored(rule, error)
+
+
+def skipped(rule: Rule, skip: Skip) -> Judged:
+    return Judged(_record(rule, Status.SKIPPED, f"not run: {skip.reason}", cause=skip.cause))
+
+
+def errored(rule: Rule, error: Exception) -> Judged:
+    error = portable(error)
+    plain = isinstance(error, GpkgQualityError | sqlite3.Error | ChildProcessError | RuntimeError)
+    message = f"could not be checked: {error if plain else repr(error)}"
+    record = _record(rule, Status.ERRORED, message, severity=Severity.ERROR)
+    return Judged(record, met_damage=type(error) is sqlite3.DatabaseError)
+
+
+def judge(rule: Rule, tally: Tally) -> Judged:
+    options = rule.options
+    waived = apply_waivers(rule, tally)
+    findings, count = tally.findings, len(tally.findings)
+    own = [severity or rule.default_severity for severity in findings.severities]
+    severity = options.severity or min(own, key=lambda found: found.rank, default=rule.default_severity)
+    scope = "full" if rule.shown_by_sample is None else rule.target.scope
+    allowed = 0 if tally.absolute else _allowance(rule, tally.checked)
+    status = Status.FAILED if count > allowed else Status.PASSED
+    # On some of the rows, a count below a limit says nothing of the count on all of them.
+    if (
+        status is Status.PASSED
+        and scope != "full"
+        and (not rule.shown_by_sample or (count and options.max_count))
+    ):
+        status = Status.INCONCLUSIVE
+    bound = rate_at_most(count, tally.checked) if scope == "sampled" and rule.shown_by_sample else None
+    message = tally.message or _summary(rule, tally)
+    if count and count <= allowed:
+        limit = f"mostly {options.mostly:g}" if options.mostly else f"max_count {allowed:,}"
+        message += f"; within {limit}"
+    if waived:
+        message += f"; {len(waived):,} waived"
+    if scope != "full":
+        message += "; seen in a sample" if scope == "sampled" else "; seen in the changed rows only"
+        message += (
+            "" if bound is None else f", so at most {bound:.2%} of all, with {_CONFIDENCE:.0%} confidence"
+        )
+    features = [finding for finding in findings.first if finding.fid is not None]
+    record = _record(
+        rule,
+        status,
+        message,
+        severity=severity,
+        count=count,
+        checked=tally.checked,
+        fids=tuple(finding.fid for finding in features),
+        ids=tuple(finding.id for finding in features) if rule.target.id_column else (),
+        examples=tuple(
+            Example(**{name: getattr(f, name) for name in Example.model_fields}) for f in findings.first
+        ),
+        waived=len(waived),
+        scope=scope,
+        rate_at_most=bound,
+        details=tally.details,
+    )
+    everything = Findings(findings)
+    everything.extend(waived)
+    return Judged(record, everything)
+
+
+def _allowance(rule: Rule, checked: int) -> int:
+    if rule.options.mostly is None:
+        return rule.options.max_count or 0
+    # In floating point, 1% of 100 rows is a hair more or less than one row.
+    return math.floor((1 - Fraction(str(rule.options.mostly))) * checked)
+
+
+def _summary(rule: Rule, tally: Tally) -> str:
+    count, first = len(tally.findings), tally.findings.first
+    if not count:
+        return (
+            f"0 of {tally.checked:,} {rule.unit} {rule.offence}"
+            if tally.checked != 1
+            else "nothing was found"
+        )
+    if rule.shown_by_sample is None and all(finding.fid is None for finding in first):
+        more = f"; and {count - _FINDINGS_IN_A_MESSAGE:,} more" if count > _FINDINGS_IN_A_MESSAGE else ""
+        return "; ".join(finding.message for finding in first[:_FINDINGS_IN_A_MESSAGE]) + more
+    return f"{count:,} of {tally.checked:,} {rule.unit} {rule.offence}; first: {describe(first[0])}"
+
+
+def describe(finding: Finding | Example) -> str:
+    """A finding with the feature that it is about."""
+    if finding.fid is None:
+        return finding.message
+    return f"fid {finding.fid}{'' if finding.id is None else f' (id {finding.id})'}: {finding.message}"
+
+
+def _record(rule: Rule, status: Status, message: str, **facts: Any) -> Record:
+    options = rule.options
+    facts.setdefault("severity", options.severity or rule.default_severity)
+    written = options.model_dump_json(exclude={"reason"}, exclude_defaults=True) if rule.stated else None
+    return Record(
+        rule=rule.name,
+        layer=rule.layer_name,
+        column=rule.column,
+        status=status,
+        message=message,
+        expectation=rule.expectation,
+        mostly=options.mostly,
+        max_count=options.max_count,
+        where=options.where,
+        reason=options.reason,
+        settings=written and hashlib.sha256(written.encode()).hexdigest()[:12],
+        **facts,
+    )
+
+
+def rate_at_most(count: int, checked: int) -> float:
+    """The exact (Clopper-Pearson) one-sided upper bound on a rate."""
+    if count >= checked:
+        return 1.0
+    # Terms further below `count` than this are too small to matter.
+    terms = range(max(0, count - 20 - 8 * math.isqrt(count)), count + 1)
+    ways = [math.lgamma(checked + 1) - math.lgamma(k + 1) - math.lgamma(checked - k + 1) for k in terms]
+    low, high = count / checked, 1.0
+    for _ in range(40):
+        rate = (low + high) / 2
+        hit, miss = math.log(rate), math.log1p(-rate)
+        chance = sum(
+            math.exp(way + k * hit + (checked - k) * miss) for k, way in zip(terms, ways, strict=True)
+        )
+        low, high = (rate, high) if chance > 1 - _CONFIDENCE else (low, rate)
+    return high

@@ -1,0 +1,268 @@
+"""One check of one snapshot, from its catalogue to its report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.contract.model import Contract, LayerContract, named
+from airflow_gpkg_quality.engine.judge import Judged, errored, evaluate, skipped
+from airflow_gpkg_quality.engine.plan import Skip, layer_targets, plan_rules, reason_to_skip
+from airflow_gpkg_quality.engine.rows import Choice, Mark, choose_rows
+from airflow_gpkg_quality.engine.scan import passes
+from airflow_gpkg_quality.engine.summary import Summary, checker_versions
+from airflow_gpkg_quality.engine.waivers import waiver_notes
+from airflow_gpkg_quality.errors import InputError
+from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.manifest import ContractStamp, LayerManifest, Manifest, Run, Scope, utc_now
+from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
+from airflow_gpkg_quality.rules.base import Comparison, Phase, Progress, Rule, Scan, Target
+from airflow_gpkg_quality.storage import Address
+from airflow_gpkg_quality.workers import Job, run_jobs
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to check, as opposed to what."""
+
+    contract: Contract
+    levels: Collection[str] = LEVELS
+    sample: int | None = None
+    seed: int = 0
+    incremental: bool = False
+    # A sampled check does not read the whole file to hash it, unless it is to be published.
+    always_hash: bool = False
+    baseline: Manifest | None = None
+    earlier: tuple[Manifest, ...] = ()
+    baseline_fault: str | None = None
+    run: Run | None = None
+    now: datetime = field(default_factory=utc_now)
+    workers: int = 1
+    progress: Progress | None = None
+
+
+@dataclass
+class _Part:
+    """The file, or one of its layers, with its rules."""
+
+    scan: Scan
+    rules: list[Rule]
+    choice: Choice = field(default_factory=Choice)
+    summary: Summary | None = None
+
+
+def check_package(package: Package, source: Address, request: Request) -> Report:
+    return _Check(package, source, request).report()
+
+
+class _Check:
+    def __init__(self, package: Package, source: Address, request: Request) -> None:
+        self.package, self.request = package, request
+        self.seconds = limits.job_seconds(package.snapshot.bytes)
+        self.judged: dict[Rule, Judged] = {}
+        self.records: dict[str, Record] = {}
+        self.layers: dict[str, LayerManifest] = {}
+        self.unmeasured: list[Record] = []
+        self.sha256: str | None = None
+        scope: Scope = "full" if request.sample is None else "sampled"
+        nothing = Layer(""), LayerContract.model_construct()
+        file = Target(package, request.contract, source, request.now, scope, request.workers, *nothing)
+        self.parts = [_Part(Scan(file), plan_rules(file, request.levels, about_file=True))]
+        self.parts += self._layer_parts(list(layer_targets(file)))
+        incremental = any(part.choice.scope == "incremental" for part in self.parts)
+        self.scope: Scope = "incremental" if incremental else scope
+
+    def report(self) -> Report:
+        self._evaluate_here(Phase.CATALOGUE)
+        self._scan()
+        self._conclude()
+        self._evaluate_apart("checking further", [[rule] for rule in self._due(Phase.AFTER_LAYER)])
+        self._excuse_damage()
+        manifest = self._manifest()
+        request, so_far = self.request, tuple(self.records.values())
+        comparison = Comparison(manifest, request.baseline, request.earlier, so_far, request.baseline_fault)
+        for part in self.parts:
+            part.scan.comparison = comparison
+        self._evaluate_here(Phase.DRIFT)
+        judged = [self.judged[rule] for part in self.parts for rule in part.rules]
+        causes = {one.record.cause for one in judged if one.record.level in self.request.levels}
+        judged = [
+            one for one in judged if one.record.level in self.request.levels or one.record.key in causes
+        ]
+        records = sorted((*(one.record for one in judged), *self.unmeasured), key=_worst_first)
+        contract = self.request.contract
+        suffix = "" if self.scope == "full" else f"_{self.scope}"
+        return Report(
+            contract=f"{contract.title}{suffix}" if contract.name else None,
+            path=str(self.parts[0].scan.target.source),
+            steward=contract.steward,
+            scope=self.scope,
+            results=tuple(records),
+            notes=tuple(waiver_notes(contract, records, self.request.now)),
+            manifest=manifest,
+            baseline=self.request.baseline,
+            findings={one.record.key: one.findings for one in judged if one.findings},
+        )
+
+    def _watermark(self, layer: Layer) -> Mark:
+        """Rows below it are known to be good only if this same contract passed them."""
+        baseline = self.request.baseline
+        if not (self.request.incremental and baseline and baseline.contract):
+            return None
+        if baseline.contract.sha256 != self.request.contract.sha256:
+            return None
+        before = named(baseline.layers, layer.name)
+        return before.watermark if before else None
+
+    def _layer_parts(self, targets: list[Target]) -> Iterable[_Part]:
+        request = self.request
+
+        def choose(target: Target) -> Choice:
+            if target.layer.fault:
+                return Choice()
+            return choose_rows(target, request.sample, request.seed, self._watermark(target.layer))
+
+        choices = run_jobs(
+            [Job(partial(choose, target), self.seconds) for target in targets], request.workers
+        )
+        for target, choice in zip(targets, choices, strict=True):
+            # If even counting fails, a plain scan will meet the same fault and report it.
+            choice = Choice(spans=(Choice().selection,)) if isinstance(choice, Exception) else choice
+            target = replace(target, scope=choice.scope)
+            scan = Scan(target, choice.selection, choice.rows or 0)
+            summary = None if target.layer.fault else Summary(scan, self._watermark(target.layer))
+            yield _Part(scan, plan_rules(target, request.levels, about_file=False), choice, summary)
+
+    def _keep(self, rule: Rule, judged: Judged) -> None:
+        self.judged[rule] = judged
+        self.records[judged.record.key] = judged.record
+
+    def _due_in(self, part: _Part, phase: Phase) -> Iterable[Rule]:
+        """The rules of that phase which can run. The others are recorded as skipped."""
+        for rule in part.rules:
+            if rule.phase is phase and rule not in self.judged:
+                if skip := reason_to_skip(rule, part.scan.target.layer, self.records):
+                    self._keep(rule, skipped(rule, skip))
+                else:
+                    yield rule
+
+    def _due(self, phase: Phase) -> Iterable[tuple[Rule, Scan]]:
+        return ((rule, part.scan) for part in self.parts for rule in self._due_in(part, phase))
+
+    def _evaluate_here(self, phase: Phase) -> None:
+        for rule, scan in self._due(phase):
+            self._keep(rule, evaluate(rule, scan))
+
+    def _evaluate_apart(
+        self, label: str, groups: list[list[tuple[Rule, Scan]]], others: Iterable[Callable[[], Any]] = ()
+    ) -> list[Any]:
+        """Run each group of rules as a job, and then `others`, whose results are returned."""
+
+        def evaluate_group(group: list[tuple[Rule, Scan]]) -> list[Judged]:
+            return [evaluate(rule, scan) for rule, scan in group]
+
+        jobs: list[Job[Any]] = [
+            Job(partial(evaluate_group, g), g[0][0].seconds or self.seconds) for g in groups
+        ]
+        jobs += (Job(other, self.seconds) for other in others)
+        tell = self.request.progress
+        results = run_jobs(jobs, self.request.workers, tell and (lambda done: tell(label, done, len(jobs))))
+        for group, result in zip(groups, results, strict=False):
+            for position, (rule, _) in enumerate(group):
+                self._keep(rule, errored(rule, result) if isinstance(result, Exception) else result[position])
+        return results[len(groups) :]
+
+    def _scan(self) -> None:
+        planned = []
+        for part in self.parts:
+            if part.summary:
+                surveys = [survey for rule in self._due_in(part, Phase.AFTER_SCAN) for survey in rule.surveys]
+                planned += [
+                    (one, part.choice.spans) for one in passes(part.scan, surveys + part.summary.surveys)
+                ]
+        snapshot = self.package.snapshot
+        hashing = [snapshot.sha256] if self.request.sample is None or self.request.always_hash else []
+        measuring = [partial(one.measure, span) for one, spans in planned for span in spans]
+        beside = [[due] for due in self._due(Phase.BESIDE_SCAN)]
+        results = iter(self._evaluate_apart("reading", beside, [*hashing, *measuring]))
+        if hashing:
+            if isinstance(digest := next(results), Exception):
+                raise InputError(f"{snapshot.input} could not be read to its end: {digest}")
+            self.sha256 = digest
+        for one, spans in planned:
+            one.collect(list(islice(results, len(spans))))
+
+    def _conclude(self) -> None:
+        groups: dict[object, list[tuple[Rule, Scan]]] = {}
+        for part in self.parts:
+            for rule in self._due_in(part, Phase.AFTER_SCAN):
+                # A job for each rule of a small layer would cost more than the rules do.
+                shared = rule.surveys[0] if rule.surveys and len(part.choice.spans) > 1 else part.scan
+                groups.setdefault(rule if rule.seconds else shared, []).append((rule, part.scan))
+        summaries = [part.summary for part in self.parts if part.summary]
+        # The costly rules come last in the report, and should start first.
+        results = self._evaluate_apart(
+            "judging", [*reversed(groups.values())], (s.manifest for s in summaries)
+        )
+        for summary, result in zip(summaries, results, strict=True):
+            name = summary.scan.target.layer.name
+            if isinstance(result, LayerManifest):
+                self.layers[name] = result
+            else:
+                message = f"could not be checked: the layer's rows could not be measured: {result}"
+                self.unmeasured.append(
+                    Record(
+                        rule="file.layers",
+                        layer=name,
+                        status=Status.ERRORED,
+                        severity=Severity.ERROR,
+                        message=message,
+                    )
+                )
+
+    def _excuse_damage(self) -> None:
+        """Rules that stopped at damaged pages did not crash: the damage is their one cause."""
+        integrity = self.records.get("file.integrity")
+        if integrity and integrity.status is Status.FAILED:
+            self.unmeasured.clear()
+            for rule, judged in list(self.judged.items()):
+                if judged.met_damage:
+                    self._keep(rule, skipped(rule, Skip("the file is damaged", integrity.key)))
+
+    def _manifest(self) -> Manifest:
+        snapshot, contract = self.package.snapshot, self.request.contract
+        stamp = contract.name and ContractStamp(
+            name=contract.name, version=contract.version, sha256=contract.sha256
+        )
+        return Manifest(
+            sha256=self.sha256,
+            bytes=snapshot.bytes,
+            free_bytes=self.package.catalogue.free_bytes,
+            sidecar_bytes=sum(snapshot.sidecars.values()),
+            created_at=self.request.now,
+            scope=self.scope,
+            run=self.request.run,
+            contract=stamp or None,
+            checkers=checker_versions(),
+            layers=self.layers,
+            violations={
+                key: (record.count, record.checked)
+                for key, record in self.records.items()
+                if record.count is not None
+                and record.checked
+                and (record.count or record.mostly or record.max_count)
+            },
+        )
+
+
+def _worst_first(record: Record) -> tuple[int, int]:
+    if record.status in (Status.FAILED, Status.ERRORED):
+        return record.severity.rank, LEVELS.index(record.level)
+    return len(Severity) + (record.status is Status.PASSED), LEVELS.index(record.level)

@@ -1,0 +1,72 @@
+"""The one pass over a layer's rows, which feeds every survey."""
+
+from __future__ import annotations
+
+import mmap
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
+from airflow_gpkg_quality.rules.base import CannotJudge, Scan, Survey
+from airflow_gpkg_quality.workers import portable
+
+
+@dataclass
+class Measured:
+    """What one span of rows gave: for each survey its partials, or why it stopped."""
+
+    rows: int = 0
+    partials: list[list[Any] | Exception] = field(default_factory=list)
+
+
+class Pass:
+    """The surveys of one layer that read the same rows."""
+
+    def __init__(self, scan: Scan, where: str | None, surveys: list[Survey[Any, Any]]) -> None:
+        self.scan, self.where, self.surveys = scan, where, surveys
+        # Shared by the workers, so that a runaway survey costs its time limit once and not in each span.
+        self._abandoned = mmap.mmap(-1, len(surveys) + 1)
+
+    def measure(self, span: Selection) -> Measured:
+        target, chosen = self.scan.target, self.scan.selection
+        selection = replace(span, where=(*chosen.where, *filter(None, [self.where])))
+        columns = [column for survey in self.surveys for column in survey.columns]
+        measured = Measured(partials=[[] for _ in self.surveys])
+        for batch in read_batches(
+            self.scan.connection, target.layer, columns, selection, id_column=target.id_column
+        ):
+            measured.rows += len(batch)
+            for position, (survey, partials) in enumerate(zip(self.surveys, measured.partials, strict=True)):
+                if isinstance(partials, Exception) or self._abandoned[position]:
+                    continue
+                try:
+                    partials.append(survey.measure(batch))
+                except Exception as error:
+                    measured.partials[position] = portable(error)
+                    self._abandoned[position] = 1
+        return measured
+
+    def collect(self, spans: list[Measured | Exception]) -> None:
+        """Hand the spans' results, in fid order, to the layer's `Scan`."""
+        self._abandoned.close()
+        failure = next((span for span in spans if isinstance(span, Exception)), None)
+        measured = [span for span in spans if isinstance(span, Measured)]
+        if self.where is None and self.scan.target.scope == "full":
+            self.scan.rows = failure or sum(span.rows for span in measured)
+        for position, survey in enumerate(self.surveys):
+            results = [span.partials[position] for span in measured]
+            stopped = failure or next((result for result in results if isinstance(result, Exception)), None)
+            self.scan.partials[survey] = stopped or [
+                partial for result in results if isinstance(result, list) for partial in result
+            ]
+
+
+def passes(scan: Scan, surveys: list[Survey[Any, Any]]) -> list[Pass]:
+    """One for all rows, and one for each distinct `where`, so that a broken condition harms no other rule."""
+    by_condition: dict[str | None, list[Survey[Any, Any]]] = {None: []}
+    for survey in dict.fromkeys(surveys):
+        if missing := [column for column in survey.columns if scan.target.layer.column(column) is None]:
+            scan.partials[survey] = CannotJudge(f"column {missing[0]!r} is missing")
+        else:
+            by_condition.setdefault(survey.where, []).append(survey)
+    return [Pass(scan, where, group) for where, group in by_condition.items()]

@@ -1,0 +1,81 @@
+"""What the manifest keeps of a layer and of the software that judged it."""
+
+from __future__ import annotations
+
+import sqlite3
+from functools import cache
+from typing import Any
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality import __version__
+from airflow_gpkg_quality.engine.rows import Mark, Watermark
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.manifest import Extent, LayerManifest
+from airflow_gpkg_quality.rules.base import Scan, Survey
+from airflow_gpkg_quality.rules.drift import profile_surveys
+
+
+@cache
+def checker_versions() -> dict[str, str]:
+    return {
+        "gpkg-quality": __version__,
+        "geos": shapely.geos_version_string,
+        "shapely": shapely.__version__,
+        "sqlite": sqlite3.sqlite_version,
+    }
+
+
+def _enclosing(boxes: Any) -> Extent | None:
+    boxes = np.asarray(boxes, np.float64).reshape(-1, 4)
+    if not np.isfinite(boxes).all():
+        boxes = boxes[np.isfinite(boxes).all(axis=1)]
+    if not len(boxes):
+        return None
+    return (
+        float(boxes[:, 0].min()),
+        float(boxes[:, 1].min()),
+        float(boxes[:, 2].max()),
+        float(boxes[:, 3].max()),
+    )
+
+
+class ComputedExtent(Survey[Extent | None, Extent | None]):
+    def measure(self, batch: Batch) -> Extent | None:
+        return _enclosing(batch.geometries.bounds)
+
+    def total(self, partials: list[Extent | None], scan: Scan) -> Extent | None:
+        return _enclosing([box for box in partials if box])
+
+
+class Summary:
+    """The surveys behind one layer's entry in the manifest."""
+
+    def __init__(self, scan: Scan, watermark: Mark) -> None:
+        self.scan = scan
+        target, whole = scan.target, scan.target.scope == "full"
+        self.extent = ComputedExtent() if whole and target.layer.geometry else None
+        self.profile = profile_surveys(target) if whole and not target.layer.is_tiles else {}
+        change = target.layer.column(target.layer_contract.change_column or "")
+        self.watermark = (
+            Watermark(target, change.name, watermark) if change and target.scope != "sampled" else None
+        )
+        self.surveys: list[Survey[Any, Any]] = [
+            *filter(None, (self.extent, self.watermark)),
+            *self.profile.values(),
+        ]
+
+    def manifest(self) -> LayerManifest:
+        scan, layer = self.scan, self.scan.target.layer
+        placed = layer.geometry is not None or layer.is_tiles
+        return LayerManifest(
+            count=scan.row_count,
+            crs=layer.crs.label if placed else None,
+            crs_wkt=layer.crs.wkt if placed else None,
+            geometry_type=layer.geometry.type_name if layer.geometry else None,
+            extent=scan.total(self.extent) if self.extent else None,
+            columns={column.name: column.declared for column in layer.columns},
+            watermark=scan.total(self.watermark) if self.watermark else None,
+            profile={name: scan.total(survey) for name, survey in self.profile.items()},
+        )

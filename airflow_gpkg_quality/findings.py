@@ -1,0 +1,109 @@
+"""Single offences, and a collection of them that stays small when millions of rows fail."""
+
+from __future__ import annotations
+
+import heapq
+import pickle
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+SHOWN = 20
+_CHUNK = 10_000
+_LONGEST_VALUE = 80
+
+BusinessId = int | float | str | None
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    RECORD = "record"
+
+    @property
+    def rank(self) -> int:
+        """0 for the worst."""
+        return _RANKS[self]
+
+
+_RANKS: dict[Severity | None, int] = {None: 0, Severity.ERROR: 0, Severity.WARNING: 1, Severity.RECORD: 2}
+
+
+class Finding(NamedTuple):
+    """One offence. Places are in the layer's CRS."""
+
+    message: str
+    fid: int | None = None
+    id: BusinessId = None
+    # A point to show it at: the fault itself if it has a place, or else the middle of the feature.
+    at: tuple[float, float] | None = None
+    # WKB, when the fault has a shape of its own. Otherwise the feature's geometry stands for it.
+    place: bytes | None = None
+    size: float | None = None
+    # Set only where a rule's findings differ in gravity. A severity in the contract replaces it.
+    severity: Severity | None = None
+    other_fids: tuple[int, ...] = ()
+    other_ids: tuple[BusinessId, ...] = ()
+    # The reason of the waiver that covers it.
+    waiver: str | None = None
+
+
+def _worst_first(finding: Finding) -> tuple[int, bool, int, tuple[int, ...]]:
+    return _RANKS[finding.severity], finding.fid is None, finding.fid or 0, finding.other_fids
+
+
+class Findings:
+    """All of a rule's findings, compressed, with the first few at hand. Cheap to merge and to pickle."""
+
+    def __init__(self, findings: Iterable[Finding] = ()) -> None:
+        self.first: list[Finding] = []
+        self.severities: Counter[Severity | None] = Counter()
+        self._chunks: list[bytes] = []
+        self.extend(findings)
+
+    def extend(self, findings: Iterable[Finding]) -> None:
+        if isinstance(findings, Findings):
+            if findings:
+                self._note(findings.first, findings.severities)
+                self._chunks += findings._chunks
+            return
+        remaining = iter(findings)
+        while chunk := list(islice(remaining, _CHUNK)):
+            self._note(chunk, Counter(finding.severity for finding in chunk))
+            self._chunks.append(zlib.compress(pickle.dumps(list(zip(*chunk, strict=True))), 1))
+
+    def _note(self, findings: list[Finding], severities: Counter[Severity | None]) -> None:
+        self.first = heapq.nsmallest(SHOWN, self.first + findings, key=_worst_first)
+        self.severities += severities
+
+    def __len__(self) -> int:
+        return self.severities.total()
+
+    def __iter__(self) -> Iterator[Finding]:
+        for chunk in self._chunks:
+            yield from map(Finding, *pickle.loads(zlib.decompress(chunk)))
+
+
+def show(value: object) -> str:
+    """A stored value as messages quote it: short, on one line, and with text told apart from numbers."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, bytes):
+        return f"a blob of {len(value):,} bytes"
+    if isinstance(value, str) and len(value) > _LONGEST_VALUE:
+        return f"{value[:_LONGEST_VALUE]!r}..."
+    return repr(value)
+
+
+def business_id(value: object) -> BusinessId:
+    """A stored value in a form that JSON can hold."""
+    if isinstance(value, bytes):
+        return value[:_LONGEST_VALUE].hex()
+    if isinstance(value, int) or value is None:
+        return value
+    if isinstance(value, float) and abs(value) != float("inf"):
+        return value
+    return str(value)[:1000]

@@ -1,0 +1,201 @@
+"""Judge a delivery against its contract and against what is published."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from airflow_gpkg_quality.engine.run import Request, check_package
+from airflow_gpkg_quality.errors import InputBusyError, InputError, UsageError
+from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.geopackage.package import Package, load_package
+from airflow_gpkg_quality.geopackage.snapshot import require_unchanged, take_snapshot
+from airflow_gpkg_quality.manifest import Manifest, Stored
+from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
+from airflow_gpkg_quality.storage import Address, NotFoundError, RunFolder, locate
+
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.publication import Destination
+
+_FILE = "judgement.json"
+
+
+class Judgement(Stored):
+    """A report, with what the publisher needs to be sure that it still holds."""
+
+    report: Report
+    # The bytes that were judged: the delivery itself, or a private copy with its journal folded in.
+    snapshot: str
+    is_copy: bool
+    # The state that the delivery was in.
+    signature: str
+    destination: str | None = None
+    # Of the file that was published when the drift rules looked.
+    baseline_sha256: str | None = None
+
+    def save(self, folder: RunFolder) -> Judgement:
+        """Store it for the run's other tasks. Call this while the snapshot is still open."""
+        saved = self
+        if self.is_copy and self.destination:
+            locate(self.snapshot).copy_to(folder / "snapshot.gpkg")
+            saved = self.model_copy(update={"snapshot": str(folder / "snapshot.gpkg")})
+        (folder / "manifest.json").write_bytes(self.report.manifest.model_dump_json(indent=1).encode())
+        (folder / _FILE).write_bytes(saved.model_dump_json().encode())
+        return saved
+
+    @classmethod
+    def load(cls, folder: RunFolder | Address) -> Judgement:
+        return cls.from_json((folder / _FILE).read_bytes(), str(folder / _FILE))
+
+
+@dataclass(frozen=True)
+class Examination:
+    """A judgement whose snapshot is still open, for reports that show features."""
+
+    judgement: Judgement
+    package: Package
+
+
+@contextmanager
+def examine(
+    source: Address,
+    request: Request,
+    *,
+    destination: Destination | None = None,
+    hint: Manifest | None = None,
+    dataset: str | None = None,
+    verify: bool = False,
+) -> Iterator[Examination]:
+    """Check `source`, comparing it with what `destination` holds.
+
+    `hint` is a manifest from an earlier run, used only if it describes the published bytes. With `verify`,
+    `source` is itself a published file, and must still match its manifest.
+    """
+    started = time.monotonic()
+    _refuse_bad_request(request)
+    notes, baseline_sha256 = [], None
+    if destination:
+        destination.refuse_as_input(source)
+    with _opened(source, request) as (package, signature):
+        if destination:
+            request, baseline_sha256, note = _with_baseline(request, destination, hint)
+            notes.append(note)
+        report = check_package(package, source, request)
+        snapshot = package.snapshot
+        require_unchanged(snapshot.input, snapshot.signature)
+        results = list(report.results)
+        if verify:
+            record = _verification(source, report)
+            results.insert(0 if record.blocks else len(results), record)
+        facts = {
+            "results": tuple(results),
+            "notes": (*notes, *report.notes),
+            "dataset": dataset or dataset_name(destination.address if destination else source),
+            "seconds": round(time.monotonic() - started, 3),
+        }
+        judgement = Judgement(
+            report=report.model_copy(update=facts),
+            snapshot=str(snapshot.path if snapshot.is_copy else source),
+            is_copy=snapshot.is_copy,
+            signature=signature,
+            destination=str(destination) if destination else None,
+            baseline_sha256=baseline_sha256,
+        )
+        yield Examination(judgement, package)
+
+
+def dataset_name(address: Address) -> str:
+    """What a dataset is called unless the user names it: `out/parcels.gpkg` gives `parcels`."""
+    return Path(address.name).stem
+
+
+def _refuse_bad_request(request: Request) -> None:
+    if unknown := [level for level in request.levels if level not in LEVELS]:
+        raise UsageError(f"{unknown[0]!r} is not a level; the levels are {', '.join(LEVELS)}")
+    if request.sample is not None and request.sample < 1:
+        raise UsageError(f"a sample needs at least 1 row, not {request.sample}")
+    if request.sample is not None and request.incremental:
+        raise UsageError("choose a sample or the incremental mode, not both")
+    if request.incremental and not any(layer.change_column for layer in request.contract.layers.values()):
+        raise UsageError("the incremental mode needs a layer with a change_column in the contract")
+
+
+def remote_signature(source: Address) -> str:
+    states = (source.beside(suffix).stat() for suffix in ("", "-wal", "-journal"))
+    return " ".join(state.version for state in states if state)
+
+
+@contextmanager
+def _opened(source: Address, request: Request) -> Iterator[tuple[Package, str]]:
+    signature = None if source.local_path else remote_signature(source)
+    if signature == "":
+        raise InputError(f"{source} does not exist")
+    whole = request.sample is None or request.always_hash
+    with source.local_file() as path, take_snapshot(path, self_contained=whole) as snapshot:
+        if signature and signature != remote_signature(source):
+            raise InputBusyError(f"{source} was replaced while it was being downloaded")
+        with closing(load_package(snapshot, request.workers)) as package:
+            yield package, signature or snapshot.signature
+
+
+def _with_baseline(
+    request: Request, destination: Destination, hint: Manifest | None
+) -> tuple[Request, str | None, str]:
+    found = destination.baseline(hint, request.run)
+    manifest, fault, note = found.manifest, None, f"Baseline: {found.source}."
+    if found.first_run:
+        note = f"First run: {found.source}, so there is nothing to compare with."
+    # A manifest made from some of the rows has no extent or profile for a full run to compare with.
+    thin = (
+        manifest is not None
+        and manifest.scope != "full"
+        and request.sample is None
+        and not request.incremental
+    )
+    if found.file and (manifest is None or thin):
+        measured, fault = measure(found.file, request)
+        if manifest is None:
+            manifest = measured
+        elif measured:
+            manifest = manifest.model_copy(update={"layers": measured.layers})
+    earlier = found.earlier or ((manifest,) if manifest else ())
+    fault = None if manifest else fault
+    return replace(request, baseline=manifest, earlier=earlier, baseline_fault=fault), found.sha256, note
+
+
+def measure(file: Address, request: Request) -> tuple[Manifest | None, str | None]:
+    """The manifest of a file that has none, or else why it cannot be made."""
+    plain = Request(
+        request.contract, levels=(), now=request.now, workers=request.workers, progress=request.progress
+    )
+    try:
+        with _opened(file, plain) as (package, _):
+            report = check_package(package, file, plain)
+    except NotFoundError as error:
+        return None, str(error)
+    if fault := package.damage or next((record.message for record in report.blocking), None):
+        return None, f"{file} has no manifest and cannot be measured: {fault}"
+    return report.manifest.model_copy(update={"contract": None}), None
+
+
+def _verification(source: Address, report: Report) -> Record:
+    from airflow_gpkg_quality.publication import Destination
+
+    found = Destination(source).verify(rehash=False)
+    published = found.manifest.sha256 if found.manifest else None
+    # The check has just hashed the file, which also shows damage that leaves its timestamps alone.
+    rotten = found.ok and report.manifest.sha256 not in (None, published)
+    intact = found.ok and not rotten
+    return Record(
+        rule="file.manifest",
+        status=Status.PASSED if intact else Status.FAILED,
+        severity=Severity.ERROR,
+        count=int(not intact),
+        checked=1,
+        message=f"{source} no longer matches its manifest" if rotten else found.message,
+        expectation="The published file matches its manifest",
+    )

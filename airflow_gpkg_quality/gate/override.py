@@ -1,0 +1,51 @@
+"""What an override may pass."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.manifest import Override
+from airflow_gpkg_quality.results import Record, Report, Status
+
+_SHORTEST_HASH = 8
+
+
+def require_sound(override: Override | None) -> None:
+    if override and not override.reason.strip():
+        raise UsageError("an override needs a reason")
+    if override and override.sha256 is not None and len(override.sha256.strip()) < _SHORTEST_HASH:
+        raise UsageError(f"give at least {_SHORTEST_HASH} characters of the hash that the override is for")
+
+
+def beyond_override(report: Report) -> str | None:
+    """Why no override can publish this report, or None if one could."""
+    blocking = {record.key: record for record in report.blocking}
+    for record in blocking.values():
+        if record.status is Status.ERRORED:
+            return f"{record.key} could not be checked"
+        if record.level == "file":
+            return f"{record.key} failed, and a fault of the file itself is never passed"
+    for record in report.results:
+        if record.status is Status.SKIPPED and record.cause in blocking:
+            return f"{record.key} was never checked, because {record.cause} failed"
+    return None if blocking or report.passed else "nothing was checked"
+
+
+def refusal(report: Report, override: Override) -> str | None:
+    """Why this override does not publish this report, or None if it does."""
+    if reason := beyond_override(report):
+        return reason
+    sha256 = report.manifest.sha256 or ""
+    if override.sha256 and not sha256.startswith(override.sha256.strip().lower()):
+        return f"it is for the file with hash {override.sha256}, and this one has {sha256}"
+    if unnamed := [record.key for record in report.blocking if not _covers(override, record)]:
+        return f"it does not name {', '.join(unnamed)}"
+    return None
+
+
+def _covers(override: Override, record: Record) -> bool:
+    """A name is a rule id, a pattern such as `drift.*`, or a record's key."""
+    return not override.rules or any(
+        name == record.key or fnmatchcase(record.rule, name) for name in override.rules
+    )

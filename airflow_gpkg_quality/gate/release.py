@@ -1,0 +1,99 @@
+"""Act on a judgement: publish the bytes that were judged, or leave the destination alone."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from airflow_gpkg_quality.errors import InputBusyError, UsageError
+from airflow_gpkg_quality.gate.judgement import Judgement, remote_signature
+from airflow_gpkg_quality.gate.override import refusal, require_sound
+from airflow_gpkg_quality.geopackage.snapshot import inspect_input, require_unchanged
+from airflow_gpkg_quality.manifest import Override
+from airflow_gpkg_quality.publication import Destination, quarantine
+from airflow_gpkg_quality.results import Outcome, Report
+from airflow_gpkg_quality.storage import Location, locate
+
+
+def release(
+    judgement: Judgement,
+    destination: Destination,
+    *,
+    override: Override | None = None,
+    publish_sampled: bool = False,
+) -> Report:
+    """The report with its `publication`. It checks the verdict itself, whoever calls it.
+
+    Raises `PublicationError` or `InputBusyError` if the verdict no longer holds.
+    """
+    require_sound(override)
+    if judgement.destination != str(destination):
+        raise UsageError(f"the delivery was not compared with {destination}, so it cannot be published there")
+    report = judgement.report
+
+    def concluded(status: Any, message: str, **facts: Any) -> Report:
+        outcome = Outcome(status=status, destination=str(destination), message=message, **facts)
+        return report.model_copy(update={"publication": outcome})
+
+    untouched = f"{destination} is as it was" if judgement.baseline_sha256 else f"nothing is at {destination}"
+    used = None
+    if not report.passed:
+        refused = refusal(report, override) if override else None
+        if refused or not override:
+            destination.repair()
+            why = f" The override was refused: {refused}." if refused else ""
+            return concluded("blocked", f"Not published: {untouched}.{why}")
+        used = override.model_copy(update={"rules": tuple(dict.fromkeys(r.rule for r in report.blocking))})
+    if report.scope == "sampled" and not publish_sampled:
+        return concluded("withheld", f"Not published, because only a sample was checked: {untouched}.")
+
+    _require_same_delivery(judgement)
+    remote = not judgement.is_copy and locate(report.path).local_path is None
+    published = destination.publish(
+        judgement.snapshot,
+        report.manifest,
+        baseline_sha256=judgement.baseline_sha256,
+        override=used,
+        source_version=judgement.signature if remote else None,
+    )
+    if published.outcome == "unchanged":
+        return concluded("unchanged", f"Unchanged: the delivery is identical to {destination}.")
+    report = report.model_copy(update={"manifest": published.manifest})
+    how = f", by an override of {', '.join(used.rules)}: {used.reason}" if used else "."
+    return concluded(
+        "published", f"Published to {destination}{how}", override=used, repeated=published.repeated
+    )
+
+
+def _require_same_delivery(judgement: Judgement) -> None:
+    """The publisher hashes the snapshot. This finds the changes which that hash cannot show."""
+    source = locate(judgement.report.path)
+    try:
+        if source.local_path is None:
+            if judgement.is_copy and remote_signature(source) != judgement.signature:
+                raise InputBusyError(f"{source} was changed, replaced or removed after it was checked")
+        elif judgement.is_copy:
+            require_unchanged(Path(source.local_path).resolve(), judgement.signature)
+        elif source.exists() and inspect_input(source.local_path).sidecars:
+            raise InputBusyError(
+                f"{source} has gained a journal since it was checked, so it is being written"
+            )
+    except InputBusyError as error:
+        raise InputBusyError(f"Nothing was published: {error}") from error
+
+
+def keep_in_quarantine(report: Report, into: Location) -> Report:
+    """Copy a blocked delivery and its results to `into`, and say so in the report."""
+    run, outcome = report.manifest.run, report.publication
+    folder = quarantine(
+        report.path,
+        into,
+        dataset=report.dataset or "",
+        run_id=run.id if run else report.manifest.created_at.isoformat(),
+        results={"report.json": report.model_dump_json(indent=1).encode()},
+        sha256=report.manifest.sha256,
+    )
+    if outcome is None:
+        return report
+    kept = {"quarantine": str(folder), "message": f"{outcome.message} The delivery is kept in {folder}."}
+    return report.model_copy(update={"publication": outcome.model_copy(update=kept)})

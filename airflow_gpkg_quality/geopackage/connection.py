@@ -1,0 +1,96 @@
+"""Open a snapshot so that nothing in it, or in a contract, can write anywhere."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+
+from airflow_gpkg_quality import limits
+
+_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+# Opening a virtual table prepares these. They cannot run, because the file is open read-only.
+_PREPARED_BY_VIRTUAL_TABLES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
+_READING_PRAGMAS = {
+    *("application_id", "user_version", "encoding", "page_size", "page_count", "freelist_count"),
+    *("table_info", "table_xinfo", "table_list", "index_list", "index_info", "index_xinfo", "data_version"),
+    *("integrity_check", "quick_check", "foreign_key_list", "foreign_key_check"),
+}
+_ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
+_STEPS_BETWEEN_SIGNALS = 200_000
+
+
+class BrokenText(str):
+    """Stored text that is not UTF-8, with its bad bytes escaped."""
+
+
+def decode_text(stored: bytes) -> str:
+    try:
+        return stored.decode()
+    except UnicodeDecodeError:
+        return BrokenText(stored.decode(errors="backslashreplace"))
+
+
+def quote(name: str) -> str:
+    """A name from a file or a contract as an SQL identifier.
+
+    Backticks, because SQLite takes a double-quoted name that matches nothing for a string.
+    """
+    return "`" + name.replace("`", "``") + "`"
+
+
+def fold(name: str) -> str:
+    """The form in which SQLite compares names: only ASCII letters lose their case."""
+    return name.translate(_ASCII_LOWER)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """A read-only connection that takes no locks, makes no sidecars and has the `ST_*` functions."""
+    connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
+    connection.text_factory = decode_text
+    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.LARGEST_VALUE_BYTES)
+    connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+    for pragma in ("query_only = ON", "temp_store = MEMORY", "cell_size_check = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+    _add_spatial_functions(connection)
+    connection.set_authorizer(authorize)
+    # Gives Python a turn, so that a time limit's signal can stop a long query.
+    connection.set_progress_handler(lambda: None, _STEPS_BETWEEN_SIGNALS)
+    return connection
+
+
+def cap_sqlite_memory() -> None:
+    """Holds for the whole process and cannot be undone, so call it only inside a job."""
+    connection = sqlite3.connect(":memory:")
+    connection.execute(f"PRAGMA hard_heap_limit = {limits.SQLITE_MEMORY_BYTES}")
+    connection.close()
+
+
+def authorize(action: int, first: str | None, *_: str | None) -> int:
+    allowed = (
+        action in _READING
+        or action in _PREPARED_BY_VIRTUAL_TABLES
+        or action == sqlite3.SQLITE_TRANSACTION  # rtreecheck() opens one.
+        or (action == sqlite3.SQLITE_PRAGMA and fold(first or "") in _READING_PRAGMAS)
+    )
+    return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+def _add_spatial_functions(connection: sqlite3.Connection) -> None:
+    def bound(position: int) -> Callable[[object], float | None]:
+        def read(blob: object) -> float | None:
+            from airflow_gpkg_quality.geopackage.geometry import blob_bounds
+
+            bounds = blob_bounds(blob)
+            return None if bounds is None else bounds[position]
+
+        return read
+
+    def is_empty(blob: object) -> bool | None:
+        from airflow_gpkg_quality.geopackage.geometry import blob_is_empty
+
+        return blob_is_empty(blob)
+
+    for position, name in enumerate(("ST_MinX", "ST_MinY", "ST_MaxX", "ST_MaxY")):
+        connection.create_function(name, 1, bound(position), deterministic=True)
+    connection.create_function("ST_IsEmpty", 1, is_empty, deterministic=True)

@@ -1,0 +1,125 @@
+"""What a row of `gpkg_spatial_ref_sys` means. An `srs_id` alone means nothing."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyproj
+
+_UNDEFINED_NAME = re.compile(r"undefined (geographic |cartesian )?srs", re.IGNORECASE)
+_SAME_PLACE_METRES = 1.0
+
+
+@dataclass(frozen=True)
+class Crs:
+    """A CRS as a file or a contract gives it. `Crs()` is the undefined one."""
+
+    # Such as EPSG:27700.
+    code: str | None = None
+    wkt: str | None = None
+
+    @property
+    def proj(self) -> pyproj.CRS | None:
+        """By the code if PROJ knows it, or else by the WKT. None if undefined, with units unknown."""
+        return _parse(self.code) or _parse(self.wkt)
+
+    @property
+    def label(self) -> str:
+        if self.proj is None:
+            return "undefined"
+        if self.code and _parse(self.code):
+            return self.code
+        return _identify(self.wkt) or self.proj.name
+
+    def __str__(self) -> str:
+        name = self.proj.name if self.proj else self.label
+        return name if name == self.label else f"{self.label} ({name})"
+
+    def same_as(self, other: Crs) -> bool:
+        """By meaning. Axis order does not count, since a GeoPackage always stores x first."""
+        return _same(self, other)
+
+    def contradiction(self) -> Crs | None:
+        """What the WKT says, if that puts coordinates somewhere else than the code does."""
+        by_code, by_wkt = _parse(self.code), _parse(self.wkt)
+        if by_code is None or by_wkt is None or by_code.equals(by_wkt, ignore_axis_order=True):
+            return None
+        stated = by_wkt.to_json_dict().get("id", {})
+        # An older edition of the same registry entry is no contradiction.
+        same_entry = f"{stated.get('authority')}:{stated.get('code')}" == self.code
+        if by_code.is_geographic == by_wkt.is_geographic and (same_entry or _project_alike(by_code, by_wkt)):
+            return None
+        return Crs(wkt=self.wkt)
+
+
+def stored_crs(organization: object, code: object, definitions: list[object]) -> Crs:
+    """The CRS of one row, given its WKT 2 and WKT 1 definitions in that order."""
+    known = (
+        isinstance(organization, str) and organization.upper() not in ("", "NONE") and isinstance(code, int)
+    )
+    texts = [text for text in definitions if isinstance(text, str) and "[" in text]
+    return Crs(f"{str(organization).upper()}:{code}" if known else None, texts[0] if texts else None)
+
+
+def crs_from_text(text: str) -> Crs:
+    """From what a person types: `EPSG:27700`, `epsg:27700`, `27700`, a URN or WKT."""
+    text = text.strip()
+    if match := re.fullmatch(r"(?:([A-Za-z_]+)\s*[: ]\s*)?(\d+)", text):
+        return Crs(code=f"{(match[1] or 'EPSG').upper()}:{int(match[2])}")
+    return Crs(wkt=text)
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str | None) -> pyproj.CRS | None:
+    if not text:
+        return None
+    import pyproj
+
+    try:
+        crs = pyproj.CRS.from_user_input(text)
+    except pyproj.exceptions.CRSError:
+        return None
+    if crs.is_bound and crs.source_crs:
+        crs = crs.source_crs
+    return None if crs.is_engineering or _UNDEFINED_NAME.match(crs.name) else crs
+
+
+@lru_cache(maxsize=256)
+def _identify(text: str | None) -> str | None:
+    crs = _parse(text)
+    authority = crs.to_authority(min_confidence=70) if crs else None
+    return ":".join(authority) if authority else None
+
+
+@lru_cache(maxsize=256)
+def _same(first: Crs, second: Crs) -> bool:
+    if first.proj is None or second.proj is None:
+        return first.proj is second.proj
+    if first.proj.equals(second.proj, ignore_axis_order=True):
+        return True
+    codes = [crs.code if _parse(crs.code) else _identify(crs.wkt) for crs in (first, second)]
+    one, other = map(_parse, codes)
+    return one is not None and other is not None and one.equals(other, ignore_axis_order=True)
+
+
+def _project_alike(known: pyproj.CRS, other: pyproj.CRS) -> bool:
+    import pyproj
+
+    if known.ellipsoid and other.ellipsoid:
+        difference = abs(known.ellipsoid.semi_major_metre - other.ellipsoid.semi_major_metre)
+        if difference > _SAME_PLACE_METRES:
+            return False
+    if not (known.is_projected and other.is_projected and known.area_of_use):
+        return True
+    west, south, east, north = known.area_of_use.bounds
+    longitude, latitude = (3 * west + east) / 4, (3 * south + north) / 4
+    try:
+        places = [pyproj.Proj(crs)(longitude, latitude) for crs in (known, other)]
+    except pyproj.exceptions.ProjError:
+        return True
+    return math.dist(*places) <= _SAME_PLACE_METRES

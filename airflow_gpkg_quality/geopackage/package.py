@@ -1,0 +1,84 @@
+"""A snapshot with its catalogue: what rules are handed to read from."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.errors import InputError, UnreadableError
+from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer, read_catalogue
+from airflow_gpkg_quality.geopackage.connection import cap_sqlite_memory, connect
+from airflow_gpkg_quality.geopackage.snapshot import Snapshot, take_snapshot
+from airflow_gpkg_quality.geopackage.spans import settle_view
+from airflow_gpkg_quality.workers import Job, run_isolated, run_jobs
+
+
+@dataclass
+class Package:
+    snapshot: Snapshot
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    # Why it is no GeoPackage that can be read. The catalogue is then empty.
+    damage: str | None = None
+    _owner: int = field(default_factory=os.getpid)
+    _connections: dict[int, sqlite3.Connection] = field(default_factory=dict)
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        """This process's own, since a connection must not cross a fork."""
+        process = os.getpid()
+        if process not in self._connections:
+            if process != self._owner:
+                cap_sqlite_memory()
+            self._connections[process] = connect(self.snapshot.path)
+        return self._connections[process]
+
+    def close(self) -> None:
+        if connection := self._connections.pop(os.getpid(), None):
+            connection.close()
+
+
+def load_package(snapshot: Snapshot, workers: int = 1) -> Package:
+    """Never raises for a bad file: see `Package.damage` and `Layer.fault`."""
+    package = Package(snapshot, damage=snapshot.damage)
+    if package.damage:
+        return package
+    seconds = limits.view_seconds(snapshot.bytes)
+    try:
+        catalogue = run_isolated(lambda: read_catalogue(package.connection), seconds)
+    except Exception as error:
+        package.damage = (
+            str(error) if isinstance(error, UnreadableError) else f"its catalogue cannot be read: {error}"
+        )
+        return package
+
+    def settle(view: Layer) -> Layer:
+        return settle_view(package.connection, view, snapshot.bytes)
+
+    views = [layer for layer in catalogue.layers if layer.is_view and not layer.fault]
+    settled = {
+        view.name: result
+        if isinstance(result, Layer)
+        else replace(view, fault=f"is a view that cannot be read: {result}")
+        for view, result in zip(
+            views, run_jobs([Job(partial(settle, v), seconds) for v in views], workers), strict=True
+        )
+    }
+    package.catalogue = replace(
+        catalogue, layers=tuple(settled.get(one.name, one) for one in catalogue.layers)
+    )
+    return package
+
+
+@contextmanager
+def open_package(path: Path) -> Iterator[Package]:
+    """For code that reads a file rather than judges it. Raises `InputError` if it is no GeoPackage."""
+    with take_snapshot(path, self_contained=False) as snapshot, closing(load_package(snapshot)) as package:
+        if package.damage:
+            raise InputError(f"{path} cannot be read: {package.damage}")
+        yield package

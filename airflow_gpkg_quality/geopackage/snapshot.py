@@ -1,0 +1,169 @@
+"""One fixed set of bytes to judge and publish, got without changing the input or its folder."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError
+from airflow_gpkg_quality.workers import run_isolated
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+_SIDECARS = ("-wal", "-journal")
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive; unpack it first",
+    b"\x1f\x8b": "gzip data; unpack it first",
+    b"7z\xbc\xaf": "a 7z archive; unpack it first",
+    b"version https://git-lfs": "a Git LFS pointer",
+    b"\x00\x00\x27\x0a": "a shapefile",
+    b"PAR1": "a Parquet file",
+    b"<": "XML or HTML, such as a server's error page",
+    b"{": "JSON",
+}
+# (suffix, offset, length) of the bytes that SQLite locks while it writes.
+_WRITE_LOCKS = (("", 0x40000000, 2), ("-shm", 120, 1))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    # What to read: the input itself, or a private copy with its journal folded in.
+    path: Path
+    input: Path
+    # Changes whenever the input or a sidecar does.
+    signature: str
+    bytes: int
+    # The size of each sidecar that holds changes, by suffix.
+    sidecars: dict[str, int]
+    wal_mode: bool = False
+    # Why this is no whole SQLite database.
+    damage: str | None = None
+
+    @property
+    def is_copy(self) -> bool:
+        return self.path != self.input
+
+    def sha256(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def signature(path: Path) -> str:
+    states = []
+    for suffix in ("", *_SIDECARS):
+        with suppress(FileNotFoundError):
+            state = os.stat(f"{path}{suffix}")
+            if state.st_size:
+                states.append(f"{suffix}:{state.st_ino}:{state.st_size}:{state.st_mtime_ns}")
+    return " ".join(states)
+
+
+def require_unchanged(path: Path, expected: str) -> None:
+    """Raises `InputBusyError` unless the input is as it was, and nobody is writing it."""
+    if signature(path) != expected:
+        raise InputBusyError(f"{path} was changed, replaced or removed after its check began")
+    run_isolated(lambda: _refuse_if_locked(path), limits.job_seconds(0))
+
+
+def inspect_input(path: Path) -> Snapshot:
+    """The input as it lies. Raises `InputError` if it is missing or unreadable, or someone is writing it."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a GeoPackage file")
+    if not path.is_file():
+        raise InputError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
+    # Closing a file drops all of a process's locks on it, and our caller may have this one open.
+    return run_isolated(lambda: _inspect(path.resolve()), limits.job_seconds(0))
+
+
+@contextmanager
+def take_snapshot(path: Path, *, self_contained: bool = True) -> Iterator[Snapshot]:
+    """The committed state of `path`. Without `self_contained`, a WAL header alone causes no copy."""
+    found = inspect_input(path)
+    if found.damage or not (found.sidecars or (found.wal_mode and self_contained)):
+        yield found
+        return
+    with tempfile.TemporaryDirectory(prefix="gpkg-quality-") as folder:
+        copy = Path(folder, "snapshot.gpkg")
+        damage = run_isolated(lambda: _fold(found, copy), limits.job_seconds(found.bytes))
+        require_unchanged(found.input, found.signature)
+        yield replace(found, path=copy, bytes=copy.stat().st_size, damage=damage)
+
+
+def _inspect(path: Path) -> Snapshot:
+    try:
+        before = signature(path)
+        _refuse_if_locked(path)
+        header, size = _head(path), path.stat().st_size
+        sidecars = {
+            suffix: sidecar.stat().st_size
+            for suffix in _SIDECARS
+            if (sidecar := Path(f"{path}{suffix}")).is_file()
+            and (start := _head(sidecar))
+            and (suffix == "-wal" or start.startswith(_JOURNAL_MAGIC))
+        }
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be opened: {error.strerror}") from error
+    # With a journal, the header may be ahead of the file or behind it.
+    damage = _wrong_format(header) or (None if sidecars else _truncation(header, size))
+    return Snapshot(path, path, before, size, sidecars, header[18:19] == b"\x02", damage)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(100)
+
+
+def _refuse_if_locked(path: Path) -> None:
+    for suffix, offset, length in _WRITE_LOCKS:
+        # A filesystem without locks has no writer to find.
+        with suppress(OSError), open(f"{path}{suffix}", "rb") as file:
+            try:
+                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, length, offset)
+            except (BlockingIOError, PermissionError):
+                raise InputBusyError(f"{path} is locked: another program is still writing it") from None
+
+
+def _wrong_format(header: bytes) -> str | None:
+    if not header:
+        return "the file is empty (0 bytes)"
+    if header.startswith(_SQLITE_MAGIC):
+        return None if len(header) == 100 else f"the file is truncated: it has only {len(header)} bytes"
+    kind = next((kind for magic, kind in _OTHER_FORMATS.items() if header.startswith(magic)), None)
+    return f"it is not a GeoPackage but {kind}" if kind else "it is not a GeoPackage, nor any SQLite database"
+
+
+def _truncation(header: bytes, size: int) -> str | None:
+    page_size = int.from_bytes(header[16:18])
+    expected = int.from_bytes(header[28:32]) * (65536 if page_size == 1 else page_size)
+    page_count_is_valid = header[24:28] == header[92:96]
+    if page_count_is_valid and size < expected:
+        return f"the file is truncated: it has {size:,} of the {expected:,} bytes that its header states"
+    return None
+
+
+def _fold(found: Snapshot, copy: Path) -> str | None:
+    try:
+        for suffix in ("", *found.sidecars):
+            shutil.copyfile(f"{found.input}{suffix}", f"{copy}{suffix}")
+    except OSError as error:
+        raise StorageError(
+            f"cannot make a private copy of {found.input} in {copy.parent}: {error}"
+        ) from error
+    try:
+        with closing(sqlite3.connect(copy)) as connection:
+            connection.execute("PRAGMA synchronous = OFF")
+            connection.execute("PRAGMA journal_mode = DELETE")
+    except sqlite3.OperationalError as error:
+        raise StorageError(f"cannot fold the journal of {found.input} into a copy: {error}") from error
+    except sqlite3.DatabaseError as error:
+        return _truncation(_head(copy), copy.stat().st_size) or f"SQLite cannot read it: {error}"
+    return _truncation(_head(copy), copy.stat().st_size)

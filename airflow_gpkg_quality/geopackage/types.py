@@ -1,0 +1,51 @@
+"""The standard's geometry type hierarchy, and what a declared column type means."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+# In the order of their WKB codes.
+GEOMETRY_TYPES = (
+    *("Geometry", "Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon"),
+    *("GeometryCollection", "CircularString", "CompoundCurve", "CurvePolygon", "MultiCurve", "MultiSurface"),
+    *("Curve", "Surface"),
+)
+_SPELLINGS = {name.upper(): name for name in GEOMETRY_TYPES} | {"GEOMCOLLECTION": "GeometryCollection"}
+_PARENTS = {
+    **dict.fromkeys(("Point", "Curve", "Surface", "GeometryCollection"), "Geometry"),
+    **dict.fromkeys(("LineString", "CircularString", "CompoundCurve"), "Curve"),
+    **dict.fromkeys(("MultiPoint", "MultiCurve", "MultiSurface"), "GeometryCollection"),
+    "CurvePolygon": "Surface",
+    "Polygon": "CurvePolygon",
+    "MultiLineString": "MultiCurve",
+    "MultiPolygon": "MultiSurface",
+}
+
+ColumnType = Literal["integer", "real", "text", "boolean", "date", "datetime", "blob"]
+_COLUMN_TYPES: dict[ColumnType, str] = {
+    "integer": "INTEGER INT TINYINT SMALLINT MEDIUMINT BIGINT INT2 INT4 INT8 INT16 INT32 INT64 INTEGER64",
+    "real": "REAL FLOAT DOUBLE DOUBLEPRECISION FLOAT4 FLOAT8 FLOAT32 FLOAT64 NUMERIC DECIMAL",
+    "text": "TEXT VARCHAR CHAR CHARACTER CHARACTERVARYING NCHAR NVARCHAR CLOB STRING",
+    "boolean": "BOOLEAN BOOL",
+    "date": "DATE",
+    "datetime": "DATETIME TIMESTAMP",
+    "blob": "BLOB BINARY",
+}
+_COLUMN_SPELLINGS = {name: kind for kind, names in _COLUMN_TYPES.items() for name in names.split()}
+
+
+def geometry_type(name: str) -> str | None:
+    """The name as `GEOMETRY_TYPES` spells it, or None if the standard has no such type."""
+    return _SPELLINGS.get("".join(name.upper().split()))
+
+
+def is_kind_of(name: str | None, ancestor: str) -> bool:
+    """Whether a geometry of type `name` may stand where `ancestor` is asked for."""
+    while name is not None and name != ancestor:
+        name = _PARENTS.get(name)
+    return name is not None
+
+
+def column_type(declared: str) -> ColumnType | None:
+    """`INT` and `INTEGER` are one type, as are `VARCHAR(32)` and `TEXT`. None if it promises nothing."""
+    return _COLUMN_SPELLINGS.get("".join(declared.partition("(")[0].upper().split()))

@@ -1,0 +1,84 @@
+"""One column of one batch, exactly as stored, with the readings of it that several rules share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import repeat
+from operator import is_not
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.intp]
+_DATE_FIRST = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ])")
+
+
+def parse_instant(value: object) -> datetime | None:
+    """A date or datetime with the year first, as an instant; one without a zone is UTC. None for junk."""
+    if type(value) is not str or not _DATE_FIRST.match(value):
+        return None
+    try:
+        instant = datetime.fromisoformat(value.replace("/", "-"))
+    except ValueError:
+        return None
+    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+
+
+class Values:
+    """`stored` has one Python value a row. Everything else is about `present`, the ones that are not NULL."""
+
+    def __init__(self, stored: Sequence[Any]) -> None:
+        self.stored = stored
+        kinds = set(map(type, stored))
+        self.has_nulls = NoneType in kinds
+        self.kinds = kinds - {NoneType}
+
+    @cached_property
+    def present(self) -> Sequence[Any]:
+        return [value for value in self.stored if value is not None] if self.has_nulls else self.stored
+
+    @cached_property
+    def is_present(self) -> NDArray[np.bool_]:
+        if not self.has_nulls:
+            return np.ones(len(self.stored), np.bool_)
+        return np.fromiter(map(is_not, self.stored, repeat(None)), np.bool_, len(self.stored))
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The row of each present value."""
+        return np.flatnonzero(self.is_present)
+
+    def rows_failing(self, test: Callable[[Any], object]) -> Rows:
+        """The rows whose value is present and does not pass `test`."""
+        if all(map(test, self.present)):
+            return np.empty(0, np.intp)
+        passed = np.fromiter(map(bool, map(test, self.present)), np.bool_, len(self.present))
+        return self.rows[~passed]
+
+    @cached_property
+    def instants(self) -> list[datetime | None]:
+        """Each present value as `parse_instant` reads it."""
+        with suppress(TypeError, ValueError):
+            return _plain_instants(self.present)
+        return list(map(parse_instant, self.present))
+
+
+def _plain_instants(texts: Sequence[str]) -> list[datetime | None]:
+    """The quick way, for texts that share one ISO layout. Raises for any others."""
+    width, joined = len(texts[0]) if texts else 0, "".join(texts)
+    if len(set(map(len, texts))) != 1 or width < 10:
+        raise ValueError
+    if set(joined[4::width] + joined[7::width]) != {"-"} or (
+        width > 10 and set(joined[10::width]) - {"T", " "}
+    ):
+        raise ValueError
+    instants = map(datetime.fromisoformat, texts)
+    if set(joined[width - 1 :: width]) == {"Z"}:
+        return list(instants)
+    return [instant if instant.tzinfo else instant.replace(tzinfo=UTC) for instant in instants]

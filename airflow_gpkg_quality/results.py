@@ -1,0 +1,159 @@
+"""What a check found. Logs, reports, XComs, history and lineage all derive from these."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field, JsonValue, computed_field
+
+from airflow_gpkg_quality.findings import BusinessId, Findings, Severity
+from airflow_gpkg_quality.manifest import Manifest, Override, Scope, Stored
+
+LEVELS = ("file", "layer", "column", "geometry", "topology", "drift")
+# Families of rules that belong to a level with another name.
+_LEVEL_OF_FAMILY = {"sql": "column", "gx": "column", "reference": "column", "attachment": "column"}
+
+
+def level_of(rule: str) -> str:
+    family = rule.partition(".")[0]
+    return family if family in LEVELS else _LEVEL_OF_FAMILY.get(family, "geometry")
+
+
+def record_key(rule: str, layer: str | None, column: str | None) -> str:
+    """Names one record, such as `column.range parcels.area_m2`."""
+    subject = ".".join(name for name in (layer, column) if name is not None)
+    return f"{rule} {subject}" if subject else rule
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    ERRORED = "errored"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Example(Stored):
+    """One of a record's first findings."""
+
+    message: str
+    fid: int | None = None
+    id: BusinessId = None
+    at: tuple[float, float] | None = None
+    other_fids: tuple[int, ...] = ()
+    other_ids: tuple[BusinessId, ...] = ()
+
+
+class Record(Stored):
+    """The outcome of one rule on one layer and column."""
+
+    rule: str
+    layer: str | None = None
+    column: str | None = None
+    status: Status
+    severity: Severity
+    # Offenders, not counting waived ones. None when the rule was skipped or errored.
+    count: int | None = None
+    checked: int | None = None
+    fids: tuple[int, ...] = ()
+    ids: tuple[BusinessId, ...] = ()
+    message: str
+    # What the rule asks for, as a sentence.
+    expectation: str = ""
+    examples: tuple[Example, ...] = ()
+    waived: int = 0
+    mostly: float | None = None
+    max_count: int | None = None
+    where: str | None = None
+    reason: str | None = None
+    # The key of the failed record because of which this one was skipped.
+    cause: str | None = None
+    # Which rows it saw, and for a sample the 95% upper bound on the whole layer's rate.
+    scope: Scope = "full"
+    rate_at_most: float | None = None
+    # A hash of the rule's settings, which changes when the contract does.
+    settings: str | None = None
+    details: dict[str, JsonValue] = {}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def rate(self) -> float | None:
+        return self.count / self.checked if self.count is not None and self.checked else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def level(self) -> str:
+        return level_of(self.rule)
+
+    @property
+    def key(self) -> str:
+        return record_key(self.rule, self.layer, self.column)
+
+    @property
+    def blocks(self) -> bool:
+        failed = self.status is Status.FAILED
+        return self.status is Status.ERRORED or (failed and self.severity is Severity.ERROR)
+
+    @property
+    def warns(self) -> bool:
+        return self.status is Status.FAILED and self.severity is Severity.WARNING
+
+
+class Outcome(Stored):
+    """What became of a delivery that was meant for a destination."""
+
+    # Withheld: a sample passed, and nobody asked for a sampled verdict to publish.
+    status: Literal["published", "unchanged", "blocked", "withheld"]
+    destination: str
+    message: str
+    override: Override | None = None
+    quarantine: str | None = None
+    # An earlier try of the same run had already published it.
+    repeated: bool = False
+
+
+class Report(Stored, arbitrary_types_allowed=True):
+    """Everything about one check of one file."""
+
+    format: Literal[1] = 1
+    contract: str | None = None
+    path: str
+    dataset: str | None = None
+    steward: str | None = None
+    scope: Scope = "full"
+    seconds: float = 0
+    results: tuple[Record, ...]
+    notes: tuple[str, ...] = ()
+    manifest: Manifest
+    # What the drift rules compared with.
+    baseline: Manifest | None = None
+    publication: Outcome | None = None
+    # Every finding, waived ones included, by `Record.key`. Too many for JSON; see `findings.gpkg`.
+    findings: dict[str, Findings] = Field(default={}, exclude=True, repr=False)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        """No error and no crash, and at least one rule ran. An override does not change it."""
+        return not self.blocking and any(record.count is not None for record in self.results)
+
+    @property
+    def blocking(self) -> list[Record]:
+        """The records that shut the gate, in level order, so the first is the likeliest cause."""
+        return sorted((r for r in self.results if r.blocks), key=lambda r: LEVELS.index(r.level))
+
+    @property
+    def warnings(self) -> list[Record]:
+        return [record for record in self.results if record.warns]
+
+    def record(self, rule: str, layer: str | None = None, column: str | None = None) -> Record:
+        """The one record of `rule`. Name the layer and column if there are several."""
+        found = [
+            record
+            for record in self.results
+            if record.rule == rule and layer in (None, record.layer) and column in (None, record.column)
+        ]
+        if len(found) != 1:
+            raise KeyError(f"{len(found)} records match {record_key(rule, layer, column)}")
+        return found[0]

@@ -1,0 +1,258 @@
+"""What a rule is.
+
+A survey measures batches into partial results and totals them. A rule turns totals, or its own reading
+of the file, into a tally. The engine judges the tally against the contract.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+from pydantic import JsonValue
+
+from airflow_gpkg_quality.contract.model import Contract, LayerContract
+from airflow_gpkg_quality.contract.setting import Options
+from airflow_gpkg_quality.errors import GpkgQualityError
+from airflow_gpkg_quality.findings import Finding, Findings, Severity
+from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.manifest import Manifest, Scope
+from airflow_gpkg_quality.results import Record, record_key
+from airflow_gpkg_quality.storage import Address
+
+Partial = TypeVar("Partial")
+Total = TypeVar("Total")
+
+
+class NotApplicable(GpkgQualityError):
+    """Raised by a rule that has nothing to judge here. It is recorded as skipped, and does not block."""
+
+
+class CannotJudge(GpkgQualityError):
+    """Raised by a rule that should judge and cannot. It is recorded as errored, and blocks."""
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The file, or one layer of it, with what the contract says of it."""
+
+    package: Package
+    contract: Contract
+    # Where the delivery lies, for rules about the files that come with it.
+    source: Address
+    now: datetime
+    # Which rows the scan reads. Always "full" for a layer that the sample covers whole.
+    scope: Scope
+    workers: int
+    # For the file as a whole these are blank. A missing layer is a blank one with its name.
+    layer: Layer
+    layer_contract: LayerContract
+
+    def column(self, name: str) -> str:
+        """A contract's column as the file spells it, if the file has it."""
+        found = self.layer.column(name)
+        return found.name if found else name
+
+    @property
+    def id_column(self) -> str | None:
+        found = self.layer.column(self.layer_contract.id_column or "")
+        return found.name if found else None
+
+
+class Tally:
+    """What a rule counted. `message` replaces the usual "3 of 1,000 rows ..."; `details` go into the record.
+
+    `absolute` marks a fault that neither `mostly` nor `max_count` may let pass.
+    """
+
+    def __init__(
+        self,
+        checked: int,
+        findings: Iterable[Finding] = (),
+        *,
+        message: str | None = None,
+        details: dict[str, JsonValue] | None = None,
+        absolute: bool = False,
+    ) -> None:
+        self.absolute = absolute
+        self.checked = checked
+        self.findings = Findings(findings)
+        self.message = message
+        self.details = details or {}
+
+    @classmethod
+    def merged(cls, tallies: Iterable[Tally]) -> Tally:
+        """Adds the counts and findings. Integer details add up too; of others, the last is kept."""
+        total = cls(0)
+        for tally in tallies:
+            total.checked += tally.checked
+            total.findings.extend(tally.findings)
+            for name, value in tally.details.items():
+                earlier = total.details.get(name)
+                total.details[name] = (
+                    earlier + value if type(earlier) is int and type(value) is int else value
+                )
+        return total
+
+
+class Survey(ABC, Generic[Partial, Total]):
+    """A measurement over a layer's rows. Rules that share one instance share its work."""
+
+    # As the file spells them. The fid, the business id and the geometry always come too.
+    columns: tuple[str, ...] = ()
+    # An SQL condition that chooses the rows.
+    where: str | None = None
+
+    @abstractmethod
+    def measure(self, batch: Batch) -> Partial:
+        """Runs in a worker. The result is pickled and kept until the end, so keep it small."""
+
+    @abstractmethod
+    def total(self, partials: list[Partial], scan: Scan) -> Total:
+        """Runs once, in a worker. It must not depend on where the batches were cut; there may be none."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What drift rules work from."""
+
+    manifest: Manifest
+    baseline: Manifest | None
+    # Recent published manifests, newest first, starting with the baseline.
+    earlier: tuple[Manifest, ...]
+    records: tuple[Record, ...]
+    # Set when a file is published but cannot be measured. There is then no baseline, and no first run either.
+    baseline_fault: str | None = None
+
+
+@dataclass(eq=False)
+class Scan:
+    """What a rule can draw on. Asking for something that could not be read raises the reason."""
+
+    target: Target
+    # The rows that this run looks at: all, a sample, or those above the watermark.
+    selection: Selection = field(default_factory=Selection)
+    rows: int | Exception = 0
+    partials: dict[Survey[Any, Any], list[Any] | Exception] = field(default_factory=dict)
+    comparison: Comparison | None = None
+    _totals: dict[Survey[Any, Any], Any] = field(default_factory=dict)
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        return self.target.package.connection
+
+    @property
+    def row_count(self) -> int:
+        """Of the whole layer, also in a sample. Known from `Phase.AFTER_SCAN` on."""
+        if isinstance(self.rows, Exception):
+            raise self.rows
+        return self.rows
+
+    def total(self, survey: Survey[Any, Total]) -> Total:
+        if survey not in self._totals:
+            partials = self.partials[survey]
+            if isinstance(partials, Exception):
+                raise partials
+            self._totals[survey] = survey.total(partials, self)
+        return cast(Total, self._totals[survey])
+
+    def batches(
+        self,
+        columns: Iterable[str] = (),
+        *,
+        fids: Sequence[int] | None = None,
+        where: str | None = None,
+        geometry: bool = True,
+    ) -> Iterator[Batch]:
+        """Read rows again: those with `fids`, or else all that this run looks at."""
+        chosen = self.selection if fids is None else Selection(fids=fids)
+        chosen = Selection(chosen.span, chosen.fids, (*chosen.where, where) if where else chosen.where)
+        layer, id_column = self.target.layer, self.target.id_column
+        return read_batches(self.connection, layer, columns, chosen, id_column=id_column, geometry=geometry)
+
+
+class Phase(Enum):
+    """When `Rule.evaluate` runs."""
+
+    CATALOGUE = auto()  # First, in the main process. It may use the catalogue but not the connection.
+    BESIDE_SCAN = auto()  # In a job of its own, without surveys or the row count.
+    AFTER_SCAN = auto()  # In one job with the rules that share its surveys.
+    AFTER_LAYER = auto()  # In a job of its own, and only if the file and its layer passed their levels.
+    DRIFT = auto()  # Last, in the main process, from `Scan.comparison` alone.
+
+
+class Rule(ABC):
+    """One rule on one layer and column. The first line of a subclass's docstring goes into the manual."""
+
+    id: ClassVar[str]
+    phase: ClassVar[Phase] = Phase.AFTER_SCAN
+    about_file: ClassVar[bool] = False  # Planned once, and not for each layer.
+    about_places: ClassVar[bool] = False  # Skipped when the CRS is wrong.
+    # False if a clean sample proves nothing, as with uniqueness. None if it ignores the sample.
+    shown_by_sample: bool | None = True
+    # Ends the sentence "3 of 1,000 rows ...", with `unit` for the rows.
+    offence: str = "break this rule"
+    unit: str = "rows"
+    default_severity: Severity = Severity.ERROR
+
+    def __init__(self, target: Target, options: Options | None = None, column: str | None = None) -> None:
+        self.target = target
+        # Whether the contract mentions the rule, as opposed to its running by default.
+        self.stated = options is not None
+        self.options = options or _DEFAULT_OPTIONS
+        self.column = column
+        # The id in the record. Families such as `sql.NAME` set their own.
+        self.name = self.id
+        # The rule is skipped if the layer lacks one of these. Its surveys' columns count too.
+        self.needs_columns: tuple[str, ...] = ()
+        self.surveys: tuple[Survey[Any, Any], ...] = ()
+        # A CPU time limit, if not the usual one for a file of this size.
+        self.seconds: float | None = None
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        """The instances that apply to `target`. Reads no rows."""
+
+    @property
+    @abstractmethod
+    def expectation(self) -> str:
+        """What it asks for, as a sentence without a full stop: "area_m2 is between 1 and 50"."""
+
+    @abstractmethod
+    def evaluate(self, scan: Scan) -> Tally: ...
+
+    @property
+    def layer_name(self) -> str | None:
+        return None if self.about_file else self.target.layer.name
+
+    @property
+    def key(self) -> str:
+        return record_key(self.name, self.layer_name, self.column)
+
+
+class RowRule(Rule, Survey[Tally, Tally]):
+    """A rule that judges each row alone. Subclasses write `measure`, and set `columns` if they read any."""
+
+    def __init__(self, target: Target, options: Options | None = None, column: str | None = None) -> None:
+        super().__init__(target, options, column)
+        self.where = self.options.where
+        self.columns = () if column is None else (column,)
+        self.surveys = (self,)
+
+    def total(self, partials: list[Tally], scan: Scan) -> Tally:
+        return Tally.merged(partials)
+
+    def evaluate(self, scan: Scan) -> Tally:
+        return scan.total(self)
+
+
+_DEFAULT_OPTIONS = Options.model_construct()
+Progress = Callable[[str, int, int], None]

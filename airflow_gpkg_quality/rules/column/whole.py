@@ -1,0 +1,148 @@
+"""Rules about a column as a whole."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from airflow_gpkg_quality.contract.setting import Setting, Switch
+from airflow_gpkg_quality.findings import Finding, show
+from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.rules.base import Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.column.base import ColumnRule
+
+Hashed = tuple[NDArray[np.int64], NDArray[np.int64]]
+# Clocks differ, and a time without a zone may be up to 14 hours ahead of UTC.
+_STILL_THE_PRESENT = timedelta(days=1)
+
+
+class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
+    """No value occurs twice; every member of a group counts. A view's first column is always checked."""
+
+    id = "column.unique"
+    shown_by_sample = False
+    unit, offence = "values", "are not unique"
+
+    def __init__(self, target: Target, setting: Setting[bool], column: str) -> None:
+        super().__init__(target, setting, column)
+        self.columns, self.where, self.surveys = (column,), setting.where, (self,)
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        rules = list(super().plan(target))
+        # Readers take that column for the fid.
+        first = target.layer.fid_column if target.layer.is_view else None
+        if first and not any(rule.column == first for rule in rules):
+            rules.append(cls(target, Switch.model_construct(), first))
+        return rules
+
+    @property
+    def expectation(self) -> str:
+        return f"{self.column} is unique"
+
+    def measure(self, batch: Batch) -> Hashed:
+        values = batch.values(self.column)
+        # Workers are forks of one process, so they agree on the hash of a text.
+        return np.fromiter(map(hash, values.present), np.int64, len(values.present)), batch.fids[values.rows]
+
+    def total(self, partials: list[Hashed], scan: Scan) -> Tally:
+        if not partials:
+            return Tally(0)
+        ordered = np.concatenate([hashes for hashes, _ in partials])
+        ordered.sort()
+        repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+        if not len(repeated):
+            return Tally(len(ordered))
+        suspects = np.concatenate(
+            [
+                fids[repeated.take(repeated.searchsorted(hashes), mode="clip") == hashes]
+                for hashes, fids in partials
+            ]
+        )
+        return Tally(len(ordered), self._confirmed(scan, suspects.tolist()))
+
+    def evaluate(self, scan: Scan) -> Tally:
+        return scan.total(self)
+
+    def _confirmed(self, scan: Scan, suspects: list[int]) -> Iterator[Finding]:
+        """Equal hashes are only a suspicion, so the values themselves are compared."""
+        counts: Counter[object] = Counter()
+        for batch in scan.batches(self.columns, fids=suspects, where=self.where, geometry=False):
+            counts.update(batch.values(self.column).present)
+        for batch in scan.batches(self.columns, fids=suspects, where=self.where):
+            stored = batch.stored(self.column)
+            rows = [row for row, value in enumerate(stored) if counts[value] > 1]
+            messages = (
+                f"{self.column} {show(stored[row])} occurs {counts[stored[row]]:,} times" for row in rows
+            )
+            yield from batch.findings(rows, messages)
+
+
+class Fresh(ColumnRule[timedelta], Survey[datetime | None, datetime | None]):
+    """The newest date is no older than the limit. Dates in the future do not count, so they hide no stall."""
+
+    id = "column.fresh"
+    shown_by_sample = None
+
+    def __init__(self, target: Target, setting: Setting[timedelta], column: str) -> None:
+        super().__init__(target, setting, column)
+        self.columns, self.where, self.surveys = (column,), setting.where, (self,)
+
+    @property
+    def expectation(self) -> str:
+        return f"The newest {self.column} is at most {_in_words(self.value)} old"
+
+    def measure(self, batch: Batch) -> datetime | None:
+        return newest_instant(batch, self.column, self.target.now + _STILL_THE_PRESENT)
+
+    def total(self, partials: list[datetime | None], scan: Scan) -> datetime | None:
+        return max(filter(None, partials), default=None)
+
+    def evaluate(self, scan: Scan) -> Tally:
+        newest = scan.total(self)
+        if self.target.scope != "full" and (newest is None or self._age(newest) > self.value):
+            # Some of the rows can prove a layer fresh, but only all of them can prove it stale.
+            rows = Selection(where=(self.where,) if self.where else ())
+            batches = read_batches(scan.connection, self.target.layer, self.columns, rows, geometry=False)
+            newest = self.total(list(map(self.measure, batches)), scan)
+        if newest is None:
+            return Tally(1, [Finding(f"{self.column} holds no date up to the present")], absolute=True)
+        age = self._age(newest)
+        message = f"the newest {self.column} is {newest.isoformat()}, {_in_words(age)} old"
+        stale = [Finding(f"{message}; the limit is {_in_words(self.value)}")] if age > self.value else []
+        return Tally(
+            1,
+            stale,
+            message=None if stale else message,
+            details={"newest": newest.isoformat()},
+            absolute=True,
+        )
+
+    def _age(self, newest: datetime) -> timedelta:
+        column = self.target.layer.column(self.column)
+        # A date says nothing of the hour, so its age runs from the end of that day.
+        length = timedelta(days=1 if column and column.type == "date" else 0)
+        return max(self.target.now - newest - length, timedelta())
+
+
+def newest_instant(batch: Batch, column: str, latest: datetime) -> datetime | None:
+    """The newest date in the column that is not after `latest`."""
+    instants = batch.values(column).instants
+    newest = max(filter(None, instants), default=None)
+    if newest is None or newest <= latest:
+        return newest
+    return max((instant for instant in instants if instant and instant <= latest), default=None)
+
+
+def _in_words(duration: timedelta) -> str:
+    seconds = duration.total_seconds()
+    unit, size = (
+        ("day", 86_400) if seconds >= 172_800 else ("hour", 3600) if seconds >= 3600 else ("minute", 60)
+    )
+    amount = f"{seconds / size:,.1f}".removesuffix(".0")
+    return f"{amount} {unit}{'' if amount == '1' else 's'}"

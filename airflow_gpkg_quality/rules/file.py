@@ -1,0 +1,146 @@
+"""Rules about the container."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from airflow_gpkg_quality.contract.model import named
+from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
+
+
+class FileRule(Rule):
+    about_file = True
+    phase = Phase.CATALOGUE
+    shown_by_sample = None
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        return [cls(target)]
+
+
+class Readable(FileRule):
+    """The file is a whole SQLite database with a GeoPackage catalogue."""
+
+    id = "file.readable"
+    expectation = "The file is a GeoPackage that can be opened"
+
+    def evaluate(self, scan: Scan) -> Tally:
+        damage = self.target.package.damage
+        return Tally(1, [Finding(damage)] if damage else [], message=damage or "it opens as a GeoPackage")
+
+
+class Integrity(FileRule):
+    """SQLite's own integrity check finds no damage to pages, indexes or constraints."""
+
+    id = "file.integrity"
+    phase = Phase.BESIDE_SCAN
+    expectation = "SQLite finds no damage in the file"
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.partial = target.scope == "sampled"
+        self.shown_by_sample = False if self.partial else None
+
+    def evaluate(self, scan: Scan) -> Tally:
+        method, checks = "integrity_check", ["integrity_check(100)"]
+        if self.partial:
+            method = "quick_check of the catalogue tables only"
+            tables = sorted(name for name in self.target.package.catalogue.tables if name.startswith("gpkg_"))
+            checks = [f"quick_check({quote(table)})" for table in tables]
+        try:
+            problems = [problem for check in checks for problem in _problems(scan.connection, check)]
+        except sqlite3.OperationalError as error:
+            # An index may use a collation or a function that only the writing application has.
+            if not str(error).startswith(("no such", "unknown function")):
+                raise
+            method, problems = f"quick_check ({error})", _problems(scan.connection, "quick_check(100)")
+        if not problems:
+            return Tally(1, message=f"{method} found no damage", details={"method": method})
+        message = f"the file is damaged: {'; '.join(problems[:3])}"
+        return Tally(
+            1, [Finding(message)], message=message, details={"method": method, "problems": [*problems[:20]]}
+        )
+
+
+def _problems(connection: sqlite3.Connection, check: str) -> list[str]:
+    lines: list[str] = []
+    try:
+        for (text,) in connection.execute(f"PRAGMA {check}"):
+            # Newer SQLite also checks R-trees, whose faults belong to geometry.spatial_index.
+            if text != "ok" and not text.startswith("In RTree"):
+                lines += (line for line in text.splitlines() if not line.startswith("***"))
+    except sqlite3.OperationalError:
+        raise
+    except sqlite3.DatabaseError as error:
+        lines.append(str(error))
+    return lines
+
+
+class Sidecar(FileRule):
+    """No `-wal` or `-journal` beside the file holds changes that a plain copy would lose."""
+
+    id = "file.sidecar"
+    default_severity = Severity.WARNING
+    expectation = "The file is complete without a -wal or -journal beside it"
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        return [cls(target, target.contract.file.sidecar)]
+
+    def evaluate(self, scan: Scan) -> Tally:
+        snapshot = self.target.package.snapshot
+        findings = [
+            Finding(
+                f"{self.target.source.name}{suffix} ({size:,} bytes) lies beside the file, "
+                "so its writer did not close it; the committed state of the two together was judged"
+            )
+            for suffix, size in snapshot.sidecars.items()
+        ]
+        return Tally(1, findings, details={"wal_mode": snapshot.wal_mode})
+
+
+class Layers(FileRule):
+    """Each layer that the file lists or the contract names can be read, and no forbidden one is there."""
+
+    id = "file.layers"
+    expectation = "The file has the expected layers, and each can be read"
+    unit, offence = "layers", "are missing, unreadable or not allowed"
+
+    def evaluate(self, scan: Scan) -> Tally:
+        catalogue, contract = self.target.package.catalogue, self.target.contract
+        faults = [Finding(message, id=name) for name, message in self._faults()]
+        strangers = []
+        if contract.other_layers and not contract.other_layers.value:
+            self.options = contract.other_layers.model_copy(update={"severity": None})
+            strangers = [
+                Finding(f"layer {layer.name!r} is not in the contract", id=layer.name)._replace(
+                    severity=contract.other_layers.severity
+                )
+                for layer in catalogue.layers
+                if not layer.is_housekeeping and named(contract.layers, layer.name) is None
+            ]
+        names = {name.casefold() for name in (*contract.layers, *(layer.name for layer in catalogue.layers))}
+        return Tally(len(names), faults + strangers, absolute=bool(faults))
+
+    def _faults(self) -> Iterator[tuple[str, str]]:
+        catalogue, contract = self.target.package.catalogue, self.target.contract
+        for name, expected in contract.layers.items():
+            if expected.required and catalogue.layer(name) is None:
+                advice = suggest(name, (layer.name for layer in catalogue.layers))
+                if fold(name) in catalogue.tables:
+                    advice = "its table exists, but gpkg_contents does not list it"
+                yield name, f"layer {name!r} is missing; {advice}"
+        for layer in catalogue.layers:
+            expects_geometry = layer.data_type == "features" or contract.layer(layer.name).expects_geometry
+            if layer.fault:
+                yield layer.name, f"layer {layer.name!r} {layer.fault}"
+            elif expects_geometry and layer.geometry is None:
+                yield layer.name, f"layer {layer.name!r} has no geometry column in gpkg_geometry_columns"
+
+
+RULES = (Readable, Integrity, Sidecar, Layers)

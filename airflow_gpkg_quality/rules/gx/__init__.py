@@ -1,0 +1,3 @@
+from airflow_gpkg_quality.rules.base import Rule
+
+RULES: tuple[type[Rule], ...] = ()

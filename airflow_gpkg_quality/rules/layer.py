@@ -1,0 +1,160 @@
+"""Rules about what a layer says of itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from airflow_gpkg_quality.contract.geometry import UNDEFINED_CRS
+from airflow_gpkg_quality.findings import Finding, Severity, show
+from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
+from airflow_gpkg_quality.geopackage.spans import count_rows
+from airflow_gpkg_quality.geopackage.types import geometry_type, is_kind_of
+from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
+
+
+def between(low: object, high: object) -> str:
+    """A range with open ends, in words."""
+    first, second = (f"{end:,}" if isinstance(end, int) else str(end) for end in (low, high))
+    if low is None or high is None:
+        return f"at most {second}" if low is None else f"at least {first}"
+    return f"exactly {first}" if low == high else f"between {first} and {second}"
+
+
+class LayerCrs(Rule):
+    """The CRS is the contract's, by meaning, and the file does not contradict itself about it."""
+
+    id = "layer.crs"
+    phase = Phase.CATALOGUE
+    shown_by_sample = None
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        setting = target.layer_contract.crs
+        return [cls(target, setting)] if setting or target.layer.geometry or target.layer.is_tiles else []
+
+    @property
+    def expected(self) -> Crs | None:
+        setting = self.target.layer_contract.crs
+        if setting is None:
+            return None
+        return Crs() if setting.value == UNDEFINED_CRS else crs_from_text(setting.value)
+
+    @property
+    def expectation(self) -> str:
+        return f"The CRS is {self.expected or 'defined'}"
+
+    def evaluate(self, scan: Scan) -> Tally:
+        found = self.target.layer.crs
+        worst = sorted(self._faults(found), key=lambda fault: fault.severity is not None)
+        wrong = any(fault.severity is None for fault in worst)
+        message = "; ".join(fault.message for fault in worst) or f"the CRS is {found}"
+        findings = [worst[0]._replace(message=message)] if worst else []
+        return Tally(
+            1, findings, message=message, details={"crs": found.label, "wrong": wrong}, absolute=True
+        )
+
+    def _faults(self, found: Crs) -> Iterator[Finding]:
+        layer, expected = self.target.layer, self.expected
+        if expected and not found.same_as(expected):
+            yield Finding(f"the CRS is {found}, but the contract asks for {expected}")
+        elif not expected and found.proj is None:
+            yield Finding("the CRS is undefined, so places and units are unknown", severity=Severity.WARNING)
+        if other := found.contradiction():
+            yield Finding(f"the CRS is registered as {found}, but its WKT defines {other}")
+        if layer.geometry and layer.contents_srs_id != layer.geometry.srs_id:
+            listed = self.target.package.catalogue.crs_by_id.get(layer.contents_srs_id or 0, Crs())
+            harmless = layer.contents_srs_id is None or listed.same_as(found)
+            yield Finding(
+                f"gpkg_geometry_columns gives srs_id {show(layer.geometry.srs_id)} ({found.label}), "
+                f"but gpkg_contents gives {show(layer.contents_srs_id)} ({listed.label})",
+                severity=Severity.WARNING if harmless else None,
+            )
+
+
+class DeclaredGeometryType(Rule):
+    """The declared geometry type is the contract's, or a kind of it."""
+
+    id = "layer.geometry_type"
+    phase = Phase.CATALOGUE
+    shown_by_sample = None
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        return [cls(target, target.layer_contract.geometry_type)] if target.layer.geometry else []
+
+    @property
+    def expected(self) -> tuple[str, ...]:
+        setting = self.target.layer_contract.geometry_type
+        return setting.value if setting else ()
+
+    @property
+    def expectation(self) -> str:
+        return f"The layer is declared as {' or '.join(self.expected) or 'a geometry type of the standard'}"
+
+    def evaluate(self, scan: Scan) -> Tally:
+        written = self.target.layer.geometry.type_name if self.target.layer.geometry else ""
+        declared = geometry_type(written)
+        message = f"the layer is declared as {declared or show(written)}"
+        if self.expected and not any(is_kind_of(declared, expected) for expected in self.expected):
+            fault = Finding(f"{message}, but the contract asks for {' or '.join(self.expected)}")
+        elif declared is None:
+            fault = Finding(f"{message}, which is no type of the standard", severity=Severity.WARNING)
+        else:
+            return Tally(1, message=message)
+        return Tally(1, [fault], absolute=True)
+
+
+class FeatureCount(Rule):
+    """The number of rows, or of those that `where` chooses, is within the contract's range."""
+
+    id = "layer.feature_count"
+    shown_by_sample = None
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        setting = target.layer_contract.feature_count
+        return [cls(target, setting)] if setting else []
+
+    @property
+    def range(self) -> tuple[int | None, int | None]:
+        setting = self.target.layer_contract.feature_count
+        return setting.value if setting else (None, None)
+
+    @property
+    def expectation(self) -> str:
+        return f"The layer has {between(*self.range)} features"
+
+    def evaluate(self, scan: Scan) -> Tally:
+        where, (low, high) = self.options.where, self.range
+        count = count_rows(scan.connection, self.target.layer, where) if where else scan.row_count
+        message = f"the layer has {count:,} features{f' where {where}' if where else ''}"
+        if (low is None or count >= low) and (high is None or count <= high):
+            return Tally(1, message=message, details={"features": count})
+        fault = Finding(f"{message}, but the contract asks for {between(low, high)}")
+        return Tally(1, [fault], details={"features": count}, absolute=True)
+
+
+class CachedCount(Rule):
+    """The count in `gpkg_ogr_contents`, which GDAL trusts, equals the number of rows."""
+
+    id = "layer.cached_count"
+    shown_by_sample = None
+    expectation = "The cached feature count is right"
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        return [] if target.layer.is_tiles else [cls(target, target.layer_contract.cached_count)]
+
+    def evaluate(self, scan: Scan) -> Tally:
+        cached, rows = self.target.layer.cached_count, scan.row_count
+        if cached is None or cached == rows:
+            return Tally(1, message="no count is cached" if cached is None else f"both say {rows:,}")
+        claimed = f"{cached:,}" if isinstance(cached, int) else show(cached)
+        message = (
+            f"gpkg_ogr_contents says {claimed} features, but the table has {rows:,}; GDAL believes the cache"
+        )
+        return Tally(1, [Finding(message)], absolute=True)
+
+
+RULES = (LayerCrs, DeclaredGeometryType, FeatureCount, CachedCount)

@@ -1,0 +1,26 @@
+"""Every rule, listed once, in the order of the report."""
+
+from airflow_gpkg_quality.rules import (
+    column,
+    conformance,
+    drift,
+    file,
+    geometry,
+    gx,
+    layer,
+    relations,
+    topology,
+)
+from airflow_gpkg_quality.rules.base import Rule
+
+RULES: tuple[type[Rule], ...] = (
+    *file.RULES,
+    *conformance.RULES,
+    *layer.RULES,
+    *column.RULES,
+    *gx.RULES,
+    *relations.RULES,
+    *geometry.RULES,
+    *topology.RULES,
+    *drift.RULES,
+)
