@@ -1,11 +1,74 @@
 """What a contract can say about topology."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_core import InitErrorDetails
+
+from airflow_gpkg_quality.contract.classes import (
+    SHIPPED,
+    Choice,
+    LayerClass,
+    RuleName,
+    Tolerance,
+    TopologySetting,
+    refuse_unused_tolerances,
+    resolve,
+)
 from airflow_gpkg_quality.contract.setting import Section
 
 
 class TopologyLayerKeys(Section):
     """The keys of a layer."""
 
+    layer_class: str | None = Field(default=None, alias="class")
+    tolerance_m: Tolerance | None = None
+    topology: dict[RuleName, TopologySetting] = {}
+
+    @field_validator("topology")
+    @classmethod
+    def _refuse_unused_tolerances(cls, rules: dict[str, TopologySetting]) -> dict[str, TopologySetting]:
+        refuse_unused_tolerances(rules)
+        return rules
+
+    def topology_rules(self, classes: Mapping[str, LayerClass]) -> Choice:
+        """Those of its class, as changed by its own keys."""
+        inherited = Choice({}) if self.layer_class is None else resolve(self.layer_class, classes)
+        return inherited.changed(self.topology, self.tolerance_m)
+
 
 class TopologyKeys(Section):
     """The keys at the top of a contract."""
+
+    classes: dict[str, LayerClass] = {}
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _refuse_clashes(cls, written: Any) -> Any:
+        if isinstance(written, str):
+            raise ValueError(f"to use the classes of another file, write extends: {written}")
+        taken = set(SHIPPED)
+        for name in written if isinstance(written, dict) else ():
+            if str(name).casefold() in taken:
+                raise ValueError(f"the name {name!r} is taken; choose another, and write based_on: {name}")
+            taken.add(str(name).casefold())
+        return written
+
+    @model_validator(mode="after")
+    def _refuse_unknown_classes(self) -> Self:
+        uses = {("classes", name, "based_on"): name for name in self.classes}
+        uses |= {
+            ("layers", name, "class"): keys.layer_class for name, keys in getattr(self, "layers", {}).items()
+        }
+        for path, name in uses.items():
+            try:
+                if name is not None:
+                    resolve(name, self.classes)
+            except ValueError as error:
+                # With a path of its own, the error gets the line that names the class.
+                problem = InitErrorDetails(type="value_error", loc=path, input=name, ctx={"error": error})
+                raise ValidationError.from_exception_data("Contract", [problem]) from None
+        return self

@@ -1,0 +1,129 @@
+"""Layer classes: named choices of topology rules and their severities."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from airflow_gpkg_quality.contract.setting import Section, Switch, one_of, suggest
+from airflow_gpkg_quality.findings import Severity
+
+DEFAULT_TOLERANCE_M = 0.01
+# Each rule, with the severity that it has unless a class or a layer gives another.
+SEVERITIES = {
+    "self_intersections": Severity.ERROR,
+    "slivers": Severity.WARNING,
+    "duplicate_vertices": Severity.RECORD,
+    "overlaps": Severity.ERROR,
+    "gaps": Severity.ERROR,
+    "mismatched_edges": Severity.WARNING,
+    "dangles": Severity.WARNING,
+}
+# These compare coordinates exactly.
+WITHOUT_TOLERANCE = ("self_intersections", "duplicate_vertices")
+
+RuleName = Annotated[str, one_of(*SEVERITIES)]
+Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class TopologySetting(Switch):
+    """`true`, `false`, a severity, or the usual options and a tolerance of the rule's own."""
+
+    tolerance_m: Tolerance | None = None
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        if isinstance(written, str) and written.strip().lower() in tuple(Severity):
+            return {"severity": written}
+        return {} if written is None else super().from_shorthand(written)
+
+    def over(self, inherited: TopologySetting | None) -> TopologySetting:
+        """What is written here, and the rest as inherited."""
+        if inherited is None or inherited.is_off:
+            return self
+        stated = {name: getattr(self, name) for name in self.model_fields_set}
+        if "mostly" in stated or "max_count" in stated:
+            stated = {"mostly": None, "max_count": None, **stated}
+        return inherited.model_copy(update=stated)
+
+
+def refuse_unused_tolerances(rules: Mapping[str, TopologySetting]) -> None:
+    for name in WITHOUT_TOLERANCE:
+        if name in rules and rules[name].tolerance_m:
+            raise ValueError(f"{name} compares coordinates exactly, and takes no tolerance_m")
+
+
+class Omission(Section):
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    date: datetime.date
+
+
+class LayerClass(Section):
+    description: str | None = None
+    based_on: str | None = None
+    tolerance_m: Tolerance | None = None
+    rules: dict[RuleName, TopologySetting] = {}
+    left_out: dict[RuleName, Omission] = {}
+
+    @model_validator(mode="after")
+    def _refuse_conflicts(self) -> Self:
+        refuse_unused_tolerances(self.rules)
+        for name, setting in self.rules.items():
+            if setting.is_off:
+                raise ValueError(f"to do without {name}, put it under left_out, with a reason and a date")
+            if name in self.left_out:
+                raise ValueError(f"{name} is under both rules and left_out")
+        if not (self.rules or self.based_on):
+            raise ValueError("a class needs rules, or another class to be based_on")
+        return self
+
+
+_ANY_POLYGONS = dict.fromkeys(("self_intersections", "slivers", "duplicate_vertices"))
+# A severity of None is the rule's usual one.
+SHIPPED: dict[str, dict[str, Severity | None]] = {
+    "partition": {**_ANY_POLYGONS, "overlaps": None, "gaps": None, "mismatched_edges": None},
+    "footprints": {**_ANY_POLYGONS, "overlaps": Severity.WARNING},
+    "network": dict.fromkeys(("self_intersections", "duplicate_vertices", "dangles")),
+    "points": {"duplicate_vertices": None},
+}
+
+
+class Choice(NamedTuple):
+    """The rules that apply, with those that were left out switched off."""
+
+    rules: dict[str, TopologySetting]
+    tolerance_m: float = DEFAULT_TOLERANCE_M
+
+    def changed(self, rules: Mapping[str, TopologySetting], tolerance_m: float | None) -> Choice:
+        changes = {name: setting.over(self.rules.get(name)) for name, setting in rules.items()}
+        return Choice(self.rules | changes, self.tolerance_m if tolerance_m is None else tolerance_m)
+
+
+def resolve(name: str, classes: Mapping[str, LayerClass]) -> Choice:
+    """A shipped class or one of `classes`, in any letter case. Raises `ValueError`."""
+    own = {key.casefold(): definition for key, definition in classes.items()}
+    lineage: dict[str, LayerClass] = {}
+    base: str | None = name
+    while base is not None and (base := base.strip().casefold()) not in SHIPPED:
+        if base in lineage:
+            raise ValueError(f"the class {base!r} is based on itself")
+        if base not in own:
+            raise ValueError(f"the class {base!r} is not known; {suggest(base, [*SHIPPED, *classes])}")
+        lineage[base] = own[base]
+        base = own[base].based_on
+    shipped = SHIPPED[base] if base else {}
+    choice = Choice(
+        {rule: TopologySetting.model_construct(severity=level) for rule, level in shipped.items()}
+    )
+    for key, definition in reversed(lineage.items()):
+        omitted = {
+            rule: TopologySetting.model_construct(
+                value=False, reason=f"left out of the class {key} on {omission.date}: {omission.reason}"
+            )
+            for rule, omission in definition.left_out.items()
+        }
+        choice = choice.changed(definition.rules | omitted, definition.tolerance_m)
+    return choice

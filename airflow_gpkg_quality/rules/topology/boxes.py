@@ -1,0 +1,82 @@
+"""Bounding boxes, as rows of min x, min y, max x and max y."""
+
+from functools import cached_property
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.rules.base import CannotJudge
+
+EVERYWHERE = np.array([-np.inf, -np.inf, np.inf, np.inf])
+MOST_PAIRS = 20_000_000
+_FEW = 16
+_QUERIES_AT_ONCE = 1000
+# 64 units in the last place: well above what computing a crossing can be out by.
+_ROUNDING = 2.0**-46
+
+
+def rounding(boxes: Floats) -> Floats:
+    """Within each box, distances below this may be nothing but floating-point error."""
+    sizes = np.abs(boxes.T)
+    return np.maximum(np.maximum(sizes[0], sizes[1]), np.maximum(sizes[2], sizes[3])) * _ROUNDING
+
+
+def padded(boxes: Floats, by: Floats) -> Floats:
+    return np.array([boxes[:, 0] - by, boxes[:, 1] - by, boxes[:, 2] + by, boxes[:, 3] + by]).T
+
+
+def around(x: Floats, y: Floats) -> Floats:
+    return np.array([x, y, x, y]).T
+
+
+def common(first: Floats, second: Floats) -> Floats:
+    return np.hstack([np.maximum(first[:, :2], second[:, :2]), np.minimum(first[:, 2:], second[:, 2:])])
+
+
+def owns(tile: Floats, x: Floats, y: Floats) -> Bools:
+    """Each place belongs to exactly one tile."""
+    inside: Bools = (x >= tile[0]) & (y >= tile[1]) & (x < tile[2]) & (y < tile[3])
+    return inside
+
+
+def encloses(tile: Floats, boxes: Floats) -> Bools:
+    """Which boxes lie inside the tile and do not reach its sides."""
+    return np.logical_and((boxes[:, :2] > tile[:2]).all(axis=1), (boxes[:, 2:] < tile[2:]).all(axis=1))
+
+
+class BoxIndex:
+    """Finds the boxes that meet others. A box of NaN meets none."""
+
+    def __init__(self, boxes: Floats) -> None:
+        self.boxes = boxes
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(shapely.box(*self.boxes.T))
+
+    def meeting(self, others: Floats) -> tuple[Ints, Ints]:
+        """Positions in `others`, ascending, each with the position of a box of ours that it meets."""
+        if len(others) <= _FEW:
+            ours, theirs = self.boxes.T[:, None, :], others.T[:, :, None]
+            meet = (ours[0] <= theirs[2]) & (ours[1] <= theirs[3])
+            asked, found = np.nonzero(meet & (ours[2] >= theirs[0]) & (ours[3] >= theirs[1]))
+            return asked, found
+        shapes = self._tree.geometries if others is self.boxes else shapely.box(*others.T)
+        pairs, count = [], 0
+        for start in range(0, len(others), _QUERIES_AT_ONCE):
+            pairs.append(self._tree.query(shapes[start : start + _QUERIES_AT_ONCE]))
+            pairs[-1][0] += start
+            count += pairs[-1].shape[1]
+            if count > MOST_PAIRS:
+                raise CannotJudge(
+                    f"so many features lie on top of each other near {others[start, 0]:.8g}, "
+                    f"{others[start, 1]:.8g} that more than {MOST_PAIRS:,} pairs would have to be compared"
+                )
+        asked, found = np.hstack(pairs)
+        return asked, found
+
+    def pairs(self) -> tuple[Ints, Ints]:
+        """Each pair of our own boxes that meet, once, with the lower position first."""
+        first, second = self.meeting(self.boxes)
+        return first[first < second], second[first < second]

@@ -1,0 +1,73 @@
+"""Holes in the union of the polygons.
+
+A tile settles the holes that lie inside it, and hands on its union with those filled. The union of
+these outlines has the remaining holes.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+import shapely
+from shapely import GeometryType
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
+from airflow_gpkg_quality.rules.topology import boxes
+from airflow_gpkg_quality.rules.topology.defects import Defects, distinct_pairs
+from airflow_gpkg_quality.rules.topology.edges import Edges, edges_of
+from airflow_gpkg_quality.rules.topology.fabric import Fabric
+from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.parts import parts_of
+
+# When an overlay fails, GEOS tries again with snapping, which moves vertices by more than rounding does.
+_SNAPPING = 1000
+# If doubt touches more than one polygon in this many, a plain union is as quick as patching the faces.
+_PATCH_ONE_IN = 20
+
+
+def union_of(fabric: Fabric) -> shapely.Geometry:
+    faces = fabric.faces
+    doubtful = np.unique(fabric.index.meeting(faces.doubts)[1])
+    if len(doubtful) * _PATCH_ONE_IN < len(fabric.rows):
+        with suppress(shapely.errors.GEOSException):
+            covered = faces.shapes[faces.depths > 0]
+            union = covered[0] if len(covered) == 1 else shapely.coverage_union_all(covered)
+            return union.union(shapely.union_all(fabric.shapes(doubtful))) if len(doubtful) else union
+    return shapely.union_all(fabric.shapes(fabric.rows))
+
+
+def take_gaps(union: shapely.Geometry, tile: Floats) -> tuple[Shapes, Shapes]:
+    """The holes inside the tile, less their islands, and the polygons that are left once they are filled."""
+    parts, _ = parts_of(np.array([union]), GeometryType.POLYGON)
+    if not len(parts):
+        return parts, parts
+    rings, part_of = shapely.get_rings(parts, return_index=True)
+    is_shell = np.diff(part_of, prepend=-1) > 0
+    settled = ~is_shell & boxes.encloses(tile, shapely.bounds(rings))
+    gaps, shells = shapely.polygons(rings[settled]), shapely.polygons(rings[is_shell])
+    outlines = shapely.polygons(rings[~settled], indices=part_of[~settled])
+    if len(parts) == 1:
+        return gaps, outlines
+    gap_of, islands = shapely.STRtree(shells).query(gaps, predicate="covers")
+    # A hole's own shell is never inside it.
+    with_islands, starts = np.unique(gap_of, return_index=True)
+    for gap, inside in zip(with_islands, np.split(islands, starts[1:]), strict=False):
+        gaps[gap] = gaps[gap].difference(shapely.union_all(shells[inside]))
+    return gaps, np.delete(outlines, islands)
+
+
+def edges_along(areas: Shapes, edges: Edges, index: boxes.BoxIndex) -> tuple[Ints, Ints]:
+    """Positions of areas, each with that of an edge on which a stretch of its boundary lies."""
+    parts, area_of = parts_of(areas, GeometryType.POLYGON)
+    rings, part_of = shapely.get_rings(parts, return_index=True)
+    sides = edges_of(rings)
+    x, y = sides.middles
+    slack = _SNAPPING * boxes.rounding(sides.boxes)
+    side, edge = index.meeting(boxes.padded(boxes.around(x, y), slack))
+    along = edges.select(edge).distances(x[side], y[side]) <= slack[side]
+    return area_of[part_of[sides.owners[side[along]]]], edge[along]
+
+
+def bordered(gaps: Shapes, edges: Edges, index: boxes.BoxIndex, ground: Ground) -> Defects:
+    """The gaps, of any width, each with the owners of the edges around it."""
+    gap_of, edge = edges_along(gaps, edges, index)
+    return Defects(gaps, ground.areas(gaps), *distinct_pairs(gap_of, edges.owners[edge]))

@@ -1,0 +1,128 @@
+"""Every topology measure behind one door, for a layer in a file and for shapes in memory alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyproj
+
+from airflow_gpkg_quality.contract.classes import DEFAULT_TOLERANCE_M, SEVERITIES, WITHOUT_TOLERANCE
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.findings import Findings, business_id
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.rules.base import CannotJudge
+from airflow_gpkg_quality.rules.topology import single
+from airflow_gpkg_quality.rules.topology.defects import Defects, Features
+from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.neighbours import Found, Judged, Neighbours
+from airflow_gpkg_quality.rules.topology.tiles import Footprints, Tile, cut_into_tiles
+from airflow_gpkg_quality.workers import Job, stream_jobs
+
+_ALONE: dict[str, Callable[[Geometries, float, Ground], Defects]] = {
+    "self_intersections": lambda geometries, *_: single.self_intersections(geometries),
+    "slivers": single.slivers,
+    "duplicate_vertices": lambda geometries, *_: single.duplicate_vertices(geometries),
+}
+
+
+def find_defects(
+    shapes: Any,
+    rules: Iterable[str] = tuple(SEVERITIES),
+    *,
+    crs: Any = None,
+    tolerance_m: float = DEFAULT_TOLERANCE_M,
+    ids: Sequence[object] | None = None,
+) -> dict[str, Found]:
+    """What each of `rules`, such as "overlaps", finds in shapely geometries, of which None is NULL.
+
+    A finding's `fid` is a position in `shapes`. `crs` is anything that pyproj takes. Raises `CannotJudge`
+    if a rule needs metres and the units are not known.
+    """
+    tolerances = {rule: 0 if rule in WITHOUT_TOLERANCE else tolerance_m for rule in rules}
+    if unknown := sorted(tolerances.keys() - SEVERITIES.keys()):
+        raise UsageError(f"{unknown[0]!r} is not a topology rule; there is {', '.join(SEVERITIES)}")
+    if not 0 <= tolerance_m < np.inf:
+        raise UsageError(f"tolerance_m must be 0 or more, not {tolerance_m}")
+    ground = Ground(None if crs is None else pyproj.CRS.from_user_input(crs))
+    array, names = np.array(shapes, dtype=object), None if ids is None else list(ids)
+
+    def load(fids: Ints) -> tuple[Geometries, Features]:
+        def named(rows: Ints) -> list[Any]:
+            return [names and business_id(names[fid]) for fid in fids[rows].tolist()]
+
+        return Geometries.from_shapes(array[fids]), Features(fids, named)
+
+    geometries, features = load(np.arange(len(array)))
+    found = {
+        rule: Found(judge_alone(rule, geometries, features, tolerances.pop(rule), ground))
+        for rule in _ALONE
+        if rule in tolerances
+    }
+    if tolerances:
+        neighbours = Neighbours(tolerances, ground)
+        together = judge_together(neighbours, [footprints_of(geometries, features.fids, neighbours)], load)
+        found |= {rule: together[rule] for rule in tolerances}
+    return found
+
+
+def require_units(metres: float, ground: Ground, geometries: Geometries | None = None) -> None:
+    advice = f"so {metres:g} m cannot be measured in it; correct the CRS, or set tolerance_m to 0"
+    if metres and not ground.known:
+        raise CannotJudge(f"the units of the layer's CRS are not known, {advice}")
+    if metres and geometries and ground.contradicted_by(geometries.bounds[single.measurable(geometries)]):
+        raise CannotJudge(f"the layer's CRS is in degrees but it has latitudes beyond 90, {advice}")
+
+
+def judge_alone(
+    rule: str, geometries: Geometries, features: Features, metres: float, ground: Ground
+) -> Findings:
+    """For the rules that need no other feature."""
+    require_units(metres, ground, geometries)
+    return Findings(_ALONE[rule](geometries, metres, ground).findings(rule, features, ground))
+
+
+def footprints_of(geometries: Geometries, fids: Ints, neighbours: Neighbours) -> Footprints:
+    require_units(max(neighbours.tolerances.values()), neighbours.ground, geometries)
+    return Footprints.of(geometries, fids, neighbours.reach_m, neighbours.ground)
+
+
+def judge_together(
+    neighbours: Neighbours,
+    several: list[Footprints],
+    load: Callable[[Ints], tuple[Geometries, Features]],
+    *,
+    workers: int = 1,
+    seconds: float = 0,
+) -> Mapping[str, Found]:
+    """For the rules that compare features. `load` gives the rows that have those fids, in fid order."""
+    if not any(len(some.fids) for some in several):
+        return neighbours.settle([])
+    footprints = Footprints.joined(several)
+
+    def judge(tile: Tile) -> Judged:
+        fids = footprints.fids[tile.members]
+        geometries, features = load(fids)
+        invalid = np.isin(features.fids, fids[footprints.invalid[tile.members]])
+        return neighbours.judge_tile(tile.box, geometries, invalid, features)
+
+    tiles = list(cut_into_tiles(footprints))
+    if min(workers, len(tiles)) == 1:
+        return neighbours.settle(map(judge, tiles))
+    return neighbours.settle(_in_order([Job(partial(judge, tile), seconds) for tile in tiles], workers))
+
+
+def _in_order(jobs: list[Job[Judged]], workers: int) -> Iterator[Judged]:
+    """So that the same file always gives the same findings, to the last bit."""
+    early: dict[int, Judged] = {}
+    turn = 0
+    for index, result in stream_jobs(jobs, workers):
+        if isinstance(result, Exception):
+            raise result
+        early[index] = result
+        while turn in early:
+            yield early.pop(turn)
+            turn += 1

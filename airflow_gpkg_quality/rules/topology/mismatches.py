@@ -1,0 +1,58 @@
+"""Neighbours that nearly share an edge, or share it with different vertices."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.rules.topology import boxes
+from airflow_gpkg_quality.rules.topology.defects import Defects
+from airflow_gpkg_quality.rules.topology.edges import Edges
+from airflow_gpkg_quality.rules.topology.fabric import Fabric
+from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.widths import HAIR
+
+
+class Stretches(NamedTuple):
+    """Pieces of edge, each with the later row whose own edge runs beside it."""
+
+    edges: Edges
+    neighbours: Ints
+
+
+def stretches_beside(fabric: Fabric, metres: float) -> Stretches:
+    """Where two unshared edges face each other and stay within `metres` for as far as they are abreast."""
+    edges, (first, second) = fabric.edges, fabric.close_edges
+    in_order = edges.owners[first] < edges.owners[second]
+    ours, theirs = (
+        edges.select(np.where(in_order, first, second)),
+        edges.select(np.where(in_order, second, first)),
+    )
+    twins = (ours.x0 == theirs.x1) & (ours.y0 == theirs.y1) & (ours.x1 == theirs.x0) & (ours.y1 == theirs.y0)
+    scale = fabric.ground.at(*ours.middles)
+    start, start_off, length = ours.locate(theirs.x1, theirs.y1, scale)
+    end, end_off, _ = ours.locate(theirs.x0, theirs.y0, scale)
+    low, high = np.maximum(start, 0), np.minimum(end, length)
+    noise = np.maximum(boxes.rounding(ours.boxes), boxes.rounding(theirs.boxes)) * scale.most
+    with np.errstate(all="ignore"):
+        slope = (end_off - start_off) / (end - start)
+        apart = np.maximum(
+            np.abs(start_off + slope * (low - start)), np.abs(start_off + slope * (high - start))
+        )
+        beside = ~twins & (high - low > noise) & (np.abs(slope) < 1) & (apart <= metres * (1 + HAIR) + noise)
+    ours, low, high, length = ours.select(beside), low[beside], high[beside], length[beside]
+    pieces = Edges(*ours.point_along(low / length), *ours.point_along(high / length), ours.owners)
+    return Stretches(pieces, theirs.owners[beside])
+
+
+def mismatched_edges(stretches: Stretches, metres: float, ground: Ground) -> Defects:
+    """One for each pair whose stretches add up to more than `metres`; less is only a corner."""
+    keys = stretches.edges.owners << 32 | stretches.neighbours
+    order = keys.argsort(kind="stable")
+    edges = stretches.edges.select(order)
+    pairs, pair_of = np.unique(keys[order], return_inverse=True)
+    lengths = np.hypot(*ground.at(*edges.middles).metres(edges.x1 - edges.x0, edges.y1 - edges.y0))
+    sizes = np.bincount(pair_of, lengths).astype(np.float64)
+    places = shapely.multilinestrings(edges.lines(), indices=pair_of) if len(pairs) else np.empty(0, object)
+    return Defects.of_rows(places, sizes, pairs >> 32, pairs & 0xFFFFFFFF).select(sizes > metres * (1 + HAIR))

@@ -1,0 +1,35 @@
+"""Take shapes apart, and mend invalid polygons for as long as it takes to measure them."""
+
+import numpy as np
+import shapely
+from shapely import GeometryType
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints, Shapes
+
+
+def parts_of(shapes: Shapes, kind: GeometryType) -> tuple[Shapes, Ints]:
+    """The non-empty single parts of one type, however deeply nested, with their shapes' positions."""
+    index = np.arange(len(shapes))
+    while ((types := shapely.get_type_id(shapes)) >= GeometryType.MULTIPOINT).any():
+        shapes, within = shapely.get_parts(shapes, return_index=True)
+        index = index[within]
+    wanted = (types == kind) & ~shapely.is_empty(shapes)
+    return shapes[wanted], index[wanted]
+
+
+def polygons_only(shapes: Shapes) -> Shapes:
+    """Each shape without its points and lines. Empty if nothing is left."""
+    types = shapely.get_type_id(shapes)
+    mixed = np.flatnonzero((types != GeometryType.POLYGON) & (types != GeometryType.MULTIPOLYGON))
+    parts, index = parts_of(shapes[mixed], GeometryType.POLYGON)
+    result = shapes.copy()
+    result[mixed] = shapely.MultiPolygon()
+    if len(parts):
+        shapely.multipolygons(parts, indices=mixed[index], out=result)
+    return result
+
+
+def mended(shapes: Shapes) -> Shapes:
+    """The area that each shape means, as a valid polygon or multipolygon. Parts that overlap are merged."""
+    areas = shapely.force_2d(polygons_only(shapes))
+    return polygons_only(shapely.make_valid(areas, method="structure", keep_collapsed=False))

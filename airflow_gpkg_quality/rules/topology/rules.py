@@ -1,0 +1,155 @@
+"""The `topology.*` rules. Their measures are imported only for a layer that has one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import ClassVar, Self
+
+from pydantic import JsonValue
+
+from airflow_gpkg_quality import __version__
+from airflow_gpkg_quality.contract.classes import SEVERITIES, WITHOUT_TOLERANCE, TopologySetting
+from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Rule, Scan, Tally, Target
+
+
+class TopologyRule(Rule):
+    about_places = True
+    unit = "features"
+    # One finding and several, with `{}` for the tolerance.
+    nouns: ClassVar[tuple[str, str]]
+    compares_features: ClassVar[bool] = False
+
+    def __init__(self, target: Target, setting: TopologySetting, metres: float) -> None:
+        # With the tolerance among the settings, history can tell when counts stop being comparable.
+        super().__init__(target, setting.model_copy(update={"tolerance_m": metres}))
+        self.measure_name = self.id.removeprefix("topology.")
+        self.default_severity, self.metres = SEVERITIES[self.measure_name], metres
+        self._obstacle: Exception | None = None
+        if self.compares_features and target.scope == "sampled":
+            self._obstacle = NotApplicable("it needs every feature's neighbours, which a sample lacks")
+        elif not setting.is_off:
+            self._start_survey()
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterator[Self]:
+        name = cls.id.removeprefix("topology.")
+        choice = target.layer_contract.topology_rules(target.contract.classes)
+        if setting := choice.rules.get(name):
+            metres = choice.tolerance_m if setting.tolerance_m is None else setting.tolerance_m
+            yield cls(target, setting, 0.0 if name in WITHOUT_TOLERANCE else metres)
+
+    def _start_survey(self) -> None:
+        from airflow_gpkg_quality.rules.topology import measures, surveys
+        from airflow_gpkg_quality.rules.topology.ground import Ground
+
+        ground = Ground(self.target.layer.crs.proj)
+        self._units = ground.length_unit
+        try:
+            measures.require_units(self.metres, ground)
+        except CannotJudge as obstacle:
+            self._obstacle = obstacle
+            return
+        arguments = self.measure_name, self.metres, ground, self.options.where
+        together = self.compares_features
+        self.surveys = (
+            surveys.shared_survey(self.target, *arguments) if together else surveys.AloneSurvey(*arguments),
+        )
+
+    def _noun(self, count: int) -> str:
+        return self.nouns[count != 1].format(f"{self.metres:g} m")
+
+    @property
+    def expectation(self) -> str:
+        return f"there are no {self._noun(0)}"
+
+    def headline(self, count: int, checked: int) -> str:
+        return f"{count:,} {self._noun(count)} in {checked:,} feature{'' if checked == 1 else 's'}"
+
+    def evaluate(self, scan: Scan) -> Tally:
+        import shapely
+
+        if self._obstacle:
+            raise self._obstacle
+        rows, by_rule = scan.total(self.surveys[0])
+        found = by_rule[self.measure_name]
+        details: dict[str, JsonValue] = {
+            "class": self.target.layer_contract.layer_class,
+            "tolerance_m": self.metres,
+            "size_units": self._units,
+            "checker_version": __version__,
+            "geos_version": shapely.geos_version_string,
+        }
+        if self.measure_name in ("overlaps", "gaps"):
+            details["narrower"] = len(found.narrower)
+            details["narrower_area"] = found.narrower_area
+            details["narrower_examples"] = [
+                {"at": list(one.at or ()), "size": one.size, "fids": [one.fid, *one.other_fids]}
+                | ({"ids": [one.id, *one.other_ids]} if self.target.id_column else {})
+                for one in found.narrower.first
+            ]
+        return Tally(rows, found.findings, details=details)
+
+
+class NeighbourRule(TopologyRule):
+    compares_features = True
+    shown_by_sample = None
+
+
+class SelfIntersections(TopologyRule):
+    """No ring or line crosses or touches itself, and no rings of one feature cross."""
+
+    id = "topology.self_intersections"
+    nouns = "self-intersecting geometry", "self-intersecting geometries"
+
+
+class Slivers(TopologyRule):
+    """No polygon part is narrower than the tolerance."""
+
+    id = "topology.slivers"
+    nouns = "sliver narrower than {}", "slivers narrower than {}"
+
+
+class DuplicateVertices(TopologyRule):
+    """No vertex comes twice in a row."""
+
+    id = "topology.duplicate_vertices"
+    nouns = "geometry with a repeated vertex", "geometries with a repeated vertex"
+
+
+class Overlaps(NeighbourRule):
+    """No two polygons share an area that is wider than the tolerance."""
+
+    id = "topology.overlaps"
+    nouns = "overlap wider than {}", "overlaps wider than {}"
+
+
+class Gaps(NeighbourRule):
+    """The polygons enclose no hole that is wider than the tolerance."""
+
+    id = "topology.gaps"
+    nouns = "gap wider than {}", "gaps wider than {}"
+
+
+class MismatchedEdges(NeighbourRule):
+    """Neighbours whose edges run within the tolerance of each other share the same vertices there."""
+
+    id = "topology.mismatched_edges"
+    nouns = "pair of neighbours with mismatched edges", "pairs of neighbours with mismatched edges"
+
+
+class Dangles(NeighbourRule):
+    """Each end of a line is within the tolerance of a line."""
+
+    id = "topology.dangles"
+    nouns = "line end over {} from any line", "line ends over {} from any line"
+
+
+RULES: tuple[type[Rule], ...] = (
+    SelfIntersections,
+    Slivers,
+    DuplicateVertices,
+    Overlaps,
+    Gaps,
+    MismatchedEdges,
+    Dangles,
+)

@@ -1,0 +1,99 @@
+"""The topology measures as the engine runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.findings import business_id
+from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.rules.base import Scan, Survey, Target
+from airflow_gpkg_quality.rules.topology import measures
+from airflow_gpkg_quality.rules.topology.defects import Features
+from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.neighbours import Found, Neighbours
+from airflow_gpkg_quality.rules.topology.tiles import Footprints
+
+# The number of rows, and what each rule found in them.
+Total = tuple[int, Mapping[str, Found]]
+
+
+class AloneSurvey(Survey[tuple[int, Found], Total]):
+    """For one rule that needs no other feature."""
+
+    def __init__(self, rule: str, metres: float, ground: Ground, where: str | None) -> None:
+        self.rule, self.metres, self.ground, self.where = rule, metres, ground, where
+
+    def measure(self, batch: Batch) -> tuple[int, Found]:
+        features = Features(batch.fids, batch.ids)
+        return len(batch), Found(
+            measures.judge_alone(self.rule, batch.geometries, features, self.metres, self.ground)
+        )
+
+    def total(self, partials: list[tuple[int, Found]], scan: Scan) -> Total:
+        found = Found()
+        for _, more in partials:
+            found.add(more)
+        return sum(rows for rows, _ in partials), {self.rule: found}
+
+
+class TogetherSurvey(Survey[tuple[int, Footprints], Total]):
+    """For the rules that compare features. The scan notes where each lies; tiles are then read again."""
+
+    def __init__(self, ground: Ground, where: str | None) -> None:
+        self.tolerances: dict[str, float] = {}
+        self.neighbours, self.where = Neighbours(self.tolerances, ground), where
+
+    def measure(self, batch: Batch) -> tuple[int, Footprints]:
+        return len(batch), measures.footprints_of(batch.geometries, batch.fids, self.neighbours)
+
+    def total(self, partials: list[tuple[int, Footprints]], scan: Scan) -> Total:
+        target = scan.target
+        if target.scope != "full":
+            # A changed row can harm a neighbour that has not changed, and a deleted one is not seen at all.
+            partials = [self.measure(batch) for batch in self._read(target, None)]
+        found = measures.judge_together(
+            self.neighbours,
+            [footprints for _, footprints in partials],
+            lambda fids: self._load(target, fids),
+            workers=target.workers,
+            seconds=limits.job_seconds(target.package.snapshot.bytes),
+        )
+        return sum(rows for rows, _ in partials), found
+
+    def _read(self, target: Target, fids: Any) -> Iterator[Batch]:
+        chosen = Selection(fids=fids, where=(self.where,) if self.where else ())
+        return read_batches(target.package.connection, target.layer, (), chosen, id_column=target.id_column)
+
+    def _load(self, target: Target, wanted: Ints) -> tuple[Geometries, Features]:
+        batches = list(self._read(target, wanted))
+        fids = np.concatenate([batch.fids for batch in batches])
+        order = fids.argsort(kind="stable")
+
+        def column(name: str) -> Any:
+            cells = chain.from_iterable(batch.stored(name) for batch in batches)
+            return np.fromiter(cells, object, len(fids))[order]
+
+        assert target.layer.geometry
+        ids = column(target.id_column) if target.id_column else np.empty(len(fids), object)
+        features = Features(fids[order], lambda rows: list(map(business_id, ids[rows].tolist())))
+        return Geometries(column(target.layer.geometry.name).tolist()), features
+
+
+_SHARED: WeakKeyDictionary[Target, dict[str | None, TogetherSurvey]] = WeakKeyDictionary()
+
+
+def shared_survey(
+    target: Target, rule: str, metres: float, ground: Ground, where: str | None
+) -> TogetherSurvey:
+    """The one survey for all the rules that compare the same rows of a layer."""
+    survey = _SHARED.setdefault(target, {}).setdefault(where, TogetherSurvey(ground, where))
+    survey.tolerances[rule] = metres
+    return survey

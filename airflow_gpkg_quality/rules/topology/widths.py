@@ -1,0 +1,50 @@
+"""Width is the diameter of the largest circle that fits inside."""
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.rules.topology.ground import Ground
+
+# On a millimetre grid many things are exactly as wide as the tolerance. Rounding must not decide those.
+HAIR = 1e-5
+
+
+def surely_holds(areas: Floats, perimeters: Floats, holes: Ints, radius: float | Floats) -> Bools:
+    """True only if a circle of `radius` fits: there is more area than lies that close to the boundary."""
+    return areas > perimeters * radius + np.pi * radius**2 * holes
+
+
+def wider_than(shapes: Shapes, metres: float, ground: Ground) -> Bools:
+    """For valid polygons and multipolygons. An empty one is wider than nothing."""
+    return _holds_circle(shapes, metres * (1 + HAIR) / 2, ground)
+
+
+def narrower_than(shapes: Shapes, metres: float, ground: Ground) -> Bools:
+    return ~_holds_circle(shapes, metres * (1 - HAIR) / 2, ground)
+
+
+def _holds_circle(shapes: Shapes, radius: float, ground: Ground) -> Bools:
+    if not radius:
+        return np.logical_not(shapely.is_empty(shapes))
+    scale = ground.at_shapes(shapes)
+    areas = shapely.area(shapes) * scale.area
+    most_holes = shapely.get_num_coordinates(shapes) // 4
+    holds = surely_holds(areas, shapely.length(shapes) * scale.most, most_holes, radius)
+    unsure = np.flatnonzero(~holds & (areas >= np.pi * radius**2))
+    holds[unsure] = _survives_erosion(ground.in_metres(shapes[unsure]), radius)
+    return holds
+
+
+def _survives_erosion(shapes: Shapes, radius: float) -> Bools:
+    """Erosion comes first because the search for the largest circle gives up early in a long strip."""
+    cores = shapely.buffer(shapes, -radius, quad_segs=16)
+    survives: Bools = ~shapely.is_empty(cores)
+    left = np.flatnonzero(survives)
+    # GEOS can turn a small ring inside out instead of eroding it away, so test a centre that it offers.
+    centres = shapely.point_on_surface(cores[left])
+    clear = shapely.distance(centres, shapely.boundary(shapes[left])) >= 0.99 * radius
+    suspect = left[~(clear & shapely.intersects(shapes[left], centres))]
+    radii = shapely.length(shapely.maximum_inscribed_circle(shapes[suspect], radius / 1000))
+    survives[suspect] = radii >= radius
+    return survives
