@@ -18,8 +18,15 @@ def faults(shapes: Shapes) -> dict[int, Fault]:
     """The fault of each invalid shape, by position. A None counts as one that GEOS could not build."""
     import shapely
 
-    with np.errstate(all="ignore"):
-        reasons = shapely.is_valid_reason(shapes)
+    try:
+        with np.errstate(all="ignore"):
+            reasons = shapely.is_valid_reason(shapes)
+    except shapely.errors.GEOSException as error:
+        # Absurdly large or small coordinates can do this. Halving finds the rows that are to blame.
+        if len(shapes) == 1:
+            return {0: (f"GEOS cannot judge the geometry ({str(error).strip()})", math.nan, math.nan)}
+        half = len(shapes) // 2
+        return faults(shapes[:half]) | {half + at: fault for at, fault in faults(shapes[half:]).items()}
     positions = np.flatnonzero(reasons != "Valid Geometry")
     return dict(zip(positions.tolist(), map(_fault, reasons[positions].tolist()), strict=True))
 

@@ -1,0 +1,82 @@
+"""What the geometry rules have in common."""
+
+from collections.abc import Iterable, Iterator
+from typing import ClassVar, Self
+
+import numpy as np
+
+from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.catalogue import GeometryColumn
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
+from airflow_gpkg_quality.rules.base import Rule, Scan, Target
+
+# Chords 4 degrees apart stray from their arc by 0.06% of its radius.
+_CHORD_SLACK = 1e-3
+_FIDS_PER_QUERY = 100_000
+
+
+class GeometryRule(Rule):
+    """Planned on each layer with geometry, and set by the key under `geometry` that its id names."""
+
+    unit = "geometries"
+    runs_by_default: ClassVar[bool] = True
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        options = getattr(target.layer_contract.geometry, cls.id.removeprefix("geometry."))
+        if options is None:
+            has_geometry = target.layer.geometry or (
+                target.layer.fault and target.layer_contract.expects_geometry
+            )
+            return [cls(target)] if cls.runs_by_default and has_geometry else []
+        return [] if options.is_off else [cls(target, options)]
+
+    @property
+    def declared(self) -> GeometryColumn:
+        return self.target.layer.geometry or GeometryColumn("")
+
+    @property
+    def warning_unless_stated(self) -> Severity:
+        """For what readers cope with: an error only once the contract forbids it."""
+        return Severity.ERROR if self.stated else Severity.WARNING
+
+    def read_again(self, scan: Scan, fids: Iterable[Ints]) -> Iterator[Batch]:
+        """The rows of some offenders, for their business ids and places."""
+        # The fids of a view may repeat, and it may have no index to find them by, so it is read once.
+        wanted = np.unique(np.concatenate([*fids, np.empty(0, np.int64)]))
+        step = len(wanted) + 1 if self.target.layer.is_view else _FIDS_PER_QUERY
+        for start in range(0, len(wanted), step):
+            yield from scan.batches(fids=wanted[start : start + step].tolist(), where=self.options.where)
+
+
+def chord_slack(geometries: Geometries) -> Floats:
+    """How far each row's bounds may be off because its curves were linearised; 0 without curves."""
+    bounds = geometries.bounds
+    with np.errstate(all="ignore"):
+        return np.where(geometries.curved, _CHORD_SLACK * (bounds[:, 2:] - bounds[:, :2]).max(axis=1), 0.0)
+
+
+def inner_bounds(geometries: Geometries) -> Floats:
+    """Bounds that any honest box around each row must contain, however its curves were measured."""
+    if not geometries.curved.any():
+        return geometries.bounds
+    with np.errstate(all="ignore"):
+        return geometries.bounds + chord_slack(geometries)[:, None] * [1, 1, -1, -1]
+
+
+def show_box(box: Iterable[float]) -> str:
+    return "[{:.10g}, {:.10g}, {:.10g}, {:.10g}]".format(*box)
+
+
+class PackedFids:
+    """Fids to keep until the scan ends. Consecutive ones, as most are, take no room."""
+
+    def __init__(self, fids: Ints) -> None:
+        consecutive = len(fids) > 0 and fids[0] <= fids[-1] and bool((np.diff(fids) == 1).all())
+        self._first, self._count = (int(fids[0]) if consecutive else 0), len(fids)
+        self._listed = None if consecutive else fids
+
+    def unpack(self) -> Ints:
+        return self._first + np.arange(self._count) if self._listed is None else self._listed

@@ -1,0 +1,171 @@
+"""Where the features lie, against the contract, the CRS and `gpkg_contents`."""
+
+from collections import Counter
+
+import numpy as np
+
+from airflow_gpkg_quality.contract.setting import Options
+from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats
+from airflow_gpkg_quality.rules.base import NotApplicable, RowRule, Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.geometry import places
+from airflow_gpkg_quality.rules.geometry.base import GeometryRule, chord_slack, show_box
+from airflow_gpkg_quality.rules.geometry.places import Box
+
+# As a share of the largest coordinate: writers round the declared extent to as few as six digits.
+_DECLARED_ROUNDING = 1e-5
+_CAUSES = (places.SWAPPED, places.DEGREES_AS_METRES, places.METRES_AS_DEGREES)
+
+
+def outside(geometries: Geometries, box: Box) -> Bools:
+    """Rows with a vertex outside the box, which may cross the antimeridian. Rows without vertices are not."""
+    found = geometries.present & ~places.within(geometries.bounds, box)
+    if box[0] > box[2] and found.any():
+        # A feature on both sides of the antimeridian has bounds that span the world.
+        vertices = geometries.vertices
+        strays = ~places.within(np.array([vertices.x, vertices.y] * 2).T, box)
+        found[:] = False
+        found[vertices.rows.repeat(vertices.counts)[strays]] = True
+    return found
+
+
+class _Reach:
+    """The bounds of all finite coordinates in some rows."""
+
+    def __init__(self, bounds: Floats, rows: int, slack: float) -> None:
+        self.rows, self.slack = rows, slack
+        low, high = bounds[:, :2].min(axis=0, initial=np.inf), bounds[:, 2:].max(axis=0, initial=-np.inf)
+        self.bounds: Floats = np.concatenate([low, high])
+
+
+class _ReachSurvey(Survey[_Reach, _Reach]):
+    def measure(self, batch: Batch) -> _Reach:
+        geometries = batch.geometries
+        finite = np.isfinite(geometries.bounds).all(axis=1)
+        slack = chord_slack(geometries).max(initial=0, where=finite) if geometries.curved.any() else 0
+        bounds = geometries.bounds if finite.all() else geometries.bounds[finite]
+        return _Reach(bounds, len(bounds), float(slack))
+
+    def total(self, partials: list[_Reach], scan: Scan) -> _Reach:
+        bounds = np.array([partial.bounds for partial in partials]).reshape(-1, 4)
+        slack = max((partial.slack for partial in partials), default=0)
+        return _Reach(bounds, sum(partial.rows for partial in partials), slack)
+
+
+_REACH = _ReachSurvey()
+
+
+class Extent(GeometryRule, RowRule):
+    """Every geometry lies in the contract's box or, without one, where its CRS makes sense."""
+
+    id = "geometry.extent"
+    offence = "lie outside the extent"
+    about_places = True
+
+    def __init__(self, target: Target, options: Options | None = None) -> None:
+        super().__init__(target, options)
+        setting = target.layer_contract.geometry.extent
+        self.box = setting.value if setting else None
+        if not self.box:
+            self.surveys = (_REACH,)
+
+    @property
+    def expectation(self) -> str:
+        return (
+            f"every geometry lies {f'within {show_box(self.box)}' if self.box else 'where its CRS applies'}"
+        )
+
+    def measure(self, batch: Batch) -> Tally:
+        assert self.box
+        return self._strays(batch, self.box, None)
+
+    def _strays(self, batch: Batch, box: Box, severity: Severity | None) -> Tally:
+        geometries = batch.geometries
+        rows = np.flatnonzero(outside(geometries, box))
+        bounds = geometries.bounds[rows]
+        causes = places.likely_causes(bounds, box, self.target.layer.crs) if len(rows) else []
+        messages = (
+            f"it lies at {show_box(sides)}{cause and '; '}{cause}"
+            for sides, cause in zip(bounds.tolist(), causes, strict=True)
+        )
+        findings = batch.findings(rows, messages, severity)
+        return Tally(
+            int(np.count_nonzero(geometries.present)), findings, details=dict(Counter(filter(None, causes)))
+        )
+
+    def evaluate(self, scan: Scan) -> Tally:
+        tally = scan.total(self) if self.box else self._against_crs(scan)
+        causes = {cause: int(str(tally.details.pop(cause, 0))) for cause in _CAUSES}
+        if tally.findings:
+            where = show_box(self.box) if self.box else f"the area of {self.target.layer.crs}"
+            tally.message = f"{len(tally.findings):,} of {tally.checked:,} geometries lie outside {where}"
+            cause = max(causes, key=causes.__getitem__)
+            if 2 * causes[cause] > len(tally.findings):
+                tally.message += f": {cause}"
+                tally.details["likely_cause"] = cause
+        return tally
+
+    def _against_crs(self, scan: Scan) -> Tally:
+        crs, reach = self.target.layer.crs, scan.total(_REACH)
+        box, area = places.plausible_box(crs), places.area_of_use(crs)
+        if box is None:
+            raise NotApplicable("the contract gives no extent, and the CRS has no known area of use")
+        if not reach.rows:
+            return Tally(0)
+        # Small numbers alone prove little. A whole layer that falls on the CRS's own region as degrees does.
+        origin = np.zeros(4)
+        if area and places.within(reach.bounds, area) and not places.within(origin, area):
+            return Tally.merged(map(self._all_in_degrees, scan.batches()))
+        if places.within(reach.bounds, box):
+            return Tally(reach.rows)
+        # No place has such degrees, whereas a projection still works far from home.
+        severity = None if places.in_degrees(crs) else Severity.WARNING
+        return Tally.merged(self._strays(batch, box, severity) for batch in scan.batches())
+
+    @staticmethod
+    def _all_in_degrees(batch: Batch) -> Tally:
+        rows, cause = np.flatnonzero(batch.geometries.present), places.DEGREES_AS_METRES
+        return Tally(len(rows), batch.findings(rows, cause), details={cause: len(rows)})
+
+
+class DeclaredExtent(GeometryRule):
+    """The extent in `gpkg_contents` fits the coordinates. A warning, unless the contract asks for it."""
+
+    id = "geometry.declared_extent"
+    expectation = "the extent in gpkg_contents is that of the coordinates"
+    unit = "layers"
+    offence = "declare another extent"
+    shown_by_sample = False
+
+    def __init__(self, target: Target, options: Options | None = None) -> None:
+        super().__init__(target, options)
+        self.default_severity = self.warning_unless_stated
+        self.surveys = (_REACH,)
+
+    def evaluate(self, scan: Scan) -> Tally:
+        declared, reach = self.target.layer.declared_extent, scan.total(_REACH)
+        if not reach.rows:
+            raise NotApplicable("the layer has no coordinates")
+        if declared is None:
+            if not self.stated:
+                raise NotApplicable("gpkg_contents declares no extent")
+            return self._failed("gpkg_contents declares no extent")
+        tolerance = _DECLARED_ROUNDING * np.abs(reach.bounds).max() + reach.slack
+        spare = (np.array(declared) - reach.bounds) * [-1, -1, 1, 1]
+        if declared[0] > declared[2] and places.in_degrees(self.target.layer.crs):
+            spare = spare[1::2]  # Across the antimeridian, the least and greatest x are not the ends.
+        # Some of the rows may well cover less than the whole layer.
+        errors = np.abs(spare) if self.target.scope == "full" else -spare
+        if (errors <= tolerance).all():
+            return Tally(
+                1, message=f"gpkg_contents declares {show_box(declared)}, which fits the coordinates"
+            )
+        return self._failed(
+            f"gpkg_contents declares {show_box(declared)}, but the coordinates span {show_box(reach.bounds)}"
+        )
+
+    @staticmethod
+    def _failed(message: str) -> Tally:
+        return Tally(1, [Finding(message)], message=message)

@@ -1,0 +1,171 @@
+"""The R-tree against the coordinates, both ways."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from airflow_gpkg_quality.contract.setting import Options
+from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
+from airflow_gpkg_quality.geopackage.rtree import Boxes, BrokenIndexError, Entries, read_entries
+from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids, inner_bounds, show_box
+
+_COLUMNS = ["id", "minx", "maxx", "miny", "maxy"]
+# GeoPackage 1.4 replaced update1 with update6 and update7, and update3 with update5.
+_TRIGGERS = {
+    **{name: (name,) for name in ("insert", "update2", "update4", "delete")},
+    "update1": ("update6", "update7"),
+    "update3": ("update5",),
+}
+
+
+class _Rows(NamedTuple):
+    """The rows of a batch that are neither NULL nor EMPTY."""
+
+    fids: PackedFids
+    # Four rows in the R-tree's order and precision. NaN where an entry can be neither asked for nor refused.
+    boxes: Boxes
+
+
+def index_boxes(geometries: Geometries) -> Boxes:
+    """What an R-tree's box must contain: four rows of min x, max x, min y and max y, NaN if unknown."""
+    with np.errstate(all="ignore"):
+        boxes = inner_bounds(geometries).T[[0, 2, 1, 3]].astype(np.float32)
+    boxes[:, ~np.isfinite(boxes).all(axis=0)] = np.nan
+    return boxes
+
+
+def _look_up(entries: Entries, fids: Ints, boxes: Boxes) -> tuple[Ints, Bools, Bools]:
+    """The positions of the entries that the rows have; which rows lack one; which lie outside theirs."""
+    needed = ~np.isnan(boxes[0])
+    if not len(entries.ids) or not len(fids):
+        return np.empty(0, np.int64), needed, np.zeros_like(needed)
+    positions = (np.arange(len(fids)) + entries.ids.searchsorted(fids[0])).clip(max=len(entries.ids) - 1)
+    found = entries.ids[positions] == fids
+    if not found.all():  # The first guess is that the rows have the next entries in turn.
+        positions = entries.ids.searchsorted(fids).clip(max=len(entries.ids) - 1)
+        found = entries.ids[positions] == fids
+    held = entries.boxes_at(positions).T
+    holds = (held[0] <= boxes[0]) & (held[1] >= boxes[1]) & (held[2] <= boxes[2]) & (held[3] >= boxes[3])
+    return positions[found], needed & ~found, needed & found & ~holds
+
+
+class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
+    """The R-tree is sound, has its triggers, and finds every feature where its coordinates are."""
+
+    id = "geometry.spatial_index"
+    expectation = "the spatial index finds every feature"
+    offence = "are not found through the spatial index"
+
+    def __init__(self, target: Target, options: Options | None = None) -> None:
+        super().__init__(target, options)
+        self.surveys = (self,) if target.layer.rtree and not target.layer.is_view else ()
+
+    def measure(self, batch: Batch) -> _Rows:
+        geometries = batch.geometries
+        fids, boxes = batch.fids, index_boxes(geometries)
+        if (blank := geometries.null | geometries.empty).any():
+            fids, boxes = fids[~blank], boxes[:, ~blank]
+        return _Rows(PackedFids(fids), boxes)
+
+    def evaluate(self, scan: Scan) -> Tally:
+        if self.surveys:
+            return scan.total(self)
+        if self.target.layer.is_view:
+            raise NotApplicable("a view needs no spatial index")
+        if self._is_registered(scan):
+            return _failed("gpkg_extensions lists a spatial index for the layer, but its table is missing")
+        return _failed("the layer has no spatial index", self.warning_unless_stated)
+
+    def _is_registered(self, scan: Scan) -> bool:
+        if "gpkg_extensions" not in self.target.package.catalogue.tables:
+            return False
+        # All columns, since a registry that lacks some is for file.conformance to report.
+        names = {fold(self.target.layer.name), "gpkg_rtree_index"}
+        rows = scan.connection.execute("SELECT * FROM gpkg_extensions LIMIT 100000")
+        return any(names <= {fold(str(cell)) for cell in row} for row in rows if "gpkg_rtree_index" in row)
+
+    def total(self, partials: list[_Rows], scan: Scan) -> Tally:
+        index = self.target.layer.rtree
+        assert index is not None
+        try:
+            entries = read_entries(scan.connection, index)
+        except BrokenIndexError as error:
+            return _failed(f"the spatial index {index!r} is broken: {error}")
+        columns = [fold(row[1]) for row in scan.connection.execute(f"PRAGMA table_info({quote(index)})")]
+        if columns != _COLUMNS:
+            return _failed(f"the spatial index has the columns {columns}, not {_COLUMNS}")
+
+        used = np.zeros(len(entries.ids), dtype=bool)
+        counts = {"missing": 0, "misplaced": 0, "surplus": 0}
+        offenders = []
+        for packed, boxes in partials:
+            fids = packed.unpack()
+            positions, missing, misplaced = _look_up(entries, fids, boxes)
+            used[positions] = True
+            counts["missing"] += int(np.count_nonzero(missing))
+            counts["misplaced"] += int(np.count_nonzero(misplaced))
+            offenders.append(fids[missing | misplaced])
+        # Only a scan of every row shows that an entry has none.
+        surplus = entries.ids[~used].tolist() if self.target.scope == "full" else []
+        counts["surplus"] = len(surplus)
+
+        tally = Tally(sum(boxes.shape[1] for _, boxes in partials) + len(surplus), details=dict(counts))
+        for batch in self.read_again(scan, offenders):
+            tally.findings.extend(self._not_found(batch, entries))
+        message = "the index has an entry, but no row has a geometry under this fid"
+        tally.findings.extend(Finding(message, fid, severity=Severity.WARNING) for fid in surplus)
+        others = list(self._other_faults(index, entries))
+        tally.findings.extend(others)
+        if tally.findings:
+            tally.message = "; ".join(
+                [*_summary(counts, tally.checked - len(surplus)), *(f.message for f in others)]
+            )
+        return tally
+
+    @staticmethod
+    def _not_found(batch: Batch, entries: Entries) -> list[Finding]:
+        _, missing, misplaced = _look_up(entries, batch.fids, index_boxes(batch.geometries))
+        rows = np.flatnonzero(misplaced)
+        held = entries.boxes_at(entries.ids.searchsorted(batch.fids[rows]))[:, [0, 2, 1, 3]]
+        messages = (
+            f"the index has it at {show_box(box)}, but it lies at {show_box(bounds)}"
+            for box, bounds in zip(held.tolist(), batch.geometries.bounds[rows].tolist(), strict=True)
+        )
+        return batch.findings(np.flatnonzero(missing), "the index has no entry for it") + batch.findings(
+            rows, messages
+        )
+
+    def _other_faults(self, index: str, entries: Entries) -> Iterator[Finding]:
+        if entries.damage:
+            yield Finding(f"the index fails SQLite's rtreecheck(): {entries.damage[0]}")
+        triggers = self.target.package.catalogue.triggers
+        lacking = [
+            name
+            for name, successors in _TRIGGERS.items()
+            if fold(f"{index}_{name}") not in triggers
+            and not all(fold(f"{index}_{successor}") in triggers for successor in successors)
+        ]
+        if lacking:
+            message = (
+                f"edits will not reach the index, which lacks these triggers: {', '.join(sorted(lacking))}"
+            )
+            yield Finding(message, severity=Severity.WARNING)
+
+
+def _summary(counts: dict[str, int], rows: int) -> Iterator[str]:
+    if counts["missing"]:
+        yield f"{counts['missing']:,} of {rows:,} geometries are missing from the spatial index"
+    if counts["misplaced"]:
+        yield f"{counts['misplaced']:,} of {rows:,} geometries are in the wrong place in the spatial index"
+    if counts["surplus"]:
+        yield f"{counts['surplus']:,} entries of the spatial index have no geometry"
+
+
+def _failed(message: str, severity: Severity | None = None) -> Tally:
+    return Tally(1, [Finding(message, severity=severity)], message=message)
