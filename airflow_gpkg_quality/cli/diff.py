@@ -1,0 +1,63 @@
+"""Show what changed between two GeoPackages."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from airflow_gpkg_quality.diff.compare import LISTED, comparing
+from airflow_gpkg_quality.diff.geopackage import write_geopackage
+from airflow_gpkg_quality.diff.text import as_text, json_pieces
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.steps.target import require_apart
+from airflow_gpkg_quality.storage import locate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="the earlier GeoPackage")
+    parser.add_argument("new", metavar="NEW", help="the later GeoPackage")
+    parser.add_argument(
+        "--id-column", metavar="NAME", help="match features by this column rather than by fid"
+    )
+    parser.add_argument("--contract", metavar="C", help="take each layer's id_column from this contract")
+    parser.add_argument(
+        "--layer", metavar="NAME", action="append", default=[], help="only this layer; repeatable"
+    )
+    parser.add_argument("--json", metavar="PATH", help="write every change as JSON; - is standard output")
+    parser.add_argument("--gpkg", metavar="PATH", help="write the changed features as a GeoPackage")
+    parser.add_argument(
+        "--limit",
+        metavar="N",
+        type=int,
+        default=LISTED,
+        help=f"features of each kind to print (default {LISTED})",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.limit < 0:
+        raise UsageError(f"--limit must be 0 or more, not {arguments.limit}")
+    json_path = None if arguments.json == "-" else arguments.json
+    inputs = {"old file": arguments.old, "new file": arguments.new, "contract": arguments.contract}
+    require_apart(
+        {role: place for role, place in inputs.items() if place is not None},
+        {"JSON output": json_path, "GeoPackage output": arguments.gpkg},
+    )
+    with comparing(
+        arguments.old,
+        arguments.new,
+        id_column=arguments.id_column,
+        contract=arguments.contract,
+        layers=arguments.layer,
+    ) as comparison:
+        if arguments.gpkg:
+            write_geopackage(comparison, locate(arguments.gpkg))
+        if json_path:
+            with locate(json_path).writer() as write:
+                for piece in json_pieces(comparison):
+                    write(piece.encode())
+        if arguments.json == "-":
+            sys.stdout.writelines(json_pieces(comparison))
+        else:
+            print(as_text(comparison.with_features(arguments.limit)))
+    return 0

@@ -1,0 +1,157 @@
+"""Compare two GeoPackages, layer by layer and feature by feature."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from airflow_gpkg_quality.contract.loading import load_contract
+from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.diff.layers import LayerComparison
+from airflow_gpkg_quality.diff.matching import Side
+from airflow_gpkg_quality.diff.meaning import add_functions
+from airflow_gpkg_quality.diff.model import Diff, FeatureChange, LayerDiff
+from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.connection import decode_text, quote
+from airflow_gpkg_quality.geopackage.package import Package, open_package
+from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
+from airflow_gpkg_quality.storage import Location, locate
+
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.contract.loading import ContractSource
+
+LISTED = 20
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A `Diff` whose features are still on disk, to be read while its files are open."""
+
+    db: sqlite3.Connection
+    summary: Diff
+    layers: dict[str, LayerComparison]
+
+    def with_features(self, limit: int | None) -> Diff:
+        def listing(layer: LayerDiff) -> LayerDiff:
+            found = self.layers[layer.name].features(limit) if layer.name in self.layers else ()
+            return layer.model_copy(update={"features": [FeatureChange(**fields) for fields in found]})
+
+        return self.summary.model_copy(update={"layers": list(map(listing, self.summary.layers))})
+
+
+def diff(
+    old: Location,
+    new: Location,
+    *,
+    id_column: str | None = None,
+    contract: ContractSource | None = None,
+    layers: Sequence[str] = (),
+    limit: int | None = LISTED,
+) -> Diff:
+    """What changed from `old` to `new`, in `layers` or else in all.
+
+    Features are matched by `id_column`, or else by the contract's, or else by fid. The counts are always
+    whole; `limit` is how many added, removed and changed features each layer lists, and None lists all.
+    """
+    with comparing(old, new, id_column=id_column, contract=contract, layers=layers) as comparison:
+        return comparison.with_features(limit)
+
+
+@contextmanager
+def comparing(
+    old: Location,
+    new: Location,
+    *,
+    id_column: str | None = None,
+    contract: ContractSource | None = None,
+    layers: Sequence[str] = (),
+) -> Iterator[Comparison]:
+    rules = load_contract(contract) if contract is not None else None
+    addresses = locate(old), locate(new)
+    with ExitStack() as stack:
+        paths = [stack.enter_context(address.local_file()) for address in addresses]
+        packages = [stack.enter_context(open_package(path)) for path in paths]
+        pairs = _paired_layers(packages, [layers] if isinstance(layers, str) else layers, id_column)
+        # The nameless database is a temporary file that SQLite deletes.
+        db = stack.enter_context(closing(sqlite3.connect("file:", uri=True, isolation_level=None)))
+        try:
+            _attach(db, packages)
+            summaries, compared = [], {}
+            for number, (name, versions) in enumerate(pairs.items()):
+                if faults := [
+                    f"in the {age} file it {v.fault}"
+                    for age, v in zip(("old", "new"), versions, strict=True)
+                    if v and v.fault
+                ]:
+                    summaries.append(LayerDiff(name=name, status="unreadable", notes=faults))
+                    continue
+                before, after = (
+                    _side(db, package, layer, age, number) if layer else None
+                    for package, layer, age in zip(packages, versions, ("old", "new"), strict=True)
+                )
+                wanted = id_column
+                if rules and not (wanted and any(layer and layer.column(wanted) for layer in versions)):
+                    wanted = rules.layer(name).id_column or wanted
+                compared[name] = LayerComparison(db, f"changes_{number}", before, after, wanted)
+                summaries.append(compared[name].summary())
+            identical = all(layer.status == "unchanged" for layer in summaries)
+            for package in packages:
+                require_unchanged(package.snapshot.input, package.snapshot.signature)
+            summary = Diff(
+                old=str(addresses[0]), new=str(addresses[1]), identical=identical, layers=summaries
+            )
+            yield Comparison(db, summary, compared)
+        except sqlite3.Error as error:
+            raise InputError(f"cannot compare {addresses[0]} with {addresses[1]}: {error}") from error
+
+
+def _attach(db: sqlite3.Connection, packages: list[Package]) -> None:
+    db.text_factory = decode_text
+    db.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF; PRAGMA cache_size = -32000")
+    db.execute("PRAGMA threads = 2")
+    add_functions(db)
+    for age, package in zip(("old", "new"), packages, strict=True):
+        db.execute(f"ATTACH ? AS {age}_file", (f"{package.snapshot.path.as_uri()}?mode=ro&immutable=1",))
+
+
+def _paired_layers(
+    packages: list[Package], wanted: Sequence[str], id_column: str | None
+) -> dict[str, tuple[Layer | None, Layer | None]]:
+    old, new = (package.catalogue for package in packages)
+    pairs: dict[str, tuple[Layer | None, Layer | None]] = {
+        one.name: (old.layer(one.name), one) for one in new.layers
+    }
+    pairs |= {one.name: (one, None) for one in old.layers if not new.layer(one.name)}
+    for name in wanted:
+        if not (old.layer(name) or new.layer(name)):
+            raise UsageError(f"neither file has a layer {name!r}; {suggest(name, pairs)}")
+    chosen = {name.casefold() for name in wanted or pairs}
+    pairs = {name: pair for name, pair in sorted(pairs.items()) if name.casefold() in chosen}
+    found = [layer for pair in pairs.values() for layer in pair if layer]
+    if id_column and found and not any(layer.column(id_column) for layer in found):
+        names = {column.name: None for layer in found for column in layer.columns}
+        raise UsageError(f"no layer has a column {id_column!r}; {suggest(id_column, names)}")
+    return pairs
+
+
+def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, number: int) -> Side:
+    alias = age[0]
+    if layer.fid_sql and not layer.is_view:
+        fid = f"{alias}.{layer.fid_sql}"
+        return Side(layer, alias, f"{age}_file.{quote(layer.name)}", fid, fid)
+    # Rows without a key cannot be found again, and a view must run where it can do no harm. So copy them.
+    names = [quote(column.name) for column in layer.columns]
+    names += [quote(layer.geometry.name)] if layer.geometry else []
+    table, row = f"{age}_copy_{number}", quote("gpkg-quality row number")
+    db.execute(f"CREATE TABLE {table} ({row} INTEGER PRIMARY KEY, {', '.join(names)})")
+    db.execute("BEGIN")
+    db.executemany(
+        f"INSERT INTO {table} VALUES (NULL{', ?' * len(names)})",
+        package.connection.execute(f"SELECT {', '.join(names)} FROM {quote(layer.name)}"),
+    )
+    db.execute("COMMIT")
+    return Side(layer, alias, table, f"{alias}.{row}", f"{alias}.{layer.fid_sql or row}")

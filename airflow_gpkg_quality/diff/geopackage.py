@@ -1,0 +1,146 @@
+"""A diff as a GeoPackage, to lay over the data in a GIS."""
+
+from __future__ import annotations
+
+import sqlite3
+
+from airflow_gpkg_quality.diff.compare import Comparison
+from airflow_gpkg_quality.diff.layers import CHANGE, LayerComparison
+from airflow_gpkg_quality.diff.matching import Side
+from airflow_gpkg_quality.diff.schema import attributes
+from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
+from airflow_gpkg_quality.geopackage.geometry import wkb
+from airflow_gpkg_quality.steps.target import replacing
+from airflow_gpkg_quality.storage import Address
+
+_CATALOGUE = """
+PRAGMA output.journal_mode = OFF;
+PRAGMA output.synchronous = OFF;
+PRAGMA output.application_id = 1196444487;
+PRAGMA output.user_version = 10200;
+CREATE TABLE output.gpkg_spatial_ref_sys (
+  srs_name TEXT NOT NULL, srs_id INTEGER NOT NULL PRIMARY KEY, organization TEXT NOT NULL,
+  organization_coordsys_id INTEGER NOT NULL, definition TEXT NOT NULL, description TEXT);
+CREATE TABLE output.gpkg_contents (
+  table_name TEXT NOT NULL PRIMARY KEY, data_type TEXT NOT NULL, identifier TEXT UNIQUE,
+  description TEXT DEFAULT '', last_change DATETIME NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ','now')),
+  min_x DOUBLE, min_y DOUBLE, max_x DOUBLE, max_y DOUBLE,
+  srs_id INTEGER REFERENCES gpkg_spatial_ref_sys(srs_id));
+CREATE TABLE output.gpkg_geometry_columns (
+  table_name TEXT NOT NULL UNIQUE REFERENCES gpkg_contents(table_name), column_name TEXT NOT NULL,
+  geometry_type_name TEXT NOT NULL, srs_id INTEGER NOT NULL REFERENCES gpkg_spatial_ref_sys(srs_id),
+  z TINYINT NOT NULL, m TINYINT NOT NULL, PRIMARY KEY (table_name, column_name));
+CREATE TABLE output.gpkg_extensions (
+  table_name TEXT, column_name TEXT, extension_name TEXT NOT NULL, definition TEXT NOT NULL,
+  scope TEXT NOT NULL, UNIQUE (table_name, column_name, extension_name));
+CREATE TABLE output.diff_layers (
+  fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, layer TEXT, status TEXT, matched_by TEXT, added INTEGER,
+  removed INTEGER, changed INTEGER, unchanged INTEGER, schema_changes TEXT, notes TEXT);
+INSERT INTO output.gpkg_contents (table_name, data_type) VALUES ('diff_layers', 'attributes');
+INSERT INTO output.gpkg_spatial_ref_sys VALUES
+  ('Undefined Cartesian SRS', -1, 'NONE', -1, 'undefined', NULL),
+  ('Undefined geographic SRS', 0, 'NONE', 0, 'undefined', NULL);
+"""
+_OWN_SRS_IDS = 100_000
+
+
+def write_geopackage(comparison: Comparison, target: Address) -> None:
+    """`LAYER_old` holds the removed and changed rows as they were, `LAYER_new` the added and changed ones."""
+    db = comparison.db
+    with replacing(target) as staged:
+        db.execute("ATTACH ? AS output", (staged.as_uri(),))
+        db.executescript(_CATALOGUE)
+        db.create_function("with_srs_id", 2, _with_srs_id, deterministic=True)
+        _srs_id(db, crs_from_text("EPSG:4326"))
+        for layer in comparison.summary.layers:
+            db.execute(
+                "INSERT INTO output.diff_layers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (
+                    *(layer.name, layer.status, layer.id_column or layer.matched_by),
+                    *(layer.added, layer.removed, layer.changed, layer.unchanged),
+                    f"[{','.join(change.model_dump_json() for change in layer.schema_changes)}]",
+                    "\n".join(layer.notes),
+                ),
+            )
+            for age, count in (("old", layer.removed), ("new", layer.added)):
+                if count + layer.changed:
+                    compared = comparison.layers[layer.name]
+                    _write_rows(db, compared, getattr(compared, age), age)
+        db.execute("DETACH output")
+
+
+def _write_rows(db: sqlite3.Connection, compared: LayerComparison, side: Side, age: str) -> None:
+    # The standard keeps names that start with gpkg for itself.
+    name = f"{'_' * compared.name.lower().startswith('gpkg')}{compared.name}_{age}"
+    _, old_fid, new_fid = compared.identifiers
+    names = list(compared.columns)
+    db.create_function(
+        "column_names", 1, lambda edited: ", ".join(names[int(at)] for at in edited.split()) or None
+    )
+    columns = attributes(side.layer)
+    taken = {column.name.casefold() for column in columns}
+
+    def free(wanted: str) -> str:
+        return free(f"{wanted}_") if wanted in taken else wanted
+
+    fields = {
+        f"{free('fid')} INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL": "NULL",
+        f"{free('diff_change')} TEXT": CHANGE,
+        f"{free('diff_geometry')} BOOLEAN": "c.geometry",
+        f"{free('diff_columns')} TEXT": "column_names(c.columns)",
+        f"{free('diff_old_fid')} INTEGER": old_fid,
+        f"{free('diff_new_fid')} INTEGER": new_fid,
+        **{f"{quote(one.name)} {(one.type or 'text').upper()}": side.column(one.name) for one in columns},
+    }
+    srs_id = _srs_id(db, side.layer.crs) if side.layer.geometry else None
+    if srs_id is not None:
+        fields[f"{free('geom')} GEOMETRY"] = f"with_srs_id(CAST({side.geometry} AS BLOB), {srs_id})"
+    db.execute(f"CREATE TABLE output.{quote(name)} ({', '.join(fields)})")
+    db.execute(
+        f"INSERT INTO output.{quote(name)} SELECT {', '.join(fields.values())} FROM {compared.joined} "
+        f"WHERE c.{age} NOT NULL"
+    )
+    db.execute(
+        "INSERT INTO output.gpkg_contents (table_name, data_type, srs_id) VALUES (?, ?, ?)",
+        (name, "attributes" if srs_id is None else "features", srs_id),
+    )
+    if srs_id is None:
+        return
+    db.execute(
+        "INSERT INTO output.gpkg_geometry_columns VALUES (?, ?, 'GEOMETRY', ?, 2, 2)",
+        (name, free("geom"), srs_id),
+    )
+    if db.execute(f"SELECT 1 FROM {age}_file.sqlite_master WHERE name = 'gpkg_extensions'").fetchall():
+        db.execute(
+            f"INSERT OR IGNORE INTO output.gpkg_extensions SELECT ?, ?, extension_name, definition, scope "
+            f"FROM {age}_file.gpkg_extensions WHERE table_name = ? AND extension_name LIKE 'gpkg_geom_%'",
+            (name, free("geom"), side.layer.name),
+        )
+
+
+def _srs_id(db: sqlite3.Connection, crs: Crs) -> int:
+    """The two files can mean different things by one `srs_id`, so the output deals out its own."""
+    if (known := crs.proj) is None:
+        return -1
+    organization, _, code = crs.label.partition(":")
+    if organization == "EPSG" and code.isdecimal():
+        srs_id = int(code)
+    else:
+        srs_id = (
+            _OWN_SRS_IDS + db.execute("SELECT count(*) FROM output.gpkg_spatial_ref_sys").fetchall()[0][0]
+        )
+        organization = "NONE"
+    definition = crs.wkt if crs.wkt and "[" in crs.wkt else known.to_wkt("WKT1_GDAL")
+    db.execute(
+        "INSERT OR IGNORE INTO output.gpkg_spatial_ref_sys VALUES (?, ?, ?, ?, ?, NULL)",
+        (known.name, srs_id, organization, srs_id, definition),
+    )
+    return srs_id
+
+
+def _with_srs_id(blob: bytes | None, srs_id: int) -> bytes | None:
+    if blob is None or blob[:2] != b"GP" or len(blob) < wkb.FIXED_HEADER_BYTES:
+        return blob
+    number = srs_id.to_bytes(4, "little" if blob[3] & wkb.LITTLE_ENDIAN_FLAG else "big", signed=True)
+    return blob[:4] + number + blob[wkb.FIXED_HEADER_BYTES :]

@@ -1,0 +1,124 @@
+"""Keep what lies inside a box or a boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import shapely
+from pydantic import JsonValue
+
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.geometry.arrays import Shapes
+from airflow_gpkg_quality.steps.boundary import box_area, layer_area, placed_on
+from airflow_gpkg_quality.steps.editing import Edit, editing
+from airflow_gpkg_quality.steps.parts import apply_in_kind, ordinate_levels
+from airflow_gpkg_quality.steps.patch import Patch
+from airflow_gpkg_quality.steps.result import StepResult
+from airflow_gpkg_quality.steps.target import require_apart
+from airflow_gpkg_quality.storage import Location, locate
+
+
+def clip(
+    source: Location,
+    target: Location,
+    *,
+    layer: str | None = None,
+    box: Sequence[float] | None = None,
+    box_crs: str | int | None = None,
+    boundary: Location | None = None,
+    boundary_layer: str | None = None,
+    id_column: str | None = None,
+    ledger: Location | None = None,
+) -> StepResult:
+    """Write a copy of `source` in which `layer` is cut to `box` or to the polygons of `boundary`.
+
+    `box` is (min x, min y, max x, max y), in `box_crs` or else the layer's own CRS. `boundary_layer` alone
+    names a layer of `source`. Features wholly inside, and those without a geometry, are kept as they are.
+    """
+    settings: dict[str, JsonValue]
+    if (box is None) == (boundary is None and boundary_layer is None):
+        raise UsageError("clip needs either box= or boundary=, and not both")
+    if box is not None:
+        area, crs = box_area(box, box_crs)
+        settings = {"box": list(area.bounds), "box_crs": box_crs}
+    elif box_crs is not None:
+        raise UsageError("box_crs= goes with box=; a boundary layer has its own CRS")
+    else:
+        boundary = boundary or source
+        require_apart({"boundary": boundary}, {"target": target, "ledger": ledger})
+        area, crs = layer_area(boundary, boundary_layer)
+        settings = {"boundary": str(locate(boundary)), "boundary_layer": boundary_layer}
+
+    with editing(source, target, layer, id_column, ledger) as edit:
+        area = placed_on(edit.source, area, crs)
+        shapely.prepare(area)
+        edit.counts["stray_parts"] = 0
+        edit.apply(edit.source.scan(partial(_clip_batch, edit, area, area.equals(area.envelope))))
+        return edit.commit("clip", settings)
+
+
+def _clip_batch(edit: Edit, area: shapely.Geometry, is_box: bool, batch: Batch) -> Patch:
+    geometries, patch = batch.geometries, edit.patch(batch)
+    patch.refuse(
+        "unreadable geometries, which may lie outside; repair or delete them first", geometries.problems
+    )
+    patch.note("without_geometry", ~geometries.present)
+    low, high = geometries.bounds[:, :2], geometries.bounds[:, 2:]
+    corners = np.array(area.bounds)
+    apart = ((high < corners[:2]) | (low > corners[2:])).any(axis=1) | area.is_empty
+    inside = ((low >= corners[:2]) & (high <= corners[2:])).all(axis=1) & is_box
+    patch.removed |= geometries.present & apart
+
+    rows = np.flatnonzero(geometries.present & ~apart & ~inside)
+    # A feature's box settles most cases, and does so whether or not the feature is valid.
+    extent = geometries.bounds[rows]
+    solid = np.isfinite(extent).all(axis=1) & (extent[:, :2] < extent[:, 2:]).all(axis=1)
+    boxes = shapely.box(*extent[solid].T)
+    within = shapely.contains_properly(area, boxes)
+    beyond = ~within
+    beyond[beyond] = ~shapely.intersects(area, boxes[beyond])
+    patch.removed[rows[solid][beyond]] = True
+    rows = np.setdiff1d(rows, rows[solid][within | beyond], assume_unique=True)
+
+    shapes = geometries.shapes_at(rows)
+    reasons = shapely.is_valid_reason(shapes)
+    valid = reasons == "Valid Geometry"
+    # An invalid feature has no defined inside, but its hull has.
+    judged = shapes.copy()
+    finite = (
+        ~valid & ~np.char.startswith(reasons.astype(str), "Invalid Coordinate") & shapely.is_geometry(shapes)
+    )
+    judged[~valid] = None
+    judged[finite] = shapely.convex_hull(shapes[finite])
+    outside = shapely.disjoint(area, judged)
+    cut = ~outside
+    cut[cut] = ~shapely.covers(area, judged[cut])
+    patch.removed[rows[outside]] = True
+    patch.refuse(
+        "invalid geometries that the boundary cuts; run the repair step first",
+        dict(zip(rows[cut & ~valid].tolist(), reasons[cut & ~valid], strict=True)),
+    )
+
+    rows, shapes = rows[cut & valid], shapes[cut & valid]
+    pieces, patch.counts["stray_parts"] = apply_in_kind(partial(_intersection, area), shapes)
+    left = shapely.is_geometry(pieces)
+    patch.removed[rows[~left]] = True
+    rows = rows[left]
+    patch.put_shapes(rows, pieces[left], geometries.types[rows], ordinate_levels(shapes[left]))
+    patch.note("linearised", rows[geometries.curved[rows]])
+    return patch
+
+
+def _intersection(area: shapely.Geometry, shapes: Shapes) -> Shapes:
+    pieces: Shapes = shapely.intersection(shapes, area)
+    # An overlay also breaks a line where it only touches the boundary.
+    broken = (
+        (shapely.get_type_id(shapes) == shapely.GeometryType.LINESTRING)
+        & (shapely.get_type_id(pieces) == shapely.GeometryType.MULTILINESTRING)
+        & ~shapely.has_m(shapes)
+    )
+    pieces[broken] = shapely.line_merge(pieces[broken], directed=True)
+    return pieces

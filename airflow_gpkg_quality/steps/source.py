@@ -1,0 +1,107 @@
+"""The layer that a step reads."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import shapely
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.catalogue import Column, GeometryColumn, Layer
+from airflow_gpkg_quality.geopackage.package import Package, open_package
+from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
+from airflow_gpkg_quality.geopackage.spans import split
+from airflow_gpkg_quality.storage import Address, Location, locate
+from airflow_gpkg_quality.workers import Job, stream_jobs, worker_count
+
+T = TypeVar("T")
+# An overlay costs far more than the pass over a file that the limit is made for.
+_PASSES = 100
+
+
+@dataclass(frozen=True)
+class Source:
+    address: Address
+    package: Package
+    layer: Layer
+    geometry: GeometryColumn
+
+    def column(self, name: str) -> Column:
+        if found := self.layer.column(name):
+            return found
+        advice = suggest(name, [column.name for column in self.layer.columns])
+        raise UsageError(f"{self.layer.name} has no attribute column {name!r}; {advice}")
+
+    def scan(self, work: Callable[[Batch], T]) -> Iterator[T]:
+        """`work` done on each batch, in fid order. Every scan sees the same batches."""
+
+        def work_through(selection: Selection) -> list[T]:
+            return list(map(work, read_batches(self.package.connection, self.layer, (), selection)))
+
+        spans = split(self.package.connection, self.layer, self.package.snapshot.bytes)
+        for results in self.side_by_side([partial(work_through, span) for span in spans]):
+            yield from results
+
+    def side_by_side(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+        """The results of the tasks, in order, from worker processes."""
+        seconds = _PASSES * limits.job_seconds(self.package.snapshot.bytes)
+        early: dict[int, T] = {}
+        due = 0
+        for index, result in stream_jobs([Job(task, seconds) for task in tasks], worker_count()):
+            if isinstance(result, Exception):
+                raise result
+            early[index] = result
+            while due in early:
+                yield early.pop(due)
+                due += 1
+
+    def require_unchanged(self) -> None:
+        require_unchanged(self.package.snapshot.input, self.package.snapshot.signature)
+
+    def refusal(self, problems: dict[int, str], what: str) -> InputError:
+        """The error for features that a step can neither process nor pass on, given the reason by fid."""
+        listed = "; ".join(f"fid {fid}: {reason}" for fid, reason in sorted(problems.items())[:5])
+        return InputError(
+            f"{self.address}: {self.layer.name} has {len(problems):,} {what} "
+            f"({listed}{'; ...' if len(problems) > 5 else ''}). Nothing was written."
+        )
+
+
+@contextmanager
+def open_source(location: Location, layer: str | None, argument: str = "layer") -> Iterator[Source]:
+    """The named layer, or else the only one with geometry. `argument` is what the caller calls the name."""
+    address = locate(location)
+    with address.local_file() as path, open_package(path) as package:
+        found = _choose(package, address, layer, argument)
+        if found.fault:
+            raise InputError(f"{address}: {found.name} {found.fault}")
+        if found.geometry is None:
+            raise UsageError(f"{address}: {found.name} has no geometry column")
+        try:
+            yield Source(address, package, found, found.geometry)
+        except (sqlite3.Error, shapely.errors.GEOSException, ChildProcessError, RuntimeError) as error:
+            raise InputError(f"{address}: {found.name} cannot be processed: {error}") from error
+
+
+def _choose(package: Package, address: Address, name: str | None, argument: str) -> Layer:
+    layers = package.catalogue.layers
+    if name is not None:
+        if found := package.catalogue.layer(name):
+            return found
+        raise UsageError(f"{address} has no layer {name!r}; {suggest(name, [one.name for one in layers])}")
+    spatial = [one for one in layers if one.data_type == "features" and not one.is_housekeeping]
+    spatial = [one for one in spatial if not one.is_view] or spatial
+    if not spatial:
+        raise InputError(f"{address} has no layer with geometry")
+    if len(spatial) > 1:
+        names = ", ".join(one.name for one in spatial)
+        raise UsageError(f"{address} has several layers ({names}); choose one with {argument}=")
+    return spatial[0]

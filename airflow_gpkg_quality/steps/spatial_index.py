@@ -1,0 +1,67 @@
+"""Fill a layer's R-tree in one go, by writing SQLite's nodes. Row by row it takes ten times as long."""
+
+from __future__ import annotations
+
+import math
+import sqlite3
+
+import numpy as np
+from numpy.typing import NDArray
+
+from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
+from airflow_gpkg_quality.geopackage.rtree import CELL, ROOT
+
+
+def fill_index(db: sqlite3.Connection, index: str, fids: Ints, bounds: Floats) -> None:
+    """Replace the index's entries. `bounds` are (minx, miny, maxx, maxy); a row with NaN gets no entry."""
+    nodes, parents, rows = (quote(f"{index}_{part}") for part in ("node", "parent", "rowid"))
+    (definition,) = db.execute("SELECT sql FROM sqlite_master WHERE name = ?", (index,)).fetchone()
+    db.execute(f"DROP TABLE {quote(index)}")
+    db.execute(definition)
+    (node_bytes,) = db.execute(f"SELECT length(data) FROM {nodes}").fetchone()
+    capacity = (node_bytes - 4) // CELL.itemsize
+    placed = ~np.isnan(bounds).any(axis=1)
+    ids, boxes = fids[placed], _rounded_outwards(bounds[placed])
+    depth, next_node = 0, ROOT + 1
+    while len(ids):
+        count = math.ceil(len(ids) / capacity)
+        order = _tiled(boxes, capacity)
+        cells = np.empty(len(ids), dtype=CELL)
+        cells["id"], cells["box"] = ids[order], boxes[order]
+        numbers = np.arange(next_node, next_node + count) if count > 1 else np.array([ROOT])
+        starts = np.arange(count) * capacity
+        for number, start in zip(numbers.tolist(), starts.tolist(), strict=True):
+            own = cells[start : start + capacity]
+            head = (depth if number == ROOT else 0).to_bytes(2) + len(own).to_bytes(2)
+            data = (head + own.tobytes()).ljust(node_bytes, b"\0")
+            db.execute(f"INSERT OR REPLACE INTO {nodes} VALUES (?, ?)", (number, data))
+        home = np.empty(len(ids), dtype=np.int64)
+        home[order] = numbers[np.arange(len(ids)) // capacity]
+        db.executemany(
+            f"INSERT INTO {parents if depth else rows} VALUES (?, ?)",
+            zip(ids.tolist(), home.tolist(), strict=True),
+        )
+        if count == 1:
+            break
+        members = boxes[order]
+        ids, boxes = numbers, np.minimum.reduceat(members, starts)
+        boxes[:, 1::2] = np.maximum.reduceat(members[:, 1::2], starts)
+        depth, next_node = depth + 1, next_node + count
+
+
+def _rounded_outwards(bounds: Floats) -> NDArray[np.float32]:
+    exact = bounds[:, [0, 2, 1, 3]]
+    outwards = np.array([-np.inf, np.inf, -np.inf, np.inf], dtype=np.float32)
+    with np.errstate(over="ignore"):
+        boxes = exact.astype(np.float32)
+        cut_short = np.where(outwards < 0, boxes > exact, boxes < exact)
+        return np.where(cut_short, np.nextafter(boxes, outwards), boxes)
+
+
+def _tiled(boxes: NDArray[np.float32], capacity: int) -> NDArray[np.intp]:
+    """Sort-tile-recursive order: slices from west to east, each from south to north."""
+    per_slice = math.ceil(math.sqrt(len(boxes) / capacity)) * capacity
+    slices = np.empty(len(boxes), dtype=np.int64)
+    slices[np.argsort(boxes[:, 0])] = np.arange(len(boxes)) // per_slice
+    return np.lexsort((boxes[:, 2], slices))

@@ -1,0 +1,147 @@
+"""Edit one layer's table in a scratch copy of its GeoPackage. Whatever is not edited keeps its bytes."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from airflow_gpkg_quality.errors import InputError
+from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
+from airflow_gpkg_quality.geopackage.types import GEOMETRY_TYPES, geometry_type, is_kind_of
+from airflow_gpkg_quality.steps.blobs import as_multipart
+from airflow_gpkg_quality.steps.source import Source
+from airflow_gpkg_quality.steps.spatial_index import fill_index
+
+_MULTIPART_OF = {
+    "Point": "MultiPoint",
+    "LineString": "MultiLineString",
+    "Polygon": "MultiPolygon",
+    **dict.fromkeys(("CircularString", "CompoundCurve", "Curve"), "MultiCurve"),
+    **dict.fromkeys(("CurvePolygon", "Surface"), "MultiSurface"),
+}
+_CURVE_EXTENSION = "http://www.geopackage.org/spec/#extension_geometry_types"
+_OWN_ROW = "table_name = ? COLLATE NOCASE"
+
+
+class Table:
+    """Its triggers are off until `finish`: they need GDAL's functions, and a user's would alter values."""
+
+    def __init__(self, db: sqlite3.Connection, source: Source) -> None:
+        self.db, self.source, self.layer = db, source, source.layer
+        self.name, self.fid = quote(self.layer.name), self.layer.fid_sql
+        self.declared_type = geometry_type(source.geometry.type_name) or "Geometry"
+        self._tables = source.package.catalogue.tables
+        self._triggers = db.execute(
+            "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE",
+            (self.layer.name,),
+        ).fetchall()
+        for name, _ in self._triggers:
+            db.execute(f"DROP TRIGGER {quote(name)}")
+
+    def delete(self, fids: Ints) -> None:
+        rows = f"(SELECT value FROM json_each('{fids.tolist()}'))"
+        self.db.execute(f"DELETE FROM {self.name} WHERE {self.fid} IN {rows}")
+        if "gpkg_metadata_reference" in self._tables:
+            query = f"DELETE FROM gpkg_metadata_reference WHERE {_OWN_ROW} AND row_id_value IN {rows}"
+            self.db.execute(query, (self.layer.name,))
+
+    def update(self, column: str, values_by_fid: Iterable[tuple[int, object]]) -> None:
+        # OR ABORT, so that a constraint's own ON CONFLICT clause cannot delete or skip a row.
+        query = f"UPDATE OR ABORT {self.name} SET {quote(column)} = ?2 WHERE {self.fid} = ?1"
+        self.db.executemany(query, values_by_fid)
+
+    def add_column(self, name: str, declared: str) -> None:
+        self.db.execute(f"ALTER TABLE {self.name} ADD COLUMN {quote(name)} {declared}")
+
+    def retype(self, column: str, declared: str) -> None:
+        """Change a column's declared type alone, in the way that SQLite's manual gives for such edits."""
+        own = "type = 'table' AND name = ? COLLATE NOCASE"
+        (sql,) = self.db.execute(f"SELECT sql FROM sqlite_master WHERE {own}", (self.layer.name,)).fetchone()
+        describe = "SELECT name, type, [notnull], dflt_value, pk FROM pragma_table_xinfo(?)"
+        before = self.db.execute(describe, (self.layer.name,)).fetchall()
+        old = next(row[1] for row in before if row[0] == column)
+        wanted = [(name, declared if name == column else kind, *rest) for name, kind, *rest in before]
+        spellings = [
+            column,
+            f"[{column}]",
+            *(mark + column.replace(mark, mark * 2) + mark for mark in "\"'`"),
+        ]
+        pattern = rf"(?<!\w)((?:{'|'.join(map(re.escape, spellings))})\s*)([\"'`]?){re.escape(old)}\2(?!\w)"
+        # The pattern can also match in a comment or a default, so SQLite says which match is the column.
+        for match in re.finditer(pattern, sql, re.IGNORECASE):
+            edited = f"{sql[: match.end(1)].rstrip()} {declared}{sql[match.end() :]}"
+            trial = sqlite3.connect(":memory:")
+            with suppress(sqlite3.Error):
+                trial.execute(edited)
+            found = trial.execute(describe, (self.layer.name,)).fetchall()
+            trial.close()
+            if found == wanted:
+                (version,) = self.db.execute("PRAGMA schema_version").fetchone()
+                self.db.execute("PRAGMA writable_schema = ON")
+                self.db.execute(f"UPDATE sqlite_master SET sql = ? WHERE {own}", (edited, self.layer.name))
+                self.db.execute(f"PRAGMA schema_version = {version + 1}")
+                self.db.execute("PRAGMA writable_schema = RESET")
+                return
+        raise InputError(f"{self.source.address}: cannot change {self.layer.name}.{column} to {declared}")
+
+    def admit(self, types: Iterable[str]) -> str | None:
+        """Make the layer multipart if one of these types does not fit it. Returns its new type, if any."""
+        wider = _MULTIPART_OF.get(self.declared_type)
+        if wider is None or all(is_kind_of(name, self.declared_type) for name in types):
+            return None
+        column, name = self.source.geometry.name, wider.upper()
+        self.db.create_function("as_multipart", 1, partial(as_multipart, code=GEOMETRY_TYPES.index(wider)))
+        self.db.execute(
+            f"UPDATE OR ABORT {self.name} SET {quote(column)} = as_multipart({quote(column)}) "
+            f"WHERE typeof({quote(column)}) = 'blob'"
+        )
+        self.retype(column, name)
+        query = f"UPDATE gpkg_geometry_columns SET geometry_type_name = ? WHERE {_OWN_ROW}"
+        self.db.execute(query, (name, self.layer.name))
+        if wider in ("MultiCurve", "MultiSurface") and "gpkg_extensions" in self._tables:
+            self.db.execute(
+                "INSERT OR IGNORE INTO gpkg_extensions"
+                " (table_name, column_name, extension_name, definition, scope)"
+                " VALUES (?, ?, ?, ?, 'read-write')",
+                (self.layer.name, column, f"gpkg_geom_{name}", _CURVE_EXTENSION),
+            )
+        return wider
+
+    def finish(self, fids: Ints, bounds: Floats, *, changed: bool) -> None:
+        """Bring the index, the cached count and the declared extent into line with these rows."""
+        if self.layer.rtree:
+            fill_index(self.db, self.layer.rtree, fids, bounds)
+        if "gpkg_ogr_contents" in self._tables:
+            query = f"UPDATE gpkg_ogr_contents SET feature_count = ? WHERE {_OWN_ROW}"
+            self.db.execute(query, (len(fids), self.layer.name))
+        placed = bounds[np.isfinite(bounds).all(axis=1)]
+        extent = [*placed[:, :2].min(axis=0), *placed[:, 2:].max(axis=0)] if len(placed) else [None] * 4
+        stamp = ", last_change = strftime('%Y-%m-%dT%H:%M:%fZ', 'now')" if changed else ""
+        self.db.execute(
+            f"UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ?{stamp} WHERE {_OWN_ROW}",
+            (*extent, self.layer.name),
+        )
+        for _, definition in self._triggers:
+            self.db.execute(definition)
+
+    def orphans(self) -> Counter[str]:
+        """By table, the rows whose foreign key names a row that this layer does not have."""
+        found: Counter[str] = Counter()
+        children = self.db.execute(
+            "SELECT DISTINCT child.name "
+            "FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS key "
+            "WHERE child.type = 'table' AND key.[table] = ? COLLATE NOCASE",
+            (self.layer.name,),
+        ).fetchall()
+        for (child,) in children:
+            with suppress(sqlite3.OperationalError):  # A foreign key to a column that is no key.
+                rows = self.db.execute(f"PRAGMA foreign_key_check({quote(child)})")
+                found[child] = sum(fold(parent) == fold(self.layer.name) for _, _, parent, _ in rows)
+        return found

@@ -1,0 +1,56 @@
+import json
+
+import pyogrio
+import pytest
+
+from airflow_gpkg_quality import check
+from airflow_gpkg_quality.cli.main import main
+from airflow_gpkg_quality.diff.compare import diff
+from airflow_gpkg_quality.diff.model import Diff
+from tests.builder import build, square
+
+
+@pytest.fixture
+def files(tmp_path):
+    old = build(tmp_path / "old.gpkg", 4, columns={"id INTEGER": [1, 2, 3, 4], "name TEXT": list("abcd")})
+    columns = {"id INTEGER": [2, 3, 4, 5], "name TEXT": ["b", "c\n\x1b", "d", "e"]}
+    return [str(old), str(build(tmp_path / "new.gpkg", [square(n) for n in (1, 2, 9, 4)], columns=columns))]
+
+
+def test_text(files, capsys):
+    assert main(["diff", *files, "--id-column", "id"]) == 0
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        "parcels: changed (4 -> 4 rows, matched by id)",
+        "  1 added, 1 removed, 2 changed, 1 unchanged",
+        "  geometry changed in 1, attributes in 1 (name 1)",
+        "  + id 5",
+        "  - id 1",
+        "  ~ id 3: name 'c' -> 'c\\n\\x1b'",
+        "  ~ id 4: geometry",
+        "The files differ.",
+    ]
+
+
+def test_json_lists_everything_and_is_alone_on_standard_output(files, capsys, tmp_path):
+    assert main(["diff", *files, "--json", "-", "--limit", "0"]) == 0
+    printed = capsys.readouterr().out
+    assert Diff.model_validate_json(printed) == diff(*files, limit=None)
+    assert main(["diff", *files, "--json", str(tmp_path / "diff.json")]) == 0
+    assert json.loads((tmp_path / "diff.json").read_text()) == json.loads(printed)
+
+
+def test_geopackage(files, tmp_path):
+    out = tmp_path / "diff.gpkg"
+    assert main(["diff", *files, "--id-column", "id", "--gpkg", str(out)]) == 0
+    for age, wanted in (("old", {1: "removed"}), ("new", {5: "added"})):
+        frame = pyogrio.read_dataframe(out, layer=f"parcels_{age}").set_index("id")
+        assert frame.diff_change.to_dict() == wanted | {3: "changed", 4: "changed"}
+        assert (frame.diff_columns[3], frame.diff_geometry[4], frame.crs.to_epsg()) == ("name", True, 27700)
+    assert frame.geometry[4] == square(9)
+    assert [record.rule for record in check(out).results if record.status == "failed"] == []
+
+
+@pytest.mark.parametrize("option", ["--json", "--gpkg"])
+def test_an_output_may_not_be_an_input(files, option, capsys):
+    assert main(["diff", *files, option, files[0]]) == 2
+    assert "is also the old file" in capsys.readouterr().err

@@ -1,0 +1,127 @@
+import random
+import struct
+from collections import Counter
+
+import pytest
+import shapely
+
+from airflow_gpkg_quality.diff.compare import diff
+from airflow_gpkg_quality.errors import InputError, UsageError
+from tests.builder import build, contract, edit, square
+
+
+def write(path, rows):
+    """From (id, value, square) by fid."""
+    ids, values, squares = zip(*rows.values(), strict=True)
+    geometries = [None if number is None else square(number) for number in squares]
+    return build(path, geometries, fids=list(rows), columns={"id INTEGER": ids, "value": values})
+
+
+def oracle(old, new):
+    found = Counter()
+    for key in {row[0] for row in (*old.values(), *new.values())}:
+        before, after = (Counter(row for row in rows.values() if row[0] == key) for rows in (old, new))
+        gone, come = list((before - after).elements()), list((after - before).elements())
+        if key is not None and len(gone) == len(come) == 1:
+            found["changed", key, gone[0][1] != come[0][1], gone[0][2] != come[0][2]] += 1
+        else:
+            found.update({("removed", key, False, False): len(gone), ("added", key, False, False): len(come)})
+    return +found
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_agrees_with_a_plain_oracle(tmp_path, seed):
+    chance = random.Random(seed)
+    choices = (
+        [None, *range(chance.choice([5, 40, 400]))],
+        [None, 1, "1", "a", "A", 2**53, 2**53 + 1],
+        [None, 0, 1],
+    )
+
+    def mutated(row):
+        return tuple(
+            chance.choice(c) if chance.random() < 0.15 else v for v, c in zip(row, choices, strict=True)
+        )
+
+    old = {fid: tuple(map(chance.choice, choices)) for fid in range(1, 50)}
+    new = {fid: mutated(row) for fid, row in old.items() if chance.random() > 0.1} | {70: mutated(old[1])}
+    if seed % 2:
+        new = dict(enumerate(chance.sample(list(new.values()), len(new)), 1))
+    paths = write(tmp_path / "a.gpkg", old), write(tmp_path / "b.gpkg", new)
+    layer = diff(*paths, id_column="id", limit=None).layer("parcels")
+    assert Counter((f.change, f.id, bool(f.attributes), f.geometry) for f in layer.features) == oracle(
+        old, new
+    )
+    assert layer.unchanged + layer.changed + layer.removed == len(old)
+    assert layer.geometry_changed == sum(feature.geometry for feature in layer.features)
+    ids = Counter(row[0] for row in new.values())
+    assert (layer.new_ids.null, layer.new_ids.duplicated) == (
+        ids.pop(None, 0),
+        sum(n for n in ids.values() if n > 1),
+    )
+
+
+def test_the_id_comes_from_the_contract_or_else_the_fid_is_used_and_said(tmp_path):
+    old = write(tmp_path / "a.gpkg", {1: (10, "a", 0), 2: (20, "b", 1)})
+    new = write(tmp_path / "b.gpkg", {1: (20, "b", 1), 2: (10, "a", 0)})
+    assert diff(old, new, contract=contract(id_column="ID")).identical
+    (layer,) = diff(old, new).layers
+    assert (layer.matched_by, layer.changed, layer.features[0].attributes["id"]) == ("fid", 2, (10, 20))
+    assert "matched by fid, because no id column was given" in layer.notes[0]
+    with pytest.raises(UsageError, match="did you mean 'id'"):
+        diff(old, new, id_column="idd")
+    with pytest.raises(InputError, match="does not exist"):
+        diff(old, tmp_path / "none.gpkg")
+
+
+def test_another_way_of_storing_the_same_thing_is_no_change(tmp_path):
+    big_endian = struct.pack(">2sBBi", b"GP", 0, 0, 27700) + shapely.to_wkb(square(0), byte_order=0)
+    before = {"id INT": [7], "at DATETIME": ["2024-01-01T01:00:00+01:00"], "name VARCHAR(9)": ["x"]}
+    after = {"NAME TEXT": ["x"], "id INTEGER": [7], "at DATETIME": ["2024-01-01T00:00:00.000Z"]}
+    old = build(tmp_path / "a.gpkg", [big_endian], columns=before)
+    assert diff(old, build(tmp_path / "b.gpkg", 1, layer="Parcels", columns=after), id_column="id").identical
+
+
+def test_small_changes_are_seen(tmp_path):
+    def version(name, z, text, at):
+        columns = {"name TEXT COLLATE NOCASE": [text], "at DATETIME": [f"2024-01-01T00:00:00.00000{at}Z"]}
+        return build(tmp_path / name, [f"POINT Z (0 0 {z})"], geometry_type="POINT", z=1, columns=columns)
+
+    new = edit(version("b.gpkg", 2, "A", 2), "UPDATE parcels SET name = name || CAST(x'ff' AS TEXT)")
+    (feature,) = diff(version("a.gpkg", 1, "a", 1), version("c.gpkg", 2, "A", 2)).layers[0].features
+    assert (feature.geometry, list(feature.attributes)) == (True, ["name", "at"])
+    assert diff(tmp_path / "c.gpkg", new).layers[0].features[0].attributes == {"name": ("A", "A\\xff")}
+
+
+def test_layers_and_schema(tmp_path):
+    old = build(tmp_path / "a.gpkg", 2, columns={"id INTEGER": [1, 2], "gone TEXT": ["a", "b"]})
+    new = build(tmp_path / "b.gpkg", 2, columns={"id TEXT": ["1", "2"], "come REAL": [1, 2]}, srs_id=3857)
+    build(old, 1, layer='we"ird` .name')
+    build(new, 3, layer="owners", geometry_type=None)
+    result = diff(old, new, id_column="id")
+    assert [(layer.status, layer.added, layer.removed, layer.changed) for layer in result.layers] == [
+        ("added", 3, 0, 0),
+        ("changed", 0, 0, 0),
+        ("removed", 0, 1, 0),
+    ]
+    assert [(c.column, c.old, c.new) for c in result.layer("parcels").schema_changes] == [
+        ("gone", "TEXT", None),
+        ("id", "INTEGER", "TEXT"),
+        ("come", None, "REAL"),
+        (None, "EPSG:27700", "EPSG:3857"),
+    ]
+
+
+def test_views_tiles_and_unreadable_layers(tmp_path):
+    for name, value in (("a.gpkg", "a"), ("b.gpkg", "b")):
+        path = write(tmp_path / name, {1: (1, value, 0), 2: (2, "same", 1)})
+        edit(path, "CREATE VIEW names AS SELECT value FROM parcels")
+        edit(path, "CREATE TABLE map (id INTEGER PRIMARY KEY, zoom_level, tile_column, tile_row, tile_data)")
+        edit(path, "INSERT INTO map VALUES (?, 3, 1, 2, ?)", ord(value), value.encode())
+        for row in (("names", "attributes"), ("map", "tiles"), ("lost", "attributes")):
+            edit(path, "INSERT INTO gpkg_contents (table_name, data_type) VALUES (?, ?)", *row)
+    result = diff(tmp_path / "a.gpkg", tmp_path / "b.gpkg")
+    names = result.layer("names")
+    assert (names.matched_by, names.added, names.removed, names.unchanged) == ("content", 1, 1, 1)
+    assert [(tile.change, tile.id) for tile in result.layer("map").features] == [("changed", "3/1/2")]
+    assert result.layer("lost").status == "unreadable"
