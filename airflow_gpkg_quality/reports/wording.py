@@ -1,0 +1,106 @@
+"""The words that every kind of report uses for a verdict and for a record."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from enum import StrEnum
+
+from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.manifest import Override
+from airflow_gpkg_quality.results import LEVELS, Example, Record, Report, Status
+
+# Control characters, line separators, marks that reorder text, and what is left of bytes that were not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class Standing(StrEnum):
+    """A record's status and severity in one word, worst first."""
+
+    FAILED = "failed"
+    ERRORED = "errored"
+    OVERRIDDEN = "overridden"
+    WARNING = "warning"
+    NOTED = "noted"
+    SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
+    WAIVED = "waived"
+    SAMPLED = "sampled"
+    PASSED = "passed"
+
+
+_OF_SEVERITY = {
+    Severity.ERROR: Standing.FAILED,
+    Severity.WARNING: Standing.WARNING,
+    Severity.RECORD: Standing.NOTED,
+}
+_RANK = {word: rank for rank, word in enumerate(Standing)} | {Standing.ERRORED: 0}
+
+
+def standing(record: Record, override: Override | None = None) -> Standing:
+    if record.status is Status.FAILED:
+        passed_over = override and record.blocks and record.rule in override.rules
+        return Standing.OVERRIDDEN if passed_over else _OF_SEVERITY[record.severity]
+    if record.status is not Status.PASSED:
+        return Standing(record.status.value)
+    if record.waived:
+        return Standing.WAIVED
+    return Standing.PASSED if record.scope == "full" else Standing.SAMPLED
+
+
+def used_override(report: Report) -> Override | None:
+    return report.publication.override if report.publication else None
+
+
+def worst_first(records: Iterable[Record]) -> list[Record]:
+    """Among equals, the lower level comes first: it is the likelier cause."""
+    return sorted(records, key=lambda record: (_RANK[standing(record)], LEVELS.index(record.level)))
+
+
+def tally(standings: Iterable[Standing]) -> dict[Standing, int]:
+    words = list(standings)
+    return {word: words.count(word) for word in Standing if word in words}
+
+
+def verdict(report: Report) -> str:
+    """What happened, in a few words."""
+    warned = " with warnings" if report.warnings else ""
+    if not report.publication:
+        seen = {"full": "", "sampled": " on a sample", "incremental": " on the changed rows"}[report.scope]
+        return f"Passed{seen}{warned}" if report.passed else "Failed"
+    if report.publication.status == "published":
+        return "Published by override" if report.publication.override else f"Published{warned}"
+    return "Unchanged" if report.publication.status == "unchanged" else "Not published"
+
+
+def fraction(record: Record) -> str:
+    if record.count is None:
+        return ""
+    return f"{record.count:,}" if record.checked is None else f"{record.count:,} of {record.checked:,}"
+
+
+def threshold(record: Record) -> str:
+    if record.mostly is not None:
+        return f"up to {(1 - record.mostly) * 100:.6g}% allowed"
+    return f"up to {record.max_count:,} allowed" if record.max_count else ""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def example_line(example: Example) -> str:
+    """Which feature, what is wrong with it, and where."""
+    named = "" if example.id is None else f" (id {example.id})"
+    feature = "" if example.fid is None else f"fid {example.fid}{named}: "
+    at = None if " at (" in example.message else example.at
+    place = " at ({:.10g}, {:.10g})".format(*at) if at else ""
+    return f"{feature}{example.message}{place}"
+
+
+def printable(text: object, longest: int | None = None) -> str:
+    """One line, in which whatever a terminal or a parser would act on is spelled out as an escape."""
+    line = str(text)
+    if longest is not None and len(line) > longest:
+        line = f"{line[: longest - 3]}..."
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line)
