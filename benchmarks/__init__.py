@@ -1,0 +1,1 @@
+"""Whole-process races against what a user would pick instead."""

@@ -1,0 +1,1 @@
+"""The alternatives, each written as its expert would. Each prints its counts as JSON."""
