@@ -5,8 +5,9 @@ from typing import Any
 from pydantic import JsonValue
 
 from airflow_gpkg_quality.rules.base import Rule, Survey, Target
+from airflow_gpkg_quality.rules.drift.counts import FeatureCount, Layers
 
-RULES: tuple[type[Rule], ...] = ()
+RULES: tuple[type[Rule], ...] = (Layers, FeatureCount)
 
 
 def profile_surveys(target: Target) -> dict[str, Survey[Any, JsonValue]]:

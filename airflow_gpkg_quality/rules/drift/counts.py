@@ -1,0 +1,137 @@
+"""Rules about how much a delivery holds: its layers, their rows and its bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from airflow_gpkg_quality.contract.drift import Band, CountBand, DriftSwitch
+from airflow_gpkg_quality.contract.model import named
+from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.rules.base import Comparison, Scan, Tally, Target
+from airflow_gpkg_quality.rules.drift.bands import Change, band_in_words, percent
+from airflow_gpkg_quality.rules.drift.base import HANDFUL, DriftRule, LayerDriftRule, Versions
+
+COUNT_BAND = 0.1
+SIZE_BAND = 0.5
+# A few pages, such as a saved style or a small index takes.
+_FEW_BYTES = 64 * 1024
+
+
+class Layers(DriftRule[DriftSwitch]):
+    """No published layer is gone. A new layer warns."""
+
+    id = "drift.layers"
+    about_file = True
+    setting_kind = DriftSwitch
+    expectation = "The file has the layers of the published file"
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        return [cls(target)] if getattr(target, "compares", True) else []
+
+    def evaluate(self, scan: Scan) -> Tally:
+        if scan.comparison and scan.comparison.baseline_fault:
+            message = f"there is a published file, but no baseline: {scan.comparison.baseline_fault}"
+            return Tally(1, [Finding(message)], absolute=True)
+        if scan.comparison and scan.comparison.baseline is None:
+            return Tally(
+                1, message="first run: there is nothing to compare with", details={"first_run": True}
+            )
+        return super().evaluate(scan)
+
+    def compare(self, comparison: Comparison, published: list[Manifest]) -> Tally:
+        findings = list(self._differences(published[0]))
+        message = None if findings else "the layers are those of the published file"
+        return Tally(
+            max(len(published[0].layers), len(findings), 1), findings, message=message, absolute=True
+        )
+
+    def _differences(self, baseline: Manifest) -> Iterator[Finding]:
+        catalogue, contract = self.target.package.catalogue, self.target.contract
+        for name, layer in baseline.layers.items():
+            if not catalogue.layer(name) and not Layer(name).is_housekeeping:
+                severity = None if contract.layer(name).required else Severity.WARNING
+                yield Finding(f"layer {name} is gone; it had {layer.count:,} features", severity=severity)
+        for found in catalogue.layers:
+            if named(baseline.layers, found.name) is None and not found.is_housekeeping:
+                yield Finding(f"layer {found.name} is new", severity=Severity.WARNING)
+
+
+class FeatureCount(LayerDriftRule[CountBand]):
+    """The number of rows is near the published one, and is not sliding away."""
+
+    id = "drift.feature_count"
+    about_tiles = True
+    setting_kind = CountBand
+
+    @property
+    def expectation(self) -> str:
+        return f"The feature count is {band_in_words(self.setting, COUNT_BAND)}"
+
+    def compare_layer(self, versions: Versions) -> Tally:
+        now, last = versions.now.count, versions.before.count
+        counts = [layer.count for layer in versions.published]
+        # The files from before its first rows say nothing of what is usual.
+        change = Change(now, [count for count in counts if count] if last else [0], self.setting, COUNT_BAND)
+        message, fault = f"the feature count {change}", None
+        if last and not now:
+            fault = f"the layer is empty; it had {last:,} features"
+        elif now and not last:
+            message = f"the layer was empty, and has its first {now:,} features"
+        elif change.is_outside and abs(now - change.before) > self._handful(change):
+            fault = f"{message}; the band allows {percent(change.limit)}"
+        elif slide := change.slide(slack=HANDFUL if self.setting.handful is None else self.setting.handful):
+            fault = f"the feature count {slide}"
+        elif change.is_outside:
+            message += ", which is only a handful of rows"
+        findings = [Finding(fault)] if fault else []
+        return Tally(1, findings, message=fault or message, details=change.details, absolute=True)
+
+    def _handful(self, change: Change) -> int:
+        if self.setting.handful is not None:
+            return self.setting.handful
+        return 0 if change.limit == 0 else 2 * HANDFUL if change.share > 0 else HANDFUL
+
+
+class Size(DriftRule[Band]):
+    """The bytes in use are near those of the published file."""
+
+    id = "drift.size"
+    about_file = True
+    setting_kind = Band
+
+    @property
+    def expectation(self) -> str:
+        return f"The bytes in use are {band_in_words(self.setting, SIZE_BAND)}"
+
+    def compare(self, comparison: Comparison, published: list[Manifest]) -> Tally:
+        # Free pages do not count, so that a vacuum changes nothing.
+        now, *earlier = (one.bytes - one.free_bytes for one in (comparison.manifest, *published))
+        change = Change(now, earlier, self.setting, SIZE_BAND)
+        message = f"the bytes in use {change}"
+        if not change.is_outside:
+            return Tally(1, message=message, details=change.details)
+        if excuse := self._excuse(change, comparison, published[0]):
+            return Tally(1, message=f"{message}, {excuse}", details=change.details)
+        fault = Finding(f"{message}; the band allows {percent(change.limit)}")
+        return Tally(1, [fault], details=change.details, absolute=True)
+
+    def _excuse(self, change: Change, comparison: Comparison, baseline: Manifest) -> str | None:
+        """Why a change is to be expected. A width that the contract gives is taken at its word."""
+        if not isinstance(self.setting.value, bool) or (change.share > 0 and self.setting.grow is not None):
+            return None
+        if abs(change.now - change.before) <= _FEW_BYTES:
+            return "which is only a few pages"
+        ratios = []
+        for name, layer in comparison.manifest.layers.items():
+            before = named(baseline.layers, name)
+            if before and before.count:
+                ratios.append(layer.count / before.count)
+            elif layer.count and change.share > 0:
+                return f"with the first rows of {name}"
+        allowed = not any(record.rule == FeatureCount.id and record.blocks for record in comparison.records)
+        low, high = min(ratios, default=1) * (1 - change.limit), max(ratios, default=1) * (1 + change.limit)
+        return "in step with the rows" if allowed and low <= 1 + change.share <= high else None

@@ -1,0 +1,54 @@
+"""One rule's setting, from the contract's `drift` section and then the layer's."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from airflow_gpkg_quality.contract.drift import DriftSetting, LayerDrift
+from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.rules.base import Target
+
+S = TypeVar("S", bound=DriftSetting)
+
+_FIELD_SURVEY: dict[str, dict[str, Any]] = {
+    "feature_count": {"shrink": 0.01, "grow": "any"},
+    "size": {"shrink": 0.25, "grow": "any"},
+    "extent": {"grow": "any"},
+    "area": {"grow": "any"},
+}
+
+
+def setting_of(target: Target, name: str, kind: type[S]) -> S:
+    """Only what the contract says is in its `model_fields_set`."""
+    said: dict[str, Any] = {}
+    watch = False
+    for section in filter(None, (target.contract.drift, target.layer_contract.drift)):
+        watch = watch if section.watch is None else section.watch
+        _apply(section, name, said)
+    if watch and said.get("severity") is not Severity.RECORD:
+        said["severity"] = Severity.WARNING
+    return kind.model_construct(**{key: value for key, value in said.items() if key in kind.model_fields})
+
+
+def _apply(section: LayerDrift, name: str, said: dict[str, Any]) -> None:
+    if section.enabled is False or (section.enabled and said.get("value") is False):
+        said["value"] = section.enabled
+    said |= section.model_dump(include={"against", "window"}, exclude_none=True)
+    survey = _FIELD_SURVEY.get(name, {})
+    if section.field_survey:
+        said |= survey
+    elif section.field_survey is False:
+        for side in [side for side in survey if said.get(side) == survey[side]]:
+            del said[side]
+    own: DriftSetting | None = getattr(section, "schema_" if name == "schema" else name, None)
+    if own is None:
+        return
+    written = {key: getattr(own, key) for key in own.model_fields_set}
+    if said.get("value") is False:
+        del said["value"]
+    if not isinstance(written.get("value", True), bool):
+        # A new width replaces the sides that it inherits, but a survey may still grow.
+        said.pop("shrink", None)
+        if not section.field_survey:
+            said.pop("grow", None)
+    said |= written
