@@ -16,6 +16,7 @@ from airflow_gpkg_quality.reports.wording import (
     plural,
     printable,
     standing,
+    subject,
     tally,
     threshold,
     used_override,
@@ -140,13 +141,12 @@ def _table(records: Sequence[Record], override: Override | None, colour: bool) -
     """A heading, and then a row for each record."""
     rows = [("STATUS", "RULE", "WHERE", "COUNT", "EXPECTED")]
     for record in records:
-        subject = ".".join(name for name in (record.layer, record.column) if name is not None)
         limit = threshold(record)
         rows.append(
             (
                 standing(record, override).value,
                 log_safe(record.rule, _LONGEST_NAME),
-                log_safe(subject, _LONGEST_NAME) or "-",
+                log_safe(subject(record), _LONGEST_NAME) or "-",
                 fraction(record) or "-",
                 log_safe(record.expectation, 160) + (f" ({limit})" if limit else ""),
             )

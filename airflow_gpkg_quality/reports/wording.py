@@ -73,6 +73,10 @@ def verdict(report: Report) -> str:
     return "Unchanged" if report.publication.status == "unchanged" else "Not published"
 
 
+def subject(record: Record) -> str:
+    return ".".join(name for name in (record.layer, record.column) if name is not None)
+
+
 def fraction(record: Record) -> str:
     if record.count is None:
         return ""

@@ -1,0 +1,54 @@
+"""The part of a report that needs the file itself, and so is written while the snapshot is open."""
+
+from __future__ import annotations
+
+import sqlite3
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.reports.findings_file import write_findings
+from airflow_gpkg_quality.reports.map.data import MAP_FILE
+from airflow_gpkg_quality.reports.map.gathering import gather_map
+from airflow_gpkg_quality.results import Report
+from airflow_gpkg_quality.storage import Address
+from airflow_gpkg_quality.workers import Job, run_jobs
+
+FINDINGS_FILE = "findings.gpkg"
+
+
+def write_evidence(report: Report, package: Package, folder: Address, workers: int = 1) -> None:
+    """Write `findings.gpkg`, and the map's data for `write_pages`. The report must have its `findings`."""
+    (folder / MAP_FILE).write_bytes(write_findings_and_gather_map(report, package, folder, workers))
+
+
+def write_findings_and_gather_map(report: Report, package: Package, folder: Address, workers: int) -> bytes:
+    findings = sum(map(len, report.findings.values()))
+    seconds = limits.job_seconds(package.snapshot.bytes) + findings / 1000
+    with TemporaryDirectory(prefix="gpkg-quality-") as scratch:
+        path = Path(scratch, FINDINGS_FILE)
+
+        def findings_file(read: bool) -> None:
+            write_findings(report, package, package.connection if read else None, path)
+
+        def map_data(read: bool) -> bytes:
+            return gather_map(report, package, package.connection if read else None)
+
+        parts = (findings_file, map_data)
+        results: list[Any] = run_jobs(
+            [Job(partial(part, not package.damage), seconds) for part in parts], workers
+        )
+        # A file that stopped a rule can stop these too. Its findings are still worth having.
+        try:
+            _, drawn = (
+                part(False) if isinstance(result, Exception) else result
+                for part, result in zip(parts, results, strict=True)
+            )
+        except (OSError, sqlite3.Error) as error:
+            raise StorageError(f"{FINDINGS_FILE} could not be written in {scratch}: {error}") from error
+        (folder / FINDINGS_FILE).upload(path)
+    return bytes(drawn or b"")

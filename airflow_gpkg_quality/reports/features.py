@@ -1,0 +1,53 @@
+"""The geometry that stands for a finding."""
+
+from __future__ import annotations
+
+import sqlite3
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+
+from airflow_gpkg_quality.findings import Finding
+from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.limits import MEGABYTE
+from airflow_gpkg_quality.results import Record
+
+# A larger feature is shown by a point, or a few thousand findings on one coastline would fill a disk.
+_LARGEST_FEATURE_BYTES = MEGABYTE
+
+
+def blob_header(srs_id: int) -> bytes:
+    return struct.pack("<2sBBi", b"GP", 0, 1, srs_id)
+
+
+def spatial_layer(package: Package, record: Record) -> Layer | None:
+    layer = package.catalogue.layer(record.layer) if record.layer is not None else None
+    return layer if layer and layer.geometry else None
+
+
+def stored_geometries(
+    connection: sqlite3.Connection, layer: Layer, fids: Sequence[int], largest: int | None = None
+) -> dict[int, object]:
+    """By fid. In a damaged file it has those that could be read."""
+    found: dict[int, object] = {}
+    if fids and layer.geometry:
+        column = quote(layer.geometry.name)
+        fits = f" AND length({column}) <= {largest:d}" if largest else ""
+        wanted = f"CASE WHEN typeof({column}) = 'blob'{fits} THEN {column} END"
+        with suppress(sqlite3.DatabaseError):
+            found.update(connection.execute(select_sql(layer, [wanted], Selection(fids=fids))))
+    return found
+
+
+def finding_geometries(
+    connection: sqlite3.Connection | None, layer: Layer, findings: Sequence[Finding]
+) -> Geometries:
+    """The fault's own shape, or else its feature's. Without a connection, no feature is read."""
+    fids = [finding.fid for finding in findings if finding.place is None and finding.fid is not None]
+    stored = stored_geometries(connection, layer, fids, _LARGEST_FEATURE_BYTES) if connection else {}
+    header = blob_header(0)
+    return Geometries([header + one.place if one.place else stored.get(one.fid) for one in findings])  # type: ignore[arg-type]

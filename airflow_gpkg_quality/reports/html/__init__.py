@@ -1,0 +1,1 @@
+"""Pages that are one file each, work offline and ask no host for anything."""

@@ -1,0 +1,107 @@
+"""Fill a template so that every value stays text, under a policy that allows only our own scripts."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from airflow_gpkg_quality import __version__
+from airflow_gpkg_quality.reports import wording
+
+if TYPE_CHECKING:
+    import jinja2
+
+_LONGEST_TEXT = 700
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+
+
+def render(
+    template: str, *, styles: Sequence[str] = (), scripts: Sequence[str] = (), **values: object
+) -> str:
+    """`styles` and `scripts` name files in `assets/`, which go into the page."""
+    from markupsafe import Markup
+
+    code = "\n;".join(map(asset, scripts))
+    digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    page = _environment().get_template(template)
+    return page.render(
+        policy=Markup(f"{_POLICY}; script-src 'sha256-{digest}'" if code else _POLICY),
+        style=Markup("\n".join(map(asset, (*styles, "page.css")))),
+        script=Markup(code),
+        version=__version__,
+        **values,
+    )
+
+
+def asset(name: str) -> str:
+    return (files("airflow_gpkg_quality.reports") / "assets" / name).read_text("utf-8")
+
+
+def moment(at: datetime) -> str:
+    at = at.astimezone(UTC)
+    return f"{at.day} {at:%b %Y, %H:%M} UTC"
+
+
+def day(at: datetime) -> str:
+    at = at.astimezone(UTC)
+    return f"{at.day} {at:%b}"
+
+
+def size(count: float) -> str:
+    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if abs(count) >= factor:
+            return f"{count / factor:,.1f} {unit}"
+    return f"{count:.0f} bytes"
+
+
+def percent(share: float) -> str:
+    return (
+        f"{share:.0%}"
+        if abs(share) >= 0.9995
+        else f"{share * 100:.3g}%"
+        if abs(share) >= 1e-5 or not share
+        else "<0.001%"
+    )
+
+
+def change(now: float, before: float) -> str:
+    if now == before:
+        return "no change"
+    return f"{'+' if now > before else '-'}{percent(abs(now - before) / before)}" if before else "up from 0"
+
+
+def sentence(text: str) -> str:
+    """With a capital, unless it may start with a name from the file."""
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first in ("a", "an", "each", "every", "no", "the") else text
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    import jinja2
+
+    def bounded(value: object) -> object:
+        return value if hasattr(value, "__html__") else wording.printable(value, _LONGEST_TEXT)
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        finalize=bounded,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (moment, day, size, percent, change, sentence)
+    environment.filters |= {one.__name__: one for one in filters} | {
+        "number": "{:,}".format,
+        "plural": wording.plural,
+        "fraction": wording.fraction,
+        "threshold": wording.threshold,
+        "example_line": wording.example_line,
+    }
+    return environment

@@ -1,0 +1,173 @@
+"""`report.html`: the verdict, its cause, the rules and the map."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from airflow_gpkg_quality.reports.html.past import Past, read_past
+from airflow_gpkg_quality.reports.html.rendering import asset, moment, render
+from airflow_gpkg_quality.reports.map.data import MapData, Mark, inert_json
+from airflow_gpkg_quality.reports.wording import (
+    Standing,
+    printable,
+    standing,
+    subject,
+    tally,
+    used_override,
+    verdict,
+    worst_first,
+)
+from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
+from airflow_gpkg_quality.storage import Location
+
+_MOST_CARDS = 200
+_MOST_QUIET_ROWS = 1000
+_MOST_LAYERS = 100
+_LARGEST_PAGE_BYTES = 4_900_000
+# Rules whose findings are the places where features went missing.
+_LOSSES = ("drift.distribution",)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A record as the page shows it."""
+
+    number: int
+    record: Record
+    standing: Standing
+    since: str
+    marks: list[Mark]
+
+    @property
+    def subject(self) -> str:
+        return subject(self.record)
+
+    @property
+    def findings(self) -> int:
+        return (self.record.count or 0) + self.record.waived
+
+    @property
+    def is_quiet(self) -> bool:
+        return not self.findings and self.record.status not in (Status.FAILED, Status.ERRORED)
+
+    @property
+    def summary(self) -> str:
+        """The message, without the first finding that the list below it repeats."""
+        message = self.record.message
+        return message.partition("; first: ")[0] if self.record.examples else message
+
+    @property
+    def repeats_findings(self) -> bool:
+        return all(
+            not one.at and one.fid is None and one.message in self.summary for one in self.record.examples
+        )
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    cards: list[Entry]
+    quiet: list[Entry]
+    tally: dict[Standing, int]
+    left_out: int
+
+
+def render_run_page(report: Report, drawn: MapData, history: Location | None) -> str:
+    past, override = read_past(report, history), used_override(report)
+    entries = [
+        Entry(number, one, standing(one, override), _since(report, past, one), drawn.marks.get(one.key, []))
+        for number, one in enumerate(worst_first(report.results))
+    ]
+    share = 1.0
+    # Only very long names and messages, on hundreds of rules, need a second round.
+    while (
+        len((page := _page(report, drawn, past, entries, share)).encode()) > _LARGEST_PAGE_BYTES
+        and share > 0.01
+    ):
+        share /= 2
+    return page
+
+
+def _page(report: Report, drawn: MapData, past: Past, entries: list[Entry], share: float) -> str:
+    from markupsafe import Markup
+
+    cards = [entry for entry in entries if not entry.is_quiet][: int(share * _MOST_CARDS)]
+    quiet = [entry for entry in entries if entry.is_quiet][: int(share * _MOST_QUIET_ROWS)]
+    mapped = [layer for layer in drawn.layers if layer.outline or _has_places(layer.name, cards)]
+    layer_numbers = {layer.name: number for number, layer in enumerate(mapped)}
+    groups = [
+        {
+            "number": entry.number,
+            "title": printable(entry.record.key, 200),
+            "standing": entry.standing,
+            "layer": layer_numbers.get(entry.record.layer or ""),
+            "isLoss": entry.record.rule in _LOSSES,
+            "total": entry.findings,
+            "marks": entry.marks,
+        }
+        for entry in cards
+        if entry.marks
+    ]
+    data = {"layers": [layer.model_dump() for layer in mapped], "groups": groups}
+    return render(
+        "run.html",
+        styles=["leaflet/leaflet.css"] if mapped else [],
+        scripts=["leaflet/leaflet.js", "map.js", "findings.js"] if mapped else ["findings.js"],
+        licence=Markup(asset("leaflet/LICENSE")) if mapped else "",
+        data=Markup(inert_json(json.dumps(data, ensure_ascii=False, separators=(",", ":")))),
+        report=report,
+        file_name=PurePosixPath(report.path).name,
+        verdict=verdict(report),
+        tone=_tone(report),
+        cause=next((entry for entry in entries if entry.record.blocks or entry.record.warns), None),
+        others=[entry for entry in cards if entry.record.blocks or entry.record.warns][1:],
+        tally=tally(entry.standing for entry in entries),
+        levels=[level for name in LEVELS if (level := _level(name, entries, cards, quiet)).tally],
+        has_map=bool(mapped),
+        map_note=drawn.note,
+        findings=sum(entry.findings for entry in entries),
+        listed=sum(len(entry.marks) or min(5, len(entry.record.examples)) for entry in cards),
+        layers=list(report.manifest.layers.items())[: int(share * _MOST_LAYERS)],
+        past=past,
+    )
+
+
+def _has_places(layer: str, cards: list[Entry]) -> bool:
+    return any(mark.at for entry in cards if entry.record.layer == layer for mark in entry.marks)
+
+
+def _level(name: str, entries: list[Entry], cards: list[Entry], quiet: list[Entry]) -> Level:
+    every, cards, quiet = (
+        [one for one in some if one.record.level == name] for some in (entries, cards, quiet)
+    )
+    return Level(
+        name, cards, quiet, tally(one.standing for one in every), len(every) - len(cards) - len(quiet)
+    )
+
+
+def _tone(report: Report) -> Standing:
+    if used_override(report):
+        return Standing.OVERRIDDEN
+    if not report.passed:
+        return Standing.FAILED
+    if report.warnings or (report.publication and report.publication.status == "withheld"):
+        return Standing.WARNING
+    return Standing.PASSED if report.scope == "full" else Standing.SAMPLED
+
+
+def _since(report: Report, past: Past, record: Record) -> str:
+    """From the history, or else from what the baseline's manifest remembers."""
+    baseline = report.baseline
+    if record.status is not Status.FAILED or record.key in past.since or not baseline:
+        return past.since.get(record.key, "")
+    when = moment(baseline.publication.at if baseline.publication else baseline.created_at)
+    count, checked = baseline.violations.get(record.key, (0, 0))
+    if count:
+        return f"The baseline of {when} had {count:,} of {checked:,}"
+    # Under another contract, or on some of the rows, the rule may never have seen the fault.
+    comparable = (
+        baseline.contract and baseline.contract == report.manifest.contract and baseline.scope == "full"
+    )
+    return f"New since the baseline of {when}" if comparable else ""

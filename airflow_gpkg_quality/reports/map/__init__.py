@@ -1,0 +1,1 @@
+"""What the report's map draws, gathered while the snapshot is open."""

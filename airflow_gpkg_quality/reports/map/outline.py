@@ -1,0 +1,115 @@
+"""Where a layer lies, from a bounded read: a small layer whole, and a large one from a sample."""
+
+from __future__ import annotations
+
+import random
+import sqlite3
+from collections.abc import Iterable
+from operator import length_hint
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
+from airflow_gpkg_quality.geopackage.spans import sample_fids
+from airflow_gpkg_quality.limits import MEGABYTE
+from airflow_gpkg_quality.reports.features import stored_geometries
+
+_MOST_DRAWN = 6_000
+_MOST_SAMPLED = 12_000
+_MOST_BYTES = 24 * MEGABYTE
+_PROBES = 64
+_SAMPLES_A_CELL = 4
+_NEIGHBOURS = 40
+
+
+class Outline(NamedTuple):
+    geometries: Geometries
+    is_footprint: bool = False
+    note: str = ""
+
+
+def read_outline(connection: sqlite3.Connection, layer: Layer, rows: int, share: float) -> Outline:
+    """`share` is the part of the budget that this layer may use."""
+    probed = _sample(connection, layer, rows, _PROBES)
+    row_bytes = max(1, sum(map(length_hint, probed)) // max(1, len(probed)))
+    affordable = max(_PROBES, int(share * _MOST_BYTES / row_bytes))
+    if rows <= min(affordable, max(_PROBES, share * _MOST_DRAWN)):
+        return Outline(Geometries(probed if rows <= _PROBES else _sample(connection, layer, rows, rows)))
+    sample = Geometries(_sample(connection, layer, rows, min(affordable, int(share * _MOST_SAMPLED))))
+    source = f"all {rows:,} features" if len(sample) >= rows else f"{len(sample):,} of {rows:,} features"
+    return Outline(footprint(sample), True, f"The outline is approximate, and was made from {source}.")
+
+
+def _sample(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> list[object]:
+    if size >= rows:
+        column = quote(layer.geometry.name) if layer.geometry else "NULL"
+        return [blob for _, blob in connection.execute(select_sql(layer, [column], Selection()))]
+    return list(stored_geometries(connection, layer, _spread_fids(connection, layer, rows, size)).values())
+
+
+def _spread_fids(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> list[int]:
+    """About `size` fids. Where rows were only deleted here and there, guessing them saves a scan."""
+    if layer.fid_sql and not layer.is_view:
+        low, high = (
+            connection.execute(f"SELECT {end}({layer.fid_sql}) FROM {quote(layer.name)}").fetchone()[0]
+            for end in ("min", "max")
+        )
+        if high - low < 8 * rows:
+            return random.Random(0).sample(range(low, high + 1), size * (high - low + 1) // rows)
+    return sample_fids(connection, layer, rows, size, seed=0)
+
+
+def footprint(sample: Geometries) -> Geometries:
+    """The cells of a grid that hold features, as one shape. The grid is as fine as the sample can fill."""
+    bounds = sample.bounds[(np.abs(sample.bounds) < 1e100).all(axis=1)]
+    if not len(bounds):
+        return Geometries([])
+    centres = (bounds[:, :2] + bounds[:, 2:]) / 2
+    low, high = np.quantile(centres, [0.02, 0.98], axis=0)
+    typical = float(np.median((bounds[:, 2:] - bounds[:, :2]).max(axis=1)))
+    side = max(float((high - low).max()) / 256, typical, float(np.abs(low).max()) * 1e-8) or 1.0
+    while len(cells := _cells(centres, side)) > max(4, len(centres) / _SAMPLES_A_CELL):
+        side *= 1.25
+    # Growing and then shrinking by most of a cell fills those that the sample happened to miss.
+    x, y = cells.T
+    starts = np.flatnonzero(np.r_[True, (y[1:] != y[:-1]) | (x[1:] != x[:-1] + 1)])
+    ends = np.r_[starts[1:], len(x)] - 1
+    grown = shapely.box(x[starts] - 0.75, y[starts] - 0.75, x[ends] + 1.75, y[ends] + 1.75)
+    covered = shapely.buffer(shapely.union_all(grown), -0.75, join_style="mitre")
+    scaled = shapely.transform(covered, lambda points: points * side)
+    # Cells at the rim reach past the features.
+    (west, south), (east, north) = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
+    if west < east and south < north:
+        scaled = shapely.clip_by_rect(scaled, west, south, east, north)
+    return Geometries.from_shapes([scaled])
+
+
+def _cells(centres: Floats, side: float) -> Floats:
+    """The column and row of each cell that is not empty, row by row."""
+    column, row = np.floor(centres / side).T
+    cells = np.unique(row + 1j * column)
+    return np.stack([cells.imag, cells.real], axis=1)
+
+
+def read_neighbours(connection: sqlite3.Connection, layer: Layer, boxes: Iterable[list[float]]) -> Geometries:
+    """Features in and around each box, the first box's first. Only a spatial index makes that cheap."""
+    fids: dict[int, None] = {}
+    query = (
+        f"SELECT id, minx, miny, maxx, maxy FROM {quote(layer.rtree or '')} "
+        f"WHERE maxx >= ? AND maxy >= ? AND minx <= ? AND miny <= ? LIMIT {_NEIGHBOURS}"
+    )
+    for box in boxes if layer.rtree else ():
+        # Those that touch it, and then those that touch them.
+        for _ in range(2):
+            if found := connection.execute(query, box).fetchall():
+                touching, *sides = zip(*found, strict=True)
+                fids |= dict.fromkeys(touching)
+                box = [min(sides[0]), min(sides[1]), max(sides[2]), max(sides[3])]
+    blobs = stored_geometries(connection, layer, list(fids))
+    return Geometries([blobs.get(fid) for fid in fids])
