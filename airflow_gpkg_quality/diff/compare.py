@@ -105,7 +105,7 @@ def comparing(
                 old=str(addresses[0]), new=str(addresses[1]), identical=identical, layers=summaries
             )
             yield Comparison(db, summary, compared)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, ChildProcessError) as error:
             raise InputError(f"cannot compare {addresses[0]} with {addresses[1]}: {error}") from error
 
 
@@ -142,7 +142,7 @@ def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, numb
     alias = age[0]
     if layer.fid_sql and not layer.is_view:
         fid = f"{alias}.{layer.fid_sql}"
-        return Side(layer, alias, f"{age}_file.{quote(layer.name)}", fid, fid)
+        return Side(package, layer, alias, f"{age}_file.{quote(layer.name)}", fid, fid)
     # Rows without a key cannot be found again, and a view must run where it can do no harm. So copy them.
     names = [quote(column.name) for column in layer.columns]
     names += [quote(layer.geometry.name)] if layer.geometry else []
@@ -154,4 +154,4 @@ def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, numb
         package.connection.execute(f"SELECT {', '.join(names)} FROM {quote(layer.name)}"),
     )
     db.execute("COMMIT")
-    return Side(layer, alias, table, f"{alias}.{row}", f"{alias}.{layer.fid_sql or row}")
+    return Side(package, layer, alias, table, f"{alias}.{row}", f"{alias}.{layer.fid_sql or row}")

@@ -8,9 +8,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
-from airflow_gpkg_quality.diff.matching import Compared, Side, compared_columns, create_changes, find_changes
+from airflow_gpkg_quality.diff.matching import (
+    Compared,
+    Side,
+    compared_columns,
+    compared_geometry,
+    create_changes,
+    find_changes,
+)
 from airflow_gpkg_quality.diff.model import Identity, LayerDiff
 from airflow_gpkg_quality.diff.schema import schema_changes
+from airflow_gpkg_quality.diff.sifting import sift
 from airflow_gpkg_quality.findings import business_id
 
 MatchedBy = Literal["id", "fid", "tile", "content"]
@@ -34,10 +42,19 @@ class LayerComparison:
         self.old, self.new = (side and replace(side, key=self._key(side, sides)) for side in (old, new))
         self.sides = [side for side in (self.old, self.new) if side]
         self.columns: dict[str, Compared] = {}
+        # The sides that are known to have no NULL or repeated id.
+        self._sound: set[str] = set()
         create_changes(db, changes)
         if self.old and self.new:
             self.columns = compared_columns(self.old, self.new, self.id_column)
-            find_changes(db, changes, self.old, self.new, list(self.columns.values()))
+            columns, among = list(self.columns.values()), None
+            if not (self.old.is_copy or self.new.is_copy):
+                sifted = sift(self.old, self.new, [*columns, compared_geometry(self.old, self.new)])
+                among = [one.rest for one in sifted]
+                self._sound = {
+                    side.alias for side, one in zip(self.sides, sifted, strict=True) if one.keys_are_sound
+                }
+            find_changes(db, changes, self.old, self.new, columns, among)
         else:
             (side,) = self.sides
             db.execute(
@@ -123,7 +140,7 @@ class LayerComparison:
         return count
 
     def _identity(self, side: Side | None) -> Identity:
-        if side is None or self.matched_by != "id":
+        if side is None or self.matched_by != "id" or side.alias in self._sound:
             return Identity()
         ((null, duplicated),) = self.db.execute(
             "SELECT total(iif(key IS NULL, size, 0)), total(iif(key IS NULL, 0, size)) FROM "

@@ -1,6 +1,6 @@
 """Pair the rows of two versions of a layer, in SQLite, which keeps what does not fit in memory on disk.
 
-1. Rows that have the same fid and the same bytes are set aside. That is one pass, and usually most rows.
+1. Rows that both files hold value for value have been set aside by `sifting`.
 2. The rest are grouped by id. One old and one new row with an id are a pair.
 3. Where an id is repeated or NULL, rows with equal content pair off, and what is left goes through 2 again.
 """
@@ -11,15 +11,22 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from airflow_gpkg_quality.diff.schema import common_columns
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.geopackage.package import Package
+
+_ROWS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
 class Side:
     """One version of a layer. In SQL, the old one is `o` and the new one `n`."""
 
+    package: Package
     layer: Layer
     alias: str
     table: str
@@ -27,6 +34,10 @@ class Side:
     row: str
     fid: str
     key: str = "NULL"
+
+    @property
+    def is_copy(self) -> bool:
+        return self.layer.is_view or self.layer.fid_sql is None
 
     @property
     def source(self) -> str:
@@ -84,32 +95,33 @@ def create_changes(db: sqlite3.Connection, changes: str) -> None:
     db.execute(f"CREATE TABLE {changes} (old INTEGER, new INTEGER, geometry DEFAULT 0, columns DEFAULT '')")
 
 
+def compared_geometry(old: Side, new: Side) -> Compared:
+    return Compared(old.geometry, new.geometry, "shape")
+
+
 def find_changes(
-    db: sqlite3.Connection, changes: str, old: Side, new: Side, columns: Sequence[Compared]
+    db: sqlite3.Connection,
+    changes: str,
+    old: Side,
+    new: Side,
+    columns: Sequence[Compared],
+    among: Sequence[Ints] | None,
 ) -> None:
-    """Fill the table `changes` with the rows that were added (no `old`), removed (no `new`) or changed."""
-    geometry = Compared(old.geometry, new.geometry, "shape")
+    """Fill the table `changes` with the rows that were added (no `old`), removed (no `new`) or changed.
+
+    `among` holds the old and the new rows to look at; None is all.
+    """
+    geometry = compared_geometry(old, new)
     values = [*columns, geometry]
-    before, after = (
-        ", ".join(terms) for terms in zip((old.key, new.key), *((v.old, v.new) for v in values), strict=True)
-    )
-    db.executescript(f"""
-        CREATE TABLE rest (side INTEGER, row INTEGER, key);
-        CREATE TABLE pairs (old INTEGER, new INTEGER);
-        INSERT INTO rest SELECT 0, {old.row}, {old.key} FROM {old.source} LEFT JOIN {new.source}
-            ON {new.row} = {old.row} WHERE {new.row} IS NULL OR ({before}) IS NOT ({after});
-        INSERT INTO rest SELECT 1, {new.row}, {new.key}
-            FROM rest CROSS JOIN {new.source} ON {new.row} = rest.row;
-    """)
-    ((only_new,),) = db.execute(
-        f"SELECT (SELECT count(*) FROM {new.table}) - (SELECT count(*) FROM {old.table})"
-        " + total(side = 0) - total(side = 1) FROM rest"
-    )
-    if only_new:
-        db.execute(f"""
-            INSERT INTO rest SELECT 1, {new.row}, {new.key} FROM {new.source}
-            WHERE NOT EXISTS (SELECT 1 FROM {old.source} WHERE {old.row} = {new.row})
-        """)
+    db.executescript("CREATE TABLE rest (side INTEGER, row INTEGER, key); CREATE TABLE pairs (old, new)")
+    for number, side in enumerate((old, new)):
+        insert = f"INSERT INTO rest SELECT {number}, {side.row}, {side.key} FROM"
+        if among is None:
+            db.execute(f"{insert} {side.source}")
+            continue
+        for rows in np.array_split(among[number], len(among[number]) // _ROWS_AT_ONCE + 1):
+            chosen = f"json_each(?) AS chosen CROSS JOIN {side.source} ON {side.row} = chosen.value"
+            db.execute(f"{insert} {chosen}", (str(rows.tolist()),))
     if _settle_by_id(db, changes):
         _pair_by_content(db, old, new, values)
         _settle_by_id(db, changes)

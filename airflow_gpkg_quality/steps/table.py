@@ -12,6 +12,8 @@ from functools import partial
 import numpy as np
 
 from airflow_gpkg_quality.errors import InputError
+from airflow_gpkg_quality.geopackage.batches import read_batches
+from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.types import GEOMETRY_TYPES, geometry_type, is_kind_of
@@ -37,6 +39,7 @@ class Table:
         self.db, self.source, self.layer = db, source, source.layer
         self.name, self.fid = quote(self.layer.name), self.layer.fid_sql
         self.declared_type = geometry_type(source.geometry.type_name) or "Geometry"
+        self._widened: str | None = None
         self._tables = source.package.catalogue.tables
         self._triggers = db.execute(
             "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE",
@@ -103,6 +106,7 @@ class Table:
             f"WHERE typeof({quote(column)}) = 'blob'"
         )
         self.retype(column, name)
+        self._widened = name
         query = f"UPDATE gpkg_geometry_columns SET geometry_type_name = ? WHERE {_OWN_ROW}"
         self.db.execute(query, (name, self.layer.name))
         if wider in ("MultiCurve", "MultiSurface") and "gpkg_extensions" in self._tables:
@@ -118,18 +122,58 @@ class Table:
         """Bring the index, the cached count and the declared extent into line with these rows."""
         if self.layer.rtree:
             fill_index(self.db, self.layer.rtree, fids, bounds)
-        if "gpkg_ogr_contents" in self._tables:
-            query = f"UPDATE gpkg_ogr_contents SET feature_count = ? WHERE {_OWN_ROW}"
-            self.db.execute(query, (len(fids), self.layer.name))
-        placed = bounds[np.isfinite(bounds).all(axis=1)]
-        extent = [*placed[:, :2].min(axis=0), *placed[:, 2:].max(axis=0)] if len(placed) else [None] * 4
-        stamp = ", last_change = strftime('%Y-%m-%dT%H:%M:%fZ', 'now')" if changed else ""
-        self.db.execute(
-            f"UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ?{stamp} WHERE {_OWN_ROW}",
-            (*extent, self.layer.name),
-        )
+        self._declare(self.layer, len(fids), bounds)
+        if changed:
+            now = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')"
+            self.db.execute(
+                f"UPDATE gpkg_contents SET last_change = {now} WHERE {_OWN_ROW}", (self.layer.name,)
+            )
+            for view in filter(self._is_read_by, self.source.package.catalogue.layers):
+                self._declare_view(view)
         for _, definition in self._triggers:
             self.db.execute(definition)
+
+    def _declare(self, layer: Layer, count: int | None, bounds: Floats) -> None:
+        if "gpkg_ogr_contents" in self._tables:
+            self.db.execute(
+                f"UPDATE gpkg_ogr_contents SET feature_count = ? WHERE {_OWN_ROW}", (count, layer.name)
+            )
+        placed = bounds[np.isfinite(bounds).all(axis=1)]
+        extent = [*placed[:, :2].min(axis=0), *placed[:, 2:].max(axis=0)] if len(placed) else [None] * 4
+        query = f"UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ? WHERE {_OWN_ROW}"
+        self.db.execute(query, (*extent, layer.name))
+
+    def _is_read_by(self, view: Layer) -> bool:
+        if not view.is_view or view.fault:
+            return False
+        touched = set()
+
+        def record(_action: int, table: str | None, *_: str | None) -> int:
+            touched.add(fold(table or ""))
+            return sqlite3.SQLITE_OK
+
+        self.db.set_authorizer(record)
+        with suppress(sqlite3.OperationalError):
+            self.db.execute(f"SELECT * FROM {quote(view.name)} LIMIT 0")
+        self.db.set_authorizer(None)
+        return fold(self.layer.name) in touched
+
+    def _declare_view(self, view: Layer) -> None:
+        nowhere = np.empty((0, 4))
+        try:
+            bounds = np.concatenate(
+                [nowhere, *(one.geometries.bounds for one in read_batches(self.db, view))]
+            )
+        except sqlite3.OperationalError:  # It calls a function that we lack. NULL means unknown.
+            self._declare(view, None, nowhere)
+            return
+        self._declare(view, len(bounds), bounds)
+        if view.geometry and self._widened and geometry_type(view.geometry.type_name) == self.declared_type:
+            self.db.execute(
+                "UPDATE gpkg_geometry_columns SET geometry_type_name = ?1 WHERE table_name = ?2 COLLATE NOCASE"
+                " AND ?1 = (SELECT type FROM pragma_table_info(?2) WHERE name = ?3)",
+                (self._widened, view.name, view.geometry.name),
+            )
 
     def orphans(self) -> Counter[str]:
         """By table, the rows whose foreign key names a row that this layer does not have."""

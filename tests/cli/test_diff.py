@@ -47,7 +47,7 @@ def test_geopackage(files, tmp_path):
         assert frame.diff_change.to_dict() == wanted | {3: "changed", 4: "changed"}
         assert (frame.diff_columns[3], frame.diff_geometry[4], frame.crs.to_epsg()) == ("name", True, 27700)
     assert frame.geometry[4] == square(9)
-    assert [record.rule for record in check(out).results if record.status == "failed"] == []
+    assert check(out).passed
 
 
 @pytest.mark.parametrize("option", ["--json", "--gpkg"])

@@ -34,7 +34,7 @@ def test_agrees_with_a_plain_oracle(tmp_path, seed):
     chance = random.Random(seed)
     choices = (
         [None, *range(chance.choice([5, 40, 400]))],
-        [None, 1, "1", "a", "A", 2**53, 2**53 + 1],
+        [None, 1, "1", "a", "A", b"a", -1, -2, 2**53, 2**53 + 1],
         [None, 0, 1],
     )
 

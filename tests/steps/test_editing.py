@@ -161,3 +161,19 @@ def test_an_empty_layer_stays_empty(step, tmp_path):
     result = step(build(tmp_path / "in.gpkg", [], columns={"zone TEXT": []}), tmp_path / "out.gpkg")
     assert (result.rows_in, result.rows_out) == (0, 0)
     assert_sound(tmp_path / "out.gpkg")
+
+
+def test_a_view_on_the_layer_gets_its_new_count_extent_and_type(tmp_path):
+    source, target = build(tmp_path / "in.gpkg", 3), tmp_path / "out.gpkg"
+    for sql in (
+        "CREATE VIEW shown AS SELECT fid, geom FROM parcels",
+        "INSERT INTO gpkg_contents SELECT 'shown', data_type, 'shown', '', last_change, 0, 0, 1, 1, srs_id "
+        "FROM gpkg_contents",
+        "INSERT INTO gpkg_geometry_columns VALUES ('shown', 'geom', 'POLYGON', 27700, 0, 0)",
+        "INSERT INTO gpkg_ogr_contents VALUES ('shown', 3)",
+    ):
+        edit(source, sql)
+    dissolve(source, target)
+    assert [record.message for record in check(target).results if record.status == "failed"] == []
+    with pytest.raises(UsageError, match="is a view"):
+        dissolve(source, target, layer="shown")

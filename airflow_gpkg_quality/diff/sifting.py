@@ -1,0 +1,83 @@
+"""Set aside the rows that both files hold value for value, which is usually nearly all of them.
+
+Worker processes reduce each row to 64-bit hashes of its id and of its content. Two rows are set aside only
+if both hashes agree, so a change goes unseen once in 2**64.
+"""
+
+from __future__ import annotations
+
+import marshal
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.diff.matching import Compared, Side
+from airflow_gpkg_quality.geopackage.batches import Selection
+from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.geopackage.spans import split
+from airflow_gpkg_quality.workers import Job, run_jobs, worker_count
+
+_HASHES = np.dtype([("row", np.int64), ("key", np.int64), ("content", np.int64)])
+# The last version in which equal values always give equal bytes. Unlike `hash` of a tuple, the bytes tell
+# -1 from -2.
+_MARSHAL_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Sifted:
+    # The rows that have no twin in the other file.
+    rest: Ints
+    # True is certain. False may be two ids with one hash.
+    keys_are_sound: bool
+
+
+def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sifted]:
+    """For two sides that are tables in their files."""
+    jobs = [
+        [
+            Job(partial(_hash_rows, side, terms, span), limits.job_seconds(size))
+            for size in [side.package.snapshot.bytes]
+            for span in split(side.package.connection, side.layer, size)
+        ]
+        for side, terms in ((old, [value.old for value in values]), (new, [value.new for value in values]))
+    ]
+    hashed = []
+    for result in run_jobs([*jobs[0], *jobs[1]], worker_count()):
+        if isinstance(result, Exception):
+            raise result
+        hashed.append(result)
+    before, after = np.concatenate(hashed[: len(jobs[0])]), np.concatenate(hashed[len(jobs[0]) :])
+    hashed.clear()
+    _, first, second = np.intersect1d(before["content"], after["content"], return_indices=True)
+    twins = before["key"][first] == after["key"][second]
+    return _sifted(before, first[twins]), _sifted(after, second[twins])
+
+
+def _sifted(hashes: NDArray[np.void], twinned: Ints) -> Sifted:
+    keys = np.sort(np.append(hashes["key"], hash(None)))
+    return Sifted(np.delete(hashes["row"], twinned), bool((keys[1:] != keys[:-1]).all()))
+
+
+def _hash_rows(side: Side, terms: Sequence[str], selection: Selection) -> NDArray[np.void]:
+    connection = side.package.connection
+    where = " WHERE {} BETWEEN {:d} AND {:d}".format(side.row, *selection.span) if selection.span else ""
+    query = f"SELECT {', '.join([side.row, side.key, *terms])} FROM {quote(side.layer.name)} AS {side.alias}{where}"
+
+    def hashes() -> NDArray[np.void]:
+        dumps, rows = marshal.dumps, connection.execute(query)
+        return np.fromiter(
+            ((row[0], hash(row[1]), hash(dumps(row[1:], _MARSHAL_VERSION))) for row in rows), _HASHES
+        )
+
+    try:
+        connection.text_factory = str
+        return hashes()
+    except sqlite3.OperationalError:  # Some text is not UTF-8.
+        connection.text_factory = lambda stored: stored.decode(errors="surrogateescape")
+        return hashes()
