@@ -1,0 +1,150 @@
+"""Write waivers for the findings that a file has today."""
+
+from __future__ import annotations
+
+import datetime
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import shapely
+
+from airflow_gpkg_quality.contract.document import parse
+from airflow_gpkg_quality.contract.model import Contract
+from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.contract.waivers import FORMAT, WaiverKeys
+from airflow_gpkg_quality.engine.run import Request, check_package
+from airflow_gpkg_quality.errors import ContractError, LimitError, UsageError
+from airflow_gpkg_quality.gate.judgement import examine
+from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.results import Record, Report
+from airflow_gpkg_quality.storage import Address
+from airflow_gpkg_quality.waivers.marks import Mark, marks_of
+from airflow_gpkg_quality.waivers.matching import places_of, rounded_place, rounded_size
+
+# More than these would not fit in one YAML file of the largest size that we read.
+MOST_DRAFTED = 70_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    # Items of a YAML list, one for each rule.
+    text: str
+    # How many findings they waive, by `Record.key`.
+    counts: dict[str, int]
+    # Of the same file, with these waivers added.
+    report: Report
+
+
+def draft_waivers(
+    source: Address,
+    request: Request,
+    reason: str,
+    expires: datetime.date | None = None,
+    *,
+    rules: Collection[str] = (),
+    warnings: bool = True,
+) -> Draft:
+    """For the findings of failed rules that no waiver covers yet. The file is judged again to prove them."""
+    if not reason.strip():
+        raise UsageError("a waiver needs a reason")
+    if expires and expires < request.now.date():
+        raise UsageError(f"waivers that expire on {expires} have expired already")
+    with examine(source, request) as examination:
+        report, package = examination.judgement.report, examination.package
+        known = {record.rule.casefold(): record.rule for record in report.results}
+        if unknown := [rule for rule in rules if rule.casefold() not in known]:
+            raise UsageError(f"no rule {unknown[0]!r} ran; {suggest(unknown[0], known.values())}")
+        wanted = {rule.casefold() for rule in rules} or known
+        failed = [
+            record
+            for record in report.results
+            if record.count
+            and (record.blocks or (warnings and record.warns))
+            and record.rule.casefold() in wanted
+        ]
+        if (total := sum(record.count or 0 for record in failed)) > MOST_DRAFTED:
+            worst = max(failed, key=lambda record: record.count or 0)
+            raise LimitError(
+                f"{total:,} findings are more than the {MOST_DRAFTED:,} that one draft may hold; choose "
+                f"rules with --rule, or give {worst.key} ({worst.count:,}) a max_count or mostly instead"
+            )
+        items = {one.key: "".join(_item(one, report, package, reason, expires)) for one in failed}
+        if not items:
+            return Draft("", {}, report)
+        contract = _with_waivers(request.contract, "".join(items.values()))
+        proof = check_package(package, source, replace(request, contract=contract))
+    waived = {record.key: record.waived for record in proof.results}
+    counts = {one.key: more for one in failed if (more := waived.get(one.key, 0) - one.waived) > 0}
+    return Draft("".join(items[key] for key in counts), counts, proof)
+
+
+def _with_waivers(contract: Contract, items: str) -> Contract:
+    more = WaiverKeys.model_validate(parse(f"waivers:\n{items}".encode(), "the draft")).waivers
+    return contract.model_copy(update={"waivers": (*contract.waivers, *more)})
+
+
+def _item(
+    record: Record, report: Report, package: Package, reason: str, expires: datetime.date | None
+) -> Iterator[str]:
+    findings = [finding for finding in report.findings[record.key] if finding.waiver is None]
+    layer = package.catalogue.layer(record.layer) if record.layer else None
+    marks = marks_of(findings, record.rule, package, layer, record.column)
+    yield f"  - rule: {_yaml(record.rule)}\n"
+    for key, value in {"layer": record.layer, "column": record.column, "reason": reason.strip()}.items():
+        if value is not None:
+            yield f"    {key}: {_yaml(value)}\n"
+    if expires:
+        yield f"    expires: {expires}\n"
+    yield "    findings:\n"
+    # In an order that fids do not change, so that two drafts can be compared.
+    yield from sorted(
+        "      - {" + ", ".join(f"{key}: {_yaml(value)}" for key, value in _keys(record, *pair)) + "}\n"
+        for pair in zip(marks, shapely.bounds(places_of(marks)).tolist(), strict=True)
+    )
+
+
+def _keys(record: Record, mark: Mark, bounds: list[float]) -> Iterator[tuple[str, Any]]:
+    # The polygons around a gap are split and merged while the gap stays as it is.
+    ids = () if record.rule == "topology.gaps" else mark.ids
+    if ids:
+        yield "ids", ids
+    if mark.at and (not ids or record.level == "topology"):
+        yield "at", rounded_place(mark.at)
+    if mark.size is not None:
+        yield "size", rounded_size(mark.size)
+    if mark.place is not None:
+        yield "within", rounded_place(bounds)
+    for key in ("row", "value", "shape", "found"):
+        if getattr(mark, key) is not None:
+            yield key, getattr(mark, key)
+
+
+def _yaml(value: object) -> str:
+    """JSON is YAML, and keeps text as text. An escape is the only safe way to write what cannot be seen."""
+    return "".join(
+        letter if letter.isprintable() else f"\\U{ord(letter):08x}"
+        for letter in json.dumps(value, ensure_ascii=False)
+    )
+
+
+def add_to_file(address: Address, items: str) -> None:
+    """Append to a file of waivers, or make one. What it holds already stays as it was written."""
+    old = address.read_bytes() if address.exists() else b""
+    document = parse(old, str(address))
+    if document is None:
+        old += b"\n" * bool(old) + f"format: {FORMAT}\nwaivers:\n".encode()
+    elif not isinstance(document, dict) or document.keys() - {"format"} != {"waivers"}:
+        raise UsageError(f"{address} is not a file of waivers, and was left as it is")
+    new = old + b"\n" * (not old.endswith(b"\n")) + items.encode()
+    expected = [*((document or {}).get("waivers") or ()), *parse(items.encode(), "the draft")]
+    try:
+        problem = (
+            None if parse(new, str(address))["waivers"] == expected else "its list is laid out otherwise"
+        )
+    except ContractError as error:
+        problem = str(error)
+    if problem:
+        raise UsageError(f"cannot add to {address}, so write to another file and name both ({problem})")
+    address.write_bytes(new)

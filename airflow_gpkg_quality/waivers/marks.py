@@ -1,0 +1,133 @@
+"""What tells one finding from another, and from its own later and worse self. Fids play no part.
+
+Digests are stored in users' contracts, so the way in which they are made must never change.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from airflow_gpkg_quality.findings import Finding
+from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.package import Package
+
+# These name only the first fault of a geometry, so any change to it may hide another.
+_ABOUT_THE_SHAPE = tuple(
+    f"geometry.{rule}" for rule in ("readable", "valid", "extent", "precision", "unique")
+)
+# A line's length is no measure of its loose end, and nothing is more missing than a missing geometry.
+_CANNOT_GROW = ("topology.dangles", "geometry.present")
+_LONGEST_VALUE = 80
+_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
+
+
+class Mark(NamedTuple):
+    """A finding in the terms of a waiver. `value` is None for a NULL too."""
+
+    ids: tuple[str, ...]
+    at: tuple[float, float] | None
+    row: str | None = None
+    size: float | None = None
+    place: bytes | None = None
+    value: str | None = None
+    shape: str | None = None
+    found: str | None = None
+
+
+def plain(value: object) -> str:
+    """An id or a value as text. 7 and 7.0 are one, since exporters turn each into the other."""
+    text = str(value)
+    return whole[1] if (whole := _WHOLE_FLOAT.fullmatch(text)) else text
+
+
+def id_key(ids: Sequence[object]) -> tuple[str, ...]:
+    """The ids of a finding's features in any order, or nothing if one of them has none."""
+    return () if None in ids else tuple(sorted(map(plain, ids)))
+
+
+def ids_of(finding: Finding) -> tuple[str, ...]:
+    return id_key((finding.id, *finding.other_ids))
+
+
+def marks_of(
+    findings: Sequence[Finding], rule: str, package: Package, layer: Layer | None, column: str | None
+) -> list[Mark]:
+    """One for each finding of a rule. Reads the offending rows again where the finding says too little."""
+    stored = layer.column(column) if layer and column else None
+    by_shape = rule in _ABOUT_THE_SHAPE
+    nameless = {one.fid for one in findings if one.fid is not None and not (one.at or ids_of(one))}
+    rows: dict[int | None, str] = {}
+    states: dict[int | None, str | None] = {}
+    if layer and nameless:
+        names = sorted((one.name for one in layer.columns if one.name != layer.fid_column), key=str.casefold)
+        for batch in _read(package, layer, names, nameless, geometry=False):
+            cells = zip(batch.fids.tolist(), *map(batch.stored, names), strict=True)
+            rows.update((fid, _digest(repr([*map(_value, row)]).encode())) for fid, *row in cells)
+    if layer and (stored or by_shape):
+        fids = {one.fid for one in findings if one.fid is not None}
+        for batch in _read(package, layer, [stored.name] if stored else [], fids, geometry=by_shape):
+            found = map(_value, batch.stored(stored.name)) if stored else _shapes(batch)
+            states.update(zip(batch.fids.tolist(), found, strict=True))
+    fid_names = "|".join(map(re.escape, {"fid", "rowid", (layer and layer.fid_column) or "fid"}))
+    fid_in_words = re.compile(rf"\b({fid_names})([ =])-?\d+", re.IGNORECASE)
+
+    def mark(finding: Finding) -> Mark:
+        name = ids_of(finding), finding.at, rows.get(finding.fid)
+        if rule in _CANNOT_GROW:
+            return Mark(*name)
+        if finding.size is not None:
+            return Mark(*name, size=finding.size, place=finding.place)
+        if finding.fid in states:
+            state = states[finding.fid]
+            return Mark(*name, value=state) if stored else Mark(*name, shape=state)
+        return Mark(*name, found=_printable(fid_in_words.sub(r"\1\2#", finding.message)))
+
+    return [*map(mark, findings)]
+
+
+def _read(
+    package: Package, layer: Layer, columns: list[str], fids: Iterable[Any], *, geometry: bool
+) -> Iterator[Batch]:
+    return read_batches(package.connection, layer, columns, Selection(fids=sorted(fids)), geometry=geometry)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else ascii(text)
+
+
+def _value(stored: object) -> str | None:
+    if stored is None:
+        return None
+    text = stored.hex() if isinstance(stored, bytes) else plain(stored)
+    # A stored "*" must not draft a waiver for any value, nor "${x}" the use of a variable.
+    if len(text) > _LONGEST_VALUE or not text.isprintable() or text == "*" or "${" in text:
+        return f"digest {_digest(text.encode(errors='surrogatepass'))}"
+    return text
+
+
+def _shapes(batch: Batch) -> Iterator[str]:
+    """A digest of each row's edges, whatever their order, their direction or the parts that hold them."""
+    vertices, geometry = batch.geometries.stored_vertices, batch.layer.geometry
+    assert geometry
+    xy = np.column_stack([vertices.x, vertices.y])
+    following = np.arange(1, len(xy) + 1)
+    following[vertices.offsets[1:] - 1] -= 1
+    has_edge = (following != np.arange(len(xy))) | (vertices.counts == 1).repeat(vertices.counts)
+    start, end = xy[has_edge], xy[following[has_edge]]
+    turned = (start[:, 0] > end[:, 0]) | ((start[:, 0] == end[:, 0]) & (start[:, 1] > end[:, 1]))
+    edges = np.where(turned[:, None], np.hstack([end, start]), np.hstack([start, end])).astype("<f8")
+    rows = vertices.rows.repeat(vertices.counts)[has_edge]
+    edges = edges[np.lexsort((*edges.T[::-1], rows))]
+    offsets = rows.searchsorted(np.arange(len(batch) + 1)).tolist()
+    for row, blob in enumerate(batch.stored(geometry.name)):
+        yield _digest(edges[offsets[row] : offsets[row + 1]].tobytes() or repr(blob).encode())
