@@ -1,0 +1,42 @@
+"""Which deliveries a pipeline has judged, so that a sensor does not hand it the same one again."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+
+from airflow_gpkg_quality.geopackage.snapshot import signature
+from airflow_gpkg_quality.storage import Address, Location, NotFoundError, RunFolder, locate, safe_name
+from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
+
+
+def signature_of(delivery: Address) -> str:
+    """Changes whenever the file or one of its journals does. It reads no content."""
+    if delivery.local_path:
+        return signature(delivery.local_path.resolve())
+    states = (delivery.beside(suffix).stat() for suffix in ("", *JOURNAL_SUFFIXES))
+    return " ".join(state.version for state in states if state)
+
+
+class JudgedDeliveries:
+    """One small file for each address. Two pipelines that watch one inbox each see every delivery."""
+
+    def __init__(self, pipeline: str, work_dir: Location | None = None) -> None:
+        self._folder = RunFolder("", "", work_dir).work_dir / "judged" / safe_name(pipeline)
+
+    def add(self, delivery: Location, signature: str, *, status: str, run_id: str) -> None:
+        """`signature` is the state in which it was judged, whether it passed or not."""
+        address = locate(delivery)
+        note = {"format": 1, "path": str(address), "signature": signature, "status": status, "run": run_id}
+        self._note_of(address).write_bytes(json.dumps(note).encode())
+
+    def __contains__(self, delivery: Location) -> bool:
+        """Whether the file was judged as it is now."""
+        address = locate(delivery)
+        with suppress(NotFoundError, ValueError, KeyError):
+            return bool(json.loads(self._note_of(address).read_bytes())["signature"] == signature_of(address))
+        return False
+
+    def _note_of(self, delivery: Address) -> Address:
+        name = delivery.local_path.resolve() if delivery.local_path else delivery
+        return self._folder / f"{safe_name(str(name))}.json"

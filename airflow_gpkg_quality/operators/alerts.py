@@ -1,0 +1,64 @@
+"""Tell a dataset's steward of a failure, through any Airflow notifier."""
+
+from __future__ import annotations
+
+import copy
+import html
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_gpkg_quality.operators.base import GpkgOperator
+
+
+@dataclass(frozen=True)
+class Alert:
+    """What a notifier's templates see as `gpkg`."""
+
+    dataset: str
+    # The task that failed.
+    step: str
+    steward: str | None
+    # One line.
+    subject: str
+    text: str
+    # The address of `report.html`, if there is one.
+    report: str | None
+
+    @property
+    def html(self) -> str:
+        return f"<pre>{html.escape(self.text)}</pre>"
+
+
+def send_alerts(context: Context, event: str = "failed") -> None:
+    operator = cast("GpkgOperator", context["task"])
+    alert = _alert(operator, context, event)
+    for notifier in operator.notify:
+        try:
+            # A notifier renders its templates in place, and one object may serve many datasets.
+            copy.copy(notifier)(cast("Context", {**context, "gpkg": alert}))
+        except Exception:
+            operator.log.exception("An alert could not be sent")
+
+
+def _alert(operator: GpkgOperator, context: Context, event: str) -> Alert:
+    from airflow_gpkg_quality.reports.text import log_safe, render_text
+
+    ti: Any = context["ti"]
+    report = operator.report
+    dataset = str((report and report.dataset) or operator.dataset or ti.dag_id)
+    if report and report.publication and report.publication.status == "blocked" and event == "failed":
+        event = "was not published"
+    subject = log_safe(f"{dataset} {event} at step {ti.task_id} of {ti.dag_id}", 200)
+    error = context.get("exception")
+    parts = [
+        f"{subject}, in run {ti.run_id}.",
+        error and str(error),
+        report and render_text(report),
+        operator.report_page and f"Report: {operator.report_page}",
+    ]
+    text = "\n\n".join(part for part in parts if isinstance(part, str) and part)
+    steward = (report and report.steward) or operator.steward
+    return Alert(dataset, ti.task_id, steward, subject, text, operator.report_page)

@@ -1,0 +1,133 @@
+"""What all of our operators share: addresses, the run's identity, errors and alerts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import BaseOperator, ObjectStoragePath
+from airflow.sdk.exceptions import AirflowException, AirflowFailException
+
+from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
+from airflow_gpkg_quality.operators.alerts import send_alerts
+from airflow_gpkg_quality.storage import RunFolder, resolve_urls_with
+from airflow_gpkg_quality.storage.run_folder import RETENTION
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_gpkg_quality.manifest import Run
+    from airflow_gpkg_quality.results import Report
+
+Notifier = Callable[["Context"], object]
+# The XCom that holds the address of a task's `report.html`.
+REPORT_KEY = "gpkg_report"
+
+
+class GpkgOperator(BaseOperator):
+    """Subclasses implement `perform`, and import the core inside it.
+
+    :param dataset: The name under which results are kept.
+    :param work_dir: Where runs keep their records and reports. Every worker must reach it.
+    :param retention: How long a run's folder is kept there. None keeps it for good.
+    :param notify: Airflow notifiers, called when the task fails for good. Their templates can use `gpkg`.
+    """
+
+    template_fields: Sequence[str] = ("dataset", "work_dir")
+    ui_color = "#dcedc8"
+    # If a task of this kind has failed, no gate downstream of it publishes, whatever its trigger rule.
+    vetoes_publication: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        *,
+        dataset: Any = None,
+        work_dir: Any = None,
+        retention: timedelta | None = RETENTION,
+        notify: Notifier | Sequence[Notifier] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.dataset = dataset
+        self.work_dir = templatable(work_dir)
+        self.retention = retention
+        self.notify = [notify] if callable(notify) else list(notify or ())
+        if self.notify:
+            self.on_failure_callback = [*self.on_failure_callback, send_alerts]
+        # Set while the task runs, and still there after it has raised: alerts and lineage read them.
+        self.report: Report | None = None
+        self.steward: str | None = None
+        self.report_page: str | None = None
+
+    def execute(self, context: Context) -> Any:
+        with core_calls():
+            return self.perform(context)
+
+    def perform(self, context: Context) -> Any:
+        raise NotImplementedError
+
+    def beside_dag(self, address: Any) -> Any:
+        """A relative path means one beside the DAG file. Anything else is returned as it is."""
+        if isinstance(address, str) and address.strip() and "://" not in address:
+            return os.path.join(os.path.dirname(self.dag.fileloc), os.path.expanduser(address))
+        return address
+
+    def create_run_folder(self, context: Context, dataset: str) -> RunFolder:
+        """This task's own folder in this run. Each try gets the same one."""
+        ti = context["ti"]
+        name = f"{ti.dag_id} {ti.task_id} {map_index_of(context)} {ti.run_id}"
+        return RunFolder(dataset, name, self.work_dir).create(self.retention)
+
+    def announce_report(self, context: Context, page: object) -> None:
+        self.report_page = str(page)
+        context["ti"].xcom_push(REPORT_KEY, self.report_page)
+        self.log.info("Report: %s", page)
+
+
+@contextmanager
+def core_calls() -> Iterator[None]:
+    """Let addresses name Airflow connections, and tell Airflow which of our errors are worth a retry."""
+    resolve_urls_with(ObjectStoragePath)
+    try:
+        yield
+    except GpkgQualityError as error:
+        kind = AirflowException if isinstance(error, InputError | StorageError) else AirflowFailException
+        raise kind(str(error)) from None
+
+
+def current_run(context: Context) -> Run:
+    """`run_after` is the one time of a run that neither a retry nor clearing it moves."""
+    from airflow_gpkg_quality.manifest import Run
+
+    run = context["dag_run"]
+    return Run(id=run.run_id, at=run.run_after, dag_id=run.dag_id)
+
+
+def map_index_of(context: Context) -> int:
+    index = context["ti"].map_index
+    return -1 if index is None else index
+
+
+def templatable(address: Any) -> Any:
+    """A path object as text, in which Airflow renders templates and which holds no storage options."""
+    return str(address) if isinstance(address, ObjectStoragePath | os.PathLike) else address
+
+
+def whole_number(name: str, value: Any) -> int | None:
+    """An argument that a template may have turned into text."""
+    if value in (None, "", "None"):
+        return None
+    try:
+        return int(value)
+    except (TypeError, ValueError):
+        raise UsageError(f"{name} must be a whole number, not {value!r}") from None
+
+
+def task_states(context: Context, task_id: str) -> dict[int, str | None]:
+    """The state of each instance of a task in this run, by map index."""
+    ti = context["ti"]
+    found = ti.get_task_states(ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id]).get(ti.run_id, {})
+    return {int(key[len(task_id) + 1 :] or -1): state for key, state in found.items()}

@@ -1,0 +1,184 @@
+"""One judged delivery, as it passes from task to task, and how its run ends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_gpkg_quality.errors import InputError, PublicationError, StorageError, UsageError
+from airflow_gpkg_quality.gate.deliveries import JudgedDeliveries
+from airflow_gpkg_quality.gate.judgement import Judgement
+from airflow_gpkg_quality.gate.override import refusal
+from airflow_gpkg_quality.gate.release import keep_in_quarantine, release
+from airflow_gpkg_quality.manifest import Override
+from airflow_gpkg_quality.operators.overrides import requested_override
+from airflow_gpkg_quality.publication import Destination
+from airflow_gpkg_quality.reports.text import cause_line, log_safe, render_text
+from airflow_gpkg_quality.results import Outcome, Report
+from airflow_gpkg_quality.storage import Address, locate
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_gpkg_quality.operators.base import GpkgOperator
+
+_RULES_IN_XCOM = 20
+
+
+@dataclass(frozen=True)
+class Case:
+    """Small enough for an XCom: the judgement itself stays in `folder`."""
+
+    folder: str
+    work_dir: str
+    # What an override may call this gate.
+    names: list[str]
+    history: str | None
+    quarantine: str | None
+    keep: int
+    publish_sampled: bool
+
+    @cached_property
+    def address(self) -> Address:
+        return locate(self.folder)
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        if not (self.address / "manifest.json").exists():
+            raise StorageError(
+                f"The scan's results are not in {self.folder}. Give the gate a work_dir that every worker "
+                "reaches. If this run is older than the retention, clear its scan too."
+            )
+        return Judgement.load(self.address)
+
+    def override(self, context: Context) -> tuple[Override | None, str]:
+        """The run's override if it opens this gate. If not, a sentence on why it does not."""
+        report = self.judgement.report
+        if report.passed:
+            return None, ""
+        try:
+            asked = requested_override(context, self.names)
+        except UsageError as error:
+            return None, f"The override was refused: {error}."
+        if asked is None:
+            return None, ""
+        if reason := refusal(report, asked):
+            return None, f"The override was refused: {reason}."
+        # Clearing the run after the next delivery has arrived must not wave that one through too.
+        first, sha256 = self.address / "override.sha256", (report.manifest.sha256 or "").encode()
+        if not first.create(sha256) and first.read_bytes() != sha256:
+            return None, "The override was refused: this run has already used it on another file."
+        return asked, ""
+
+    def publish(
+        self, operator: GpkgOperator, context: Context, override: Override | None, why: str
+    ) -> Report:
+        """Publish if the verdict allows it, and record the outcome. Raises if nothing was published."""
+        try:
+            report = release(
+                self.judgement, self._destination(), override=override, publish_sampled=self.publish_sampled
+            )
+        except (PublicationError, InputError) as error:
+            # No retry of this task can help. The delivery stays unjudged, so that a new run takes it up.
+            self._record(operator, context, self.held(str(error)))
+            raise AirflowFailException(str(error)) from None
+        if report.publication and report.publication.status == "blocked":
+            report = _with_message(report, f"{report.publication.message} {why}")
+        return self.conclude(operator, context, report)
+
+    def held(self, message: str) -> Report:
+        """The report of a delivery that was not published, for the reason in `message`."""
+        outcome = Outcome(status="blocked", destination=str(self.judgement.destination), message=message)
+        return self.judgement.report.model_copy(update={"publication": outcome})
+
+    def conclude(self, operator: GpkgOperator, context: Context, report: Report) -> Report:
+        """Record the run everywhere, and raise if it is red."""
+        outcome = report.publication
+        blocked = outcome.status == "blocked" if outcome else not report.passed
+        if blocked and self.quarantine:
+            report = self._quarantined(report, self.quarantine, operator)
+        self._record(operator, context, report)
+        ti = context["ti"]
+        JudgedDeliveries(ti.dag_id, self.work_dir).add(
+            report.path, self.judgement.signature, status=self.summary(report)["status"], run_id=ti.run_id
+        )
+        if blocked:
+            raise failure(report)
+        return report
+
+    def show(self, operator: GpkgOperator, context: Context, report: Report) -> None:
+        """Put the report in the task's log and XComs, and in the run folder as files."""
+        operator.report = report
+        for line in render_text(report).splitlines():
+            operator.log.info("%s", line)
+        context["ti"].xcom_push("return_value", self.summary(report))
+        (self.address / "report.json").write_bytes(report.model_dump_json(indent=1).encode())
+        with optional_output(operator.log, "report.html"):
+            from airflow_gpkg_quality.reports.pages import write_pages
+
+            operator.announce_report(context, write_pages(report, self.address, history=self.history))
+
+    def summary(self, report: Report, level: str | None = None) -> dict[str, Any]:
+        """What tasks return. Its size does not depend on the file."""
+        blocking = [record for record in report.blocking if level in (None, record.level)]
+        warnings = [record for record in report.warnings if level in (None, record.level)]
+        passed = not blocking if level else report.passed
+        outcome = report.publication
+        return {
+            "dataset": report.dataset,
+            "path": report.path,
+            "destination": self.judgement.destination,
+            "contract": report.contract,
+            "scope": report.scope,
+            "sha256": report.manifest.sha256,
+            "passed": passed,
+            "status": outcome.status if outcome else "passed" if passed else "failed",
+            "cause": None if passed else cause_line(blocking),
+            "errors": len(blocking),
+            "warnings": len(warnings),
+            "failed_rules": [log_safe(record.key, 200) for record in blocking[:_RULES_IN_XCOM]],
+            "run_folder": self.folder,
+        }
+
+    def _destination(self) -> Destination:
+        if self.judgement.destination is None:
+            raise UsageError("The scan was given no destination, so there is nowhere to publish")
+        return Destination(self.judgement.destination, self.keep)
+
+    def _record(self, operator: GpkgOperator, context: Context, report: Report) -> None:
+        operator.report = report
+        self.show(operator, context, report)
+
+    def _quarantined(self, report: Report, into: str, operator: GpkgOperator) -> Report:
+        try:
+            return keep_in_quarantine(report, into)
+        except (InputError, StorageError) as error:
+            operator.log.error("The delivery could not be kept in quarantine: %s", error)
+            return report
+
+
+def failure(report: Report) -> AirflowFailException:
+    """Bad data stays bad, so Airflow is told not to retry."""
+    cause = "" if report.passed else f" failed: {cause_line(report.blocking).rstrip('.')}"
+    outcome = f" {log_safe(report.publication.message)}" if report.publication else ""
+    return AirflowFailException(f"{log_safe(report.dataset)}{cause}.{outcome}")
+
+
+@contextmanager
+def optional_output(log: Any, name: str) -> Iterator[None]:
+    """A page that cannot be written changes no verdict."""
+    try:
+        yield
+    except Exception:
+        log.exception("%s could not be written", name)
+
+
+def _with_message(report: Report, message: str) -> Report:
+    assert report.publication
+    outcome = report.publication.model_copy(update={"message": message.strip()})
+    return report.model_copy(update={"publication": outcome})

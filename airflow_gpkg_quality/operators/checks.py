@@ -1,0 +1,75 @@
+"""One operator for each level of rules."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class GpkgLevelOperator(GpkgJudgingOperator):
+    """With `path`, it scans the file and fails if the level does.
+
+    With `scan`, as in a gate, it reports the level's results and leaves the decision to the branch.
+    """
+
+    levels: ClassVar[tuple[str]]
+    vetoes_publication = True
+
+    def perform(self, context: Context) -> dict[str, Any]:
+        from airflow_gpkg_quality.operators.case import failure
+        from airflow_gpkg_quality.reports.text import log_records
+
+        case, (level,) = self.open_case(context), self.levels
+        report = case.judgement.report
+        if self.scan:
+            log_records(self.log, [one for one in report.results if one.level == level], level.title())
+            return case.summary(report, level)
+        case.show(self, context, report)
+        if not report.passed:
+            raise failure(report)
+        return case.summary(report)
+
+
+class GpkgFileCheckOperator(GpkgLevelOperator):
+    """The file is whole, follows the standard and has its layers."""
+
+    levels = ("file",)
+
+
+class GpkgLayerCheckOperator(GpkgLevelOperator):
+    """Each layer's CRS, geometry type and count."""
+
+    levels = ("layer",)
+
+
+class GpkgColumnCheckOperator(GpkgLevelOperator):
+    """Columns and their values, SQL rules and expectations."""
+
+    levels = ("column",)
+
+
+class GpkgGeometryCheckOperator(GpkgLevelOperator):
+    """Each geometry, and the spatial index."""
+
+    levels = ("geometry",)
+
+
+class GpkgTopologyCheckOperator(GpkgLevelOperator):
+    """How the features of a layer fit together, by the layer's class."""
+
+    levels = ("topology",)
+
+
+class GpkgDriftCheckOperator(GpkgLevelOperator):
+    """How the file differs from what is published at `destination`, or from `baseline`."""
+
+    levels = ("drift",)
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if self.scan is None and self.destination is None and self.baseline is None:
+            raise ValueError(f"{self.task_id} needs a destination= or a baseline= to compare with")

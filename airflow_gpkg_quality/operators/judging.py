@@ -1,0 +1,142 @@
+"""The base of the operators that need a verdict: they scan a file, or take another task's scan."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow_gpkg_quality.errors import PublicationError
+from airflow_gpkg_quality.operators.base import GpkgOperator, map_index_of, task_states, templatable
+
+if TYPE_CHECKING:
+    from airflow.sdk import Asset, Context
+
+    from airflow_gpkg_quality.operators.case import Case
+
+CASE_KEY = "gpkg_case"
+
+
+class GpkgJudgingOperator(GpkgOperator):
+    """Give `path` to scan a file in this task, or `scan` to use what a `GpkgScanOperator` found.
+
+    With `scan`, that task's arguments are the ones that count. The manual's page on operators describes them.
+    """
+
+    template_fields: Sequence[str] = (
+        "path",
+        "contract",
+        "destination",
+        "baseline",
+        "variables",
+        "sample",
+        "seed",
+        "quarantine",
+        "history",
+        *GpkgOperator.template_fields,
+    )
+    # None for all of them.
+    levels: ClassVar[Collection[str] | None] = None
+
+    def __init__(
+        self,
+        *,
+        path: Any = None,
+        scan: GpkgJudgingOperator | str | None = None,
+        contract: Any = None,
+        destination: Any = None,
+        baseline: Any = None,
+        variables: Any = None,
+        sample: Any = None,
+        seed: Any = 0,
+        publish_sampled: bool = False,
+        incremental: bool = False,
+        verify: bool | None = None,
+        keep: int = 3,
+        quarantine: Any = None,
+        history: Any = None,
+        asset: Asset | None = None,
+        workers: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if (path is None) == (scan is None):
+            raise ValueError(f"{self.task_id} needs either path= or scan=")
+        if destination is not None and baseline is not None:
+            raise ValueError(f"{self.task_id} compares with its destination, so it takes no baseline=")
+        self.path = templatable(path)
+        self.scan = scan if scan is None or isinstance(scan, str) else scan.task_id
+        self.contract = templatable(contract)
+        self.destination = templatable(destination)
+        self.baseline = templatable(baseline)
+        self.variables = variables
+        self.sample = sample
+        self.seed = seed
+        self.publish_sampled = publish_sampled
+        self.incremental = incremental
+        self.verify = verify
+        self.keep = keep
+        self.quarantine = templatable(quarantine)
+        self.history = templatable(history)
+        self.asset = asset
+        self.workers = workers
+        optional = {"contract": contract, "destination": destination, "baseline": baseline}
+        self.given = [name for name, value in optional.items() if value is not None]
+
+    def open_case(self, context: Context) -> Case:
+        """The judged delivery. Its report is also left in `self.report`."""
+        from airflow_gpkg_quality.operators.case import Case
+
+        if self.scan is None:
+            from airflow_gpkg_quality.operators.scanning import scan
+
+            case = scan(self, context)
+        else:
+            stored = self.pull_from(context, self.scan, CASE_KEY)
+            if not stored:
+                raise PublicationError(f"There is no verdict, because {self.scan} has not succeeded")
+            case = Case(**stored)
+        self.report = case.judgement.report
+        self.dataset = self.report.dataset
+        return case
+
+    def pull_from(self, context: Context, task_id: str, key: str) -> Any:
+        """None unless that task stands as a success: an XCom outlives a task that was cleared and not run."""
+        index = self._index_of(self.dag.get_task(task_id), context)
+        if task_states(context, task_id).get(index) != "success":
+            return None
+        return context["ti"].xcom_pull(task_ids=task_id, key=key, map_indexes=index)
+
+    def gate_names(self, context: Context, dataset: str, destination: str | None) -> list[str]:
+        """What an override may call this gate: only names that no other gate of the DAG answers to."""
+        others = [
+            task
+            for task in self.dag.tasks
+            if isinstance(task, GpkgJudgingOperator)
+            and task.task_id != self.task_id
+            and task.levels is None
+            and task.scan is None
+            and task.destination is not None
+        ]
+        taken = {str(task.dataset or PurePosixPath(str(task.destination)).stem) for task in others}
+        names = [] if dataset in taken else [dataset]
+        if map_index_of(context) < 0:
+            names.append(self.task_id.removesuffix(".scan"))
+        return list(dict.fromkeys([*names, *filter(None, [destination])]))
+
+    def failed_check_upstream(self, context: Context) -> str | None:
+        """A check or bracket before this task that failed, and that a trigger rule let the run go past."""
+        for task in self.get_flat_relatives(upstream=True):
+            kind = getattr(task, "operator_class", type(task))
+            if getattr(kind, "vetoes_publication", False) and not getattr(task, "scan", None):
+                states, index = task_states(context, task.task_id), self._index_of(task, context)
+                relevant = states.values() if index < 0 else [states.get(index)]
+                if any(state in ("failed", "upstream_failed") for state in relevant):
+                    return task.task_id
+        return None
+
+    def _index_of(self, other: Any, context: Context) -> int:
+        """The instance of another task that belongs with this one, or -1 if they are not mapped together."""
+        group = self.get_closest_mapped_task_group()
+        theirs = other.get_closest_mapped_task_group()
+        return map_index_of(context) if group and theirs and group.group_id == theirs.group_id else -1

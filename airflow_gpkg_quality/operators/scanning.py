@@ -1,0 +1,112 @@
+"""The one read of a delivery, which leaves all that later tasks need in the run folder."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from airflow_gpkg_quality import api
+from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.gate.deliveries import signature_of
+from airflow_gpkg_quality.gate.judgement import Judgement, dataset_name, examine
+from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
+from airflow_gpkg_quality.operators.base import current_run, map_index_of, whole_number
+from airflow_gpkg_quality.operators.case import Case, optional_output
+from airflow_gpkg_quality.publication import Destination
+from airflow_gpkg_quality.reports.text import log_progress, log_safe
+from airflow_gpkg_quality.results import LEVELS
+from airflow_gpkg_quality.storage import Address, RunFolder, locate, safe_name
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
+
+
+def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
+    source = locate(_given("path", operator.path))
+    destination = None
+    if "destination" in operator.given:
+        destination = Destination(_given("destination", operator.destination), operator.keep)
+    dataset = operator.dataset = _dataset(operator, context, destination.address if destination else source)
+    folder = operator.create_run_folder(context, dataset)
+    contract = _given("contract", operator.contract) if "contract" in operator.given else None
+    request = api.make_request(
+        operator.beside_dag(contract),
+        variables=operator.variables,
+        run=current_run(context),
+        now=_first_judged(folder, source),
+        workers=operator.workers,
+        levels=operator.levels or LEVELS,
+        sample=whole_number("sample", operator.sample),
+        seed=whole_number("seed", operator.seed) or 0,
+        incremental=operator.incremental,
+        always_hash=bool(destination) and operator.publish_sampled,
+        progress=log_progress(operator.log),
+    )
+    operator.steward = request.contract.steward
+    if "baseline" in operator.given:
+        manifest = api.read_baseline(_given("baseline", operator.baseline), request)
+        request = replace(request, baseline=manifest, earlier=(manifest,))
+    hint = destination and last_manifest(context, operator.asset or published_asset(destination.address))
+    verify = operator.verify
+    if verify is None:
+        verify = not destination and not operator.levels and Destination(source).sidecar.exists()
+
+    operator.log.info("Checking %s", log_safe(source))
+    with examine(
+        source, request, destination=destination, hint=hint, dataset=dataset, verify=verify
+    ) as found:
+        report = found.judgement.report
+        with optional_output(operator.log, "findings.gpkg"):
+            from airflow_gpkg_quality.reports.evidence import write_evidence
+
+            write_evidence(report, found.package, folder.address, workers=request.workers)
+        found.judgement.save(folder)
+    for note in report.notes:
+        operator.log.info("%s", log_safe(note))
+    history = operator.history
+    return Case(
+        folder=str(folder),
+        work_dir=str(folder.work_dir),
+        names=operator.gate_names(context, dataset, found.judgement.destination),
+        history=None if history is False else str(locate(history or folder.work_dir / "history")),
+        quarantine=str(locate(operator.quarantine)) if operator.quarantine else None,
+        keep=operator.keep,
+        publish_sampled=operator.publish_sampled,
+    )
+
+
+def _given(name: str, value: Any) -> Any:
+    """An upstream task that returned nothing must not turn a gate into one with no contract."""
+    if value is None or value == "" or isinstance(value, list):
+        raise UsageError(f"{name} should be one address, and came out as {value!r}")
+    return value
+
+
+def _first_judged(folder: RunFolder, source: Address) -> datetime | None:
+    """When this run first judged these bytes. A later try takes that for now, and so gets the same verdict."""
+    with suppress(StorageError):
+        earlier = Judgement.load(folder)
+        if earlier.signature == signature_of(source):
+            return earlier.report.manifest.created_at
+    return None
+
+
+def _dataset(operator: GpkgJudgingOperator, context: Context, file: Address) -> str:
+    """Mapped gates for `north/parcels.gpkg` and `south/parcels.gpkg` must not share one history."""
+    if operator.dataset:
+        return str(operator.dataset)
+    name, folder = dataset_name(file), file.parent
+    if map_index_of(context) < 0:
+        return name
+    work_dir = operator.create_run_folder(context, name).work_dir
+    claims = work_dir / "names" / safe_name(f"{operator.dag_id} {operator.task_id}")
+    while folder != folder.parent:
+        claim = claims / safe_name(name)
+        if claim.create(str(file).encode()) or claim.read_bytes() == str(file).encode():
+            break
+        name, folder = f"{folder.name}-{name}", folder.parent
+    return name
