@@ -49,7 +49,7 @@ class DriftRule(Rule, Generic[S]):
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        return [cls(target)] if getattr(target, "baseline", True) else []
+        return [cls(target)] if target.baseline else []
 
     def evaluate(self, scan: Scan) -> Tally:
         if scan.comparison is None or scan.comparison.baseline is None:
@@ -79,9 +79,7 @@ class LayerDriftRule(DriftRule[S]):
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        layer, baseline = target.layer, getattr(target, "baseline", None)
-        if not hasattr(target, "baseline"):
-            return [] if layer.is_housekeeping else [cls(target)]
+        layer, baseline = target.layer, target.baseline
         known = baseline is not None and named(baseline.layers, layer.name) is not None
         ignored = layer.is_housekeeping and named(target.contract.layers, layer.name) is None
         wanted = cls.applies(target) and (cls.about_tiles or not layer.is_tiles)

@@ -30,7 +30,7 @@ class Layers(DriftRule[DriftSwitch]):
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        return [cls(target)] if getattr(target, "compares", True) else []
+        return [cls(target)] if target.compares else []
 
     def evaluate(self, scan: Scan) -> Tally:
         if scan.comparison and scan.comparison.baseline_fault:

@@ -1,0 +1,183 @@
+"""The stored format: one row for each rule of a run, with the run's own facts repeated in each."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+from airflow_gpkg_quality.results import Record, Report, Status, record_key
+
+FORMAT = 1
+_TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+_LONGEST_MESSAGE = 500
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedRun:
+    """One measurement: a run of the gate, or one side of a bracket."""
+
+    dataset: str
+    run_id: str
+    dag_id: str | None
+    step: str
+    point: str
+    # Tells the tries of one run apart. The one that sorts last counts.
+    attempt: str
+    checked_at: datetime
+    # published, unchanged, blocked or withheld; without a destination, passed or failed.
+    outcome: str
+    contract: str | None
+    contract_version: str | None
+    contract_sha256: str | None
+    checkers: str
+    run_scope: str
+    override: str | None
+    override_by: str | None
+    sha256: str | None
+    bytes: int
+    free_bytes: int
+    sidecar_bytes: int
+    features: int
+    steward: str | None
+    # The address of its HTML report, if it has one.
+    page: str | None
+    rules: int
+    # Equal for runs that had the same rules, with the same settings and verdicts.
+    fingerprint: str
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """Where in the pipeline it was measured. Only runs of one place make a series."""
+        return self.step, self.point
+
+    @property
+    def identity(self) -> tuple[str | None, str, str, str]:
+        return self.dag_id, self.run_id, self.step, self.point
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """One rule in one run."""
+
+    rule: str
+    layer: str | None
+    column_name: str | None
+    status: str
+    severity: str
+    count: int | None
+    checked: int | None
+    # The rows of its whole layer.
+    layer_features: int | None
+    waived: int
+    mostly: float | None
+    max_count: int | None
+    tolerance_m: float | None
+    scope: str
+    overridden: bool
+    settings: str | None
+    expectation: str
+    message: str
+    # JSON.
+    details: str | None
+
+    @property
+    def key(self) -> str:
+        return record_key(self.rule, self.layer, self.column_name)
+
+    @property
+    def ran(self) -> bool:
+        return self.count is not None
+
+    @property
+    def is_failing(self) -> bool:
+        return self.status in (Status.FAILED, Status.ERRORED)
+
+    @property
+    def rate(self) -> float | None:
+        return self.count / self.checked if self.count is not None and self.checked else None
+
+    @property
+    def threshold(self) -> float:
+        """The highest rate that passes."""
+        if self.mostly is not None:
+            return round(1 - self.mostly, 12)
+        return self.max_count / self.checked if self.max_count and self.checked else 0.0
+
+
+RUN_COLUMNS = tuple(name for name in LoggedRun.__slots__ if name != "dataset")
+RESULT_COLUMNS = tuple(Result.__slots__)
+_TYPES = {
+    **dict.fromkeys(("format", "bytes", "free_bytes", "sidecar_bytes", "features", "rules"), _WHOLE),
+    **dict.fromkeys(("count", "checked", "layer_features", "waived", "max_count"), _WHOLE),
+    **dict.fromkeys(("mostly", "tolerance_m"), _REAL),
+    **dict.fromkeys(("is_first", "overridden"), _FLAG),
+    "checked_at": pa.timestamp("us", "UTC"),
+}
+SCHEMA = pa.schema(
+    (name, _TYPES.get(name, _TEXT)) for name in ("format", *RUN_COLUMNS, "is_first", *RESULT_COLUMNS)
+)
+
+
+def table_of(report: Report, **given: str | None) -> pa.Table:
+    """`given` has the run's columns that a report does not know."""
+    run = _run_facts(report) | given
+    override = report.publication.override if report.publication else None
+    lines = (
+        json.dumps(
+            run
+            | _result_facts(record, report)
+            | {"is_first": not at, "overridden": bool(override) and record.blocks},
+            ensure_ascii=False,
+        )
+        for at, record in enumerate(report.results)
+    )
+    text = "\n".join(lines).encode(errors="replace")
+    # Arrow imports pandas to take Python objects, and not to read JSON.
+    return pyarrow.json.read_json(
+        io.BytesIO(text),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=SCHEMA),
+    )
+
+
+def _run_facts(report: Report) -> dict[str, Any]:
+    manifest, publication = report.manifest, report.publication
+    contract, override = manifest.contract, publication.override if publication else None
+    verdicts = sorted((one.key, one.status, one.severity, one.settings or "") for one in report.results)
+    return {
+        "format": FORMAT,
+        "checked_at": manifest.created_at.astimezone(UTC).isoformat(),
+        "outcome": publication.status if publication else "passed" if report.passed else "failed",
+        "contract": contract and contract.name,
+        "contract_version": contract and str(contract.version),
+        "contract_sha256": contract and contract.sha256,
+        "checkers": ", ".join(f"{name} {version}" for name, version in sorted(manifest.checkers.items())),
+        "run_scope": report.scope,
+        "steward": report.steward,
+        "override": override and override.reason,
+        "override_by": override and override.by,
+        **manifest.model_dump(include={"sha256", "bytes", "free_bytes", "sidecar_bytes"}),
+        "features": sum(layer.count for layer in manifest.layers.values()),
+        "rules": len(report.results),
+        "fingerprint": hashlib.sha256(json.dumps(verdicts).encode()).hexdigest()[:16],
+    }
+
+
+def _result_facts(record: Record, report: Report) -> dict[str, Any]:
+    layer = report.manifest.layers.get(record.layer or "")
+    return {
+        **record.model_dump(include=set(RESULT_COLUMNS)),
+        "column_name": record.column,
+        "layer_features": layer and layer.count,
+        "tolerance_m": record.details.get("tolerance_m"),
+        "expectation": record.expectation + (f", where {record.where}" if record.where else ""),
+        "message": record.message[:_LONGEST_MESSAGE],
+        "details": json.dumps(record.details) if record.details else None,
+    }

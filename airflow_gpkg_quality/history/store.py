@@ -1,0 +1,157 @@
+"""Append to the history, and open a period of it. It needs no lock, since no file is ever rewritten."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import secrets
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+
+from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.history.parts import OpenPart, Part, last_tries, list_parts, write_part
+from airflow_gpkg_quality.history.rows import table_of
+from airflow_gpkg_quality.manifest import utc_now
+from airflow_gpkg_quality.results import Report
+from airflow_gpkg_quality.storage import Address, Location, NotFoundError, locate
+
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.history.log import Log
+
+log = logging.getLogger(__name__)
+
+# This many files of one tier become one of the next, so a file of the top tier holds 576 runs.
+MERGED_AT = 24
+_TOP_TIER = 2
+_PREFIX = "dataset="
+_READ_TRIES = 20
+_FETCHED_AT_ONCE = 8
+
+
+class History:
+    """A folder, local or remote, with a subfolder for each dataset. Making the object does no I/O."""
+
+    def __init__(self, location: Location) -> None:
+        self.address = locate(location)
+
+    def __str__(self) -> str:
+        return str(self.address)
+
+    def datasets(self) -> list[str]:
+        return sorted(unquote(one.name.removeprefix(_PREFIX)) for one in self.address.glob(f"{_PREFIX}*"))
+
+    def _folder(self, dataset: str) -> Address:
+        return self.address / f"{_PREFIX}{quote(dataset, safe='', errors='replace')}"
+
+    def append(
+        self, report: Report, *, step: str | None = None, point: str = "delivery", page: str | None = None
+    ) -> Address:
+        """Log a report, in place of any earlier try of the same run, step and point.
+
+        `step` is by default "gate", or "check" for a report without a publication. A bracket gives its
+        step's name, with `point` "before" or "after". `page` is the address of the run's HTML report.
+        """
+        if not report.dataset:
+            raise UsageError("a report needs a dataset name to go into the history")
+        folder, run = self._folder(report.dataset), report.manifest.run
+        attempt = f"{utc_now():%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}"
+        identity = {
+            "dag_id": run.dag_id if run else None,
+            "run_id": run.id if run else attempt,
+            "step": step or ("gate" if report.publication else "check"),
+            "point": point,
+        }
+        prefix = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+        table, label = table_of(report, **identity, attempt=attempt, page=page), f"{prefix}-{attempt}"
+        address = write_part(folder, table, 0, [report.manifest.created_at], label)
+        try:
+            _tidy(folder, report.dataset, prefix, label)
+        except StorageError as error:
+            log.warning("The run is in the history, but its files could not be merged: %s", error)
+        return address
+
+    def read(
+        self,
+        dataset: str,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        last: int | None = None,
+    ) -> Log:
+        """The runs from `since` and before `until`, or only the `last` of them. There may be none."""
+        from airflow_gpkg_quality.history.log import Log
+
+        def in_period(first: datetime, final: datetime) -> bool:
+            return (since is None or final >= since) and (until is None or first < until)
+
+        folder = self._folder(dataset)
+        for _ in range(_READ_TRIES):
+            parts = [part for part in list_parts(folder) if in_period(part.first, part.last)]
+            try:
+                opened = list(_newest(parts, dataset, last, until))
+            except NotFoundError:
+                continue  # It was merged into a file that the next listing will show.
+            found = [one for one in last_tries(opened) if in_period(one.run.checked_at, one.run.checked_at)]
+            if last is not None:
+                wanted = set(list(dict.fromkeys(one.run.identity[:2] for one in reversed(found)))[:last])
+                found = [one for one in found if one.run.identity[:2] in wanted]
+            return Log(dataset, found)
+        raise StorageError(f"The files in {folder} kept disappearing while they were being read")
+
+
+def _newest(parts: list[Part], dataset: str, last: int | None, until: datetime | None) -> Iterator[OpenPart]:
+    """Open files, newest first, until those that are left cannot hold any of the `last` runs."""
+    parts = sorted(parts, key=lambda part: part.last, reverse=True)
+    times: dict[object, datetime] = {}
+    with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
+        for at in range(0, len(parts), _FETCHED_AT_ONCE):
+            # One run more than is wanted, so that the oldest one's steps are all there.
+            if last is not None and sum(time > parts[at].last for time in times.values()) > last:
+                return
+            for one in pool.map(lambda p: OpenPart(p.address, dataset), parts[at : at + _FETCHED_AT_ONCE]):
+                yield one
+                for run, _ in one.runs if last is not None else ():
+                    if until is None or run.checked_at < until:
+                        times.setdefault(run.identity[:2], run.checked_at)
+
+
+def _tidy(folder: Address, dataset: str, prefix: str, label: str) -> None:
+    """Delete the run's earlier tries, and merge small files. The new one is left for a retry to replace."""
+    parts = []
+    for part in list_parts(folder):
+        if not part.label.startswith(prefix):
+            parts.append(part)
+        elif part.label < label:
+            part.address.delete()
+    for tier in range(_TOP_TIER):
+        due = sorted((part for part in parts if part.tier == tier), key=lambda part: part.first)
+        if len(due) >= MERGED_AT:
+            _merge(folder, dataset, due[: 2 * MERGED_AT], tier + 1)
+
+
+def _merge(folder: Address, dataset: str, parts: list[Part], tier: int) -> None:
+    """Two merges at once can store a run twice, which readers see through. Neither can lose one."""
+    tables = {}
+    for part in parts:
+        try:
+            opened = OpenPart(part.address, dataset)
+            if opened.runs:
+                tables[opened] = opened.read()
+        except NotFoundError:
+            return  # Another run is merging them.
+        except StorageError as error:
+            log.warning("%s", error)
+    if len(tables) < MERGED_AT:
+        return
+    runs = last_tries(tables)
+    slices = [tables[one.part].slice(one.start, one.run.rules) for one in runs]
+    merged = pa.concat_tables(slices, promote_options="default").combine_chunks()
+    write_part(folder, merged, tier, [one.run.checked_at for one in runs])
+    for opened in tables:
+        opened.address.delete()
