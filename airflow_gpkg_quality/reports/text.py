@@ -82,8 +82,8 @@ def log_records(log: logging.Logger, records: Sequence[Record], title: str) -> N
         log.log(logging.ERROR if record.blocks else logging.WARNING if record.warns else logging.INFO, row)
         if position < _MOST_IN_DETAIL:
             log.info("    - %s", log_safe(record.message))
-            if record.examples:
-                _group(log, f"First findings of {log_safe(record.key)}", list(_detail(record, None))[1:])
+            if detail := list(_detail(record, None))[1:]:
+                _group(log, f"First findings of {log_safe(record.key)}", detail)
     for line in (*_left_out(listed[len(shown) :]), *_skips(records)):
         log.info(line)
     if quiet := [record for record in records if standing(record) in _QUIET]:

@@ -48,8 +48,9 @@ function createMap(data, describe, onChosen) {
   function draw(number) {
     const layer = data.layers[number];
     const outline = layer.outline.flatMap((one) => shapesOf(layer, one, layer.is_footprint ? footprint : land));
-    const neighbours = layer.neighbours.flatMap((one) => shapesOf(layer, one, land));
+    const neighbours = layer.neighbours.flatMap((one) => shapesOf(layer, one, { ...land, fillColor: "#e4ebf1", fillOpacity: 1 }));
     const groups = data.groups.filter((group) => group.layer === number);
+    const losses = [];
     const areas = [];
     const dots = [];
     const tones = new Set();
@@ -63,7 +64,7 @@ function createMap(data, describe, onChosen) {
         const color = colours[tone];
         const style = { color, weight: 1.2, fillOpacity: 0.2, dashArray: group.isLoss ? "5 4" : null };
         const shapes = shapesOf(layer, mark.sketch ?? [], style);
-        (group.isLoss ? outline : areas).push(...shapes);
+        (group.isLoss ? losses : areas).push(...shapes);
         if (!group.isLoss || !shapes.length) {
           const dot = { radius, color: "#fff", weight: radius / 4, fillColor: color, fillOpacity: 1 };
           shapes.push(L.circleMarker(place(layer, mark.at), dot));
@@ -78,10 +79,10 @@ function createMap(data, describe, onChosen) {
     }
     const features = layer.is_footprint ? neighbours : outline;
     const sides = features.map((shape) => sideOf(boundsOf(shape))).sort((a, b) => a - b);
-    const shapes = L.featureGroup([...outline, ...areas, ...dots]);
+    const shapes = L.featureGroup([...outline, ...losses, ...areas, ...dots]);
     const total = groups.reduce((sum, group) => sum + group.total, 0);
     const typical = sides[sides.length >> 1] ?? 0;
-    return { layer, shapes, neighbours: L.featureGroup(neighbours), tones, placed, total, typical };
+    return { layer, outline, shapes, neighbours: L.featureGroup(neighbours), tones, placed, total, typical };
   }
 
   function show(number) {
@@ -147,7 +148,7 @@ function createMap(data, describe, onChosen) {
     if (!near) neighbours.remove();
     else if (!map.hasLayer(neighbours)) {
       neighbours.addTo(map).bringToBack();
-      if (layer.outline.length) shown.shapes.getLayers().find((shape) => !shape.options.interactive)?.bringToBack();
+      for (const shape of shown.outline) shape.bringToBack();
     }
   });
   data.layers.forEach((layer, number) => byId("layer").add(new Option(layer.name, number)));

@@ -33,7 +33,7 @@ class MapLayer(Stored):
     # Either the features themselves, or the area that a sample of them covers.
     outline: list[Sketch] = []
     is_footprint: bool = False
-    # What is around the first findings, where the outline is only a footprint.
+    # What is around the first findings, where the outline is a footprint or simplified.
     neighbours: list[Sketch] = []
     note: str = ""
 

@@ -24,8 +24,8 @@ from airflow_gpkg_quality.results import Record, Report
 _MOST_BYTES = 3_300_000
 _MOST_LAYERS = 24
 _MOST_RECORDS = 300
-_MOST_MARKS = 8_000
-_MOST_SKETCHED = 2_000
+_MOST_MARKS = 5_000
+_MOST_SKETCHED = 1_000
 _MOST_WITH_NEIGHBOURS = 120
 _OUTLINE_VERTICES = 100_000
 _FINDING_VERTICES = 50_000
@@ -129,14 +129,15 @@ class _Drawing:
         for record, findings in chosen:
             self.marks[record.key] = self._marks(findings, unit, self.share / len(chosen))
         neighbours = Geometries([])
-        if self.connection and outline.is_footprint:
+        budget = int(outline_share * _OUTLINE_VERTICES)
+        simplified = len(outline.geometries.vertices.x) > budget
+        if self.connection and (outline.is_footprint or simplified):
             with suppress(sqlite3.DatabaseError):
                 neighbours = read_neighbours(self.connection, self.layer, self.boxes)
         aspect, metres = self._ground(float(np.median(places[:, 1])) if len(places) else 0)
-        shapes = [
-            one for one in sketch(outline.geometries, unit, int(outline_share * _OUTLINE_VERTICES)) if one
-        ]
+        shapes = [*filter(None, sketch(outline.geometries, unit, budget, rough=True))]
         present = int(outline.geometries.present.sum())
+        missing = f" It has {len(shapes):,} of {present:,} features." if len(shapes) < present else ""
         return MapLayer(
             name=self.layer.name,
             crs=printable(self.layer.crs, 120),
@@ -146,8 +147,7 @@ class _Drawing:
             outline=shapes,
             is_footprint=outline.is_footprint,
             neighbours=[*filter(None, sketch(neighbours, unit, int(self.share * _NEIGHBOUR_VERTICES)))],
-            note=outline.note
-            or (f"The outline has {len(shapes):,} of {present:,} features." if len(shapes) < present else ""),
+            note=outline.note or ("The outline is simplified." if simplified else "") + missing,
         )
 
     def _marks(self, findings: list[Finding], unit: float, share: float) -> list[Mark]:

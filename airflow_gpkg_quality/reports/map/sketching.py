@@ -16,7 +16,9 @@ from airflow_gpkg_quality.reports.map.data import Sketch
 # Beyond this many units, a browser's integers are no longer exact.
 FARTHEST = 1e15
 _DIGITS = 9
-_CELLS_ACROSS = (4096, 1024, 512, 256, 128, 64, 32, 16, 8, 4)
+# The first of these change a feature by less than a pixel, even when it fills the map.
+_FINE_GRIDS = (4096, 1024, 512)
+_ROUGH_GRIDS = (256, 128, 64, 32, 16, 8, 4)
 
 
 def choose_unit(places: Floats) -> float:
@@ -27,15 +29,19 @@ def choose_unit(places: Floats) -> float:
     return float(10.0 ** (max(exponent, 0) - _DIGITS))
 
 
-def sketch(geometries: Geometries, unit: float, budget: int) -> list[Sketch]:
-    """One for each row. It is empty if the row has no usable vertex, or if the budget ran out before it."""
+def sketch(geometries: Geometries, unit: float, budget: int, *, rough: bool = False) -> list[Sketch]:
+    """One for each row. It is empty if the row has no usable vertex, or if the budget ran out before it.
+
+    `rough` ones make the budget go further, but neighbours then seem to overlap and to leave gaps.
+    """
     vertices = geometries.vertices
     sketches: list[Sketch] = [[] for _ in range(len(geometries))]
     if not len(vertices.rows):
         return sketches
     with np.errstate(all="ignore"):
         points = np.stack([vertices.x, vertices.y], axis=1) / unit
-        kept = _thinned(geometries, (np.abs(points) < FARTHEST).all(axis=1), budget)
+        usable = (np.abs(points) < FARTHEST).all(axis=1)
+        kept = _thinned(geometries, usable, budget, _FINE_GRIDS + _ROUGH_GRIDS * rough)
     counts = np.add.reduceat(kept, vertices.offsets[:-1], dtype=np.int64)
     ends = counts.cumsum()
     rings = np.flatnonzero((counts > 0) & (ends <= budget))
@@ -51,7 +57,7 @@ def sketch(geometries: Geometries, unit: float, budget: int) -> list[Sketch]:
     return sketches
 
 
-def _thinned(geometries: Geometries, usable: Bools, budget: int) -> Bools:
+def _thinned(geometries: Geometries, usable: Bools, budget: int, grids: tuple[int, ...]) -> Bools:
     """Lay ever coarser grids over each feature, and keep the vertices that step into another cell."""
     if usable.sum() <= budget:
         return usable
@@ -60,7 +66,7 @@ def _thinned(geometries: Geometries, usable: Bools, budget: int) -> Bools:
     is_end = np.zeros(len(usable), bool)
     is_end[vertices.offsets[:-1]] = is_end[vertices.offsets[1:] - 1] = True
     rows = np.flatnonzero(usable)
-    for across in _CELLS_ACROSS:
+    for across in grids:
         x, y = (np.floor(axis[rows] * across / sizes[rows]) for axis in (vertices.x, vertices.y))
         rows = rows[is_end[rows] | np.r_[True, (x[1:] != x[:-1]) | (y[1:] != y[:-1])]]
         if len(rows) <= budget:
