@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from airflow_gpkg_quality.manifest import Manifest, Run
-from airflow_gpkg_quality.publication.ledger import MANIFESTS_KEPT, Entry
+from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, Entry
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address
 
@@ -39,13 +39,12 @@ def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Basel
     if (replaced := _replaced_by(run, lineage)) is not None:
         if not replaced:
             return Baseline(state.sha256, None, "nothing was published before this run")
-        kept = state.kept_file(replaced[0]) if replaced[0].sha256 != state.sha256 else state.site.file
-        if kept.exists() or _measured(state, replaced[0]):
-            lineage, which = replaced, "the file that this run replaced"
-            file = kept if kept.exists() else None
+        kept = {**state.kept_files(), state.sha256: file}.get(replaced[0].sha256)
+        if kept or _measured(state, replaced[0]):
+            lineage, file, which = replaced, kept, "the file that this run replaced"
 
     with ThreadPoolExecutor(8) as pool:
-        found = list(pool.map(lambda entry: _measured(state, entry), lineage[:MANIFESTS_KEPT]))
+        found = list(pool.map(lambda entry: _measured(state, entry), lineage[:HISTORY_LENGTH]))
     if hint and hint.sha256 == lineage[0].sha256 and _has_measures(hint):
         found[0] = hint, "XCom"
     earlier = tuple(item[0] for item in found if item)

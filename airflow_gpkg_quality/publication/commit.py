@@ -20,17 +20,18 @@ def replace_file(
     state: State, source: Address, manifest: Manifest, *, keep: int | None, source_version: str | None = None
 ) -> None:
     """Publish `source`, which must be what `manifest` describes. The caller holds the lock."""
-    site, old = state.site, state.entry
+    site = state.site
     entry = Entry.new(str(manifest.sha256), manifest.bytes, manifest)
     staged = site.staging / f"{entry.name}.gpkg"
-    kept = state.kept_file(old) if old and keep != 0 else None
+    kept = state.file_kept_by(entry) if state.sha256 and keep != 0 else None
     try:
         if not _copy_within_store(source, staged, source_version):
             _copy_verified(state, source, staged, entry)
         site.confirm_lock()
         state.save(state.ledger.model_copy(update={"pending": entry}))
         state.write_manifest(manifest, state.manifest_file(entry))
-        if site.file.stat() != state.stat:
+        now = site.file.stat()
+        if now != state.stat and not (now and now.looks_like(state.stat)):
             raise PublicationError(f"Nothing was published: something else has just changed {site.file}")
         if kept:
             site.keep(kept)

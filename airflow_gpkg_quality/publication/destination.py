@@ -231,12 +231,12 @@ def _already_there(state: State, entry: Entry, manifest: Manifest, override: Ove
 
 
 def _versions(state: State) -> list[Version]:
-    present = set(state.site.versions.children())
+    kept = state.kept_files()
     standing = {entry.sha256 for entry in state.ledger.lineage()}
     versions: dict[str, Version] = {}
     for entry in state.ledger.entries:
         current = entry == state.entry
-        if entry.sha256 not in versions and (current or state.kept_file(entry) in present):
+        if entry.sha256 not in versions and (current or entry.sha256 in kept):
             found = state.manifest_of(entry)
             versions[entry.sha256] = Version(
                 sha256=entry.sha256,
@@ -245,7 +245,7 @@ def _versions(state: State) -> list[Version]:
                 current=current,
                 rolled_back=entry.sha256 not in standing,
                 manifest=found[0] if found else None,
-                file=state.site.file if current else state.kept_file(entry),
+                file=state.site.file if current else kept[entry.sha256],
             )
     return list(versions.values())
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from airflow_gpkg_quality.errors import PublicationError
 from airflow_gpkg_quality.storage import Address, NotFoundError
@@ -19,8 +19,8 @@ def live_journal(file: Address) -> Address | None:
     if (found := wal.stat()) and found.size > WAL_HEADER_BYTES:
         return wal
     # A journal whose header is zeroed is left over from a finished transaction.
-    with suppress(NotFoundError), closing(journal.chunks()) as chunks:
-        if any(next(chunks, b"")[:28]):
+    with suppress(NotFoundError):
+        if journal.exists() and any(next(journal.chunks(), b"")[:28]):
             return journal
     return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from datetime import timedelta
 from typing import Literal
@@ -10,18 +11,19 @@ from pydantic import AwareDatetime, Field
 
 from airflow_gpkg_quality.manifest import Manifest, Run, Stored, utc_now
 
-MANIFESTS_KEPT = 30
+HISTORY_LENGTH = 30
+SHA256 = "[0-9a-f]{64}"
 
 
 class Entry(Stored):
     """One time that a file became the published one."""
 
-    # Names its manifest and its kept file. It starts with the hash, and is never used twice.
-    name: str = Field(pattern=r"^[0-9a-f]{64}-[0-9a-f]+$")
+    # Names its manifest. It starts with the hash, and is never used twice.
+    name: str = Field(pattern=f"^{SHA256}-[0-9a-f]+$")
     bytes: int
     at: AwareDatetime
     run: Run | None = None
-    replaced: str | None = None
+    replaced: str | None = Field(default=None, pattern=f"^{SHA256}$")
     rollback: bool = False
     # Its `Stat.version` at the destination: while that stands, so does the hash.
     version: str | None = None
@@ -30,15 +32,21 @@ class Entry(Stored):
     def sha256(self) -> str:
         return self.name[:64]
 
+    @property
+    def name_for_replaced(self) -> str:
+        """Under which it keeps the file that it replaced: a name that no other publisher could write to."""
+        return f"{self.replaced}{self.name[64:]}"
+
     @classmethod
     def new(cls, sha256: str, size: int, manifest: Manifest | None) -> Entry:
         publication = manifest.publication if manifest else None
+        replaced = publication.replaced if publication else None
         return cls(
             name=f"{sha256}-{secrets.token_hex(4)}",
             bytes=size,
             at=publication.at if publication else utc_now(),
             run=manifest.run if manifest else None,
-            replaced=publication.replaced if publication else None,
+            replaced=replaced if replaced and re.fullmatch(SHA256, replaced) else None,
             rollback=bool(publication and publication.rollback),
         )
 

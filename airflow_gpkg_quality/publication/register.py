@@ -38,8 +38,11 @@ class Register:
         """Store the value that follows `generation`. False when someone else got there first."""
         if not self.file(generation + 1).create(value):
             return False
-        *older, newest = self._generations()
-        for number in older:
-            self.file(number).delete()
+        self.drop_before(generation + 1)
         # A writer that slept for long can create a number that has been used and deleted since.
-        return newest == generation + 1
+        return self.generation() == generation + 1
+
+    def drop_before(self, generation: int) -> None:
+        for number in self._generations():
+            if number < generation:
+                self.file(number).delete()

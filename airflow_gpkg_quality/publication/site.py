@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from stat import S_IMODE
 
-from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.publication.lease import Lease
 from airflow_gpkg_quality.storage import Address, Stat
 from airflow_gpkg_quality.storage.address import Write
@@ -23,6 +23,8 @@ from airflow_gpkg_quality.storage.remote import RemoteAddress
 log = logging.getLogger(__name__)
 
 LOCK_WAIT_SECONDS = 900.0
+# Stores that copy an object in one step, can refuse to overwrite, and list what was just written.
+ATOMIC_STORES = ("s3", "s3a", "gs", "gcs")
 
 
 def sidecar_of(file: Address) -> Address:
@@ -139,7 +141,6 @@ class LocalSite(Site):
         return LocalAddress(_path(target)).writer(like=self._real.path)
 
     def keep(self, target: Address) -> None:
-        target.delete()
         with suppress(OSError):
             # Under another name, someone could go on changing the file after it is replaced.
             if self._real.path.stat().st_nlink == 1:
@@ -156,12 +157,16 @@ class LocalSite(Site):
             os.replace(_path(staged), self._real.path)
             after = self.file.stat()
             sync_folder(self._real.path.parent)
-        same = before and after and (before.size, before.modified) == (after.size, after.modified)
-        return after if same else None
+        return after if after and after.looks_like(before) else None
 
 
 class RemoteSite(Site):
     def __init__(self, address: RemoteAddress) -> None:
+        if address.scheme not in ATOMIC_STORES:
+            raise UsageError(
+                f"Cannot publish to {address}: a destination must be a path or an s3:// or gs:// address, "
+                "where a file can be replaced in one step"
+            )
         super().__init__(address)
         self._remote = address
 

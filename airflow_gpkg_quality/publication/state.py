@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.manifest import Manifest
-from airflow_gpkg_quality.publication.ledger import MANIFESTS_KEPT, Entry, Ledger
+from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, Entry, Ledger
 from airflow_gpkg_quality.publication.register import Register
 from airflow_gpkg_quality.publication.site import Site
 from airflow_gpkg_quality.storage import Address, NotFoundError, Stat
@@ -53,8 +53,14 @@ class State:
     def manifest_file(self, entry: Entry) -> Address:
         return self.site.manifests / f"{entry.name}.json"
 
-    def kept_file(self, entry: Entry) -> Address:
-        return self.site.versions / f"{entry.name}.gpkg"
+    def file_kept_by(self, entry: Entry) -> Address:
+        return self.site.versions / f"{entry.name_for_replaced}.gpkg"
+
+    def kept_files(self) -> dict[str, Address]:
+        """The earlier files that are still there, by hash."""
+        present = set(self.site.versions.children())
+        files = ((str(entry.replaced), self.file_kept_by(entry)) for entry in reversed(self.ledger.entries))
+        return {sha256: file for sha256, file in files if file in present}
 
     def manifest_of(self, entry: Entry) -> tuple[Manifest, Address] | None:
         """A manifest of exactly the entry's bytes, and where it was."""
@@ -78,6 +84,7 @@ class State:
     def save(self, ledger: Ledger) -> None:
         self.ledger = ledger
         if ledger == self._stored:
+            self._register.drop_before(self._generation)
             return
         text = ledger.model_copy(update={"nonce": secrets.token_hex(8)}).model_dump_json(indent=1)
         if not self._register.advance(self._generation, text.encode()):
@@ -98,7 +105,8 @@ class State:
         ledger, manifest = self.ledger, self.manifest()
         if keep is not None:
             last_needed = max((ledger.entries.index(e) for e in ledger.worth_keeping(keep)), default=0)
-            length = max(2 * MANIFESTS_KEPT, last_needed + 1)
+            # Twice the history, since rollbacks take publications out of it.
+            length = max(2 * HISTORY_LENGTH, last_needed + 1)
             ledger = ledger.model_copy(update={"entries": ledger.entries[:length]})
         if self.entry and manifest:
             self.write_manifest(manifest, self.manifest_file(self.entry))
@@ -110,9 +118,11 @@ class State:
         self._sweep(ledger.worth_keeping(len(ledger.entries) if keep is None else keep))
 
     def _sweep(self, kept: list[Entry]) -> None:
+        files = self.kept_files()
+        names = {files[entry.sha256].name.partition(".")[0] for entry in kept if entry.sha256 in files}
         unwanted = [
             *_others(self.site.manifests, {entry.name for entry in self.ledger.entries}),
-            *_others(self.site.versions, {entry.name for entry in kept}),
+            *_others(self.site.versions, names),
         ]
         if unwanted:
             self.site.confirm_lock()  # After the listing, so that none of these can be a successor's.

@@ -34,6 +34,10 @@ class Stat:
     version: str
     exact: bool
 
+    def looks_like(self, other: Stat | None) -> bool:
+        """Weaker than an equal version, which a rename or a new link changes too."""
+        return other is not None and (self.size, self.modified) == (other.size, other.modified)
+
 
 class Address(ABC):
     """A place for a file or folder. Every failure is a `StorageError` that names it.

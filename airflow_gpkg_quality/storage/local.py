@@ -85,13 +85,15 @@ class LocalAddress(Address):
     @contextmanager
     def writer(self, like: Path | None = None) -> Iterator[Write]:
         """The new file gets the permissions of `like`, or else of the one that it replaces."""
-        target = Path(os.path.realpath(self.path))
         with self.explained("write"):
-            if target.exists() and not target.is_file():
+            if str(self.path.parent) in ("/dev", "/dev/fd") or (
+                self.path.exists() and not self.path.is_file()
+            ):
                 # A device or a pipe, such as /dev/stdout, must not be renamed over.
-                with self.path.open("wb") as file:
+                with self.path.open("ab") as file:
                     yield file.write
             else:
+                target = Path(os.path.realpath(self.path))
                 with _writing(target, like or target, os.replace) as write:
                     yield write
 

@@ -17,7 +17,7 @@ from airflow_gpkg_quality.storage.remote import RemoteAddress
 
 # Not `urlsplit`: in an object's key, `?` and `#` are ordinary characters.
 URL = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?:(?P<user>[^/@]*)@)?(?P<key>.*)", re.DOTALL)
-PASSWORD = re.compile(r"[^:]+://[^/:]*:(?!\d+/).*@", re.DOTALL)
+CREDENTIAL = re.compile(r"://[^/:]*:.*@|[?&][\w-]*(sig|token|secret|key|credential)[\w-]*=", re.I | re.DOTALL)
 LOCAL_SCHEMES = ("", "file", "local")
 
 
@@ -96,7 +96,7 @@ def _from_file_url(path: str) -> Address:
 
 def _refuse_credentials(url: str, scheme: str) -> None:
     """An address goes into logs and XComs. The refusal does not repeat it."""
-    if PASSWORD.match(url) or (scheme in ("http", "https") and re.search(r"\?|://[^/]*@", url)):
+    if CREDENTIAL.search(url) or (scheme in ("http", "https") and re.search(r"\?|://[^/]*@", url)):
         raise UsageError(
             f"A {scheme}:// address may not hold a password, key or signed query. "
             "Put credentials in an Airflow connection or in the environment."

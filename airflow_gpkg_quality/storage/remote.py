@@ -25,7 +25,7 @@ TIME_FIELDS = ("LastModified", "last_modified", "mtime", "updated", "created")
 class RemoteAddress(Address):
     def __init__(self, scheme: str, connection: str | None, key: str, connect: Callable[[], Any]) -> None:
         """`key` starts with the bucket. `connect` gives the filesystem, and is not called before I/O."""
-        self._scheme, self._connection, self._key, self._connect = (
+        self.scheme, self._connection, self._key, self._connect = (
             scheme,
             connection,
             key.rstrip("/"),
@@ -33,7 +33,7 @@ class RemoteAddress(Address):
         )
 
     def _at(self, key: str) -> Self:
-        return type(self)(self._scheme, self._connection, key, self._connect)
+        return type(self)(self.scheme, self._connection, key, self._connect)
 
     @property
     def name(self) -> str:
@@ -47,7 +47,7 @@ class RemoteAddress(Address):
         return self._at(f"{self._key}/{name}")
 
     def __str__(self) -> str:
-        return f"{self._scheme}://{self._connection + '@' if self._connection else ''}{self._key}"
+        return f"{self.scheme}://{self._connection + '@' if self._connection else ''}{self._key}"
 
     @contextmanager
     def _reach(self, action: str) -> Iterator[tuple[Any, str]]:
@@ -56,7 +56,7 @@ class RemoteAddress(Address):
         try:
             filesystem = self._connect()
             filesystem.invalidate_cache()
-            yield filesystem, filesystem._strip_protocol(f"{self._scheme}://{self._key}")
+            yield filesystem, filesystem._strip_protocol(f"{self.scheme}://{self._key}")
         except GpkgQualityError:
             raise
         except FileNotFoundError:
@@ -71,7 +71,7 @@ class RemoteAddress(Address):
 
     def stat(self) -> Stat | None:
         with suppress(NotFoundError), self._reach("look at") as (filesystem, path):
-            facts = filesystem.info(path)
+            facts = filesystem.info(path, refresh=True)
             tag = next((facts[field] for field in TAG_FIELDS if facts.get(field)), None)
             modified = _instant(next((facts[field] for field in TIME_FIELDS if facts.get(field)), 0))
             size = facts.get("size") or 0
@@ -81,7 +81,7 @@ class RemoteAddress(Address):
 
     def children(self) -> list[Self]:
         with suppress(NotFoundError), self._reach("list") as (filesystem, path):
-            found = {entry.rstrip("/") for entry in filesystem.ls(path, detail=False)} - {path}
+            found = {entry.rstrip("/") for entry in filesystem.ls(path, detail=False, refresh=True)} - {path}
             return [self / entry.rpartition("/")[2] for entry in sorted(found)]
         return []
 
