@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from airflow_gpkg_quality.contract.loading import load_contract
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.diff.layers import LayerComparison
 from airflow_gpkg_quality.diff.matching import Side
@@ -70,7 +69,12 @@ def comparing(
     contract: ContractSource | None = None,
     layers: Sequence[str] = (),
 ) -> Iterator[Comparison]:
-    rules = load_contract(contract) if contract is not None else None
+    rules = None
+    if contract is not None:
+        # Building the contract's models is a good part of a small diff's time.
+        from airflow_gpkg_quality.contract.loading import load_contract
+
+        rules = load_contract(contract)
     addresses = locate(old), locate(new)
     with ExitStack() as stack:
         paths = [stack.enter_context(address.local_file()) for address in addresses]

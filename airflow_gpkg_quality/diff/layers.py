@@ -18,7 +18,7 @@ from airflow_gpkg_quality.diff.matching import (
 )
 from airflow_gpkg_quality.diff.model import Identity, LayerDiff
 from airflow_gpkg_quality.diff.schema import schema_changes
-from airflow_gpkg_quality.diff.sifting import sift
+from airflow_gpkg_quality.diff.sifting import Sifted, sift
 from airflow_gpkg_quality.findings import business_id
 
 MatchedBy = Literal["id", "fid", "tile", "content"]
@@ -42,8 +42,7 @@ class LayerComparison:
         self.old, self.new = (side and replace(side, key=self._key(side, sides)) for side in (old, new))
         self.sides = [side for side in (self.old, self.new) if side]
         self.columns: dict[str, Compared] = {}
-        # The sides that are known to have no NULL or repeated id.
-        self._sound: set[str] = set()
+        self._sifted: dict[str, Sifted] = {}
         create_changes(db, changes)
         if self.old and self.new:
             self.columns = compared_columns(self.old, self.new, self.id_column)
@@ -51,9 +50,7 @@ class LayerComparison:
             if not (self.old.is_copy or self.new.is_copy):
                 sifted = sift(self.old, self.new, [*columns, compared_geometry(self.old, self.new)])
                 among = [one.rest for one in sifted]
-                self._sound = {
-                    side.alias for side, one in zip(self.sides, sifted, strict=True) if one.keys_are_sound
-                }
+                self._sifted = dict(zip((self.old.alias, self.new.alias), sifted, strict=True))
             find_changes(db, changes, self.old, self.new, columns, among)
         else:
             (side,) = self.sides
@@ -136,11 +133,15 @@ class LayerComparison:
         )
 
     def _count(self, side: Side) -> int:
+        if side.alias in self._sifted:
+            return self._sifted[side.alias].count
         count: int = self.db.execute(f"SELECT count(*) FROM {side.table}").fetchall()[0][0]
         return count
 
     def _identity(self, side: Side | None) -> Identity:
-        if side is None or self.matched_by != "id" or side.alias in self._sound:
+        if side is None or self.matched_by != "id":
+            return Identity()
+        if side.alias in self._sifted and self._sifted[side.alias].keys_are_sound:
             return Identity()
         ((null, duplicated),) = self.db.execute(
             "SELECT total(iif(key IS NULL, size, 0)), total(iif(key IS NULL, 0, size)) FROM "

@@ -33,6 +33,7 @@ _MARSHAL_VERSION = 2
 class Sifted:
     # The rows that have no twin in the other file.
     rest: Ints
+    count: int
     # True is certain. False may be two ids with one hash.
     keys_are_sound: bool
 
@@ -61,13 +62,14 @@ def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sift
 
 def _sifted(hashes: NDArray[np.void], twinned: Ints) -> Sifted:
     keys = np.sort(np.append(hashes["key"], hash(None)))
-    return Sifted(np.delete(hashes["row"], twinned), bool((keys[1:] != keys[:-1]).all()))
+    return Sifted(np.delete(hashes["row"], twinned), len(hashes), bool((keys[1:] != keys[:-1]).all()))
 
 
 def _hash_rows(side: Side, terms: Sequence[str], selection: Selection) -> NDArray[np.void]:
     connection = side.package.connection
     where = " WHERE {} BETWEEN {:d} AND {:d}".format(side.row, *selection.span) if selection.span else ""
-    query = f"SELECT {', '.join([side.row, side.key, *terms])} FROM {quote(side.layer.name)} AS {side.alias}{where}"
+    columns = ", ".join([side.row, side.key, *terms])
+    query = f"SELECT {columns} FROM {quote(side.layer.name)} AS {side.alias}{where}"
 
     def hashes() -> NDArray[np.void]:
         dumps, rows = marshal.dumps, connection.execute(query)

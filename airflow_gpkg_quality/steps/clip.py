@@ -103,7 +103,8 @@ def _clip_batch(edit: Edit, area: shapely.Geometry, is_box: bool, batch: Batch) 
     )
 
     rows, shapes = rows[cut & valid], shapes[cut & valid]
-    pieces, patch.counts["stray_parts"] = apply_in_kind(partial(_intersection, area), shapes)
+    pieces, strays = apply_in_kind(partial(_intersection, area), shapes)
+    patch.counts["stray_parts"] = int(strays.sum())
     left = shapely.is_geometry(pieces)
     patch.removed[rows[~left]] = True
     rows = rows[left]

@@ -150,11 +150,13 @@ class Linework:
     def arcs(self, fixed: Bools) -> tuple[Ints, Ints, Ints]:
         """Each stretch between fixed vertices, once: a chain of vertices, and each one's ends in that chain.
 
-        A ring with no fixed vertex gets one in `fixed`: its westernmost, which is a true corner.
+        A ring with no fixed vertex gets one in `fixed`. That is its first, as is usual, unless rings are
+        shared: two copies of a ring may start at different vertices, but agree on the westernmost.
         """
         walk, path, starts = self._walk, self._path, self._starts
         free = ~np.logical_or.reduceat(fixed[walk], starts)
-        fixed[np.minimum.reduceat(walk, starts)[free]] = True
+        anchors = np.minimum.reduceat(walk, starts) if self.shared else walk[starts]
+        fixed[anchors[free]] = True
         # Turn each ring so that it starts at a fixed vertex. Lines do already.
         stops = np.flatnonzero(fixed[walk])
         turn = stops[np.searchsorted(stops, starts)] - starts

@@ -23,18 +23,19 @@ def leaves(shapes: Shapes) -> tuple[Shapes, Ints]:
     return shapes[present], owners[present]
 
 
-def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tuple[Shapes, int]:
-    """The operation's results without parts of a lower dimension, and the number of such strays.
+def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tuple[Shapes, Ints]:
+    """The operation's results without parts of a lower dimension, and the number of such strays in each.
 
     A multipart stays one, and a collection is worked on member by member. None where nothing is left.
     """
     kinds = shapely.get_type_id(shapes)
     results = np.full(len(shapes), None, dtype=object)
-    strays = 0
+    strays = np.zeros(len(shapes), dtype=np.int64)
     collections = kinds == GeometryType.GEOMETRYCOLLECTION
     if collections.any():
         members, owners = leaves(shapes[collections])
-        members, strays = apply_in_kind(operation, members)
+        members, dropped = apply_in_kind(operation, members)
+        np.add.at(strays, np.flatnonzero(collections)[owners], dropped)
         members, index = leaves(members)
         if len(members):
             shapely.geometrycollections(
@@ -46,6 +47,7 @@ def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tupl
     owners = rows[owners]
     dimensions = shapely.get_dimensions(parts)
     own = dimensions == shapely.get_dimensions(shapes)[owners]
+    np.add.at(strays, owners[~own], 1)
     parts, owners, dimensions = parts[own], owners[own], dimensions[own]
     single = (np.bincount(owners, minlength=len(shapes)) == 1) & (kinds < GeometryType.MULTIPOINT)
     results[owners[single[owners]]] = parts[single[owners]]
@@ -53,7 +55,7 @@ def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tupl
         chosen = (dimensions == dimension) & ~single[owners]
         if chosen.any():
             gather(parts[chosen], indices=owners[chosen], out=results)
-    return results, strays + int((~own).sum())
+    return results, strays
 
 
 def as_multiparts(shapes: Shapes) -> Shapes:

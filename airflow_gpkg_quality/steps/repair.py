@@ -58,9 +58,10 @@ def _repair_batch(edit: Edit, method: Method, batch: Batch) -> Patch:
         shapes[position] = _with_closed_rings(stored[rows[position]])
     built = shapely.is_geometry(shapes)
     mended = np.full(len(rows), None, dtype=object)
-    mended[built], patch.counts["stray_parts"] = apply_in_kind(partial(_make_valid, method), shapes[built])
+    mended[built], strays = apply_in_kind(partial(_make_valid, method), shapes[built])
 
     done = shapely.is_valid(mended)
+    patch.counts["stray_parts"] = int(strays[done[built]].sum())
     patch.note("unrepaired", rows[~done])
     # Only what stays unreadable is worth a note.
     patch.noted.pop("unreadable", None)

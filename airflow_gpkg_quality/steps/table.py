@@ -170,7 +170,8 @@ class Table:
         self._declare(view, len(bounds), bounds)
         if view.geometry and self._widened and geometry_type(view.geometry.type_name) == self.declared_type:
             self.db.execute(
-                "UPDATE gpkg_geometry_columns SET geometry_type_name = ?1 WHERE table_name = ?2 COLLATE NOCASE"
+                "UPDATE gpkg_geometry_columns SET geometry_type_name = ?1"
+                " WHERE table_name = ?2 COLLATE NOCASE"
                 " AND ?1 = (SELECT type FROM pragma_table_info(?2) WHERE name = ?3)",
                 (self._widened, view.name, view.geometry.name),
             )

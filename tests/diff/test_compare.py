@@ -125,3 +125,11 @@ def test_views_tiles_and_unreadable_layers(tmp_path):
     assert (names.matched_by, names.added, names.removed, names.unchanged) == ("content", 1, 1, 1)
     assert [(tile.change, tile.id) for tile in result.layer("map").features] == [("changed", "3/1/2")]
     assert result.layer("lost").status == "unreadable"
+
+
+def test_a_file_that_is_read_in_several_spans(tmp_path, monkeypatch):
+    monkeypatch.setattr("airflow_gpkg_quality.geopackage.spans._SPAN_BYTES", 2000)
+    old = {fid: (fid, "a", fid) for fid in range(1, 200)}
+    new = {1000 - fid: row for fid, row in (old | {77: (77, "b", 77)}).items()}
+    (layer,) = diff(write(tmp_path / "a.gpkg", old), write(tmp_path / "b.gpkg", new), id_column="id").layers
+    assert (layer.unchanged, [(f.old_fid, f.new_fid) for f in layer.features]) == (198, [(77, 923)])

@@ -11,11 +11,13 @@ import pytest
 import shapely
 
 from airflow_gpkg_quality import check
+from airflow_gpkg_quality.diff.compare import diff
 from airflow_gpkg_quality.errors import InputError, StorageError, UsageError
 from airflow_gpkg_quality.steps.clip import clip
 from airflow_gpkg_quality.steps.dissolve import dissolve
 from airflow_gpkg_quality.steps.repair import repair
 from airflow_gpkg_quality.steps.simplify import simplify
+from airflow_gpkg_quality.storage import locate
 from fixtures.parcels import SOUTH, WEST, write_parcels
 from tests.builder import build, edit
 from tests.steps.reading import assert_sound, rows, shapes
@@ -177,3 +179,20 @@ def test_a_view_on_the_layer_gets_its_new_count_extent_and_type(tmp_path):
     assert [record.message for record in check(target).results if record.status == "failed"] == []
     with pytest.raises(UsageError, match="is a view"):
         dissolve(source, target, layer="shown")
+
+
+def test_source_target_and_ledger_in_object_storage(s3, tmp_path):
+    locate(f"{s3}/in.gpkg").upload(build(tmp_path / "in.gpkg", 3))
+    dissolve(f"{s3}/in.gpkg", f"{s3}/out.gpkg", ledger=f"{s3}/ledger.json")
+    assert json.loads(locate(f"{s3}/ledger.json").read_bytes())["removed"]["fids"] == [2, 3]
+    assert diff(f"{s3}/in.gpkg", f"{s3}/out.gpkg").layer("parcels").removed == 2
+    with pytest.raises(UsageError, match="is also the source"):
+        dissolve(f"{s3}/in.gpkg", f"{s3}/in.gpkg")
+
+
+def test_names_that_need_quoting(tmp_path):
+    name = 'my "odd` layer.x'
+    columns = {'"a ""b" SMALLINT /* "a ""b" SMALLINT */': [1, 2]}
+    source = build(tmp_path / "in.gpkg", 2, layer=name, columns=columns)
+    dissolve(source, tmp_path / "out.gpkg", aggregations={'a "b': "mean"})
+    assert pyogrio.read_dataframe(tmp_path / "out.gpkg")['a "b'].tolist() == [1.5]

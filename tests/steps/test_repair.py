@@ -22,7 +22,7 @@ def test_says_what_it_found_and_changed_and_drops_no_row(tmp_path):
     }
     assert result.counts["self_intersection_before"] == 2
     assert rows(tmp_path / "out.gpkg", "SELECT geom FROM parcels WHERE fid = 5") == [(b"junk",)]
-    assert result.rows_out == 5
+    assert (result.rows_out, result.counts["stray_parts"]) == (5, 0)
 
 
 @pytest.mark.parametrize(("method", "area"), [("structure", 7), ("linework", 6)])

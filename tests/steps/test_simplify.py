@@ -6,6 +6,7 @@ import shapely
 
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.steps.simplify import simplify
+from fixtures.parcels import parcel_shapes
 from tests.builder import build
 from tests.steps.reading import assert_sound, shapes
 
@@ -128,3 +129,11 @@ def test_unknown_units_and_bad_settings_are_refused(tmp_path):
     for options in ({"tolerance_m": -1}, {"tolerance_m": float("nan")}, {"tolerance_m": 1, "method": "best"}):
         with pytest.raises(UsageError, match="must be"):
             simplify(tmp_path / "a.gpkg", tmp_path / "b.gpkg", **options)
+
+
+def test_edges_stay_shared_across_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("airflow_gpkg_quality.geopackage.spans._SPAN_BYTES", 20_000)
+    result, after = simplified(tmp_path, parcel_shapes(np.arange(400), 400), 3)
+    assert result.changed.count > 390
+    assert shapely.coverage_is_valid(after)
+    assert holes(after) == []
