@@ -13,7 +13,8 @@ from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.run import Request
 from airflow_gpkg_quality.errors import StorageError, UsageError
-from airflow_gpkg_quality.gate.judgement import Examination, examine, measure
+from airflow_gpkg_quality.gate.judgement import examine, measure
+from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
 from airflow_gpkg_quality.results import LEVELS, Report
 from airflow_gpkg_quality.rules.base import Progress
@@ -77,10 +78,10 @@ def check(
         progress=progress,
     )
     if baseline is not None:
-        manifest = baseline if isinstance(baseline, Manifest) else _read_baseline(baseline, request)
+        manifest = baseline if isinstance(baseline, Manifest) else read_baseline(baseline, request)
         request = replace(request, baseline=manifest, earlier=(manifest,))
     with examine(locate(path), request, dataset=dataset, verify=verify) as examination:
-        return _recorded(examination.judgement.report, examination, report_dir, history)
+        return _recorded(examination.judgement.report, examination.package, request, report_dir, history)
 
 
 def publish(
@@ -135,10 +136,10 @@ def publish(
         report = release(examination.judgement, target, override=override, publish_sampled=publish_sampled)
         if quarantine and report.publication and report.publication.status == "blocked":
             report = keep_in_quarantine(report, quarantine)
-        return _recorded(report, examination, report_dir, history)
+        return _recorded(report, examination.package, request, report_dir, history)
 
 
-def _read_baseline(location: Location, request: Request) -> Manifest:
+def read_baseline(location: Location, request: Request) -> Manifest:
     """From a manifest, from a report that holds one, or by measuring a GeoPackage."""
     address = locate(location)
     if address.name.lower().endswith(".gpkg"):
@@ -156,6 +157,22 @@ def _read_baseline(location: Location, request: Request) -> Manifest:
 
 
 def _recorded(
-    report: Report, examination: Examination, report_dir: Location | None, history: Location | None
+    report: Report, package: Package, request: Request, report_dir: Location | None, history: Location | None
 ) -> Report:
+    """Add the run to the history, and write its reports. Both load libraries that a plain check does not."""
+    try:
+        if history:
+            from airflow_gpkg_quality.history import History
+
+            History(history).append(
+                report, page=str(locate(report_dir) / "report.html") if report_dir else None
+            )
+        if report_dir:
+            from airflow_gpkg_quality.reports.directory import write_report_directory
+
+            write_report_directory(report, package, report_dir, history, workers=request.workers)
+    except StorageError as error:
+        if report.publication:  # The caller must not be left to think that nothing happened.
+            raise StorageError(f"{report.publication.message} But then: {error}") from error
+        raise
     return report

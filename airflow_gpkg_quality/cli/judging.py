@@ -47,6 +47,11 @@ def add_judging_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def judging_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    data = filter(None, (arguments.file, getattr(arguments, "destination", None), arguments.contract))
+    if arguments.json not in (None, "-"):
+        output = locate(arguments.json)
+        if any(output == locate(file) or output.is_same_file(locate(file)) for file in data):
+            raise UsageError(f"--json would overwrite {output}")
     passed_on = ("contract", "history", "dataset", "sample", "seed", "incremental", "workers")
     return {name: getattr(arguments, name) for name in passed_on} | {
         "variables": contract_variables(arguments),

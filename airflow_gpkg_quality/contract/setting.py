@@ -6,7 +6,7 @@ import difflib
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
-from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -67,7 +67,7 @@ def _share(value: object) -> object:
 
 # 0.99, or 99%.
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0, allow_inf_nan=False)]
-SeverityName = Annotated[Severity, one_of(*Severity)]
+SeverityName = Annotated[Severity, one_of(*map(str, Severity))]
 Condition = Annotated[str, AfterValidator(_condition)]
 
 
@@ -91,11 +91,22 @@ class Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, written: Any) -> Any:
         written = written if isinstance(written, cls) else cls.from_shorthand(written)
-        for key in written if isinstance(written, dict) else ():
+        if not isinstance(written, dict):
+            return written
+        for key, value in written.items():
             if key not in cls.model_fields and key not in cls.spellings():
                 problem = f"unknown key {key!r}; {suggest(str(key), cls.spellings())}"
-                raise PydanticCustomError("key", "{problem}", {"problem": problem, "key": key})
+            elif value is None and key in cls.model_fields and _is_rule(cls.model_fields[key].annotation):
+                problem = f"{key!r} has no value; give it one, or take the key out"
+            else:
+                continue
+            raise PydanticCustomError("key", "{problem}", {"problem": problem, "key": key})
         return written
+
+
+def _is_rule(annotation: Any) -> bool:
+    """A rule left blank is more likely a slip than a wish to check less."""
+    return any(isinstance(kind, type) and issubclass(kind, Options) for kind in get_args(annotation))
 
 
 class Options(Section):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import sqlite3
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -15,7 +16,7 @@ from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity
 from airflow_gpkg_quality.results import Example, Record, Status
 from airflow_gpkg_quality.rules.base import NotApplicable, Rule, Scan, Tally
-from airflow_gpkg_quality.workers import portable
+from airflow_gpkg_quality.workers import portable, time_limit
 
 _CONFIDENCE = 0.95
 _FINDINGS_IN_A_MESSAGE = 3
@@ -32,7 +33,9 @@ class Judged:
 def evaluate(rule: Rule, scan: Scan) -> Judged:
     """Never raises: a rule that crashes is recorded as errored."""
     try:
-        return judge(rule, rule.evaluate(scan))
+        with time_limit(rule.seconds) if rule.seconds else nullcontext():
+            tally = rule.evaluate(scan)
+        return judge(rule, tally)
     except NotApplicable as reason:
         return skipped(rule, Skip(str(reason)))
     except Exception as error:
@@ -112,15 +115,11 @@ def _allowance(rule: Rule, checked: int) -> int:
 def _summary(rule: Rule, tally: Tally) -> str:
     count, first = len(tally.findings), tally.findings.first
     if not count:
-        return (
-            f"0 of {tally.checked:,} {rule.unit} {rule.offence}"
-            if tally.checked != 1
-            else "nothing was found"
-        )
+        return "nothing was found" if rule.shown_by_sample is None else rule.headline(0, tally.checked)
     if rule.shown_by_sample is None and all(finding.fid is None for finding in first):
         more = f"; and {count - _FINDINGS_IN_A_MESSAGE:,} more" if count > _FINDINGS_IN_A_MESSAGE else ""
         return "; ".join(finding.message for finding in first[:_FINDINGS_IN_A_MESSAGE]) + more
-    return f"{count:,} of {tally.checked:,} {rule.unit} {rule.offence}; first: {describe(first[0])}"
+    return f"{rule.headline(count, tally.checked)}; first: {describe(first[0])}"
 
 
 def describe(finding: Finding | Example) -> str:

@@ -16,7 +16,7 @@ from airflow_gpkg_quality.engine.plan import Skip, layer_targets, plan_rules, re
 from airflow_gpkg_quality.engine.rows import Choice, Mark, choose_rows
 from airflow_gpkg_quality.engine.scan import passes
 from airflow_gpkg_quality.engine.summary import Summary, checker_versions
-from airflow_gpkg_quality.engine.waivers import waiver_notes
+from airflow_gpkg_quality.engine.waivers import lapsed_between, waiver_notes
 from airflow_gpkg_quality.errors import InputError
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.geopackage.catalogue import Layer
@@ -42,10 +42,15 @@ class Request:
     baseline: Manifest | None = None
     earlier: tuple[Manifest, ...] = ()
     baseline_fault: str | None = None
+    first_run: bool = False
     run: Run | None = None
     now: datetime = field(default_factory=utc_now)
     workers: int = 1
     progress: Progress | None = None
+
+    @property
+    def compares(self) -> bool:
+        return bool(self.baseline or self.baseline_fault or self.first_run or set(self.levels) == {"drift"})
 
 
 @dataclass
@@ -74,6 +79,7 @@ class _Check:
         scope: Scope = "full" if request.sample is None else "sampled"
         nothing = Layer(""), LayerContract.model_construct()
         file = Target(package, request.contract, source, request.now, scope, request.workers, *nothing)
+        file = replace(file, baseline=request.baseline, compares=request.compares)
         self.parts = [_Part(Scan(file), plan_rules(file, request.levels, about_file=True))]
         self.parts += self._layer_parts(list(layer_targets(file)))
         incremental = any(part.choice.scope == "incremental" for part in self.parts)
@@ -117,6 +123,8 @@ class _Check:
         if not (self.request.incremental and baseline and baseline.contract):
             return None
         if baseline.contract.sha256 != self.request.contract.sha256:
+            return None
+        if lapsed_between(self.request.contract, baseline.created_at, self.request.now):
             return None
         before = named(baseline.layers, layer.name)
         return before.watermark if before else None
@@ -169,7 +177,7 @@ class _Check:
             return [evaluate(rule, scan) for rule, scan in group]
 
         jobs: list[Job[Any]] = [
-            Job(partial(evaluate_group, g), g[0][0].seconds or self.seconds) for g in groups
+            Job(partial(evaluate_group, g), (g[0][0].seconds or self.seconds) + 1) for g in groups
         ]
         jobs += (Job(other, self.seconds) for other in others)
         tell = self.request.progress

@@ -6,50 +6,21 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from airflow_gpkg_quality.engine.run import Request, check_package
 from airflow_gpkg_quality.errors import InputBusyError, InputError, UsageError
 from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.gate.deliveries import signature_of
+from airflow_gpkg_quality.gate.verdict import Judgement, dataset_name
 from airflow_gpkg_quality.geopackage.package import Package, load_package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged, take_snapshot
-from airflow_gpkg_quality.manifest import Manifest, Stored
+from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
-from airflow_gpkg_quality.storage import Address, NotFoundError, RunFolder, locate
+from airflow_gpkg_quality.storage import Address, NotFoundError
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.publication import Destination
-
-_FILE = "judgement.json"
-
-
-class Judgement(Stored):
-    """A report, with what the publisher needs to be sure that it still holds."""
-
-    report: Report
-    # The bytes that were judged: the delivery itself, or a private copy with its journal folded in.
-    snapshot: str
-    is_copy: bool
-    # The state that the delivery was in.
-    signature: str
-    destination: str | None = None
-    # Of the file that was published when the drift rules looked.
-    baseline_sha256: str | None = None
-
-    def save(self, folder: RunFolder) -> Judgement:
-        """Store it for the run's other tasks. Call this while the snapshot is still open."""
-        saved = self
-        if self.is_copy and self.destination:
-            locate(self.snapshot).copy_to(folder / "snapshot.gpkg")
-            saved = self.model_copy(update={"snapshot": str(folder / "snapshot.gpkg")})
-        (folder / "manifest.json").write_bytes(self.report.manifest.model_dump_json(indent=1).encode())
-        (folder / _FILE).write_bytes(saved.model_dump_json().encode())
-        return saved
-
-    @classmethod
-    def load(cls, folder: RunFolder | Address) -> Judgement:
-        return cls.from_json((folder / _FILE).read_bytes(), str(folder / _FILE))
 
 
 @dataclass(frozen=True)
@@ -108,11 +79,6 @@ def examine(
         yield Examination(judgement, package)
 
 
-def dataset_name(address: Address) -> str:
-    """What a dataset is called unless the user names it: `out/parcels.gpkg` gives `parcels`."""
-    return Path(address.name).stem
-
-
 def _refuse_bad_request(request: Request) -> None:
     if unknown := [level for level in request.levels if level not in LEVELS]:
         raise UsageError(f"{unknown[0]!r} is not a level; the levels are {', '.join(LEVELS)}")
@@ -124,19 +90,14 @@ def _refuse_bad_request(request: Request) -> None:
         raise UsageError("the incremental mode needs a layer with a change_column in the contract")
 
 
-def remote_signature(source: Address) -> str:
-    states = (source.beside(suffix).stat() for suffix in ("", "-wal", "-journal"))
-    return " ".join(state.version for state in states if state)
-
-
 @contextmanager
 def _opened(source: Address, request: Request) -> Iterator[tuple[Package, str]]:
-    signature = None if source.local_path else remote_signature(source)
+    signature = None if source.local_path else signature_of(source)
     if signature == "":
         raise InputError(f"{source} does not exist")
     whole = request.sample is None or request.always_hash
     with source.local_file() as path, take_snapshot(path, self_contained=whole) as snapshot:
-        if signature and signature != remote_signature(source):
+        if signature and signature != signature_of(source):
             raise InputBusyError(f"{source} was replaced while it was being downloaded")
         with closing(load_package(snapshot, request.workers)) as package:
             yield package, signature or snapshot.signature
@@ -164,7 +125,10 @@ def _with_baseline(
             manifest = manifest.model_copy(update={"layers": measured.layers})
     earlier = found.earlier or ((manifest,) if manifest else ())
     fault = None if manifest else fault
-    return replace(request, baseline=manifest, earlier=earlier, baseline_fault=fault), found.sha256, note
+    request = replace(
+        request, baseline=manifest, earlier=earlier, baseline_fault=fault, first_run=found.first_run
+    )
+    return request, found.sha256, note
 
 
 def measure(file: Address, request: Request) -> tuple[Manifest | None, str | None]:

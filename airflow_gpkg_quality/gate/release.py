@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from airflow_gpkg_quality.errors import InputBusyError, UsageError
-from airflow_gpkg_quality.gate.judgement import Judgement, remote_signature
+from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.override import refusal, require_sound
+from airflow_gpkg_quality.gate.verdict import Judgement
 from airflow_gpkg_quality.geopackage.snapshot import inspect_input, require_unchanged
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.publication import Destination, quarantine
@@ -70,7 +71,7 @@ def _require_same_delivery(judgement: Judgement) -> None:
     source = locate(judgement.report.path)
     try:
         if source.local_path is None:
-            if judgement.is_copy and remote_signature(source) != judgement.signature:
+            if judgement.is_copy and signature_of(source) != judgement.signature:
                 raise InputBusyError(f"{source} was changed, replaced or removed after it was checked")
         elif judgement.is_copy:
             require_unchanged(Path(source.local_path).resolve(), judgement.signature)

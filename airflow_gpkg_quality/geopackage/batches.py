@@ -5,18 +5,20 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
 from operator import itemgetter, length_hint
 from typing import Any
 
+import apsw
 import numpy as np
 from numpy.typing import NDArray
 
 from airflow_gpkg_quality.findings import BusinessId, Finding, Severity, business_id
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import decode_text, quote
+from airflow_gpkg_quality.geopackage.connection import Connection, quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.values import Rows, Values
 
@@ -127,8 +129,10 @@ def read_batches(
     names = [
         name for name in dict.fromkeys(wanted) if name not in (None, layer.fid_column) and name is not None
     ]
-    query = select_sql(layer, map(quote, names), selection or Selection())
-    for rows, size in _row_groups(connection, query, BATCH_ROWS):
+    selection = selection or Selection()
+    query = select_sql(layer, map(quote, names), selection)
+    ours_alone = not (layer.is_view or selection.where)
+    for rows, size in _row_groups(connection, query, 1 + len(names), ours_alone):
         fids, *others = zip(*rows, strict=True)
         rows.clear()
         cells: dict[str, Sequence[Any]] = dict(zip(names, others, strict=True))
@@ -139,35 +143,33 @@ def read_batches(
         yield Batch(layer, cells, fids, id_column, size)
 
 
-def _row_groups(connection: sqlite3.Connection, query: str, most_rows: int) -> Iterator[_Weighed]:
-    cursor, done, factory = connection.execute(query), 0, str
-    while True:
-        try:
-            connection.text_factory = factory
-            rows, size = _fill(cursor, most_rows)
-        except sqlite3.OperationalError as error:
-            if factory is not str or "decode" not in str(error):
-                raise
-            # Text that is not UTF-8 is a finding. Carry on with the slower decoder that marks it.
-            cursor, factory = connection.execute(f"{query} LIMIT -1 OFFSET {done}"), decode_text  # type: ignore[assignment]
-            continue
-        finally:
-            connection.text_factory = decode_text
-        if not rows:
+def _row_groups(
+    connection: sqlite3.Connection, query: str, width: int, ours_alone: bool
+) -> Iterator[_Weighed]:
+    done = 0
+    if ours_alone and isinstance(connection, Connection):
+        # At any trouble, such as text that is not UTF-8, the guarded connection takes over.
+        with suppress(apsw.Error, UnicodeDecodeError):
+            for rows, size in _fill(connection.quick.execute(query), width):
+                done += len(rows)
+                yield rows, size
             return
-        done += len(rows)
-        yield rows, size
+    yield from _fill(connection.execute(f"{query} LIMIT -1 OFFSET {done}"), width)
 
 
-def _fill(cursor: sqlite3.Cursor, most_rows: int) -> _Weighed:
+def _fill(cursor: Iterator[Any], width: int) -> Iterator[_Weighed]:
     """Weighing every cell would cost as much as reading it, so only the geometry is weighed in each row."""
+    first_cell = itemgetter(min(1, width - 1))
     rows: list[tuple[Any, ...]] = []
-    first_cell = itemgetter(min(1, len(cursor.description) - 1))
     size, step = 0, 1
-    while size < BATCH_BYTES and (chunk := list(islice(cursor, min(step, most_rows - len(rows))))):
+    while chunk := list(islice(cursor, min(step, BATCH_ROWS - len(rows)))):
         rows += chunk
-        others = sum(map(length_hint, chunk[-1][2:])) + _BYTES_A_CELL * len(chunk[-1])
+        others = sum(map(length_hint, chunk[-1][2:])) + _BYTES_A_CELL * width
         weight = sum(map(length_hint, map(first_cell, chunk))) + others * len(chunk)
         size += weight
         step = max(1, min(4 * step, _ROWS_BETWEEN_WEIGHINGS, BATCH_BYTES * len(chunk) // (4 * weight)))
-    return rows, size
+        if size >= BATCH_BYTES or len(rows) == BATCH_ROWS:
+            yield rows, size
+            rows, size = [], 0
+    if rows:
+        yield rows, size

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
+
+import apsw
 
 from airflow_gpkg_quality import limits
 
@@ -44,9 +47,24 @@ def fold(name: str) -> str:
     return name.translate(_ASCII_LOWER)
 
 
-def connect(path: Path) -> sqlite3.Connection:
+class Connection(sqlite3.Connection):
+    uri: str
+
+    @cached_property
+    def quick(self) -> apsw.Connection:
+        """The same file through APSW, which hands rows to Python in half the time. Only for our own SQL."""
+        flags = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_NOMUTEX
+        connection = apsw.Connection(self.uri, flags=flags)
+        connection.limit(apsw.SQLITE_LIMIT_LENGTH, limits.LARGEST_VALUE_BYTES)
+        connection.execute("PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON")
+        return connection
+
+
+def connect(path: Path) -> Connection:
     """A read-only connection that takes no locks, makes no sidecars and has the `ST_*` functions."""
-    connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
+    uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+    connection = sqlite3.connect(uri, uri=True, factory=Connection)
+    connection.uri = uri
     connection.text_factory = decode_text
     connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.LARGEST_VALUE_BYTES)
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
@@ -64,6 +82,7 @@ def cap_sqlite_memory() -> None:
     connection = sqlite3.connect(":memory:")
     connection.execute(f"PRAGMA hard_heap_limit = {limits.SQLITE_MEMORY_BYTES}")
     connection.close()
+    apsw.hard_heap_limit(limits.SQLITE_MEMORY_BYTES)
 
 
 def authorize(action: int, first: str | None, *_: str | None) -> int:

@@ -54,6 +54,10 @@ class Target:
     # For the file as a whole these are blank. A missing layer is a blank one with its name.
     layer: Layer
     layer_contract: LayerContract
+    # What the drift rules will compare with.
+    baseline: Manifest | None = None
+    # False in a plain check, which has no drift rules. True also on a first run.
+    compares: bool = False
 
     def column(self, name: str) -> str:
         """A contract's column as the file spells it, if the file has it."""
@@ -228,6 +232,9 @@ class Rule(ABC):
 
     @abstractmethod
     def evaluate(self, scan: Scan) -> Tally: ...
+
+    def headline(self, count: int, checked: int) -> str:
+        return f"{count:,} of {checked:,} {self.unit} {self.offence}"
 
     @property
     def layer_name(self) -> str | None:

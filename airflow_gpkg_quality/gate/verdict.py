@@ -1,0 +1,44 @@
+"""What the scan leaves for the gate's later tasks. They load it without loading NumPy."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from airflow_gpkg_quality.manifest import Stored
+from airflow_gpkg_quality.results import Report
+from airflow_gpkg_quality.storage import Address, RunFolder, locate
+
+_FILE = "judgement.json"
+
+
+class Judgement(Stored):
+    """A report, with what the publisher needs to be sure that it still holds."""
+
+    report: Report
+    # The bytes that were judged: the delivery itself, or a private copy with its journal folded in.
+    snapshot: str
+    is_copy: bool
+    # The state that the delivery was in.
+    signature: str
+    destination: str | None = None
+    # Of the file that was published when the drift rules looked.
+    baseline_sha256: str | None = None
+
+    def save(self, folder: RunFolder) -> Judgement:
+        """Store it for the run's other tasks. Call this while the snapshot is still open."""
+        saved = self
+        if self.is_copy and self.destination:
+            locate(self.snapshot).copy_to(folder / "snapshot.gpkg")
+            saved = self.model_copy(update={"snapshot": str(folder / "snapshot.gpkg")})
+        (folder / "manifest.json").write_bytes(self.report.manifest.model_dump_json(indent=1).encode())
+        (folder / _FILE).write_bytes(saved.model_dump_json().encode())
+        return saved
+
+    @classmethod
+    def load(cls, folder: RunFolder | Address) -> Judgement:
+        return cls.from_json((folder / _FILE).read_bytes(), str(folder / _FILE))
+
+
+def dataset_name(address: Address) -> str:
+    """What a dataset is called unless the user names it: `out/parcels.gpkg` gives `parcels`."""
+    return Path(address.name).stem
