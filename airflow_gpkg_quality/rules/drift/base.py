@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Self
+from itertools import takewhile
+from typing import Any, ClassVar, Generic, Self
 
 from airflow_gpkg_quality.contract.model import named
+from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.manifest import LayerManifest, Manifest
 from airflow_gpkg_quality.rules.base import Comparison, NotApplicable, Phase, Rule, Scan, Tally, Target
 from airflow_gpkg_quality.rules.drift.settings import S, setting_of
@@ -35,6 +38,21 @@ def lineage(comparison: Comparison) -> list[Manifest]:
         if (how and how.rollback) or any(rule.startswith("drift.") for rule in overridden):
             break
     return standing
+
+
+def has_baseline_layer(target: Target) -> bool:
+    """An application's own table, such as QGIS's styles, counts only if the contract names it."""
+    layer, baseline = target.layer, target.baseline
+    ignored = layer.is_housekeeping and named(target.contract.layers, layer.name) is None
+    return baseline is not None and named(baseline.layers, layer.name) is not None and not ignored
+
+
+def crs_of(layer: LayerManifest) -> Crs:
+    return Crs(layer.crs if re.fullmatch(r"\w+:\w+", layer.crs or "") else None, layer.crs_wkt)
+
+
+def _same_crs(one: LayerManifest, other: LayerManifest) -> bool:
+    return (one.crs, one.crs_wkt) == (other.crs, other.crs_wkt) or crs_of(one).same_as(crs_of(other))
 
 
 class DriftRule(Rule, Generic[S]):
@@ -71,6 +89,18 @@ class Versions:
     def before(self) -> LayerManifest:
         return self.published[0]
 
+    @property
+    def same_crs(self) -> bool:
+        return _same_crs(self.now, self.before)
+
+    def profiles(self, name: str) -> tuple[Any, Any]:
+        """What a survey found now and in the published file. Without both, the rule is skipped."""
+        if name not in self.now.profile:
+            raise NotApplicable("it compares all of a layer's rows, and this check read only some")
+        if name not in self.before.profile:
+            raise NotApplicable("the published file's manifest does not hold this measurement")
+        return self.now.profile[name], self.before.profile[name]
+
 
 class LayerDriftRule(DriftRule[S]):
     """Compares a layer that both files have."""
@@ -79,11 +109,8 @@ class LayerDriftRule(DriftRule[S]):
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        layer, baseline = target.layer, target.baseline
-        known = baseline is not None and named(baseline.layers, layer.name) is not None
-        ignored = layer.is_housekeeping and named(target.contract.layers, layer.name) is None
-        wanted = cls.applies(target) and (cls.about_tiles or not layer.is_tiles)
-        return [cls(target)] if known and wanted and not ignored else []
+        wanted = cls.applies(target) and (cls.about_tiles or not target.layer.is_tiles)
+        return [cls(target)] if wanted and has_baseline_layer(target) else []
 
     @classmethod
     def applies(cls, target: Target) -> bool:
@@ -103,3 +130,24 @@ class LayerDriftRule(DriftRule[S]):
 
     @abstractmethod
     def compare_layer(self, versions: Versions) -> Tally: ...
+
+
+class PlaceDriftRule(LayerDriftRule[S]):
+    """Compares coordinates, which means nothing across a change of CRS."""
+
+    about_places = True
+
+    @classmethod
+    def applies(cls, target: Target) -> bool:
+        return target.layer.geometry is not None
+
+    def compare_layer(self, versions: Versions) -> Tally:
+        if not versions.same_crs:
+            raise NotApplicable("the CRS changed, so the coordinates cannot be compared")
+        if not versions.now.count:
+            raise NotApplicable("the layer is empty")
+        alike = takewhile(lambda layer: _same_crs(layer, versions.before), versions.published)
+        return self.compare_places(Versions(versions.now, list(alike)))
+
+    @abstractmethod
+    def compare_places(self, versions: Versions) -> Tally: ...

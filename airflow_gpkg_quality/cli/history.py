@@ -1,0 +1,165 @@
+"""Query the log of past runs."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
+
+from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.geopackage.values import parse_instant
+from airflow_gpkg_quality.history import History, tables
+from airflow_gpkg_quality.history.bands import FEWEST_RUNS, propose_bands
+from airflow_gpkg_quality.history.changes import changes
+from airflow_gpkg_quality.history.coverage import coverage, is_overdue
+from airflow_gpkg_quality.history.deltas import step_deltas
+from airflow_gpkg_quality.history.growth import growth
+from airflow_gpkg_quality.history.log import Log
+from airflow_gpkg_quality.history.trend import trends
+from airflow_gpkg_quality.manifest import utc_now
+from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.storage import locate
+
+
+class Query(NamedTuple):
+    purpose: str
+    answer: Callable[..., list[Any]]
+    text: Callable[[list[Any]], str]
+    # What to say when the answer is empty.
+    nothing: str = ""
+    # How many runs it reads if no period is given. None for all.
+    last: int | None = 30
+
+
+QUERIES = {
+    "runs": Query("each run and its outcome", lambda log: log.runs, tables.runs_table),
+    "deltas": Query(
+        "what each step did to the counts",
+        step_deltas,
+        tables.deltas_table,
+        "No step was measured both before and after.",
+    ),
+    "trend": Query(
+        "each rule's rate against its threshold", trends, tables.trend_table, "No rule had offenders."
+    ),
+    "changes": Query(
+        "whether the data got worse or the contract got stricter",
+        changes,
+        tables.changes_table,
+        "Neither the contract nor any verdict changed.",
+        last=None,
+    ),
+    "coverage": Query("what ran, and what has stopped running", coverage, tables.coverage_table, last=None),
+    "growth": Query("bytes, free pages and sidecars, and when to vacuum", growth, tables.growth_table),
+    "bands": Query(
+        "propose drift bands from what happened",
+        propose_bands,
+        tables.bands_text,
+        f"# A proposal needs {FEWEST_RUNS} changed deliveries that passed, after the first.",
+        last=365,
+    ),
+}
+
+
+def _moment(text: str) -> datetime:
+    if ago := re.fullmatch(r"(\d{1,5})([hdw])", text.strip().lower()):
+        return utc_now() - timedelta(hours=int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2]])
+    if instant := parse_instant(text.strip()):
+        return instant.astimezone(UTC)
+    raise argparse.ArgumentTypeError(f"{text!r} is not like 2026-03-01, 2026-03-01T06:00, 12h, 30d or 4w")
+
+
+def _end(text: str) -> datetime:
+    """A date includes its whole day."""
+    return _moment(text) + timedelta(days=len(text.strip()) == len("2026-03-01"))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    queries = parser.add_subparsers(dest="query", required=True, metavar="QUERY")
+    for name, query in QUERIES.items():
+        sub = queries.add_parser(name, help=query.purpose, description=f"Show {query.purpose}.")
+        sub.add_argument("history", metavar="HISTORY", help="the history's folder: a path or a URL")
+        sub.add_argument("--dataset", metavar="NAME", help="one dataset (default: all)")
+        sub.add_argument(
+            "--since", type=_moment, metavar="WHEN", help="a date or time in UTC, or 30d for 30 days ago"
+        )
+        sub.add_argument("--until", type=_end, metavar="WHEN", help="likewise; a date includes its day")
+        sub.add_argument(
+            "--last",
+            type=int,
+            metavar="N",
+            help=f"the last N runs (default without --since: {query.last or 'all'})",
+        )
+        sub.add_argument("--json", metavar="PATH", help="write the answer as JSON; - is standard output")
+        if name == "trend":
+            sub.add_argument(
+                "--rule", help="an id or a pattern such as 'topology.*' (default: any with offenders)"
+            )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    history, query = History(arguments.history), QUERIES[arguments.query]
+    if arguments.last is not None and arguments.last < 1:
+        raise UsageError(f"--last needs at least 1 run, not {arguments.last}")
+    if arguments.since and arguments.until and arguments.since >= arguments.until:
+        raise UsageError("--since is not before --until")
+    last = arguments.last or (None if arguments.since else query.last)
+    blocks, rows, overdue = [], [], []
+    for dataset in _datasets(history, arguments.dataset):
+        log = history.read(dataset, since=arguments.since, until=arguments.until, last=last)
+        answer = query.answer(log, **_rule_filter(log, arguments))
+        rows += answer
+        heading = _heading(log)
+        if arguments.query == "coverage" and (not log.runs or is_overdue(log, arguments.until or utc_now())):
+            overdue.append(dataset)
+            heading += "; it seems to have stopped running"
+        if arguments.json != "-":
+            body = query.text(answer) if answer else query.nothing if log.runs else ""
+            blocks.append(f"# {heading}\n{body}".rstrip())
+    if arguments.json != "-":
+        print("\n\n".join(blocks))
+    if arguments.json:
+        quiet = {"stopped_datasets": overdue} if arguments.query == "coverage" else {}
+        document = (
+            to_json({"format": 1, "query": arguments.query, "results": rows, **quiet}, indent=2) + b"\n"
+        )
+        if arguments.json == "-":
+            sys.stdout.write(document.decode())
+        else:
+            locate(arguments.json).write_bytes(document)
+    return 0
+
+
+def _datasets(history: History, wanted: str | None) -> list[str]:
+    if not (names := history.datasets()):
+        raise UsageError(f"{history} holds no history: it has no folder called dataset=NAME")
+    if wanted is None:
+        return names
+    if found := [name for name in names if name == wanted] or [
+        n for n in names if n.lower() == wanted.lower()
+    ]:
+        return found
+    raise UsageError(f"{history} has no dataset {wanted!r}; {suggest(wanted, names)}")
+
+
+def _rule_filter(log: Log, arguments: argparse.Namespace) -> dict[str, str]:
+    rule = getattr(arguments, "rule", None)
+    if rule and arguments.dataset and log.runs and not log.rule_ids(rule):
+        raise UsageError(
+            f"no rule {rule!r} ran on {log.dataset} in that period; {suggest(rule, sorted(log.rule_ids()))}"
+        )
+    return {"rule": rule} if rule else {}
+
+
+def _heading(log: Log) -> str:
+    if not log.runs:
+        return f"{log_safe(log.dataset)}: no runs in that period"
+    runs = len({run.identity[:2] for run in log.runs})
+    first, last = log.runs[0].checked_at, log.runs[-1].checked_at
+    return f"{log_safe(log.dataset)}: {runs:,} run{'s' * (runs != 1)}, {first:%Y-%m-%d} to {last:%Y-%m-%d}"

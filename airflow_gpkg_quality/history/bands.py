@@ -1,0 +1,78 @@
+"""Drift bands that the deliveries so far would have fitted."""
+
+from __future__ import annotations
+
+import json
+import math
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from airflow_gpkg_quality.history.log import Log
+from airflow_gpkg_quality.history.rows import Result
+
+FEWEST_RUNS = 5
+# For each rule, the narrowest band worth having.
+_NARROWEST = {"drift.feature_count": 0.02, "drift.area": 0.02, "drift.extent": 0.1, "drift.size": 0.2}
+_MARGIN = 1.5
+# A change this many times the usual large one is taken for a fault that was let through, not for a habit.
+_OUTLIER = 4
+
+
+@dataclass(frozen=True)
+class Proposal:
+    dataset: str
+    rule: str
+    layer: str | None
+    runs: int
+    # The largest ordinary fall and rise, and the band's sides. All are shares.
+    largest_fall: float
+    largest_rise: float
+    shrink: float
+    grow: float
+    # When the changes that the band would have refused came.
+    left_out: list[datetime]
+
+
+def propose_bands(log: Log) -> list[Proposal]:
+    """From runs that passed by themselves. A rule with fewer than `FEWEST_RUNS` of them gets no proposal."""
+    runs = [run for run in log.runs if run.outcome in ("published", "passed") and not run.override]
+    results = log.results(runs, _NARROWEST)
+    seen: dict[tuple[str, str | None], list[tuple[datetime, float, float]]] = defaultdict(list)
+    for run in runs:
+        for result in results[run.attempt].values():
+            if moves := _fall_and_rise(result):
+                seen[result.rule, result.layer].append((run.checked_at, *moves))
+    proposals = []
+    for (rule, layer), changes in seen.items():
+        if len(changes) < FEWEST_RUNS:
+            continue
+        narrowest, sizes = _NARROWEST[rule], sorted(max(fall, rise) for _, fall, rise in changes)
+        cut = _OUTLIER * max(narrowest, statistics.median_low(sizes[len(sizes) // 3 :]))
+        ordinary = [change for change in changes if max(change[1:]) <= cut]
+        largest = max(change[1] for change in ordinary), max(change[2] for change in ordinary)
+        shrink, grow = (math.ceil(round(100 * max(narrowest, _MARGIN * one), 6)) / 100 for one in largest)
+        left_out = [when for when, fall, rise in changes if fall > shrink or rise > grow]
+        proposals.append(
+            Proposal(log.dataset, rule, layer, len(changes), *largest, min(shrink, 1), grow, left_out)
+        )
+    return proposals
+
+
+def _fall_and_rise(result: Result) -> tuple[float, float] | None:
+    details = json.loads(result.details or "{}")
+    if "grew" in details:
+        return details["shrank"], details["grew"]
+    return (max(0, -details["change"]), max(0, details["change"])) if details.get("before") else None
+
+
+def as_contract_keys(proposals: list[Proposal]) -> dict[str, Any]:
+    """The keys to put into the dataset's contract."""
+    keys: dict[str, Any] = {"drift": {"watch": False}}
+    for one in proposals:
+        owner = keys if one.layer is None else keys.setdefault("layers", {}).setdefault(one.layer, {})
+        band = {"shrink": f"{one.shrink:.0%}", "grow": f"{one.grow:.0%}"}
+        owner.setdefault("drift", {})[one.rule.removeprefix("drift.")] = band
+    return keys

@@ -1,0 +1,152 @@
+"""The signals as text for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import yaml
+
+from airflow_gpkg_quality.history.bands import Proposal, as_contract_keys
+from airflow_gpkg_quality.history.changes import Change
+from airflow_gpkg_quality.history.coverage import Coverage
+from airflow_gpkg_quality.history.deltas import Delta
+from airflow_gpkg_quality.history.growth import Growth
+from airflow_gpkg_quality.history.rows import LoggedRun
+from airflow_gpkg_quality.history.trend import Series
+from airflow_gpkg_quality.reports.text import log_safe
+
+_WHEN = "when (UTC)"
+
+
+class _Figure(str):
+    """A number as text, which is set flush right."""
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, _Figure):
+        return value
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M}"
+    if isinstance(value, int):
+        return _Figure(f"{value:,}")
+    if isinstance(value, float):
+        return _Figure(f"{value:.2%}" if value == 0 or value >= 1e-4 else f"{value:.4%}")
+    return "" if value is None else log_safe(str(value))
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [list(headings), *([_cell(value) for value in row] for row in rows)]
+    columns = []
+    for column in zip(*cells, strict=True):
+        align = str.rjust if any(isinstance(cell, _Figure) for cell in column) else str.ljust
+        width = max(map(len, column))
+        if any(column[1:]):
+            columns.append([align(cell, width) for cell in column])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def _signed(value: int | None) -> str | None:
+    return None if value is None else _Figure(f"{value:+,}" if value else "0")
+
+
+def _place(step: str, point: str) -> str:
+    return step if point == "delivery" else f"{step} ({point})"
+
+
+def runs_table(runs: list[LoggedRun]) -> str:
+    return _table(
+        (_WHEN, "run", "step", "outcome", "features", "contract", "scope", "override"),
+        (
+            (
+                *(one.checked_at, one.run_id, _place(*one.place), one.outcome, one.features),
+                *(one.contract and f"{one.contract}_v{one.contract_version}", one.run_scope, one.override),
+            )
+            for one in runs
+        ),
+    )
+
+
+def deltas_table(deltas: list[Delta]) -> str:
+    counted = [one for one in deltas if one.before or one.after or one.note]
+    table = _table(
+        (_WHEN, "step", "rule", "before", "after", "delta", "note"),
+        (
+            (one.checked_at, one.step, one.key, one.before, one.after, _signed(one.delta), one.note)
+            for one in counted
+        ),
+    )
+    clean = len(deltas) - len(counted)
+    return "\n".join(filter(None, (table, clean and f"{clean:,} more counts were 0 both before and after.")))
+
+
+def trend_table(series: list[Series]) -> str:
+    blocks = []
+    for one in series:
+        headings = (_WHEN, "status", "count", "of", "rate", "threshold")
+        rows = ((p.checked_at, p.status, p.count, p.checked, p.rate, p.threshold) for p in one.points)
+        heading, *lines = _table(headings, rows).split("\n")
+        block = [log_safe(f"{one.key}, at {_place(one.step, one.point)}"), heading]
+        for point, line in zip(one.points, lines, strict=True):
+            block += (
+                [f"-- not comparable: {log_safe(point.break_before)}", line] if point.break_before else [line]
+            )
+        blocks.append("\n".join(block))
+    return "\n\n".join(blocks)
+
+
+def changes_table(changes: list[Change]) -> str:
+    return _table(
+        (_WHEN, "step", "rule", "change", "cause", "contract", "detail"),
+        (
+            (
+                *(one.checked_at, _place(one.step, one.point), one.key, one.kind, one.cause),
+                *(one.contract_version and f"v{one.contract_version}", one.detail),
+            )
+            for one in changes
+        ),
+    )
+
+
+def coverage_table(rules: list[Coverage]) -> str:
+    return _table(
+        ("step", "rule", "ran", "of runs", "failed", "last ran (UTC)", "stopped"),
+        (
+            (_place(one.step, one.point), one.key, one.ran, one.runs, one.failed, one.last_ran, one.stopped)
+            for one in rules
+        ),
+    )
+
+
+def growth_table(sizes: list[Growth]) -> str:
+    table = _table(
+        (_WHEN, "step", "outcome", "features", "bytes", "change", "free bytes", "sidecar bytes"),
+        (
+            (
+                *(one.checked_at, _place(one.step, one.point), one.outcome, one.features, one.bytes),
+                *(_signed(one.added_bytes), one.free_bytes, one.sidecar_bytes),
+            )
+            for one in sizes
+        ),
+    )
+    last = sizes[-1]
+    free = f"{last.free_bytes:,} bytes, {last.free_bytes / max(last.bytes, 1):.0%} of the file"
+    return f"{table}\nA vacuum is {'' if last.vacuum else 'not '}worth it: it would free {free}."
+
+
+def bands_text(proposals: list[Proposal]) -> str:
+    """YAML for the contract, under comments that give the evidence."""
+    table = _table(
+        ("rule", "layer", "runs", "largest fall", "largest rise", "would have refused (UTC)"),
+        (
+            (
+                *(one.rule, one.layer, one.runs, float(one.largest_fall), float(one.largest_rise)),
+                ", ".join(map(_cell, one.left_out)),
+            )
+            for one in proposals
+        ),
+    )
+    keys = yaml.safe_dump(
+        as_contract_keys(proposals), sort_keys=False, default_flow_style=None, allow_unicode=True
+    )
+    return "".join(f"# {line}\n" for line in table.split("\n")) + keys.rstrip()

@@ -1,0 +1,43 @@
+"""How far something moved, in metres if the layer's units are known."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from airflow_gpkg_quality.geopackage.crs import Crs
+from airflow_gpkg_quality.manifest import Extent
+from airflow_gpkg_quality.rules.drift.bands import figure
+
+_EARTH_RADIUS_M = 6_371_000
+# With unknown units, a move counts from this share of the layer's width.
+_SHARE_OF_WIDTH = 0.001
+_DIRECTIONS = ("east", "north-east", "north", "north-west", "west", "south-west", "south", "south-east")
+
+
+class Ruler:
+    """One scale for the whole layer, taken at its middle: close enough to tell a move from an edit."""
+
+    def __init__(self, crs: Crs, extent: Extent) -> None:
+        proj = crs.proj
+        self._width = max(extent[2] - extent[0], extent[3] - extent[1])
+        self._known = proj is not None and (proj.is_geographic or proj.is_projected)
+        self._x = self._y = proj.axis_info[0].unit_conversion_factor if proj and self._known else 1.0
+        if proj and proj.is_geographic:
+            latitude = np.clip((extent[1] / 2 + extent[3] / 2) * self._y, -math.pi / 2, math.pi / 2)
+            self._y *= _EARTH_RADIUS_M
+            self._x = self._y * math.cos(latitude)
+
+    def length(self, dx: float, dy: float) -> float:
+        return math.hypot(dx * self._x, dy * self._y)
+
+    def least_move(self, metres: float) -> float:
+        return metres if self._known else _SHARE_OF_WIDTH * self._width
+
+    def in_words(self, length: float) -> str:
+        return f"{figure(length)} {'m' if self._known else 'units'}"
+
+    def describe(self, dx: float, dy: float) -> str:
+        eighths = round(4 * math.atan2(dy * self._y, dx * self._x) / math.pi)
+        return f"{self.in_words(self.length(dx, dy))} {_DIRECTIONS[eighths % 8]}"

@@ -1,0 +1,98 @@
+"""The box around a layer's features."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import shapely
+
+from airflow_gpkg_quality.contract.drift import Band, IdentityLimit
+from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.manifest import Extent
+from airflow_gpkg_quality.rules.base import NotApplicable, Tally
+from airflow_gpkg_quality.rules.drift.bands import band_in_words, percent, reference
+from airflow_gpkg_quality.rules.drift.base import HANDFUL, SMALL_LAYER, PlaceDriftRule, Versions
+from airflow_gpkg_quality.rules.drift.distance import Ruler
+from airflow_gpkg_quality.rules.drift.grid import Grid
+from airflow_gpkg_quality.rules.drift.settings import setting_of
+
+EXTENT_BAND = 0.1
+_EDGES = ("west", "south", "east", "north")
+# A feature this many times the layer's width away is a wrong coordinate, however few there are.
+_ASTRAY = 10
+# Opposite edges that moved alike, to within this share of the distance, were moved together.
+_RIGID = 0.01
+
+
+class ExtentDrift(PlaceDriftRule[Band]):
+    """No edge of the layer's extent has moved far, and the layer has not moved as a whole."""
+
+    id = "drift.extent"
+    setting_kind = Band
+
+    @property
+    def expectation(self) -> str:
+        return f"The extent is {band_in_words(self.setting, EXTENT_BAND)}"
+
+    def compare_places(self, versions: Versions) -> Tally:
+        new_grid, old_grid = versions.profiles("grid")
+        now, last = versions.now.extent, versions.before.extent
+        if last is None:
+            raise NotApplicable("the published layer has no feature with a place")
+        if now is None:
+            return Tally(1, [Finding("no feature has a geometry any more")], absolute=True)
+        extents = [layer.extent for layer in versions.published if layer.extent]
+        west, south, east, north = (reference(self.setting, edge) for edge in zip(*extents, strict=True))
+        before, ruler = (west, south, east, north), Ruler(self.target.layer.crs, last)
+        width = max(east - west, north - south)
+        if not 0 < width < math.inf:
+            raise NotApplicable("the published layer is a single point, and has no width to compare with")
+        outward = [(new - old) * sign for new, old, sign in zip(now, before, (-1, -1, 1, 1), strict=True)]
+        shares = [max(-1e12, min(1e12, move / width)) for move in outward]
+        # The features that lie beyond the old edges, and those that lay beyond the new ones.
+        gained = Grid.from_json(new_grid).count_outside(before) if new_grid else 0
+        lost = Grid.from_json(old_grid).count_outside(now) if old_grid else 0
+        findings = list(self._translation(versions, last, now, ruler))
+        findings = findings or list(self._edges(versions, shares, gained, lost))
+        place = shapely.to_wkb(
+            shapely.multilinestrings([shapely.box(*box).exterior for box in (before, now)])
+        )
+        message = (
+            None if findings else f"no edge moved by more than {percent(max(map(abs, shares)))} of the width"
+        )
+        details = {"grew": round(max(0, *shares), 6), "shrank": round(max(0, -min(shares)), 6)}
+        findings = [finding._replace(place=place) for finding in findings]
+        return Tally(len(_EDGES), findings, message=message, details={**details}, absolute=True)
+
+    def _translation(
+        self, versions: Versions, before: Extent, now: Extent, ruler: Ruler
+    ) -> Iterator[Finding]:
+        """Finds a shifted layer even where it has no ids to follow."""
+        moves = [new - old for new, old in zip(now, before, strict=True)]
+        distance = ruler.length(moves[0], moves[1])
+        rigid = ruler.length(moves[2] - moves[0], moves[3] - moves[1]) <= _RIGID * distance
+        moved_m = setting_of(self.target, "identity", IdentityLimit).moved_m
+        watched = self.setting.sides(EXTENT_BAND) != (math.inf, math.inf)
+        if rigid and watched and distance > ruler.least_move(moved_m):
+            yield Finding(f"the whole extent moved {ruler.describe(moves[0], moves[1])}")
+
+    def _edges(self, versions: Versions, shares: list[float], gained: int, lost: int) -> Iterator[Finding]:
+        fall, rise = self.setting.sides(EXTENT_BAND)
+        count = versions.before.count
+        for edge, share in zip(_EDGES, shares, strict=True):
+            if -fall <= share <= rise:
+                continue
+            side, limit, rows = (
+                (self.setting.grow, rise, gained) if share > 0 else (self.setting.shrink, fall, lost)
+            )
+            stated = side is not None or not isinstance(self.setting.value, bool)
+            astray = (share > _ASTRAY and count >= SMALL_LAYER) or share < -1
+            many = rows > max(2 * HANDFUL, count / 100)
+            # An edge hangs on one outlying feature, which may come or go on any day.
+            if stated or astray or many or (share > 1 and count >= SMALL_LAYER):
+                message = (
+                    f"the {edge} edge moved {'out' if share > 0 else 'in'} by {percent(abs(share))} of the "
+                    f"layer's width; the band allows {percent(limit)}"
+                )
+                yield Finding(message, severity=None if stated or astray or many else Severity.WARNING)

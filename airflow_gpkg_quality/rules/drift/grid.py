@@ -1,0 +1,120 @@
+"""A small grid of feature counts, whose cells are the same in every delivery.
+
+Cells are squares whose side is a power of two, on one lattice for all files. A layer gets the finest one at
+which it occupies few enough cells, so clusters and strays cost nothing, and two grids can always be compared.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import JsonValue
+
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
+from airflow_gpkg_quality.rules.base import Scan, Survey
+from airflow_gpkg_quality.rules.drift.packing import pack, unpack
+
+MOST_CELLS = 1024
+_STEPS_A_UNIT = 2.0**24
+_FARTHEST = 2.0**36
+# A third of a cell at every level, so that round coordinates never lie on a line of the lattice.
+_OFFSET = 0x0555555555555555
+_WIDEST = 1 << 13
+_CELL = np.dtype([("x", "<u2"), ("y", "<u2"), ("count", "<u4")])
+_BYTE_SPREAD = np.array([int(f"{byte:b}", 4) for byte in range(256)], np.uint32)
+# Each 16-bit number with a zero between its bits.
+_SPREAD = (_BYTE_SPREAD[:, None] << 16 | _BYTE_SPREAD).ravel()
+
+
+@dataclass(frozen=True)
+class Grid:
+    # A cell is 2**level steps wide.
+    level: int
+    x: Ints
+    y: Ints
+    counts: Ints
+
+    @classmethod
+    def of_points(cls, x: Floats, y: Floats) -> Grid:
+        x_steps, y_steps = (
+            np.floor(axis.clip(-_FARTHEST, _FARTHEST) * _STEPS_A_UNIT).astype(np.int64) + _OFFSET
+            for axis in (x, y)
+        )
+        return cls(0, x_steps, y_steps, np.ones(len(x), np.int64))
+
+    @classmethod
+    def joined(cls, grids: list[Grid]) -> Grid:
+        """All their cells, at the coarsest one's level. A cell may come more than once."""
+        level = max(grid.level for grid in grids)
+        parts = [(one.x >> level - one.level, one.y >> level - one.level, one.counts) for one in grids]
+        return cls(level, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def reduced(self, most: int) -> Grid:
+        """At the finest level with at most `most` cells. It takes at least four to cover any place."""
+        ends = [(int(axis.min()), int(axis.max())) for axis in (self.x, self.y)]
+        shift = next(s for s in range(64) if all((high >> s) - (low >> s) < _WIDEST for low, high in ends))
+        # In Z-order, the cells of any coarser level are runs, which end where high bits change.
+        codes = _SPREAD[self.x >> shift & 0xFFFF] << 1 | _SPREAD[self.y >> shift & 0xFFFF]
+        ranked = np.sort(codes.astype(np.uint64) << np.uint64(32) | np.arange(len(codes), dtype=np.uint64))
+        order, codes = (
+            (ranked & np.uint64(0xFFFFFFFF)).view(np.int64),
+            (ranked >> np.uint64(32)).astype(np.uint32),
+        )
+        jumps = codes[1:] ^ codes[:-1]
+        further = (int(np.sort(jumps)[-most]).bit_length() + 1) // 2 if len(jumps) >= most else 0
+        starts = np.append(0, np.flatnonzero(jumps >> 2 * further) + 1)
+        first, shift = order[starts], shift + further
+        counts = np.add.reduceat(self.counts[order], starts)
+        return Grid(self.level + shift, self.x[first] >> shift, self.y[first] >> shift, counts)
+
+    def cells(self, level: int) -> dict[tuple[int, int], int]:
+        """The counts by column and row, at this or a coarser level."""
+        found: dict[tuple[int, int], int] = {}
+        shift = level - self.level
+        for x, y, count in zip(self.x.tolist(), self.y.tolist(), self.counts.tolist(), strict=True):
+            found[x >> shift, y >> shift] = found.get((x >> shift, y >> shift), 0) + count
+        return found
+
+    def count_outside(self, box: tuple[float, float, float, float]) -> int:
+        """The features in cells that do not touch `box`."""
+        west, south, east, north = cell_bounds(self.x, self.y, self.level)
+        return int(self.counts[(east < box[0]) | (north < box[1]) | (west > box[2]) | (south > box[3])].sum())
+
+    def to_json(self) -> dict[str, JsonValue]:
+        west, south = int(self.x.min()), int(self.y.min())
+        records = np.empty(len(self.x), _CELL)
+        records["x"], records["y"], records["count"] = self.x - west, self.y - south, self.counts
+        # As text, because they are too large for readers that make every number a float.
+        origin = f"{west} {south}"
+        return {"level": self.level, "origin": origin, "cells": pack(np.sort(records, order=["x", "y"]))}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Grid:
+        records, (west, south) = unpack(stored["cells"], _CELL), map(int, stored["origin"].split())
+        x, y, counts = (records[name].astype(np.int64) for name in ("x", "y", "count"))
+        return cls(stored["level"], x + west, y + south, counts)
+
+
+def cell_bounds(x: Ints, y: Ints, level: int) -> list[Floats]:
+    """West, south, east and north, in the layer's units."""
+    return [((axis << level) - _OFFSET) / _STEPS_A_UNIT for axis in (x, y, x + 1, y + 1)]
+
+
+class GridSurvey(Survey[Grid | None, JsonValue]):
+    """A feature counts in the cell that holds the middle of its bounds. None if no feature has a place."""
+
+    def measure(self, batch: Batch) -> Grid | None:
+        x, y = batch.geometries.centres.T
+        if not (placed := np.isfinite(x) & np.isfinite(y)).all():
+            x, y = x[placed], y[placed]
+        return Grid.of_points(x, y).reduced(MOST_CELLS) if len(x) else None
+
+    def total(self, partials: list[Grid | None], scan: Scan) -> JsonValue:
+        if not (grids := [grid for grid in partials if grid]):
+            return None
+        grid = Grid.joined(grids)
+        # With a cell for each feature, every edit would move one.
+        return grid.reduced(min(MOST_CELLS, max(4, int(grid.counts.sum()) // 2))).to_json()

@@ -1,0 +1,79 @@
+"""Rules about what a layer declares: its columns and its CRS."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from airflow_gpkg_quality.contract.drift import DriftSwitch
+from airflow_gpkg_quality.contract.model import named
+from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.geopackage.types import column_type, geometry_type, is_kind_of
+from airflow_gpkg_quality.manifest import LayerManifest
+from airflow_gpkg_quality.rules.base import Tally, Target
+from airflow_gpkg_quality.rules.drift.base import LayerDriftRule, Versions, crs_of
+
+
+def _meaning(declared: str) -> str:
+    return column_type(declared) or " ".join(declared.partition("(")[0].upper().split())
+
+
+class Schema(LayerDriftRule[DriftSwitch]):
+    """No column was removed or retyped. An added column warns."""
+
+    id = "drift.schema"
+    setting_kind = DriftSwitch
+    expectation = "The layer has the columns and types of the published file"
+
+    def compare_layer(self, versions: Versions) -> Tally:
+        now, before = versions.now, versions.before
+        findings = [*self._columns(before, now), *self._geometry(before, now)]
+        checked = len({name.casefold() for name in (*now.columns, *before.columns)})
+        checked += bool(now.geometry_type or before.geometry_type)
+        message = None if findings else "the columns are those of the published file"
+        return Tally(checked, findings, message=message, absolute=True)
+
+    def _columns(self, before: LayerManifest, now: LayerManifest) -> Iterator[Finding]:
+        for name, old in before.columns.items():
+            if (new := named(now.columns, name)) is None:
+                yield Finding(f"column {name} was removed")
+            elif _meaning(new) != _meaning(old):
+                yield Finding(f"column {name} changed from {old or 'no type'} to {new or 'no type'}")
+        for name, new in now.columns.items():
+            if named(before.columns, name) is None:
+                yield Finding(f"column {name} ({new or 'no type'}) was added", severity=Severity.WARNING)
+
+    def _geometry(self, before: LayerManifest, now: LayerManifest) -> Iterator[Finding]:
+        old, new = (
+            one.geometry_type and (geometry_type(one.geometry_type) or one.geometry_type)
+            for one in (before, now)
+        )
+        if old == new:
+            return
+        if not old or not new:
+            severity = Severity.WARNING if new else None
+            yield Finding(f"the geometry column was {'added' if new else 'removed'}", severity=severity)
+            return
+        # Exporters choose among these by the rows of the day, and readers take them in their stride.
+        akin = is_kind_of(old, new) or is_kind_of(new, old) or f"Multi{old}" == new or f"Multi{new}" == old
+        yield Finding(
+            f"the geometry type changed from {old} to {new}", severity=Severity.WARNING if akin else None
+        )
+
+
+class CrsDrift(LayerDriftRule[DriftSwitch]):
+    """The CRS means what the published one does."""
+
+    id = "drift.crs"
+    about_tiles = True
+    setting_kind = DriftSwitch
+    expectation = "The CRS is that of the published file"
+
+    @classmethod
+    def applies(cls, target: Target) -> bool:
+        return target.layer.geometry is not None or target.layer.is_tiles
+
+    def compare_layer(self, versions: Versions) -> Tally:
+        if versions.same_crs:
+            return Tally(1, message=f"the CRS is still {versions.now.crs}")
+        message = f"the CRS changed from {crs_of(versions.before)} to {crs_of(versions.now)}"
+        return Tally(1, [Finding(message)], absolute=True)
