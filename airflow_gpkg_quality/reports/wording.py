@@ -37,10 +37,13 @@ _OF_SEVERITY = {
 _RANK = {word: rank for rank, word in enumerate(Standing)} | {Standing.ERRORED: 0}
 
 
+def failed_standing(severity: Severity, overridden: bool) -> Standing:
+    return Standing.OVERRIDDEN if overridden else _OF_SEVERITY[severity]
+
+
 def standing(record: Record, override: Override | None = None) -> Standing:
     if record.status is Status.FAILED:
-        passed_over = override and record.blocks and record.rule in override.rules
-        return Standing.OVERRIDDEN if passed_over else _OF_SEVERITY[record.severity]
+        return failed_standing(record.severity, bool(override) and record.blocks)
     if record.status is not Status.PASSED:
         return Standing(record.status.value)
     if record.waived:
@@ -75,6 +78,11 @@ def verdict(report: Report) -> str:
 
 def subject(record: Record) -> str:
     return ".".join(name for name in (record.layer, record.column) if name is not None)
+
+
+def headline(message: str) -> str:
+    """A record's message without the first finding, for where that is shown apart or not needed."""
+    return message.partition("; first: ")[0]
 
 
 def fraction(record: Record) -> str:

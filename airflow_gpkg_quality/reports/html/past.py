@@ -2,20 +2,148 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
-from airflow_gpkg_quality.reports.html.charts import Trend
-from airflow_gpkg_quality.results import Report
+from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.reports.html.charts import Reading, Trend
+from airflow_gpkg_quality.reports.html.rendering import moment, size
+from airflow_gpkg_quality.reports.wording import headline
+from airflow_gpkg_quality.results import Report, Status
 from airflow_gpkg_quality.storage import Location
+
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.history.log import Log
+    from airflow_gpkg_quality.history.rows import LoggedRun
+    from airflow_gpkg_quality.history.trend import Streak
+
+_RUNS = 60
+_MOST_RATES = 10
+_MOST_STEP_ROWS = 200
+
+
+@dataclass(frozen=True)
+class StepCounts:
+    step: str
+    key: str
+    before: int | None
+    after: int | None
+    delta: int | None
+    is_blamed: bool
+    note: str
 
 
 @dataclass(frozen=True)
 class Past:
+    # Since when each failing rule has failed, in words, by `Record.key`.
     since: dict[str, str] = field(default_factory=dict)
-    steps: list[object] = field(default_factory=list)
+    steps: list[StepCounts] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
     note: str = ""
 
 
 def read_past(report: Report, history: Location | None) -> Past:
-    return Past()
+    """A history that cannot be read costs the page its trends, and nothing else."""
+    if history is None or not report.dataset:
+        return Past()
+    from airflow_gpkg_quality.history import History
+
+    try:
+        until = report.manifest.created_at + timedelta(microseconds=1)
+        return _past(report, History(history).read(report.dataset, until=until, last=_RUNS))
+    except StorageError as error:
+        return Past(note=f"The history could not be read: {error}")
+
+
+def _past(report: Report, log: Log) -> Past:
+    from airflow_gpkg_quality.history.trend import failing_since
+
+    run = report.manifest.run
+    own = [one for one in log.runs if run and (one.dag_id, one.run_id) == (run.dag_id, run.id)]
+    logged = next((one for one in reversed(own) if one.checked_at == report.manifest.created_at), None)
+    deliveries = [one for one in log.runs if one.point == "delivery"]
+    # While a run waits for approval, it is not in the history yet.
+    latest = logged or (deliveries[-1] if deliveries else None)
+    since = {}
+    if latest:
+        streaks = failing_since(log, latest.place)
+        is_first = logged is not None and len(log.by_place()[latest.place]) == 1
+        for record in report.results:
+            if record.status in (Status.FAILED, Status.ERRORED):
+                words = streak_in_words(streaks.get(record.key), 0 if logged else 1)
+                since[record.key] = "This is the first run on record" if is_first else words
+    return Past(since, step_counts(log, own), draw_trends(log, latest, _MOST_RATES) if latest else [])
+
+
+def streak_in_words(streak: Streak | None, unlogged_runs: int = 0) -> str:
+    if streak is None or (streak.runs + unlogged_runs == 1 and not streak.from_the_start):
+        return "New in this run"
+    runs = streak.runs + unlogged_runs
+    earlier = " or earlier" if streak.from_the_start else ""
+    return f"Since {moment(streak.since)}{earlier}" + (f", {runs:,} runs in a row" if runs > 1 else "")
+
+
+def step_counts(log: Log, measurements: Sequence[LoggedRun]) -> list[StepCounts]:
+    """For the bracketed steps among one run's measurements, each rule that counted anything."""
+    from airflow_gpkg_quality.history.deltas import step_deltas
+
+    afters = {one.step: log.results_of(one) for one in measurements if one.point == "after"}
+    rows = []
+    for delta in step_deltas(log) if afters else ():
+        if delta.run_id != measurements[0].run_id or not (after := afters.get(delta.step, {}).get(delta.key)):
+            continue
+        new = json.loads(after.details or "{}").get("new")
+        blamed = after.is_failing and bool(new or (delta.delta or 0) > 0)
+        if delta.before or delta.after or delta.rule.startswith(("topology.", "geometry.valid")):
+            note = delta.note or (headline(after.message) if blamed else "")
+            rows.append(
+                StepCounts(delta.step, delta.key, delta.before, delta.after, delta.delta, blamed, note)
+            )
+    return rows[:_MOST_STEP_ROWS]
+
+
+def draw_trends(log: Log, latest: LoggedRun, most_rates: int) -> list[Trend]:
+    """Rates, those that fail first, and then the size. Only runs at the same step make a series."""
+    from airflow_gpkg_quality.history.trend import trends
+
+    runs = log.by_place()[latest.place]
+    if len(runs) < 2:
+        return []
+    rates = []
+    for series in trends(log):
+        readings = [
+            Reading(
+                one.checked_at,
+                one.rate,
+                f"{one.count:,} of {one.checked:,}",
+                one.threshold,
+                one.status == Status.FAILED,
+                one.break_before,
+            )
+            for one in series.points
+            if one.rate is not None
+        ]
+        # A rule that only says yes or no has no rate, and a rule that has stopped has no present.
+        is_rate = any((one.checked or 0) > 1 for one in series.points) and not series.rule.startswith(
+            "drift."
+        )
+        is_current = series.points[-1].run_id == latest.run_id
+        if (series.step, series.point) == latest.place and len(readings) > 1 and is_rate and is_current:
+            rates.append(Trend(series.key, "rate", readings))
+    rates.sort(key=lambda trend: (not trend.readings[-1].is_bad, not trend.readings[-1].value))
+    return [
+        *rates[:most_rates],
+        Trend(
+            "Rows",
+            "count",
+            [Reading(one.checked_at, one.features, f"{one.features:,}, {one.outcome}") for one in runs],
+        ),
+        Trend(
+            "File size",
+            "bytes",
+            [Reading(one.checked_at, one.bytes, f"{size(one.bytes)}, {one.outcome}") for one in runs],
+        ),
+    ]

@@ -11,6 +11,7 @@ from airflow_gpkg_quality.reports.html.rendering import asset, moment, render
 from airflow_gpkg_quality.reports.map.data import MapData, Mark, inert_json
 from airflow_gpkg_quality.reports.wording import (
     Standing,
+    headline,
     printable,
     standing,
     subject,
@@ -55,8 +56,7 @@ class Entry:
     @property
     def summary(self) -> str:
         """The message, without the first finding that the list below it repeats."""
-        message = self.record.message
-        return message.partition("; first: ")[0] if self.record.examples else message
+        return headline(self.record.message) if self.record.examples else self.record.message
 
     @property
     def repeats_findings(self) -> bool:

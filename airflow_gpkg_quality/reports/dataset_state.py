@@ -1,0 +1,205 @@
+"""What the nightly page says of one dataset."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+
+from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.history import History, overview
+from airflow_gpkg_quality.history.changes import Change
+from airflow_gpkg_quality.history.coverage import Coverage
+from airflow_gpkg_quality.history.growth import growth
+from airflow_gpkg_quality.history.log import Log
+from airflow_gpkg_quality.history.rows import LoggedRun, Result
+from airflow_gpkg_quality.history.trend import failing_since
+from airflow_gpkg_quality.reports.html.charts import Trend
+from airflow_gpkg_quality.reports.html.past import StepCounts, draw_trends, step_counts, streak_in_words
+from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.reports.wording import Standing, failed_standing, headline, plural
+from airflow_gpkg_quality.results import Status
+
+_RUNS = 60
+_RUNS_IN_STRIP = 20
+_MOST_RATES = 2
+_EXPIRY_NOTICE = timedelta(days=30)
+_BAD_OUTCOMES = ("blocked", "failed")
+_VERDICTS = {"blocked": "Not published", "withheld": "Withheld"}
+
+
+class Failure(NamedTuple):
+    key: str
+    standing: Standing
+    message: str
+    since: str
+
+
+class Expiry(NamedTuple):
+    key: str
+    # None for waivers that have expired already.
+    last_day: date | None
+    findings: int
+
+
+@dataclass(frozen=True)
+class DatasetState:
+    name: str
+    # The run that decides the verdict. None if there is none, and `fault` then says why.
+    run: LoggedRun | None = None
+    fault: str = ""
+    recent: list[LoggedRun] = field(default_factory=list)
+    last_published: LoggedRun | None = None
+    failing: list[Failure] = field(default_factory=list)
+    steps: list[StepCounts] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    stopped: list[Coverage] = field(default_factory=list)
+    expiring: list[Expiry] = field(default_factory=list)
+    trends: list[Trend] = field(default_factory=list)
+    # The oldest run that was read, at the same step as `run`.
+    first: LoggedRun | None = None
+    overdue: bool = False
+    vacuum: bool = False
+
+    @property
+    def steward(self) -> str:
+        return next((run.steward for run in reversed(self.recent) if run.steward), "")
+
+    @property
+    def stewards(self) -> list[str]:
+        return [name.casefold() for name in re.split(r"\s*[,;]\s*", self.steward.strip()) if name]
+
+    @property
+    def has_failed(self) -> bool:
+        return self.run is None or self.run.outcome in _BAD_OUTCOMES
+
+    @property
+    def concerns(self) -> list[str]:
+        """What needs attention besides the verdict, worst first."""
+        warnings = sum(one.standing is Standing.WARNING for one in self.failing)
+        found = {
+            "overdue": self.overdue,
+            plural(warnings, "warning"): warnings,
+            f"{plural(len(self.stopped), 'rule')} stopped": self.stopped,
+            "waivers expired": any(one.last_day is None for one in self.expiring),
+            "waivers expiring": any(one.last_day for one in self.expiring),
+            "vacuum due": self.vacuum,
+        }
+        return [words for words, holds in found.items() if holds]
+
+    @property
+    def standing(self) -> Standing:
+        return run_standing(self.run) if self.run else Standing.ERRORED
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.standing not in (Standing.PASSED, Standing.SAMPLED) or bool(self.concerns)
+
+    @property
+    def rank(self) -> tuple[bool, ...]:
+        overridden = self.standing is Standing.OVERRIDDEN
+        return not self.has_failed, not self.overdue, not overridden, not self.needs_attention
+
+    @property
+    def verdict(self) -> str:
+        return run_verdict(self.run) if self.run else "Unknown"
+
+    @property
+    def cause(self) -> str:
+        return self.fault or next((f"{one.key}: {one.message}" for one in self.failing), "")
+
+    @property
+    def line(self) -> str:
+        concerns = f" ({', '.join(self.concerns)})" if self.concerns else ""
+        return log_safe(
+            f"{self.verdict}: {self.name}{concerns}{f': {self.cause}' if self.cause else ''}", 300
+        )
+
+    @property
+    def strip(self) -> list[tuple[LoggedRun, Standing, str]]:
+        return [(run, run_standing(run), run_verdict(run)) for run in self.recent[-_RUNS_IN_STRIP:]]
+
+
+def run_standing(run: LoggedRun) -> Standing:
+    if run.outcome in _BAD_OUTCOMES:
+        return Standing.FAILED
+    if run.override:
+        return Standing.OVERRIDDEN
+    if run.outcome == "withheld":
+        return Standing.WARNING
+    return Standing.PASSED if run.run_scope == "full" else Standing.SAMPLED
+
+
+def run_verdict(run: LoggedRun) -> str:
+    how = {"sampled": " on a sample", "incremental": " on changed rows"}.get(run.run_scope, "")
+    word = _VERDICTS.get(run.outcome, run.outcome.capitalize())
+    return word + (" by override" if run.override else "" if run.outcome in _BAD_OUTCOMES else how)
+
+
+def read_state(history: History, name: str, now: datetime) -> DatasetState:
+    try:
+        log = history.read(name, until=now + timedelta(microseconds=1), last=_RUNS)
+        standing = overview.standing(log, now)
+        return _state(log, standing, now) if standing else DatasetState(name, fault="it has no run on record")
+    except StorageError as error:
+        return DatasetState(name, fault=f"its history cannot be read: {error}")
+
+
+def _state(log: Log, standing: overview.Standing, now: datetime) -> DatasetState:
+    run = _deciding_run(log)
+    results, streaks = log.results_of(run).values(), failing_since(log, run.place)
+    failing = [
+        Failure(one.key, _standing(one), headline(one.message), streak_in_words(streaks.get(one.key)))
+        for one in results
+        if one.is_failing
+    ]
+    own = [one for one in log.runs if one.identity[:2] == run.identity[:2]]
+    return DatasetState(
+        log.dataset,
+        run,
+        recent=list({one.identity[:2]: one for one in log.runs}.values()),
+        last_published=standing.last_published,
+        failing=sorted(failing, key=lambda one: list(Standing).index(one.standing)),
+        steps=[row for row in step_counts(log, own) if row.is_blamed],
+        changes=standing.changes,
+        stopped=standing.stopped,
+        expiring=[expiry for one in results for expiry in _expiries(one, now.date())],
+        trends=draw_trends(log, run, _MOST_RATES),
+        first=log.by_place()[run.place][0],
+        overdue=standing.overdue,
+        vacuum=growth(log)[-1].vacuum,
+    )
+
+
+def _deciding_run(log: Log) -> LoggedRun:
+    """The latest, unless it would hide a failure that still stands.
+
+    A check of the published file does not undo a blocked delivery, and only a new file undoes a failed check.
+    """
+    published = [run for run in log.runs if run.outcome == "published"]
+    for *_, run in sorted(log.by_place().values(), key=lambda runs: runs[-1].checked_at, reverse=True):
+        replaced = any(one.checked_at > run.checked_at and one.sha256 != run.sha256 for one in published)
+        is_current = run.point == "delivery" or run.identity[:2] == log.runs[-1].identity[:2]
+        if run.outcome in _BAD_OUTCOMES and not replaced and is_current and run.point != "before":
+            return run
+    return log.runs[-1]
+
+
+def _standing(result: Result) -> Standing:
+    if result.status == Status.ERRORED:
+        return Standing.ERRORED
+    return failed_standing(Severity(result.severity), result.overridden)
+
+
+def _expiries(result: Result, today: date) -> Iterator[Expiry]:
+    details = json.loads(result.details or "{}")
+    if expired := details.get("waivers_expired"):
+        yield Expiry(result.key, None, expired)
+    if (written := details.get("waivers_expire")) and (
+        last := date.fromisoformat(written)
+    ) <= today + _EXPIRY_NOTICE:
+        yield Expiry(result.key, last, details.get("waivers_expiring", 0))

@@ -1,0 +1,69 @@
+"""The nightly integrity report: one page on all the datasets in a history, worst first."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.history import History
+from airflow_gpkg_quality.manifest import utc_now
+from airflow_gpkg_quality.reports.dataset_state import DatasetState, read_state
+from airflow_gpkg_quality.reports.html.rendering import render
+from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.storage import Address, Location, locate
+
+_MOST_IN_DETAIL = 80
+
+
+@dataclass(frozen=True)
+class Nightly:
+    page: Address
+    # Worst first.
+    datasets: list[DatasetState]
+
+    @property
+    def passed(self) -> bool:
+        return not any(one.has_failed for one in self.datasets)
+
+
+def write_nightly_page(
+    history: Location,
+    out: Location,
+    *,
+    datasets: Collection[str] | None = None,
+    steward: str | None = None,
+    now: datetime | None = None,
+) -> Nightly:
+    """By default on every dataset in the history. One that is named and has no runs is shown as a fault."""
+    store, now = History(history), now or utc_now()
+    names = store.datasets() if datasets is None else dict.fromkeys(datasets)
+    if not names:
+        raise UsageError(f"{store} holds no history; `check` and `publish` write one with --history")
+    states = [read_state(store, name, now) for name in names]
+    if steward:
+        states = _of_steward(states, steward)
+    states.sort(key=lambda state: (state.rank, -len(state.failing), state.name))
+    text = render(
+        "nightly.html",
+        states=states,
+        detailed=states[:_MOST_IN_DETAIL],
+        failed=[state for state in states if state.has_failed],
+        watched=[state for state in states if state.needs_attention and not state.has_failed],
+        steward=steward,
+        now=now,
+    )
+    page = locate(out)
+    page.write_bytes(text.encode())
+    return Nightly(page, states)
+
+
+def _of_steward(states: list[DatasetState], steward: str) -> list[DatasetState]:
+    wanted = steward.strip().casefold()
+    # Where the history cannot say whose a dataset is, it may be anyone's.
+    kept = [one for one in states if one.run is None or wanted in (one.steward.casefold(), *one.stewards)]
+    if not kept:
+        known = ", ".join(sorted({name for one in states for name in one.stewards})) or "none"
+        raise UsageError(log_safe(f"no dataset has the steward {steward}; the stewards are: {known}"))
+    return kept
