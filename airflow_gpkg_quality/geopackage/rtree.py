@@ -49,6 +49,8 @@ def read_entries(db: sqlite3.Connection, index: str) -> Entries:
     try:
         return _Tree(db, index).read()
     except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_INTERRUPT, sqlite3.SQLITE_IOERR):
+            raise  # no fault of the index
         raise BrokenIndexError(str(error)) from error
 
 
@@ -83,10 +85,10 @@ class _Tree:
             numbers, covers = children[order], covers[order]
         ids, boxes, homes = self._level(numbers, covers)
         ids, places = _sorted(ids)
-        order = seen[1:].argsort().astype(np.uint32)
+        children, order = _sorted(seen[1:])
         self.proven = (
             self.proven
-            and self._maps(self.parent_table, "nodeno", "parentnode", seen[1:][order], parents, order + 1)
+            and self._maps(self.parent_table, "nodeno", "parentnode", children, parents[1:], order)
             and self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[places])
         )
         return Entries(ids, [] if self.proven else self._rtreecheck(), places, boxes)
@@ -181,8 +183,11 @@ def _sorted(ids: Ints) -> tuple[Ints, NDArray[np.uint32]]:
         slots = np.zeros(span, np.uint32)
         slots[ids] = np.arange(1, len(ids) + 1, dtype=np.uint32)
         if np.count_nonzero(slots) == len(ids):
-            ids[:] = np.flatnonzero(slots)
-            places = slots if span == len(ids) else slots[ids]
+            if span == len(ids):
+                ids[:], places = np.arange(span, dtype=np.uint32), slots
+            else:
+                ids[:] = np.flatnonzero(slots)
+                places = slots[ids]
             places -= 1
             ids += lowest
             return ids, places

@@ -136,6 +136,11 @@ class Geometries:
         return self.vertices.row_bounds()
 
     @cached_property
+    def stored_bounds(self) -> Floats:
+        """Like `bounds`, but without what an arc bulges beyond the points that define it."""
+        return self.stored_vertices.row_bounds() if self.curved.any() else self.bounds
+
+    @cached_property
     def centres(self) -> Floats:
         """The middle of each row's bounds."""
         with np.errstate(all="ignore"):
@@ -168,13 +173,9 @@ class Geometries:
             return {}
         found = validity.faults(self.shapes_at(rows))
         invalid = dict(zip(rows[list(found)].tolist(), found.values(), strict=True))
-        for row in rows[self.curved[rows]].tolist():
-            if row in invalid:
-                fault = validity.fault_of_curve(self.wkb_at([row])[0] or b"", invalid[row])
-                if fault:
-                    invalid[row] = fault
-                else:
-                    del invalid[row]
+        if curved := [row for row in rows[self.curved[rows]].tolist() if row in invalid]:
+            suspects = dict(zip(curved, self.wkb_at(curved), strict=True))
+            return validity.without_faults_of_chords(invalid, suspects)
         return invalid
 
     @cached_property

@@ -29,7 +29,7 @@ class Headers:
 
     @cached_property
     def _big_endian(self) -> Bools:
-        return np.equal(self._flags & wkb.LITTLE_ENDIAN_FLAG, 0)
+        return ~(self._flags & wkb.LITTLE_ENDIAN_FLAG > 0)
 
     @cached_property
     def srs_ids(self) -> Ints:
@@ -38,7 +38,7 @@ class Headers:
 
     @cached_property
     def empty_flags(self) -> Bools:
-        return np.not_equal(self._flags & wkb.EMPTY_FLAG, 0)
+        return self._flags & wkb.EMPTY_FLAG > 0
 
     @cached_property
     def has_envelope(self) -> Bools:

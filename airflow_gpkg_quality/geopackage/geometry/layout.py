@@ -4,6 +4,7 @@ Plain points, lines, polygons and their multiparts are walked side by side, one 
 step. That walk only accepts: a row that is unusual in any way is left to `wkb.Walk`.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -68,12 +69,8 @@ class Layout:
         keys = codes * 2 + (order == 0)
         if len(keys) and (keys == keys[0]).all():
             return self._walk_alike(rows, at, int(keys[0]))
-        distinct, counts = np.unique(keys, return_counts=True)
-        return [
-            runs
-            for key in distinct[counts >= FEWEST_ROWS_IN_STEP].tolist()
-            for runs in self._walk_alike(rows[keys == key], at[keys == key], key)
-        ]
+        common = [key for key, count in Counter(keys.tolist()).items() if count >= FEWEST_ROWS_IN_STEP]
+        return [runs for key in common for runs in self._walk_alike(rows[keys == key], at[keys == key], key)]
 
     def _walk_alike(self, rows: Ints, at: Ints, key: int) -> list[Runs]:
         code, big = divmod(key, 2)

@@ -1,6 +1,10 @@
 """Ask GEOS why geometries are invalid."""
 
 import math
+from collections.abc import Iterator
+from itertools import accumulate, groupby
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +14,8 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Shapes
 # The reason, and the x and y of the place.
 Fault = tuple[str, float, float]
 
-_FINEST_STEP_DEGREES = 0.02
-_MOST_INVENTED_VERTICES = 2_000_000
+_FINE_STEP_DEGREES = 0.05
+_FINE_BYTES = 32_000  # about 1,000 arcs, of up to 7,200 chords each
 
 
 def faults(shapes: Shapes) -> dict[int, Fault]:
@@ -39,25 +43,50 @@ def _fault(text: str | None) -> Fault:
     return reason, float(x), float(y)
 
 
-def fault_of_curve(wkb: bytes, coarse: Fault) -> Fault | None:
-    """Look again at a curved geometry whose chords are invalid. None if only the chords are to blame.
+def without_faults_of_chords(found: dict[int, Fault], curved: dict[int, bytes | None]) -> dict[int, Fault]:
+    """Look again at the `curved` rows, given with their WKB, and drop those that only chords made invalid.
 
     A chord cuts inside its arc, and so can cross a ring that the arc clears or touches. With much shorter
-    chords such a fault vanishes, or moves and leaves no more area in doubt than lies between arc and chord.
+    chords such a fault vanishes, or moves and leaves only slivers no wider than a chord strays.
     """
+    found = dict(found)
+    for row, shape in _finely_linearised(curved):
+        fault = faults(np.array([shape])).get(0)
+        if fault is None or (fault[1:] != found[row][1:] and _only_slivers_are_in_doubt(shape)):
+            del found[row]
+        else:
+            found[row] = fault
+    return found
+
+
+def _finely_linearised(curved: dict[int, bytes | None]) -> Iterator[tuple[int, Any]]:
+    """A few rows at a time, to bound memory. A row that alone is too large keeps the fault that it has."""
     import shapely
 
-    most_arcs = len(wkb) / 32
-    step = min(max(_FINEST_STEP_DEGREES, 360 * most_arcs / _MOST_INVENTED_VERTICES), curves.STEP_DEGREES / 2)
-    shapes = shapely.from_wkb(curves.linearise([wkb], step), on_invalid="ignore")
-    fine = faults(shapes).get(0)
-    if fine is None or fine[1:] == coarse[1:] or not np.isfinite(fine[1:]).all():
-        return fine
-    shape = shapes[0]
-    try:
-        in_doubt = abs(shape.area - shapely.make_valid(shape).area)
-        lobes = abs(shape.area - shapely.make_valid(shape, method="structure").area)
-    except shapely.errors.GEOSException:
-        return fine
-    between_arcs_and_chords = shape.length**2 * (1 - math.cos(math.radians(step / 2)))
-    return None if max(in_doubt, lobes) <= between_arcs_and_chords else fine
+    sizes = {row: len(wkb) for row, wkb in curved.items() if wkb and len(wkb) <= _FINE_BYTES}
+    groups = (end // _FINE_BYTES for end in accumulate(sizes.values()))
+    for _, group in groupby(zip(groups, sizes, strict=True), itemgetter(0)):
+        rows = [row for _, row in group]
+        wkbs = curves.linearise([curved[row] for row in rows], _FINE_STEP_DEGREES)
+        with np.errstate(all="ignore"):
+            shapes = shapely.from_wkb(wkbs, on_invalid="ignore")
+        yield from zip(rows, shapes, strict=True)
+
+
+def _only_slivers_are_in_doubt(shape: Any) -> bool:
+    """Whether, slivers apart, each ring encloses one face and a repair would change no area."""
+    import shapely
+
+    with np.errstate(all="ignore"):
+        length = shapely.length(shape)
+        if not np.isfinite(length * length):
+            return False
+        stray = length * math.radians(_FINE_STEP_DEGREES) ** 2
+        rings = shapely.get_rings(shapely.get_parts(shape))
+        try:
+            faces = shapely.get_parts(shapely.polygonize([shapely.node(shapely.multilinestrings(rings))]))
+            repaired = shapely.make_valid(shape)
+        except shapely.errors.GEOSException:
+            return False
+        wide = 2 * shapely.area(faces) > stray * shapely.length(faces)
+        return bool(0 < len(rings) == wide.sum() and abs(repaired.area - shape.area) <= stray * length)

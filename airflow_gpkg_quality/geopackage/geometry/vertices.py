@@ -60,7 +60,7 @@ class Vertices:
     @cached_property
     def parts(self) -> Ints:
         """The point, line or polygon that each ring belongs to, numbered from 0 across the batch."""
-        return (self.kinds != Kind.HOLE.value).cumsum() - 1
+        return np.cumsum(self.kinds != Kind.HOLE.value, dtype=np.int64) - 1
 
     @cached_property
     def shells(self) -> Bools:

@@ -52,6 +52,7 @@ FIXED_HEADER_BYTES = 8
 ENVELOPE_BYTES = (0, 32, 48, 48, 64)
 LITTLE_ENDIAN_FLAG, EMPTY_FLAG, EXTENDED_FLAG = 0x01, 0x10, 0x20
 MAX_DEPTH = 30  # GDAL reads nothing much deeper
+MAX_ARCS = 100_000  # each may become 90 vertices
 
 _INTEGER = (Struct(">I"), Struct("<I"))
 _XY = (Struct(">2d"), Struct("<2d"))
@@ -95,7 +96,7 @@ def wkb_start(value: object) -> int:
 class Walk:
     """The structure of one blob. Raises `BlobError`. Time and memory are linear in the blob's size."""
 
-    __slots__ = ("blob", "curved", "faceted", "has_m", "has_z", "nesting", "runs", "type")
+    __slots__ = ("arcs", "blob", "curved", "faceted", "has_m", "has_z", "nesting", "runs", "type")
 
     def __init__(self, value: object) -> None:
         start = wkb_start(value)
@@ -104,6 +105,7 @@ class Walk:
         # Five numbers for each run that has vertices: offset, count, kind, ordinates, is big-endian.
         self.runs: list[int] = []
         self.curved = False
+        self.arcs = 0
         # Where the members that GEOS has no type for start.
         self.faceted: list[int] = []
         # A digest of how collections and curves nest, which the runs alone do not tell.
@@ -186,6 +188,9 @@ class Walk:
         elif kind == _ARCS:
             if count == 1 or count % 2 == 0:
                 raise BlobError(f"a circular string needs 3, 5, 7... points, not {count:,}")
+            self.arcs += count // 2
+            if self.arcs > MAX_ARCS:
+                raise BlobError(f"the geometry has more than {MAX_ARCS:,} arcs, which is the limit")
         else:
             xy = _XY[little].unpack_from
             if xy(blob, at) != xy(blob, end - 8 * ordinates):

@@ -26,12 +26,8 @@ class GeometryRule(Rule):
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
         options = getattr(target.layer_contract.geometry, cls.id.removeprefix("geometry."))
-        if options is None:
-            has_geometry = target.layer.geometry or (
-                target.layer.fault and target.layer_contract.expects_geometry
-            )
-            return [cls(target)] if cls.runs_by_default and has_geometry else []
-        return [] if options.is_off else [cls(target, options)]
+        applies = options is not None or (cls.runs_by_default and target.layer.geometry is not None)
+        return [cls(target, options)] if applies else []
 
     @property
     def declared(self) -> GeometryColumn:
@@ -44,8 +40,8 @@ class GeometryRule(Rule):
 
     def read_again(self, scan: Scan, fids: Iterable[Ints]) -> Iterator[Batch]:
         """The rows of some offenders, for their business ids and places."""
-        # The fids of a view may repeat, and it may have no index to find them by, so it is read once.
-        wanted = np.unique(np.concatenate([*fids, np.empty(0, np.int64)]))
+        wanted = np.concatenate([*fids, np.empty(0, np.int64)])
+        # A view may have no index to find fids by, so it is read only once.
         step = len(wanted) + 1 if self.target.layer.is_view else _FIDS_PER_QUERY
         for start in range(0, len(wanted), step):
             yield from scan.batches(fids=wanted[start : start + step].tolist(), where=self.options.where)
@@ -56,14 +52,6 @@ def chord_slack(geometries: Geometries) -> Floats:
     bounds = geometries.bounds
     with np.errstate(all="ignore"):
         return np.where(geometries.curved, _CHORD_SLACK * (bounds[:, 2:] - bounds[:, :2]).max(axis=1), 0.0)
-
-
-def inner_bounds(geometries: Geometries) -> Floats:
-    """Bounds that any honest box around each row must contain, however its curves were measured."""
-    if not geometries.curved.any():
-        return geometries.bounds
-    with np.errstate(all="ignore"):
-        return geometries.bounds + chord_slack(geometries)[:, None] * [1, 1, -1, -1]
 
 
 def show_box(box: Iterable[float]) -> str:

@@ -7,14 +7,14 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
 from airflow_gpkg_quality.rules.base import RowRule, Tally
-from airflow_gpkg_quality.rules.geometry.base import GeometryRule, inner_bounds, show_box
+from airflow_gpkg_quality.rules.geometry.base import GeometryRule, chord_slack, show_box
 
 # As a share of the largest coordinate. Some writers pass the envelope through single precision.
 _ROUNDING = 2.0**-23
 
 
 def wrong_envelopes(geometries: Geometries) -> tuple[Bools, Bools]:
-    """Rows whose envelope leaves out a vertex, and rows where it is merely too large.
+    """Rows whose envelope leaves out a stored vertex, and other rows whose envelope does not fit.
 
     Rows without an envelope, or without finite bounds, are neither.
     """
@@ -25,9 +25,9 @@ def wrong_envelopes(geometries: Geometries) -> tuple[Bools, Bools]:
     with np.errstate(all="ignore"):
         doubtful &= np.isfinite(bounds).all(axis=1)
         rounding = _ROUNDING * np.abs(bounds).max(axis=1, keepdims=True)
-        spare = (envelopes - inner_bounds(geometries)) * [-1, -1, 1, 1]
-        holds = (spare >= -rounding).all(axis=1)
-        return doubtful & ~holds, doubtful & holds & ~geometries.curved & (spare > 4 * rounding).any(axis=1)
+        holds = ((envelopes - geometries.stored_bounds) * [-1, -1, 1, 1] >= -rounding).all(axis=1)
+        fits = (np.abs(envelopes - bounds) <= 4 * rounding + chord_slack(geometries)[:, None]).all(axis=1)
+        return doubtful & ~holds, doubtful & holds & ~fits
 
 
 class Header(GeometryRule, RowRule):
@@ -40,13 +40,13 @@ class Header(GeometryRule, RowRule):
     def measure(self, batch: Batch) -> Tally:
         geometries = batch.geometries
         headers = geometries.headers
-        too_small, too_large = wrong_envelopes(geometries)
+        too_small, loose = wrong_envelopes(geometries)
         hidden, unflagged = headers.empty_flags & geometries.present, ~headers.empty_flags & geometries.empty
         findings = [
             *batch.findings(np.flatnonzero(hidden), "the header says EMPTY, but the geometry is not"),
             *self._envelopes(batch, np.flatnonzero(too_small), "leaves out some of", None),
             *self._srs_ids(batch),
-            *self._envelopes(batch, np.flatnonzero(too_large), "is larger than", Severity.WARNING),
+            *self._envelopes(batch, np.flatnonzero(loose), "does not fit", Severity.WARNING),
             *batch.findings(
                 np.flatnonzero(unflagged), "the geometry is EMPTY, but the header says not", Severity.WARNING
             ),

@@ -24,9 +24,10 @@ def within(bounds: Floats, box: Box) -> Bools:
     min_x, min_y, max_x, max_y = bounds.T
     inside: Bools = (min_y >= south) & (max_y <= north)
     if west <= east:
-        return inside & (min_x >= west) & (max_x <= east)
-    between: Bools = ((min_x >= west) & (max_x <= east + 360)) | ((min_x >= west - 360) & (max_x <= east))
-    return inside & between
+        inside &= (min_x >= west) & (max_x <= east)
+    else:
+        inside &= ((min_x >= west) & (max_x <= east + 360)) | ((min_x >= west - 360) & (max_x <= east))
+    return inside
 
 
 def in_degrees(crs: Crs) -> bool:

@@ -10,10 +10,10 @@ from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.rtree import Boxes, BrokenIndexError, Entries, read_entries
 from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally, Target
-from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids, inner_bounds, show_box
+from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids, chord_slack, show_box
 
 _COLUMNS = ["id", "minx", "maxx", "miny", "maxy"]
 # GeoPackage 1.4 replaced update1 with update6 and update7, and update3 with update5.
@@ -22,6 +22,13 @@ _TRIGGERS = {
     "update1": ("update6", "update7"),
     "update3": ("update5",),
 }
+_SUMMARIES = {
+    "missing": "{:,} of {:,} geometries are missing from the spatial index",
+    "misplaced": "{:,} of {:,} geometries are in the wrong place in the spatial index",
+    "bulging": "{:,} of {:,} geometries have an arc that bulges out of its box in the spatial index",
+    "surplus": "{:,} of the spatial index's entries have no geometry",
+}
+_NO_ROW = "the index has an entry, but no row has a geometry under this fid"
 
 
 class _Rows(NamedTuple):
@@ -32,12 +39,19 @@ class _Rows(NamedTuple):
     boxes: Boxes
 
 
-def index_boxes(geometries: Geometries) -> Boxes:
-    """What an R-tree's box must contain: four rows of min x, max x, min y and max y, NaN if unknown."""
+def _as_boxes(bounds: Floats) -> Boxes:
     with np.errstate(all="ignore"):
-        boxes = inner_bounds(geometries).T[[0, 2, 1, 3]].astype(np.float32)
+        boxes = bounds.T[[0, 2, 1, 3]].astype(np.float32)
     boxes[:, ~np.isfinite(boxes).all(axis=0)] = np.nan
     return boxes
+
+
+def index_boxes(geometries: Geometries) -> Boxes:
+    """What an R-tree's box must contain: four rows of min x, max x, min y and max y, NaN if unknown."""
+    if not geometries.curved.any():
+        return _as_boxes(geometries.bounds)
+    with np.errstate(all="ignore"):
+        return _as_boxes(geometries.bounds + chord_slack(geometries)[:, None] * [1, 1, -1, -1])
 
 
 def _look_up(entries: Entries, fids: Ints, boxes: Boxes) -> tuple[Ints, Bools, Bools]:
@@ -102,44 +116,28 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
             return _failed(f"the spatial index has the columns {columns}, not {_COLUMNS}")
 
         used = np.zeros(len(entries.ids), dtype=bool)
-        counts = {"missing": 0, "misplaced": 0, "surplus": 0}
         offenders = []
         for packed, boxes in partials:
             fids = packed.unpack()
             positions, missing, misplaced = _look_up(entries, fids, boxes)
             used[positions] = True
-            counts["missing"] += int(np.count_nonzero(missing))
-            counts["misplaced"] += int(np.count_nonzero(misplaced))
             offenders.append(fids[missing | misplaced])
         # Only a scan of every row shows that an entry has none.
-        surplus = entries.ids[~used].tolist() if self.target.scope == "full" else []
-        counts["surplus"] = len(surplus)
-
-        tally = Tally(sum(boxes.shape[1] for _, boxes in partials) + len(surplus), details=dict(counts))
+        surplus = entries.ids[~used] if self.target.scope == "full" else entries.ids[:0]
+        orphans = (Finding(_NO_ROW, int(fid), severity=Severity.WARNING) for fid in surplus)
+        rows = sum(boxes.shape[1] for _, boxes in partials)
+        counts = dict.fromkeys(_SUMMARIES, 0) | {"surplus": len(surplus)}
+        tally = Tally(rows + len(surplus), orphans, absolute=bool(entries.damage))
         for batch in self.read_again(scan, offenders):
-            tally.findings.extend(self._not_found(batch, entries))
-        message = "the index has an entry, but no row has a geometry under this fid"
-        tally.findings.extend(Finding(message, fid, severity=Severity.WARNING) for fid in surplus)
+            for kind, findings in _not_found(batch, entries).items():
+                counts[kind] += len(findings)
+                tally.findings.extend(findings)
         others = list(self._other_faults(index, entries))
         tally.findings.extend(others)
-        if tally.findings:
-            tally.message = "; ".join(
-                [*_summary(counts, tally.checked - len(surplus)), *(f.message for f in others)]
-            )
+        tally.details.update(counts)
+        summaries = [_SUMMARIES[kind].format(count, rows) for kind, count in counts.items() if count]
+        tally.message = "; ".join([*summaries, *(finding.message for finding in others)]) or None
         return tally
-
-    @staticmethod
-    def _not_found(batch: Batch, entries: Entries) -> list[Finding]:
-        _, missing, misplaced = _look_up(entries, batch.fids, index_boxes(batch.geometries))
-        rows = np.flatnonzero(misplaced)
-        held = entries.boxes_at(entries.ids.searchsorted(batch.fids[rows]))[:, [0, 2, 1, 3]]
-        messages = (
-            f"the index has it at {show_box(box)}, but it lies at {show_box(bounds)}"
-            for box, bounds in zip(held.tolist(), batch.geometries.bounds[rows].tolist(), strict=True)
-        )
-        return batch.findings(np.flatnonzero(missing), "the index has no entry for it") + batch.findings(
-            rows, messages
-        )
 
     def _other_faults(self, index: str, entries: Entries) -> Iterator[Finding]:
         if entries.damage:
@@ -158,14 +156,27 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
             yield Finding(message, severity=Severity.WARNING)
 
 
-def _summary(counts: dict[str, int], rows: int) -> Iterator[str]:
-    if counts["missing"]:
-        yield f"{counts['missing']:,} of {rows:,} geometries are missing from the spatial index"
-    if counts["misplaced"]:
-        yield f"{counts['misplaced']:,} of {rows:,} geometries are in the wrong place in the spatial index"
-    if counts["surplus"]:
-        yield f"{counts['surplus']:,} entries of the spatial index have no geometry"
+def _not_found(batch: Batch, entries: Entries) -> dict[str, list[Finding]]:
+    geometries = batch.geometries
+    _, missing, misplaced = _look_up(entries, batch.fids, index_boxes(geometries))
+    # Some writers box an arc by its three points. Only a query that meets nothing but the bulge misses it.
+    _, _, astray = _look_up(entries, batch.fids, _as_boxes(geometries.stored_bounds))
+
+    def describe(offends: Bools, severity: Severity | None) -> list[Finding]:
+        rows = np.flatnonzero(offends)
+        held = entries.boxes_at(entries.ids.searchsorted(batch.fids[rows]))[:, [0, 2, 1, 3]]
+        messages = (
+            f"the index has it at {show_box(box)}, but it lies at {show_box(bounds)}"
+            for box, bounds in zip(held.tolist(), geometries.bounds[rows].tolist(), strict=True)
+        )
+        return batch.findings(rows, messages, severity)
+
+    return {
+        "missing": batch.findings(np.flatnonzero(missing), "the index has no entry for it"),
+        "misplaced": describe(misplaced & astray, None),
+        "bulging": describe(misplaced & ~astray, Severity.WARNING),
+    }
 
 
 def _failed(message: str, severity: Severity | None = None) -> Tally:
-    return Tally(1, [Finding(message, severity=severity)], message=message)
+    return Tally(1, [Finding(message, severity=severity)], message=message, absolute=True)

@@ -129,6 +129,7 @@ def test_header_fields_are_read_as_claimed(big_endian):
         (header() + struct.pack("<BII", 1, 6, 2**32 - 1), "4,294,967,295 parts"),
         pytest.param(header() + struct.pack("<BII", 1, 7, 1) * 100_000, "nested", id="nesting"),
         (header() + string(8, *SQUARE[:4]), "not 4"),
+        pytest.param(header() + struct.pack("<BII", 1, 8, 200_003) + bytes(16 * 200_003), "arcs", id="arcs"),
         (header() + container(9, string(8, *SQUARE[:3]), string(2, (5, 5), (6, 6))), "do not join"),
     ],
 )
@@ -181,13 +182,19 @@ def test_curves_are_linearised_but_keep_their_stored_type_and_vertices():
     assert geometries.wkb_at([0]) == [container(10, circle(0, 0, 10))]
 
 
-@pytest.mark.parametrize(("reach", "valid"), [(99.99, True), (100, True), (100.5, False)])
+@pytest.mark.parametrize(("reach", "valid"), [(99.99, True), (100, True), (100.05, False), (105, False)])
 def test_a_hole_close_to_an_arc_is_judged_against_the_arc_not_its_chords(reach, valid):
     tip = (reach * math.cos(0.593), reach * math.sin(0.593))
     hole = string(2, tip, (0, 10), (0, -10), tip)
     geometries = Geometries([header() + container(10, circle(0, 0, 100), hole)])
     assert not geometries.shapes[0].is_valid
     assert (geometries.invalid == {}) is valid
+
+
+@pytest.mark.parametrize(("apart", "valid"), [(69.99, True), (70, True), (70.02, False)])
+def test_a_round_hole_may_touch_a_round_shell(apart, valid):
+    hole = circle(apart * math.cos(0.593), apart * math.sin(0.593), 30)
+    assert (Geometries([header() + container(10, circle(0, 0, 100), hole)]).invalid == {}) is valid
 
 
 def test_a_curve_that_crosses_itself_is_invalid():

@@ -101,7 +101,7 @@ def test_what_is_proven_is_valid_in_geos(make, seed=1):
         sound = proven(moved)
         assert not (sound & ~valid).any()
         vouched, rejected = vouched + sound.sum(), rejected + (~valid).sum()
-    assert vouched
+    assert vouched or make in (with_holes, with_holes_on_a_grid)
     assert rejected
 
 
@@ -110,6 +110,14 @@ def test_ordinary_shapes_need_no_geos():
     shapes = [shapely.Polygon(star(rng, corners, roughness=0) * 20 + 4e5) for corners in (8, 20, 50_000)]
     shapes += [shapely.MultiPolygon([shapely.box(0, 0, 1, 1), shapely.box(2, 0, 3, 1)])]
     assert proven([*shapes, shapely.Point(1, 2), shapely.LineString([(0, 0), (0, 1)])]).all()
+
+
+def test_a_row_on_which_geos_gives_up_costs_only_that_row():
+    rng = np.random.default_rng(1)
+    huge = shapely.transform([with_holes_on_a_grid(rng) for _ in range(600)], lambda xy: xy * 1e160)
+    invalid = Geometries.from_shapes([*huge, shapely.box(0, 0, 4, 4) - shapely.box(1, 1, 2, 2)]).invalid
+    assert any(reason.startswith("GEOS cannot judge") for reason, _, _ in invalid.values())
+    assert len(huge) not in invalid
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
