@@ -1,8 +1,7 @@
 """Read an R-tree from its shadow tables, and check its structure on the way.
 
-Querying the virtual table and calling `rtreecheck()` each cost SQLite over a microsecond a row. The nodes
-are plain arrays, so NumPy reads them, and proves what `rtreecheck()` checks, in a fraction of that.
-`rtreecheck()` has the last word whenever the proof fails.
+The nodes are plain arrays, so NumPy reads them and proves what `rtreecheck()` checks in less time than that
+function takes alone. `rtreecheck()` has the last word whenever the proof fails.
 """
 
 import sqlite3
@@ -85,10 +84,10 @@ class _Tree:
             numbers, covers = children[order], covers[order]
         ids, boxes, homes = self._level(numbers, covers)
         ids, places = _sorted(ids)
-        children, order = _sorted(seen[1:])
+        children, found_at = _sorted(seen[1:])
         self.proven = (
             self.proven
-            and self._maps(self.parent_table, "nodeno", "parentnode", children, parents[1:], order)
+            and self._maps(self.parent_table, "nodeno", "parentnode", children, parents[1:], found_at)
             and self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[places])
         )
         return Entries(ids, [] if self.proven else self._rtreecheck(), places, boxes)
