@@ -3,34 +3,23 @@
 from __future__ import annotations
 
 import sqlite3
+from contextlib import closing
+from importlib.resources import files
 
 from airflow_gpkg_quality.diff.compare import Comparison
 from airflow_gpkg_quality.diff.layers import CHANGE, LayerComparison
 from airflow_gpkg_quality.diff.matching import Side
 from airflow_gpkg_quality.diff.schema import attributes
 from airflow_gpkg_quality.geopackage.connection import quote
-from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
+from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry import wkb
 from airflow_gpkg_quality.steps.target import replacing
 from airflow_gpkg_quality.storage import Address
 
+_EMPTY_GEOPACKAGE = files("airflow_gpkg_quality.reports") / "assets" / "empty_geopackage.sql"
 _CATALOGUE = """
 PRAGMA output.journal_mode = OFF;
 PRAGMA output.synchronous = OFF;
-PRAGMA output.application_id = 1196444487;
-PRAGMA output.user_version = 10200;
-CREATE TABLE output.gpkg_spatial_ref_sys (
-  srs_name TEXT NOT NULL, srs_id INTEGER NOT NULL PRIMARY KEY, organization TEXT NOT NULL,
-  organization_coordsys_id INTEGER NOT NULL, definition TEXT NOT NULL, description TEXT);
-CREATE TABLE output.gpkg_contents (
-  table_name TEXT NOT NULL PRIMARY KEY, data_type TEXT NOT NULL, identifier TEXT UNIQUE,
-  description TEXT DEFAULT '', last_change DATETIME NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ','now')),
-  min_x DOUBLE, min_y DOUBLE, max_x DOUBLE, max_y DOUBLE,
-  srs_id INTEGER REFERENCES gpkg_spatial_ref_sys(srs_id));
-CREATE TABLE output.gpkg_geometry_columns (
-  table_name TEXT NOT NULL UNIQUE REFERENCES gpkg_contents(table_name), column_name TEXT NOT NULL,
-  geometry_type_name TEXT NOT NULL, srs_id INTEGER NOT NULL REFERENCES gpkg_spatial_ref_sys(srs_id),
-  z TINYINT NOT NULL, m TINYINT NOT NULL, PRIMARY KEY (table_name, column_name));
 CREATE TABLE output.gpkg_extensions (
   table_name TEXT, column_name TEXT, extension_name TEXT NOT NULL, definition TEXT NOT NULL,
   scope TEXT NOT NULL, UNIQUE (table_name, column_name, extension_name));
@@ -38,9 +27,6 @@ CREATE TABLE output.diff_layers (
   fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, layer TEXT, status TEXT, matched_by TEXT, added INTEGER,
   removed INTEGER, changed INTEGER, unchanged INTEGER, schema_changes TEXT, notes TEXT);
 INSERT INTO output.gpkg_contents (table_name, data_type) VALUES ('diff_layers', 'attributes');
-INSERT INTO output.gpkg_spatial_ref_sys VALUES
-  ('Undefined Cartesian SRS', -1, 'NONE', -1, 'undefined', NULL),
-  ('Undefined geographic SRS', 0, 'NONE', 0, 'undefined', NULL);
 """
 _OWN_SRS_IDS = 100_000
 
@@ -49,10 +35,11 @@ def write_geopackage(comparison: Comparison, target: Address) -> None:
     """`LAYER_old` holds the removed and changed rows as they were, `LAYER_new` the added and changed ones."""
     db = comparison.db
     with replacing(target) as staged:
+        with closing(sqlite3.connect(staged)) as output:
+            output.executescript(_EMPTY_GEOPACKAGE.read_text("utf-8"))
         db.execute("ATTACH ? AS output", (staged.as_uri(),))
         db.executescript(_CATALOGUE)
         db.create_function("with_srs_id", 2, _with_srs_id, deterministic=True)
-        _srs_id(db, crs_from_text("EPSG:4326"))
         for layer in comparison.summary.layers:
             db.execute(
                 "INSERT INTO output.diff_layers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -38,7 +38,7 @@ def points_in_boxes(xy: Floats, low: Floats, high: Floats) -> Iterator[tuple[Int
     width = 2 * (right - left) or 1.0
 
     def strip(y: Floats) -> Ints:
-        return ((np.clip(y, bottom, top) - bottom) / height).astype(np.int64)
+        return np.asarray((np.clip(y, bottom, top) - bottom) / height, dtype=np.int64)
 
     def place(strips: Ints, x: Floats) -> Floats:
         return np.asarray(strips * width + (np.clip(x, left, right) - left))
