@@ -6,7 +6,7 @@ import datetime
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from airflow_gpkg_quality.contract.setting import Section, Switch, one_of, suggest
 from airflow_gpkg_quality.findings import Severity
@@ -25,6 +25,8 @@ SEVERITIES = {
 # These compare coordinates exactly.
 WITHOUT_TOLERANCE = ("self_intersections", "duplicate_vertices")
 
+_ON_OR_OFF = ("true", "false", "yes", "no", "on", "off")
+
 RuleName = Annotated[str, one_of(*SEVERITIES)]
 Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -36,7 +38,7 @@ class TopologySetting(Switch):
 
     @classmethod
     def from_shorthand(cls, written: Any) -> Any:
-        if isinstance(written, str) and written.strip().lower() in tuple(Severity):
+        if isinstance(written, str) and written.strip().lower() not in _ON_OR_OFF:
             return {"severity": written}
         return {} if written is None else super().from_shorthand(written)
 
@@ -50,10 +52,24 @@ class TopologySetting(Switch):
         return inherited.model_copy(update=stated)
 
 
-def refuse_unused_tolerances(rules: Mapping[str, TopologySetting]) -> None:
+def _refuse_repeats(written: Any) -> Any:
+    if isinstance(written, dict) and len({str(name).strip().casefold() for name in written}) < len(written):
+        raise ValueError("a rule is named twice: names do not differ by letter case")
+    return {} if written is None else written
+
+
+def _refuse_unused_tolerances(rules: dict[str, TopologySetting]) -> dict[str, TopologySetting]:
     for name in WITHOUT_TOLERANCE:
         if name in rules and rules[name].tolerance_m:
             raise ValueError(f"{name} compares coordinates exactly, and takes no tolerance_m")
+    return rules
+
+
+TopologySettings = Annotated[
+    dict[RuleName, TopologySetting],
+    BeforeValidator(_refuse_repeats),
+    AfterValidator(_refuse_unused_tolerances),
+]
 
 
 class Omission(Section):
@@ -65,12 +81,11 @@ class LayerClass(Section):
     description: str | None = None
     based_on: str | None = None
     tolerance_m: Tolerance | None = None
-    rules: dict[RuleName, TopologySetting] = {}
+    rules: TopologySettings = {}
     left_out: dict[RuleName, Omission] = {}
 
     @model_validator(mode="after")
     def _refuse_conflicts(self) -> Self:
-        refuse_unused_tolerances(self.rules)
         for name, setting in self.rules.items():
             if setting.is_off:
                 raise ValueError(f"to do without {name}, put it under left_out, with a reason and a date")

@@ -12,10 +12,8 @@ from airflow_gpkg_quality.contract.classes import (
     SHIPPED,
     Choice,
     LayerClass,
-    RuleName,
     Tolerance,
-    TopologySetting,
-    refuse_unused_tolerances,
+    TopologySettings,
     resolve,
 )
 from airflow_gpkg_quality.contract.setting import Section
@@ -26,13 +24,7 @@ class TopologyLayerKeys(Section):
 
     layer_class: str | None = Field(default=None, alias="class")
     tolerance_m: Tolerance | None = None
-    topology: dict[RuleName, TopologySetting] = {}
-
-    @field_validator("topology")
-    @classmethod
-    def _refuse_unused_tolerances(cls, rules: dict[str, TopologySetting]) -> dict[str, TopologySetting]:
-        refuse_unused_tolerances(rules)
-        return rules
+    topology: TopologySettings = {}
 
     def topology_rules(self, classes: Mapping[str, LayerClass]) -> Choice:
         """Those of its class, as changed by its own keys."""

@@ -45,6 +45,10 @@ def encloses(tile: Floats, boxes: Floats) -> Bools:
     return np.logical_and((boxes[:, :2] > tile[:2]).all(axis=1), (boxes[:, 2:] < tile[2:]).all(axis=1))
 
 
+def meets(tile: Floats, boxes: Floats) -> Bools:
+    return np.logical_and((boxes[:, :2] <= tile[2:]).all(axis=1), (boxes[:, 2:] >= tile[:2]).all(axis=1))
+
+
 class BoxIndex:
     """Finds the boxes that meet others. A box of NaN meets none."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +14,13 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints,
 from airflow_gpkg_quality.rules.topology.ground import Ground
 
 _MESSAGES = {
-    "self_intersections": "crosses or touches itself in {size:,.0f} {places}",
-    "slivers": "has a part of {size:,.4g} {area} that is narrower than the tolerance",
-    "duplicate_vertices": "repeats a vertex in {size:,.0f} {places}",
-    "overlaps": "shares {size:,.6g} {area} with {others}",
-    "gaps": "borders a gap of {size:,.6g} {area}",
-    "mismatched_edges": "runs beside {others} for {size:,.6g} {length} without sharing its vertices",
-    "dangles": "ends without touching a line, after {size:,.6g} {length}",
+    "self_intersections": "crosses or touches itself; places: {0:.0f}",
+    "slivers": "has a part of {0:.6g} AREA that is narrower than the tolerance",
+    "duplicate_vertices": "repeats a vertex; places: {0:.0f}",
+    "overlaps": "shares {0:.7g} AREA with fid {1[0]}",
+    "gaps": "borders a gap of {0:.7g} AREA",
+    "mismatched_edges": "runs beside fid {1[0]} for {0:.6g} LENGTH without sharing its vertices",
+    "dangles": "has a loose end, on a line of {0:.6g} LENGTH",
 }
 
 
@@ -52,19 +52,29 @@ class Defects(NamedTuple):
         )
 
     def findings(self, rule: str, features: Features, ground: Ground) -> Iterator[Finding]:
+        """Built a column at a time, since a broken fabric has more defects than features."""
         places = shapely.force_2d(self.places) if shapely.has_z(self.places).any() else self.places
         points = shapely.point_on_surface(places)
         spots = zip(shapely.get_x(points).tolist(), shapely.get_y(points).tolist(), strict=True)
-        fids, ids = tuple(features.fids[self.rows].tolist()), tuple(features.ids(self.rows))
-        spans = pairwise(np.searchsorted(self.defect_of, np.arange(len(places) + 1)).tolist())
-        message = _MESSAGES[rule].replace("{area}", ground.area_unit).replace("{length}", ground.length_unit)
-        for place, at, size, (start, end) in zip(
-            shapely.to_wkb(places).tolist(), spots, self.sizes.tolist(), spans, strict=True
-        ):
-            others = f"fid {fids[end - 1]}" if end > start else ""
-            text = message.format(size=size, others=others, places="place" if size == 1 else "places")
-            fid, name = (fids[start], ids[start]) if end > start else (None, None)
-            yield Finding(text, fid, name, at, place, size, None, fids[start + 1 : end], ids[start + 1 : end])
+        starts = np.searchsorted(self.defect_of, np.arange(len(places) + 1))
+        # A gap may have no known neighbour; it then takes the None that ends each column.
+        firsts = np.where(starts[1:] > starts[:-1], starts[:-1], -1).tolist()
+        rests = list(map(slice, (starts[:-1] + 1).tolist(), starts[1:].tolist()))
+        fids, ids = (*features.fids[self.rows].tolist(), None), (*features.ids(self.rows), None)
+        sizes, other_fids = self.sizes.tolist(), list(map(fids.__getitem__, rests))
+        message = _MESSAGES[rule].replace("AREA", ground.area_unit).replace("LENGTH", ground.length_unit)
+        return map(
+            Finding,
+            map(message.format, sizes, other_fids),
+            map(fids.__getitem__, firsts),
+            map(ids.__getitem__, firsts),
+            spots,
+            shapely.to_wkb(places).tolist(),
+            sizes,
+            repeat(None),
+            other_fids,
+            map(ids.__getitem__, rests),
+        )
 
 
 def distinct_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:

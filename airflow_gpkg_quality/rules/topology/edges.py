@@ -48,7 +48,7 @@ class Edges(NamedTuple):
         return self.x0 * (1 - share) + self.x1 * share, self.y0 * (1 - share) + self.y1 * share
 
     def locate(self, x: Floats, y: Floats, scale: Scale | None = None) -> tuple[Floats, Floats, Floats]:
-        """For each edge and point: how far along the edge the point is, how far left, and the edge's length."""
+        """How far along its edge each point is, how far to the left, and how long the edge is."""
         run, to_point = (self.x1 - self.x0, self.y1 - self.y0), (x - self.x0, y - self.y0)
         (dx, dy), (px, py) = (scale.metres(*run), scale.metres(*to_point)) if scale else (run, to_point)
         length = np.hypot(dx, dy)
@@ -64,10 +64,15 @@ class Edges(NamedTuple):
         result: Shapes = shapely.linestrings(np.column_stack(self[:4]).reshape(-1, 2, 2))
         return result
 
-    def chains(self) -> Shapes:
-        """The same linework in fewer pieces: edges that follow on from each other make one line."""
+    def ends_chain(self) -> Bools:
+        """Which edges the next one does not follow on from."""
         last = np.ones(len(self.owners), dtype=bool)
         last[:-1] = (self.x1[:-1] != self.x0[1:]) | (self.y1[:-1] != self.y0[1:])
+        return last
+
+    def chains(self) -> Shapes:
+        """The same linework in fewer pieces: edges that follow on from each other make one line."""
+        last = self.ends_chain()
         wanted = np.column_stack([np.ones_like(last), last]).ravel()
         points = np.column_stack(self[:4]).reshape(-1, 2)[wanted]
         result: Shapes = shapely.linestrings(points, indices=(last.cumsum() - last).repeat(2)[wanted])

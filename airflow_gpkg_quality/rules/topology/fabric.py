@@ -1,42 +1,20 @@
-"""Some polygons, reduced to the edges that they do not share and the faces that those edges enclose.
-
-A face is covered by the same number of polygons throughout, so one point tells whether it is a gap,
-sound, or an overlap. A sound fabric has one face however many polygons it has. Wherever floating-point
-error could matter, the place is marked as doubtful, and GEOS overlays the polygons there.
-"""
+"""The polygons of one tile, and the edges that they do not share."""
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-import shapely
 from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.rules.topology import boxes
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints, Shapes
 from airflow_gpkg_quality.rules.topology.boxes import BoxIndex
 from airflow_gpkg_quality.rules.topology.edges import Edges, unshared_edges
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.parts import mended
 from airflow_gpkg_quality.rules.topology.single import measurable
 from airflow_gpkg_quality.rules.topology.tiles import within_reach
-
-# Moves a test point off the middle of its face, where a regular fabric has a cancelled edge.
-_OFF_CENTRE = np.array([0.3183, 0.2718])
-
-
-class Faces(NamedTuple):
-    shapes: Shapes
-    # How many polygons cover each.
-    depths: Ints
-    # A face's position, ascending, with the row of a polygon that holds its test point.
-    face_of: Ints
-    rows: Ints
-    # Boxes around what the faces do not settle.
-    doubts: Floats
 
 
 class Fabric:
@@ -91,43 +69,3 @@ class Fabric:
         first, second = self.edge_index.pairs()
         apart = self.edges.owners[first] != self.edges.owners[second]
         return first[apart], second[apart]
-
-    @cached_property
-    def faces(self) -> Faces:
-        shapes = self._polygonize()
-        if shapes is None:
-            nothing = np.empty(0, np.int64)
-            return Faces(np.empty(0, object), nothing, nothing, nothing, boxes.EVERYWHERE[None])
-        points, bounds = shapely.point_on_surface(shapes), shapely.bounds(shapes)
-        room = shapely.distance(points, shapely.boundary(shapes))
-        clear = (room > boxes.rounding(bounds)) & shapely.intersects(shapes, points)
-        x, y = (shapely.get_coordinates(points[clear]) + room[clear, None] * _OFF_CENTRE).T
-        face_of, rows = self.index.meeting(boxes.around(x, y))
-        holds = shapely.intersects_xy(self.shapes(rows), x[face_of], y[face_of])
-        doubts = np.concatenate([bounds[~clear], self._grazes()])
-        depths = np.bincount(face_of[holds], minlength=len(x))
-        doubts = boxes.padded(doubts, 4 * boxes.rounding(doubts))
-        return Faces(shapes[clear], depths, face_of[holds], rows[holds], doubts)
-
-    def _polygonize(self) -> Shapes | None:
-        """None if GEOS cannot make clean faces of the edges."""
-        if not len(self.edges.owners):
-            return np.empty(0, object)
-        try:
-            noded = shapely.node(shapely.multilinestrings(self.edges.chains()))
-            faces, _, _, invalid_rings = shapely.polygonize_full([noded])
-        except shapely.errors.GEOSException:
-            return None
-        return shapely.get_parts(faces) if invalid_rings.is_empty else None
-
-    def _grazes(self) -> Floats:
-        """Boxes of the vertices that miss an edge by so little that noding could lose the difference."""
-        first, second = self.close_edges
-        edges, others = self.edges.select(np.r_[first, second]), np.r_[second, first]
-        x, y = self.edges.x0[others], self.edges.y0[others]
-        at_an_end = ((x == edges.x0) & (y == edges.y0)) | ((x == edges.x1) & (y == edges.y1))
-        edges, x, y = edges.select(~at_an_end), x[~at_an_end], y[~at_an_end]
-        close = edges.distances(x, y) <= boxes.rounding(edges.boxes)
-        x, y = x[close], y[close]
-        off = ~shapely.intersects_xy(edges.select(close).lines(), x, y)
-        return boxes.around(x[off], y[off])

@@ -1,7 +1,8 @@
 """Holes in the union of the polygons.
 
 A tile settles the holes that lie inside it, and hands on its union with those filled. The union of
-these outlines has the remaining holes.
+these outlines has the remaining holes. An outline that lies wholly inside its tile matters only if it
+is an island in one of those, so it is handed on as a point, and fetched if need be.
 """
 
 from contextlib import suppress
@@ -15,6 +16,7 @@ from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.defects import Defects, distinct_pairs
 from airflow_gpkg_quality.rules.topology.edges import Edges, edges_of
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
+from airflow_gpkg_quality.rules.topology.faces import Faces
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.parts import parts_of
 
@@ -24,15 +26,15 @@ _SNAPPING = 1000
 _PATCH_ONE_IN = 20
 
 
-def union_of(fabric: Fabric) -> shapely.Geometry:
-    faces = fabric.faces
+def union_of_faces(fabric: Fabric, faces: Faces) -> shapely.Geometry | None:
+    """The union of the polygons, with the lenses filled. None if the faces cannot be trusted to give it."""
     doubtful = np.unique(fabric.index.meeting(faces.doubts)[1])
     if len(doubtful) * _PATCH_ONE_IN < len(fabric.rows):
         with suppress(shapely.errors.GEOSException):
             covered = faces.shapes[faces.depths > 0]
             union = covered[0] if len(covered) == 1 else shapely.coverage_union_all(covered)
             return union.union(shapely.union_all(fabric.shapes(doubtful))) if len(doubtful) else union
-    return shapely.union_all(fabric.shapes(fabric.rows))
+    return None
 
 
 def take_gaps(union: shapely.Geometry, tile: Floats) -> tuple[Shapes, Shapes]:
@@ -53,6 +55,22 @@ def take_gaps(union: shapely.Geometry, tile: Floats) -> tuple[Shapes, Shapes]:
     for gap, inside in zip(with_islands, np.split(islands, starts[1:]), strict=False):
         gaps[gap] = gaps[gap].difference(shapely.union_all(shells[inside]))
     return gaps, np.delete(outlines, islands)
+
+
+def between(outlines: list[Shapes]) -> Shapes:
+    """The gaps that no one tile could settle."""
+    holes, _ = take_gaps(shapely.union_all(np.concatenate(outlines)), boxes.EVERYWHERE)
+    shapely.prepare(holes)
+    return holes
+
+
+def any_holds(gaps: Shapes, points: Floats) -> bool:
+    if not len(points):
+        return False
+    x, y = points.T
+    near = gaps[boxes.meets(np.array([x.min(), y.min(), x.max(), y.max()]), shapely.bounds(gaps))]
+    gap, point = boxes.BoxIndex(boxes.around(x, y)).meeting(shapely.bounds(near))
+    return bool(shapely.intersects_xy(near[gap], x[point], y[point]).any())
 
 
 def edges_along(areas: Shapes, edges: Edges, index: boxes.BoxIndex) -> tuple[Ints, Ints]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -100,29 +101,25 @@ def judge_together(
 ) -> Mapping[str, Found]:
     """For the rules that compare features. `load` gives the rows that have those fids, in fid order."""
     if not any(len(some.fids) for some in several):
-        return neighbours.settle([])
+        return defaultdict(Found)
     footprints = Footprints.joined(several)
+    tiles = list(cut_into_tiles(footprints))
 
-    def judge(tile: Tile) -> Judged:
+    def judge(rules: Neighbours, tile: Tile) -> Judged:
         fids = footprints.fids[tile.members]
         geometries, features = load(fids)
         invalid = np.isin(features.fids, fids[footprints.invalid[tile.members]])
-        return neighbours.judge_tile(tile.box, geometries, invalid, features)
+        return rules.judge_tile(tile.box, geometries, invalid, features)
 
-    tiles = list(cut_into_tiles(footprints))
-    if min(workers, len(tiles)) == 1:
-        return neighbours.settle(map(judge, tiles))
-    return neighbours.settle(_in_order([Job(partial(judge, tile), seconds) for tile in tiles], workers))
+    def run(rules: Neighbours, numbers: Sequence[int]) -> list[Judged]:
+        jobs = [Job(partial(judge, rules, tiles[number]), seconds) for number in numbers]
+        if min(workers, len(jobs)) == 1:
+            return [job.run() for job in jobs]
+        results = {}
+        for position, result in stream_jobs(jobs, workers):
+            if isinstance(result, Exception):
+                raise result
+            results[position] = result
+        return [results[position] for position in range(len(jobs))]
 
-
-def _in_order(jobs: list[Job[Judged]], workers: int) -> Iterator[Judged]:
-    """So that the same file always gives the same findings, to the last bit."""
-    early: dict[int, Judged] = {}
-    turn = 0
-    for index, result in stream_jobs(jobs, workers):
-        if isinstance(result, Exception):
-            raise result
-        early[index] = result
-        while turn in early:
-            yield early.pop(turn)
-            turn += 1
+    return neighbours.judge_all(len(tiles), run)

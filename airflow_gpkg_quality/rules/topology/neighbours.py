@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.findings import BusinessId, Findings
+from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.rules.topology import boxes, gaps
@@ -17,6 +19,7 @@ from airflow_gpkg_quality.rules.topology.dangles import dangles
 from airflow_gpkg_quality.rules.topology.defects import Defects, Features
 from airflow_gpkg_quality.rules.topology.edges import Edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
+from airflow_gpkg_quality.rules.topology.faces import Faces, faces_of
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.mismatches import Stretches, mismatched_edges, stretches_beside
 from airflow_gpkg_quality.rules.topology.overlaps import overlaps
@@ -30,31 +33,39 @@ class Found:
 
     findings: Findings = field(default_factory=Findings)
     # Overlaps and gaps that are no wider than the tolerance.
-    narrower: Findings = field(default_factory=Findings)
+    narrower: int = 0
     narrower_area: float = 0
+    largest_narrower: list[Finding] = field(default_factory=list)
 
     def add(self, other: Found) -> None:
         self.findings.extend(other.findings)
-        self.narrower.extend(other.narrower)
+        self.narrower += other.narrower
         self.narrower_area += other.narrower_area
+        both = self.largest_narrower + other.largest_narrower
+        self.largest_narrower = heapq.nlargest(SHOWN, both, key=attrgetter("size"))
 
 
 @dataclass
 class Judged:
-    """The findings of some tiles, and what they could not settle. Owners here are fids."""
+    """The findings of a tile, and what it could not settle. Owners here are fids."""
 
     found: defaultdict[str, Found] = field(default_factory=lambda: defaultdict(Found))
-    outlines: list[Shapes] = field(default_factory=list)
-    shores: list[Edges] = field(default_factory=list)
-    stretches: list[Stretches] = field(default_factory=list)
+    outlines: Shapes = field(default_factory=lambda: np.empty(0, object))
+    # The edges along the outlines.
+    shore: Edges | None = None
+    # A point of each outline that was held back.
+    islands: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    stretches: Stretches | None = None
     ids: dict[int, BusinessId] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
 class Neighbours:
     """Runs the rules in `tolerances`, which gives each its metres."""
 
-    def __init__(self, tolerances: Mapping[str, float], ground: Ground) -> None:
-        self.tolerances, self.ground = tolerances, ground
+    tolerances: Mapping[str, float]
+    ground: Ground
+    hand_on_islands: bool = False
 
     @property
     def reach_m(self) -> float:
@@ -67,79 +78,102 @@ class Neighbours:
             loose = dangles(geometries, tile, self.tolerances["dangles"], self.ground)
             self._note(judged, "dangles", loose, features)
         fabric = Fabric(geometries, invalid, self.tolerances.get("mismatched_edges", 0), self.ground)
-        if len(fabric.rows):
+        if not len(fabric.rows):
+            return judged
+        if self.tolerances.keys() & {"overlaps", "gaps"}:
+            faces = faces_of(fabric, tile)
             if "overlaps" in self.tolerances:
-                self._note(judged, "overlaps", overlaps(fabric, tile), features)
+                self._note(judged, "overlaps", overlaps(fabric, faces, tile), features)
             if "gaps" in self.tolerances:
-                self._judge_gaps(judged, fabric, tile, features)
-            if "mismatched_edges" in self.tolerances:
-                self._judge_mismatches(judged, fabric, tile, features)
+                self._judge_gaps(judged, fabric, faces, tile, features)
+        if "mismatched_edges" in self.tolerances:
+            self._judge_mismatches(judged, fabric, tile, features)
         return judged
 
-    def _judge_gaps(self, judged: Judged, fabric: Fabric, tile: Floats, features: Features) -> None:
-        holes, outlines = gaps.take_gaps(gaps.union_of(fabric), tile)
+    def _judge_gaps(
+        self, judged: Judged, fabric: Fabric, faces: Faces, tile: Floats, features: Features
+    ) -> None:
+        union = gaps.union_of_faces(fabric, faces)
+        if union is None:
+            union = shapely.union_all(fabric.shapes(fabric.rows))
+        else:
+            lenses = faces.lenses.select(~faces.lenses.raised)
+            sizes = self.ground.areas(lenses.shapes)
+            self._note(judged, "gaps", Defects.of_rows(lenses.shapes, sizes, *lenses.owners.T), features)
+        holes, outlines = gaps.take_gaps(union, tile)
         self._note(
             judged, "gaps", gaps.bordered(holes, fabric.edges, fabric.edge_index, self.ground), features
         )
-        if np.isinf(tile).all():
-            return
+
+        bounds = shapely.bounds(outlines)
+        held_back = boxes.encloses(tile, bounds) & (not self.hand_on_islands)
+        judged.islands = shapely.get_coordinates(shapely.point_on_surface(outlines[held_back]))
+        judged.outlines = outlines[boxes.meets(tile, bounds) & ~held_back]
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.
-        nearby = fabric.edges.select(boxes.BoxIndex(fabric.edges.boxes).meeting(tile[None])[1])
-        _, along = gaps.edges_along(outlines, nearby, boxes.BoxIndex(nearby.boxes))
-        shore = nearby.select(np.unique(along))
-        judged.outlines.append(outlines)
-        judged.shores.append(shore._replace(owners=_hand_on(shore.owners, features, judged)))
+        nearby = fabric.edges.select(boxes.meets(tile, fabric.edges.boxes))
+        shore = nearby.select(
+            np.unique(gaps.edges_along(judged.outlines, nearby, boxes.BoxIndex(nearby.boxes))[1])
+        )
+        judged.shore = shore._replace(owners=_hand_on(shore.owners, features, judged))
 
     def _judge_mismatches(self, judged: Judged, fabric: Fabric, tile: Floats, features: Features) -> None:
         metres = self.tolerances["mismatched_edges"]
         edges, neighbours = stretches_beside(fabric, metres)
-        reaches = (
-            within_reach(fabric.index.boxes[rows], metres, self.ground) for rows in (edges.owners, neighbours)
-        )
+        pairs = edges.owners, neighbours
+        reaches = (within_reach(fabric.index.boxes[rows], metres, self.ground) for rows in pairs)
         settled = boxes.encloses(tile, boxes.common(*reaches))
         defects = mismatched_edges(Stretches(edges.select(settled), neighbours[settled]), metres, self.ground)
         self._note(judged, "mismatched_edges", defects, features)
         ours = ~settled & boxes.owns(tile, *edges.middles)
-        owners, others = (_hand_on(rows[ours], features, judged) for rows in (edges.owners, neighbours))
-        judged.stretches.append(Stretches(edges.select(ours)._replace(owners=owners), others))
+        owners, others = (_hand_on(rows[ours], features, judged) for rows in pairs)
+        judged.stretches = Stretches(edges.select(ours)._replace(owners=owners), others)
 
-    def settle(self, tiles: Iterable[Judged]) -> Mapping[str, Found]:
-        """All the findings of each rule."""
-        whole = Judged()
+    def judge_all(
+        self, count: int, run: Callable[[Neighbours, Sequence[int]], list[Judged]]
+    ) -> Mapping[str, Found]:
+        """All the findings of each rule. `run` calls `judge_tile` on those of the `count` tiles."""
+        whole, tiles = Judged(), run(self, range(count))
         for tile in tiles:
             for rule, found in tile.found.items():
                 whole.found[rule].add(found)
-            whole.outlines += tile.outlines
-            whole.shores += tile.shores
-            whole.stretches += tile.stretches
-            whole.ids |= tile.ids
-        fids = np.array(sorted(whole.ids), np.int64)
-        features = Features(fids, lambda rows: [whole.ids[fid] for fid in fids[rows].tolist()])
-
-        def by_row(several: list[Edges]) -> Edges:
-            edges = Edges.joined(several)
-            return edges._replace(owners=fids.searchsorted(edges.owners))
-
-        if whole.outlines:
-            holes, _ = gaps.take_gaps(shapely.union_all(np.concatenate(whole.outlines)), boxes.EVERYWHERE)
-            shore = by_row(whole.shores)
-            self._note(
-                whole, "gaps", gaps.bordered(holes, shore, boxes.BoxIndex(shore.boxes), self.ground), features
+        if any(len(tile.outlines) for tile in tiles):
+            self._settle_gaps(whole, tiles, run)
+        if several := [tile.stretches for tile in tiles if tile.stretches]:
+            features = _handed_on(tiles)
+            edges = _owned_by_row([some.edges for some in several], features)
+            neighbours = features.fids.searchsorted(np.concatenate([some.neighbours for some in several]))
+            defects = mismatched_edges(
+                Stretches(edges, neighbours), self.tolerances["mismatched_edges"], self.ground
             )
-        if whole.stretches:
-            neighbours = fids.searchsorted(np.concatenate([some.neighbours for some in whole.stretches]))
-            stretches = Stretches(by_row([some.edges for some in whole.stretches]), neighbours)
-            defects = mismatched_edges(stretches, self.tolerances["mismatched_edges"], self.ground)
             self._note(whole, "mismatched_edges", defects, features)
         return whole.found
+
+    def _settle_gaps(
+        self, whole: Judged, tiles: list[Judged], run: Callable[[Neighbours, Sequence[int]], list[Judged]]
+    ) -> None:
+        holes = gaps.between([tile.outlines for tile in tiles])
+        if not len(holes):
+            return
+        with_islands = [number for number, tile in enumerate(tiles) if gaps.any_holds(holes, tile.islands)]
+        if with_islands:
+            again = run(Neighbours({"gaps": 0}, self.ground, hand_on_islands=True), with_islands)
+            fuller = dict(zip(with_islands, again, strict=True))
+            tiles = [fuller.get(number, tile) for number, tile in enumerate(tiles)]
+            holes = gaps.between([tile.outlines for tile in tiles])
+        features = _handed_on(tiles)
+        shore = _owned_by_row([tile.shore for tile in tiles if tile.shore], features)
+        self._note(
+            whole, "gaps", gaps.bordered(holes, shore, boxes.BoxIndex(shore.boxes), self.ground), features
+        )
 
     def _note(self, judged: Judged, rule: str, defects: Defects, features: Features) -> None:
         found = judged.found[rule]
         if rule in ("overlaps", "gaps"):
             wide = wider_than(defects.places, self.tolerances[rule], self.ground)
             narrow, defects = defects.select(~wide), defects.select(wide)
-            found.narrower.extend(narrow.findings(rule, features, self.ground))
-            found.narrower_area += float(narrow.sizes.sum())
+            shown = narrow.select((-narrow.sizes).argsort().argsort() < SHOWN)
+            largest = list(shown.findings(rule, features, self.ground))
+            found.add(Found(Findings(), len(narrow.sizes), float(narrow.sizes.sum()), largest))
         found.findings.extend(defects.findings(rule, features, self.ground))
 
 
@@ -148,3 +182,14 @@ def _hand_on(rows: Ints, features: Features, judged: Judged) -> Ints:
     distinct = np.unique(rows)
     judged.ids.update(zip(features.fids[distinct].tolist(), features.ids(distinct), strict=True))
     return features.fids[rows]
+
+
+def _handed_on(tiles: list[Judged]) -> Features:
+    ids = {fid: name for tile in tiles for fid, name in tile.ids.items()}
+    fids = np.array(sorted(ids), np.int64)
+    return Features(fids, lambda rows: [ids[fid] for fid in fids[rows].tolist()])
+
+
+def _owned_by_row(several: list[Edges], features: Features) -> Edges:
+    edges = Edges.joined(several)
+    return edges._replace(owners=features.fids.searchsorted(edges.owners))

@@ -1,51 +1,75 @@
-"""Pairs of polygons that share area. The faces only choose the pairs; GEOS intersects them."""
+"""Pairs of polygons that share area."""
 
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
 from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.defects import Defects, distinct_pairs
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
+from airflow_gpkg_quality.rules.topology.faces import Faces
 from airflow_gpkg_quality.rules.topology.parts import polygons_only
 
 _LARGEST_GROUP = 12
 
 
-def overlaps(fabric: Fabric, tile: Floats) -> Defects:
+def overlaps(fabric: Fabric, faces: Faces, tile: Floats) -> Defects:
     """One for each pair, of any width, whose common box has its lower left corner in the tile."""
-    first, second = _suspect_pairs(fabric)
+    plain, plain_pairs, other_pairs = _suspects(fabric, faces)
+    suspects = np.concatenate([plain_pairs, other_pairs])
+    keys, origin, mentions = np.unique(
+        suspects[:, 0] << 32 | suspects[:, 1], return_index=True, return_counts=True
+    )
+    first, second = keys >> 32, keys & 0xFFFFFFFF
     common = boxes.common(fabric.index.boxes[first], fabric.index.boxes[second])
     wanted = boxes.owns(tile, common[:, 0], common[:, 1]) & (common[:, :2] < common[:, 2:]).all(axis=1)
-    first, second = first[wanted], second[wanted]
-    shared = shapely.intersection(fabric.shapes(first), fabric.shapes(second))
-    real = shapely.area(shared) > 0
-    places = polygons_only(shared[real])
-    return Defects.of_rows(places, fabric.ground.areas(places), first[real], second[real])
+
+    # A pair that meets in one face and is suspected nowhere else shares exactly that face.
+    known = (origin < len(plain)) & (mentions == 1)
+    places = np.empty(len(keys), object)
+    places[known] = plain[origin[known]]
+    rest = np.flatnonzero(wanted & ~known)
+    shared = shapely.intersection(fabric.shapes(first[rest]), fabric.shapes(second[rest]))
+    wanted[rest] = real = shapely.area(shared) > 0
+    places[rest[real]] = polygons_only(shared[real])
+    return Defects.of_rows(places[wanted], fabric.ground.areas(places[wanted]), first[wanted], second[wanted])
 
 
-def _suspect_pairs(fabric: Fabric) -> tuple[Ints, Ints]:
-    faces = fabric.faces
-    # A face of depth two that lies wholly in two polygons has no room for a third.
-    twice = faces.depths[faces.face_of] == 2
-    face_of, rows = faces.face_of[twice], faces.rows[twice]
-    whole = shapely.covers(fabric.shapes(rows), faces.shapes[face_of]).reshape(-1, 2).all(axis=1)
-    unsettled = faces.depths > 1
-    unsettled[face_of[::2][whole]] = False
+def _suspects(fabric: Fabric, faces: Faces) -> tuple[Shapes, Ints, Ints]:
+    """Faces that lie in just two polygons, those pairs, and the pairs that may share area elsewhere."""
+    lenses = faces.lenses.select(faces.lenses.raised)
+    shapes = np.concatenate([lenses.shapes, faces.shapes[faces.depths == 2], faces.shapes[faces.depths > 2]])
+    twice = np.sort(faces.rows[faces.depths[faces.face_of] == 2].reshape(-1, 2), axis=1)
+    pairs = np.concatenate([lenses.owners, twice])
+    face_of, near = fabric.index.meeting(shapely.bounds(shapes))
 
-    shapes = faces.shapes[unsettled]
-    group, members = fabric.index.meeting(shapely.bounds(shapes))
-    shapely.prepare(shapes)
-    meets = shapely.intersects(shapes[group], fabric.shapes(members))
-    pairs = np.hstack(
+    # Only a third polygon that reaches into a face's box could take the place of one of its two.
+    crowded = np.flatnonzero(np.bincount(face_of, minlength=len(pairs))[: len(pairs)] > 2)
+    covers = np.ones(pairs.shape, dtype=bool)
+    held = pairs[crowded]
+    covers[crowded] = shapely.covers(fabric.shapes(held), shapes[crowded, None])
+    plain = np.zeros(len(shapes), dtype=bool)
+    plain[: len(pairs)] = covers.all(axis=1)
+    # Where one of the two covers the whole face, it is in every pair there.
+    anchors = np.full(len(shapes), -1)
+    anchors[: len(pairs)] = np.where(covers, pairs, -1).max(axis=1)
+
+    others = ~plain[face_of] & (near != anchors[face_of])
+    face_of, near = face_of[others], near[others]
+    shapely.prepare(shapes[~plain])
+    meets = shapely.intersects(shapes[face_of], fabric.shapes(near))
+    face_of, near = face_of[meets], near[meets]
+    anchored = anchors[face_of] >= 0
+    more = np.hstack(
         [
-            rows.reshape(-1, 2)[whole].T,
-            _pairs_within(group[meets], members[meets], fabric),
+            [anchors[face_of[anchored]], near[anchored]],
+            _pairs_within(face_of[~anchored], near[~anchored], fabric),
             _pairs_within(*fabric.index.meeting(faces.doubts), fabric),
         ]
     )
-    return distinct_pairs(pairs.min(axis=0), pairs.max(axis=0))
+    more = np.column_stack(distinct_pairs(more.min(axis=0), more.max(axis=0)))
+    return shapes[plain], pairs[plain[: len(pairs)]], more
 
 
 def _pairs_within(groups: Ints, rows: Ints, fabric: Fabric) -> Ints:

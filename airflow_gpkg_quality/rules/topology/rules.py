@@ -80,12 +80,12 @@ class TopologyRule(Rule):
             "geos_version": shapely.geos_version_string,
         }
         if self.measure_name in ("overlaps", "gaps"):
-            details["narrower"] = len(found.narrower)
+            details["narrower"] = found.narrower
             details["narrower_area"] = found.narrower_area
             details["narrower_examples"] = [
                 {"at": list(one.at or ()), "size": one.size, "fids": [one.fid, *one.other_fids]}
                 | ({"ids": [one.id, *one.other_ids]} if self.target.id_column else {})
-                for one in found.narrower.first
+                for one in found.largest_narrower
             ]
         return Tally(rows, found.findings, details=details)
 

@@ -12,8 +12,9 @@ from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.parts import mended, parts_of
 from airflow_gpkg_quality.rules.topology.widths import narrower_than, surely_holds
 
-# Beyond this, products of coordinates overflow. `geometry.valid` and `geometry.extent` name such rows.
-_LARGEST_COORDINATE = 1e100
+# No place on Earth is this far out, even in millimetres. GEOS would scale its snapping to such a
+# coordinate, and lose the defects of every other feature in the same overlay.
+_LARGEST_COORDINATE = 1e11
 
 
 def measurable(geometries: Geometries) -> Bools:

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.single import measurable
 
-TILE_VERTICES = 250_000
+TILE_VERTICES = 500_000
 # Features that lie across a cut are read twice. A cut must be worth that, unless the tile is huge.
 _MOST_GROWTH, _MOST_GROWTH_IF_HUGE = 1.2, 1.7
 _HUGE_TILE_VERTICES = 4_000_000

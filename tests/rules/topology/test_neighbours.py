@@ -1,0 +1,220 @@
+"""The shortcut and the tiles, held to pairwise intersection and a plain union."""
+
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+import shapely
+from shapely import affinity
+
+from airflow_gpkg_quality.rules.base import CannotJudge
+from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, tiles
+from airflow_gpkg_quality.rules.topology.measures import find_defects
+from fixtures.fabrics import damaged_rings, random_fabric, with_bowties
+from fixtures.parcels import parcel_shapes
+
+
+def find(shapes, metres=0, rules=("overlaps", "gaps")):
+    return find_defects(shapes, rules, crs=27700, tolerance_m=metres)
+
+
+def involved(finding):
+    return (finding.fid, *finding.other_fids)
+
+
+def plain_overlaps(shapes):
+    first, second = np.array(list(combinations(range(len(shapes)), 2))).T
+    shared = shapely.intersection(shapes[first], shapes[second])
+    return {(a, b): place for a, b, place in zip(first, second, shared, strict=True) if place.area > 0}
+
+
+def plain_gaps(shapes):
+    parts = shapely.get_parts(shapely.union_all(shapes))
+    holes = [shapely.Polygon(ring) for part in parts for ring in part.interiors]
+    shells = shapely.polygons(shapely.get_exterior_ring(parts))
+    return [hole - shapely.union_all(shells[shapely.covers(hole, shells)]) for hole in holes]
+
+
+def assert_agrees(shapes, valid=None, least_area=0):
+    """A plain union rounds at each of its steps, which can leave false holes below `least_area`."""
+    valid = shapes if valid is None else valid
+    found = find(shapes)
+    overlaps = [one for one in found["overlaps"].findings if one.size > least_area]
+    expected = {pair: place.area for pair, place in plain_overlaps(valid).items() if place.area > least_area}
+    assert len(overlaps) == len(expected)
+    assert {involved(one): one.size for one in overlaps} == pytest.approx(expected, abs=1e-6)
+    sizes = sorted(one.size for one in found["gaps"].findings if one.size > least_area)
+    assert sizes == pytest.approx(
+        sorted(gap.area for gap in plain_gaps(valid) if gap.area > least_area), abs=1e-6
+    )
+    return found
+
+
+@pytest.fixture(params=["one tile", "many tiles"])
+def tiling(request, monkeypatch):
+    if request.param == "many tiles":
+        monkeypatch.setattr(tiles, "TILE_VERTICES", 120)
+        monkeypatch.setattr(tiles, "_MOST_GROWTH", 1.8)
+
+
+@pytest.mark.parametrize("square", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_agrees_with_plain_overlay(seed, square, tiling):
+    assert_agrees(random_fabric(seed, square=square, damage=[0, 0.1, 0.3, 0.6][seed % 4]), least_area=1e-7)
+
+
+@pytest.mark.parametrize("turn", [17, 40])
+@pytest.mark.parametrize("seed", range(10))
+def test_agrees_even_on_what_rounding_makes(seed, turn):
+    shapes = random_fabric(seed, square=seed % 2, damage=0.2)
+    assert_agrees(np.array([affinity.rotate(shape, turn, origin=(450_000, 200_000)) for shape in shapes]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_doubtful_places_are_patched_into_the_faces(seed, monkeypatch):
+    monkeypatch.setattr(gaps, "_PATCH_ONE_IN", 0)
+    shapes = [affinity.rotate(shape, 17, origin=(450_000, 200_000)) for shape in random_fabric(seed)]
+    assert_agrees(np.array(shapes), least_area=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_invalid_polygons_hide_nothing(seed, tiling):
+    shapes = with_bowties(random_fabric(seed), seed)
+    assert not shapely.is_valid(shapes).all()
+    assert len(assert_agrees(shapes, shapely.make_valid(shapes), least_area=1e-6)["gaps"].findings)
+
+
+@pytest.mark.parametrize("how", ["vertex", "shift"])
+def test_widths_agree_with_the_largest_circle(how, tiling):
+    shapes = damaged_rings(parcel_shapes(np.arange(36), 36), 0.5, how, seed=1)
+    found = find(shapes, 0.01)
+    for rule, places in (("overlaps", plain_overlaps(shapes).values()), ("gaps", plain_gaps(shapes))):
+        areas = [shapely.multipolygons([p for p in shapely.get_parts(place) if p.area]) for place in places]
+        wide = 2 * shapely.length(shapely.maximum_inscribed_circle(areas, 2e-4)) > 0.01
+        assert (len(found[rule].findings), found[rule].narrower) == (wide.sum(), (~wide).sum())
+        assert wide.any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_gap_names_the_features_along_it(seed, tiling):
+    shapes = random_fabric(seed, square=True, damage=0.25)
+    findings = list(find(shapes)["gaps"].findings)
+    assert findings
+    for finding in findings:
+        shore = shapely.from_wkb(finding.place).boundary
+        along = shapely.length(shapely.intersection(shapely.boundary(shapes), shore)) > 0
+        assert list(involved(finding)) == np.flatnonzero(along).tolist()
+
+
+def plain_mismatches(shapes):
+    """Neighbours whose common boundary is longer than the edges that both have, facing each other."""
+    sides = []
+    for shape in shapely.orient_polygons(shapes):
+        rings = [list(ring.coords) for ring in shapely.get_rings(shapely.get_parts(shape))]
+        sides.append({(a, b) for ring in rings for a, b in pairwise(ring)})
+    lengths = {}
+    for first, second in combinations(range(len(shapes)), 2):
+        twins = sum(shapely.LineString(side).length for side in sides[first] if side[::-1] in sides[second])
+        if (length := shapes[first].intersection(shapes[second]).length - twins) > 1e-6:
+            lengths[first, second] = length
+    return lengths
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_t_junctions_are_mismatched_edges(seed, tiling):
+    shapes = random_fabric(seed, side=6, damage=0)
+    found = find(shapes, 0.01, ["mismatched_edges"])["mismatched_edges"].findings
+    assert found
+    assert {involved(one): one.size for one in found} == pytest.approx(plain_mismatches(shapes))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tiles_do_not_change_mismatched_edges(seed, monkeypatch):
+    def sizes():
+        found = find(random_fabric(seed, damage=0.5), 0.01, ["mismatched_edges"])["mismatched_edges"]
+        return {involved(one): one.size for one in found.findings}
+
+    whole = sizes()
+    monkeypatch.setattr(tiles, "TILE_VERTICES", 120)
+    monkeypatch.setattr(tiles, "_MOST_GROWTH", 1.8)
+    assert sizes() == pytest.approx(whole)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_dangles_agree_with_distances(seed, tiling):
+    random = np.random.default_rng(seed)
+    points = 450_000 + random.integers(0, 30, (80, 1, 2)) + random.integers(-3, 4, (80, 2, 2))
+    lines = shapely.linestrings(points + random.choice([0, 0, 0.004, 0.03], points.shape))
+    lines = lines[shapely.length(lines) > 0]
+    expected = [
+        (row, end)
+        for row, line in enumerate(lines)
+        for end in line.coords
+        if shapely.distance(shapely.Point(end), np.delete(lines, row)).min() > 0.01
+    ]
+    found = find(lines, 0.01, ["dangles"])["dangles"].findings
+    assert sorted((one.fid, one.at) for one in found) == sorted(expected)
+
+
+def test_colliding_hashes_cancel_nothing(monkeypatch):
+    monkeypatch.setattr(
+        edges, "_mixed", lambda values: values * edges._MIXER >> np.uint64(56) << np.uint64(56)
+    )
+    for seed in range(4):
+        assert_agrees(random_fabric(seed))
+
+
+def test_geos_takes_over_when_noding_fails(monkeypatch):
+    monkeypatch.setattr(faces, "_polygonize", lambda _: None)
+    assert_agrees(random_fabric(1, damage=0.3))
+
+
+def test_a_sound_fabric_needs_no_overlay(monkeypatch):
+    intersected = []
+    monkeypatch.setattr(shapely, "union_all", None)
+    monkeypatch.setattr(shapely, "intersection", lambda first, _: intersected.extend(first) or first)
+    found = find(parcel_shapes(np.arange(400), 400))
+    assert not (intersected or found["overlaps"].findings or found["gaps"].findings)
+
+
+def test_two_sound_fabrics_on_top_of_each_other(tiling):
+    lower = parcel_shapes(np.arange(36), 36)
+    assert_agrees(np.concatenate([lower, shapely.transform(lower, lambda xy: xy + 13.7)]))
+
+
+def test_a_vertex_out_by_the_last_bit_is_not_cancelled():
+    left = shapely.Polygon([(0, 0), (1000, 0), (np.nextafter(1000, 2000), 5), (1000, 10), (0, 10)])
+    right = shapely.Polygon([(1000, 0), (2000, 0), (2000, 10), (1000, 10), (1000, 5)])
+    assert len(find([left, right])["overlaps"].findings) == 1
+
+
+def test_a_heap_of_polygons_is_refused(monkeypatch):
+    monkeypatch.setattr(boxes, "MOST_PAIRS", 1000)
+    with pytest.raises(CannotJudge, match="on top of each other"):
+        find([shapely.box(0, 0, 1, 1)] * 100)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_lenses_under_over_and_beside_other_damage(seed, tiling):
+    shapes = damaged_rings(parcel_shapes(np.arange(49), 49), 0.6, "vertex", seed)
+    blanket = shapely.box(420_050, 120_050, 420_170, 120_130 + seed)
+    assert_agrees(np.append(np.delete(shapes, [8 + seed, 30]), blanket), least_area=1e-7)
+
+
+def test_a_lens_that_reaches_through_a_thin_neighbour():
+    def left(*bulge):
+        return shapely.Polygon([(0, 0), (10, 0), (10, 4), *bulge, (10, 6), (10, 10), (0, 10)])
+
+    thin = shapely.Polygon([(10, 0), (11, 0), (11, 10), (10, 10), (10, 6), (10, 4)])
+    found = assert_agrees(np.array([left((13, 5)), thin, shapely.box(11, 0, 20, 10)]))
+    assert [involved(one) for one in found["overlaps"].findings] == [(0, 1), (0, 2)]
+
+
+def test_a_lake_across_tiles_keeps_its_islands(tiling):
+    numbers = np.arange(225)
+    column, row = numbers % 15, numbers // 15
+    land = (np.minimum(column, row) < 1) | (np.maximum(column, row) > 13) | (column % 4 == 3) & (row % 4 == 3)
+    shapes = parcel_shapes(numbers[land], 225)
+    (lake,) = assert_agrees(shapes)["gaps"].findings
+    assert len(shapely.from_wkb(lake.place).interiors) == 9
+    assert len(involved(lake)) == len(shapes) - 4  # The corners do not border it.
