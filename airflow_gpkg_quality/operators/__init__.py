@@ -17,8 +17,13 @@ if TYPE_CHECKING:
     from airflow_gpkg_quality.operators.gate import GpkgGateBranchOperator as GpkgGateBranchOperator
     from airflow_gpkg_quality.operators.gate import GpkgScanOperator as GpkgScanOperator
     from airflow_gpkg_quality.operators.gate import GpkgVerdictOperator as GpkgVerdictOperator
+    from airflow_gpkg_quality.operators.listing import published_files as published_files
     from airflow_gpkg_quality.operators.publish import GpkgPublishOperator as GpkgPublishOperator
     from airflow_gpkg_quality.operators.rollback import GpkgRollbackOperator as GpkgRollbackOperator
+    from airflow_gpkg_quality.operators.steps import GpkgClipOperator as GpkgClipOperator
+    from airflow_gpkg_quality.operators.steps import GpkgDissolveOperator as GpkgDissolveOperator
+    from airflow_gpkg_quality.operators.steps import GpkgRepairOperator as GpkgRepairOperator
+    from airflow_gpkg_quality.operators.steps import GpkgSimplifyOperator as GpkgSimplifyOperator
     from airflow_gpkg_quality.operators.summary import GpkgSummaryOperator as GpkgSummaryOperator
 
 # The provider's list of operator modules is read from here too.
@@ -36,7 +41,12 @@ MODULES = {
     "GpkgPublishOperator": "publish",
     "GpkgRollbackOperator": "rollback",
     "GpkgSummaryOperator": "summary",
+    "GpkgClipOperator": "steps",
+    "GpkgDissolveOperator": "steps",
+    "GpkgRepairOperator": "steps",
+    "GpkgSimplifyOperator": "steps",
     "published_asset": "assets",
+    "published_files": "listing",
 }
 __all__ = list(MODULES)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from airflow.sdk import BaseOperator, ObjectStoragePath
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
+from airflow_gpkg_quality.lineage import GivesLineage
 from airflow_gpkg_quality.operators.alerts import send_alerts
 from airflow_gpkg_quality.storage import RunFolder, resolve_urls_with
 from airflow_gpkg_quality.storage.run_folder import RETENTION
@@ -27,7 +29,7 @@ Notifier = Callable[["Context"], object]
 REPORT_KEY = "gpkg_report"
 
 
-class GpkgOperator(BaseOperator):
+class GpkgOperator(GivesLineage, BaseOperator):
     """Subclasses implement `perform`, and import the core inside it.
 
     :param dataset: The name under which results are kept.
@@ -78,8 +80,8 @@ class GpkgOperator(BaseOperator):
     def create_run_folder(self, context: Context, dataset: str) -> RunFolder:
         """This task's own folder in this run. Each try gets the same one."""
         ti = context["ti"]
-        name = f"{ti.dag_id} {ti.task_id} {map_index_of(context)} {ti.run_id}"
-        return RunFolder(dataset, name, self.work_dir).create(self.retention)
+        task = hashlib.sha256(f"{ti.dag_id} {ti.task_id} {map_index_of(context)}".encode()).hexdigest()[:8]
+        return RunFolder(dataset, f"{ti.run_id} {task}", self.work_dir).create(self.retention)
 
     def announce_report(self, context: Context, page: object) -> None:
         self.report_page = str(page)

@@ -39,6 +39,7 @@ class Case:
     # What an override may call this gate.
     names: list[str]
     history: str | None
+    step: str
     quarantine: str | None
     keep: int
     publish_sampled: bool
@@ -151,8 +152,11 @@ class Case:
         return Destination(self.judgement.destination, self.keep)
 
     def _record(self, operator: GpkgOperator, context: Context, report: Report) -> None:
-        operator.report = report
         self.show(operator, context, report)
+        if self.history:
+            from airflow_gpkg_quality.history import History
+
+            History(self.history).append(report, step=self.step, page=operator.report_page)
 
     def _quarantined(self, report: Report, into: str, operator: GpkgOperator) -> Report:
         try:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.bases.branch import BranchMixIn
 
+from airflow_gpkg_quality.errors import GpkgQualityError
+from airflow_gpkg_quality.operators.base import current_run
 from airflow_gpkg_quality.operators.judging import CASE_KEY, GpkgJudgingOperator
+from airflow_gpkg_quality.storage import locate
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -17,11 +21,46 @@ class GpkgScanOperator(GpkgJudgingOperator):
     """Read the file once, for all levels. Bad data does not fail this task."""
 
     def perform(self, context: Context) -> dict[str, Any]:
-        case = self.open_case(context)
+        try:
+            case = self.open_case(context)
+        except GpkgQualityError as error:
+            self._record_failure(context, error)
+            raise
         summary = case.summary(case.judgement.report)
         self.log.info("Verdict: %s", summary["cause"] or "passed")
         context["ti"].xcom_push(CASE_KEY, asdict(case))
         return summary
+
+    def _record_failure(self, context: Context, error: GpkgQualityError) -> None:
+        """Or the history and the nightly summary would go on showing this dataset's last good run."""
+        from airflow_gpkg_quality.findings import Severity
+        from airflow_gpkg_quality.history import History
+        from airflow_gpkg_quality.manifest import Manifest
+        from airflow_gpkg_quality.reports.text import log_safe
+        from airflow_gpkg_quality.results import Record, Report, Status
+
+        summary = {
+            "dataset": self.dataset,
+            "passed": False,
+            "status": "not checked",
+            "cause": log_safe(error),
+        }
+        context["ti"].xcom_push("return_value", summary)
+        message = f"could not be checked: {error}"
+        with suppress(GpkgQualityError):
+            report = Report(
+                path=str(locate(self.path)),
+                dataset=self.dataset,
+                steward=self.steward,
+                results=(
+                    Record(
+                        rule="file.readable", status=Status.ERRORED, severity=Severity.ERROR, message=message
+                    ),
+                ),
+                manifest=Manifest(sha256=None, bytes=0, run=current_run(context)),
+            )
+            if self.dataset and (history := self.history_address()):
+                History(history).append(report, step=self.history_step)
 
 
 class GpkgGateBranchOperator(GpkgJudgingOperator, BranchMixIn):

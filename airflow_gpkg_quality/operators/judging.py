@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_gpkg_quality.errors import PublicationError
 from airflow_gpkg_quality.operators.base import GpkgOperator, map_index_of, task_states, templatable
+from airflow_gpkg_quality.storage import RunFolder, locate
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset, Context
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from airflow_gpkg_quality.operators.case import Case
 
 CASE_KEY = "gpkg_case"
+DEFAULT_GROUP = "quality_gate"
 
 
 class GpkgJudgingOperator(GpkgOperator):
@@ -99,6 +101,17 @@ class GpkgJudgingOperator(GpkgOperator):
         self.report = case.judgement.report
         self.dataset = self.report.dataset
         return case
+
+    def history_address(self) -> str | None:
+        if self.history is False:
+            return None
+        return str(locate(self.history or RunFolder("", "", self.work_dir).work_dir / "history"))
+
+    @property
+    def history_step(self) -> str:
+        """Two gates on one dataset keep apart in the history by the ids that the user gave them."""
+        named = self.task_id.removesuffix(".scan").removesuffix(DEFAULT_GROUP).rstrip(".")
+        return named or ("gate" if "destination" in self.given else "check")
 
     def pull_from(self, context: Context, task_id: str, key: str) -> Any:
         """None unless that task stands as a success: an XCom outlives a task that was cleared and not run."""

@@ -67,12 +67,12 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
         found.judgement.save(folder)
     for note in report.notes:
         operator.log.info("%s", log_safe(note))
-    history = operator.history
     return Case(
         folder=str(folder),
         work_dir=str(folder.work_dir),
         names=operator.gate_names(context, dataset, found.judgement.destination),
-        history=None if history is False else str(locate(history or folder.work_dir / "history")),
+        history=operator.history_address(),
+        step=operator.history_step,
         quarantine=str(locate(operator.quarantine)) if operator.quarantine else None,
         keep=operator.keep,
         publish_sampled=operator.publish_sampled,
@@ -87,7 +87,7 @@ def _given(name: str, value: Any) -> Any:
 
 
 def _first_judged(folder: RunFolder, source: Address) -> datetime | None:
-    """When this run first judged these bytes. A later try takes that for now, and so gets the same verdict."""
+    """When this run first judged these bytes. A later try takes that for now, to get the same verdict."""
     with suppress(StorageError):
         earlier = Judgement.load(folder)
         if earlier.signature == signature_of(source):

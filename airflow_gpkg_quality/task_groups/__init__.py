@@ -6,10 +6,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from airflow_gpkg_quality.task_groups.bracket import topology_bracket as topology_bracket
     from airflow_gpkg_quality.task_groups.gate import quality_gate as quality_gate
 
 _MODULES = {
     "quality_gate": "gate",
+    "topology_bracket": "bracket",
 }
 __all__ = list(_MODULES)
 

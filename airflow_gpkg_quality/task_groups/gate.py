@@ -10,7 +10,7 @@ from airflow.sdk import TaskGroup, TriggerRule
 
 from airflow_gpkg_quality.operators import checks
 from airflow_gpkg_quality.operators.gate import GpkgGateBranchOperator, GpkgScanOperator, GpkgVerdictOperator
-from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
+from airflow_gpkg_quality.operators.judging import DEFAULT_GROUP, GpkgJudgingOperator
 from airflow_gpkg_quality.operators.publish import GpkgPublishOperator
 
 _LEVELS = (
@@ -32,7 +32,7 @@ def quality_gate(
     path: Any,
     contract: Any = None,
     destination: Any = None,
-    group_id: str = "quality_gate",
+    group_id: str = DEFAULT_GROUP,
     level_tasks: bool = True,
     approval: bool | timedelta = False,
     approvers: Any = None,
@@ -78,7 +78,7 @@ def quality_gate(
             ways["if_approvable"] = GpkgApprovalOperator(
                 task_id="approval", response_timeout=timeout, assigned_users=approvers, **options
             )
-        # As the group's one last task, it lets `gate >> next` run after a publication and never after a block.
+        # The group's only leaf, so that `gate >> next` runs after a publication and never after a block.
         publish = GpkgPublishOperator(
             task_id="publish",
             approval=ways["if_approvable"].task_id if approval else None,

@@ -1,0 +1,79 @@
+"""One verdict over all the gates of a run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import TriggerRule
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_gpkg_quality.operators.base import GpkgOperator, task_states
+from airflow_gpkg_quality.operators.gate import GpkgScanOperator
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_MOST_NAMED = 20
+_GOOD = ("passed", "published", "unchanged", "withheld")
+# Tasks of a gate, by the order in which their word on the outcome counts.
+_CONCLUDING = ("publish", "approval", "blocked", "verdict")
+
+
+class GpkgSummaryOperator(GpkgOperator):
+    """Wait for every gate upstream, list the datasets worst first, and fail if any task upstream did."""
+
+    template_fields: Sequence[str] = GpkgOperator.template_fields
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**(kwargs | {"trigger_rule": TriggerRule.ALL_DONE}))
+
+    def perform(self, context: Context) -> dict[str, Any]:
+        from airflow_gpkg_quality.reports.text import log_safe
+
+        outcomes = sorted(self._outcomes(context), key=lambda one: (one["status"] in _GOOD, one["dataset"]))
+        for one in outcomes:
+            cause = f": {one['cause']}" if one.get("cause") else ""
+            self.log.info("%-11s  %s", one["status"], log_safe(one["dataset"] + cause))
+        failed = [one["dataset"] for one in outcomes if one["status"] not in _GOOD]
+        summary = {
+            "datasets": len(outcomes),
+            "statuses": dict(Counter(one["status"] for one in outcomes)),
+            "failed": failed[:_MOST_NAMED],
+        }
+        context["ti"].xcom_push("return_value", summary)
+        if failed:
+            names = log_safe(", ".join(failed[:_MOST_NAMED]))
+            raise AirflowFailException(f"{len(failed)} of {len(outcomes)} datasets failed: {names}")
+        # As the run's last task, this one would otherwise turn any other failure green.
+        for task_id in sorted(self.get_flat_relative_ids(upstream=True)):
+            if "failed" in task_states(context, task_id).values():
+                raise AirflowFailException(f"No dataset failed, but the task {task_id} did")
+        return summary
+
+    def _outcomes(self, context: Context) -> Iterator[dict[str, Any]]:
+        for scan in self.get_flat_relatives(upstream=True):
+            if not isinstance(scan, GpkgScanOperator):
+                continue
+            group = scan.task_id.removesuffix("scan")
+            ends = [group + name for name in _CONCLUDING if self.dag.has_task(group + name)]
+            states = {task_id: task_states(context, task_id) for task_id in (*ends, scan.task_id)}
+            for index, state in states[scan.task_id].items():
+                if state not in ("skipped", "removed"):
+                    yield _outcome(context, states, scan.task_id, index)
+
+
+def _outcome(
+    context: Context, states: dict[str, dict[int, str | None]], scan: str, index: int
+) -> dict[str, Any]:
+    unknown = {"dataset": scan if index < 0 else f"{scan}[{index}]", "status": "not checked"}
+    for task_id, by_index in states.items():
+        if by_index.get(index) not in ("success", "failed"):
+            continue
+        found = context["ti"].xcom_pull(task_ids=task_id, map_indexes=index) or {}
+        if found.get("dataset"):
+            # A scan's own "passed" is no outcome: the task that should have acted on it broke.
+            unfinished = found["status"] in _GOOD and (task_id == scan or by_index[index] == "failed")
+            return found | {"status": "unfinished"} if unfinished else found
+    return unknown

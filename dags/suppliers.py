@@ -1,0 +1,49 @@
+"""Many suppliers under one contract. Each has its own extent, baseline, history, override and Asset."""
+
+import json
+import os
+from pathlib import Path
+
+from airflow.sdk import DAG, task, task_group
+
+from airflow_gpkg_quality.operators import GpkgSummaryOperator
+from airflow_gpkg_quality.task_groups import quality_gate
+
+DATA = os.environ.get("GPKG_QUALITY_DATA", os.path.expanduser("~/gpkg-quality-data"))
+
+with DAG("suppliers", schedule="@hourly", max_active_runs=1, doc_md=__doc__, tags=["geopackage"]):
+
+    @task
+    def wait():
+        from airflow_gpkg_quality.gate.deliveries import JudgedDeliveries
+        from airflow_gpkg_quality.storage import locate
+
+        judged = JudgedDeliveries("suppliers")
+        return [str(one) for one in locate(f"{DATA}/inbox/suppliers").glob("*/*.gpkg") if one not in judged]
+
+    @task
+    def plan(deliveries):
+        """One delivery for each supplier, the oldest. A later one waits for the next run."""
+        extents = json.loads((Path(__file__).parent / "contracts" / "supplier_extents.json").read_text())
+        oldest = {path.split("/")[-2]: path for path in sorted(deliveries, reverse=True)}
+        return [
+            {
+                "path": path,
+                "destination": f"{DATA}/published/suppliers/{supplier}.gpkg",
+                "variables": {"supplier": supplier, "extent": extents.get(supplier)},
+            }
+            for supplier, path in sorted(oldest.items())
+        ]
+
+    @task_group
+    def supplier(path, destination, variables):
+        quality_gate(
+            path=path,
+            contract="contracts/supplier.yaml",
+            variables=variables,
+            destination=destination,
+            quarantine=f"{DATA}/quarantine",
+            level_tasks=False,
+        )
+
+    supplier.expand_kwargs(plan(wait())) >> GpkgSummaryOperator(task_id="summary")

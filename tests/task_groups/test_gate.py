@@ -1,0 +1,286 @@
+"""The gate's promise, in real DAG runs."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from airflow_gpkg_quality.cli.main import main
+from fixtures.parcels import CONTRACT
+from tests.builder import edit
+from tests.gates import outcomes
+
+SCAN, BLOCKED, PUBLISH = (f"quality_gate.{name}" for name in ("scan", "blocked", "publish"))
+LEVELS = ("file", "layer", "column", "geometry", "topology", "drift")
+
+
+def test_three_kinds_of_bad_delivery_are_refused_by_a_dag_run_and_by_the_cli(site):
+    published = site.publish(1600)
+    dag = site.dag("quality_gate(**gate, retries=2, retry_delay=timedelta(0))")
+    faults = {
+        "file": lambda: edit(site.deliver(1600), "DROP TABLE gpkg_geometry_columns"),
+        "column": lambda: edit(
+            site.deliver(1600), "UPDATE parcels SET updated_at = '2099-01-01T00:00:00.000Z' WHERE fid = 17"
+        ),
+        "drift": lambda: site.deliver(64, total=1600),
+    }
+    for level, deliver in faults.items():
+        deliver()
+        run = site.airflow.run(dag)
+        assert run.state == "failed"
+        assert (run.states[BLOCKED], run.tries[BLOCKED], run.events) == ("failed", 1, [])
+        assert {run.states[f"quality_gate.{name}"] for name in LEVELS} == {"success"}
+        assert run.xcom(f"quality_gate.{level}")["passed"] is False
+        assert run.xcom(BLOCKED)["cause"].startswith(f"{level}.")
+        assert f"Not published: {site.out} is as it was" in run.log(BLOCKED)
+        assert main(["publish", str(site.path), str(site.out), "--contract", str(CONTRACT)]) == 1
+        assert site.out.read_bytes() == published
+        if level == "column":
+            assert all(fact in run.log(BLOCKED) for fact in ("column.range", "fid 17", "1017", "2099"))
+
+
+def test_a_blocked_run_is_never_the_next_baseline(site):
+    dag, runs = site.dag(), []
+    for count in (1600, 800, 810, 1560):
+        site.deliver(count, total=1600)
+        runs.append(site.airflow.run(dag))
+    assert [run.state for run in runs] == ["success", "failed", "failed", "success"]
+    assert [len(run.events) for run in runs] == [1, 0, 0, 1]
+    assert outcomes(site.folder / "work/history", "parcels") == [
+        "published",
+        "blocked",
+        "blocked",
+        "published",
+    ]
+    assert site.out.read_bytes() == site.path.read_bytes()
+    assert "First run" in runs[0].log(SCAN)
+    assert "from XCom" in runs[3].log(SCAN)
+    assert runs[3].xcom(PUBLISH, "manifest")["sha256"] == site.manifest()["sha256"]
+    ((uri, facts),) = runs[3].events
+    assert (uri, facts["sha256"]) == (site.out.as_uri(), site.manifest()["sha256"])
+
+    kept = Path(runs[1].xcom(BLOCKED)["run_folder"])
+    assert json.loads((kept / "manifest.json").read_text())["layers"]["parcels"]["count"] == 800
+    assert runs[1].xcom(BLOCKED, "gpkg_report") == str(kept / "report.html")
+    assert all((kept / name).exists() for name in ("report.html", "findings.gpkg", "junit.xml"))
+    assert max(len(json.dumps(xcoms)) for run in runs for xcoms in run.xcoms.values()) < 66_000
+
+
+def test_the_same_file_again_is_unchanged_and_the_next_task_still_runs(site):
+    site.publish()
+    run = site.airflow.run(
+        site.dag("quality_gate(**gate, level_tasks=False) >> task(lambda: 1, task_id='next')()")
+    )
+    assert (run.state, run.states["next"]) == ("success", "success")
+    assert (run.xcom(PUBLISH)["status"], run.events) == ("unchanged", [])
+
+
+def test_an_out_of_date_xcom_is_not_the_baseline(site):
+    from airflow_gpkg_quality import publish
+
+    dag = site.dag()
+    site.deliver(400)
+    site.airflow.run(dag)
+    publish(site.deliver(800), site.out, CONTRACT, override="A new district")
+    site.deliver(790, total=800)
+    run = site.airflow.run(dag)
+    assert run.state == "success"
+    assert "from XCom" not in run.log(SCAN)
+
+
+def test_clearing_gives_the_same_outcome_and_never_puts_old_data_over_new(site):
+    site.publish()
+    dag = site.dag()
+    old = shutil.copy(site.deliver(390), site.folder / "old.gpkg")
+    first = site.airflow.run(dag)
+    again = site.airflow.clear(first)
+    assert (again.state, again.xcom(PUBLISH)["status"], len(again.events)) == ("success", "published", 1)
+    assert "the file that this run replaced" in again.log(SCAN)
+
+    newer = site.deliver(395).read_bytes()
+    assert site.airflow.run(dag).state == "success"
+    shutil.copy(old, site.path)
+    late = site.airflow.clear(first)
+    assert late.state == "failed"
+    assert "holds a later delivery" in late.log(PUBLISH)
+    assert site.out.read_bytes() == newer
+    assert len(outcomes(site.folder / "work/history", "parcels")) == 2
+
+
+def test_a_retry_after_the_file_was_replaced_still_emits_the_one_event(site, monkeypatch):
+    from airflow_gpkg_quality.errors import StorageError
+    from airflow_gpkg_quality.history import History
+
+    append = History.append
+
+    def fail_once(*arguments, **options):
+        monkeypatch.setattr(History, "append", append)
+        raise StorageError("the disk is full")
+
+    monkeypatch.setattr(History, "append", fail_once)
+    site.deliver(400)
+    run = site.airflow.run(
+        site.dag("quality_gate(**gate, level_tasks=False, retries=1, retry_delay=timedelta(0))")
+    )
+    assert "the disk is full" in run.log(PUBLISH)
+    assert (run.state, run.xcom(PUBLISH)["status"], len(run.events)) == ("success", "published", 1)
+
+
+def test_the_publisher_checks_the_verdict_whatever_its_trigger_rule(site):
+    published = site.publish()
+    site.deliver(20)
+    dag = site.dag("""
+        group = quality_gate(**gate, level_tasks=False)
+        group.get_child_by_label("publish").trigger_rule = "all_done"
+        group >> task(lambda: 1, task_id="next")()
+    """)
+    run = site.airflow.run(dag)
+    assert (run.state, run.states[PUBLISH], run.states["next"]) == ("failed", "failed", "upstream_failed")
+
+    site.path.unlink()
+    run = site.airflow.clear(run)
+    assert "does not exist" in run.log(SCAN)
+    assert "There is no verdict" in run.log(PUBLISH)
+    assert site.out.read_bytes() == published
+
+
+def test_a_delivery_that_is_replaced_after_the_scan_is_not_published(site):
+    published = site.publish()
+    other = shutil.copy(site.deliver(20), site.folder / "other.gpkg")
+    site.deliver(390)
+    body = """
+        import shutil
+        group = quality_gate(**gate, level_tasks=False, retries=2, retry_delay=timedelta(0))
+        swap = task(lambda: shutil.copy(other, path), task_id="swap")()
+        group.get_child_by_label("scan") >> swap >> group.get_child_by_label("branch")
+    """
+    run = site.airflow.run(site.dag(body, other=other))
+    assert (run.state, run.tries[PUBLISH], run.events) == ("failed", 1, [])
+    assert "Nothing was published" in run.log(PUBLISH)
+    assert site.out.read_bytes() == published
+
+
+@pytest.mark.parametrize("rule", ["", "trigger_rule='all_done'"])
+def test_a_failed_check_upstream_keeps_the_gate_shut(site, rule):
+    site.deliver(400)
+    body = f"""
+        before = GpkgLayerCheckOperator(task_id="before", path=path, contract={{"layers": {{"parcels": {{"crs": 4326}}}}}})
+        before >> quality_gate(**gate, level_tasks=False, {rule})
+    """
+    run = site.airflow.run(site.dag(body, "{'default_args': {'trigger_rule': 'all_done'}}"))
+    assert (run.state, run.states["before"]) == ("failed", "failed")
+    assert not site.out.exists()
+
+
+def test_an_override_needs_this_gate_a_reason_and_the_right_rules_and_hash(site):
+    published = site.publish()
+    site.deliver(800)
+    dag = site.dag("GpkgPublishOperator(task_id='gate', **gate)")
+    good = {"gate": "parcels", "reason": "A new district"}
+    refused = {
+        "names another gate": good | {"gate": "roads"},
+        "needs a reason": good | {"reason": " "},
+        "does not name drift.feature_count": good | {"rules": ["drift.size"]},
+        "is for the file with hash": good | {"sha256": "0" * 12},
+        "has no key 'rule'": good | {"rule": "drift.size"},
+    }
+    for why, override in refused.items():
+        run = site.airflow.run(dag, {"gpkg_override": override})
+        assert run.state == "failed"
+        assert why in run.log("gate")
+        assert site.out.read_bytes() == published
+
+    narrowed = good | {"rules": ["drift.*"], "sha256": run.xcom("gate")["sha256"][:12]}
+    assert site.airflow.run(dag, {"gpkg_override": narrowed}).state == "success"
+    recorded = site.manifest()["publication"]["override"]
+    assert (recorded["reason"], recorded["by"]) == ("A new district", "dag_test")
+    assert "drift.feature_count" in recorded["rules"]
+
+
+def test_an_override_opens_one_gate_for_one_file(site):
+    published = site.publish()
+    other = site.folder / "copy" / "parcels.gpkg"
+    shutil.copytree(site.out.parent, other.parent)
+    accepted = site.deliver(800).read_bytes()
+    body = """
+        quality_gate(**gate, level_tasks=False)
+        quality_gate(**gate | {"destination": other}, group_id="second", level_tasks=False)
+    """
+    overrides = [{"gate": name, "reason": "A new district"} for name in ("quality_gate", "parcels")]
+    run = site.airflow.run(site.dag(body, other=other), {"gpkg_override": overrides})
+    assert (run.states[PUBLISH], run.states["second.blocked"]) == ("success", "failed")
+    assert other.read_bytes() == published
+
+    site.deliver(20)
+    run = site.airflow.clear(run, SCAN, "quality_gate.branch", BLOCKED, PUBLISH)
+    assert "already used it on another file" in run.log(BLOCKED)
+    assert site.out.read_bytes() == accepted
+
+
+def test_a_sample_publishes_only_when_asked_to(site):
+    site.deliver(400)
+    run = site.airflow.run(
+        site.dag("GpkgPublishOperator(task_id='gate', sample='{{ 25 * 2 }}', **gate)"),
+    )
+    assert (run.state, run.xcom("gate")["status"], run.events) == ("success", "withheld", [])
+    assert run.xcom("gate")["contract"] == "parcels_v3_sampled"
+    assert not site.out.exists()
+
+
+def test_the_incremental_mode_starts_from_the_published_watermark(site):
+    rules = {"extends": str(CONTRACT), "layers": {"parcels": {"change_column": "id"}}}
+    body = "GpkgPublishOperator(task_id='gate', **gate | {'contract': rules}, incremental=True, keep=0)"
+    dag = site.dag(body, rules=rules)
+    edit(site.deliver(400), "UPDATE parcels SET uprn = '1' WHERE fid = 1")
+    site.airflow.run(dag)
+    site.deliver(400)
+    assert site.airflow.run(dag).xcom("gate")["scope"] == site.manifest()["scope"] == "incremental"
+
+
+def test_templates_xcoms_and_a_contract_beside_the_dag(site):
+    site.deliver(400)
+    shutil.copy(CONTRACT, site.airflow.folder / "beside.yaml")
+    body = """
+        found = task(lambda: path, task_id="find")()
+        quality_gate(
+            path=found, contract="beside.yaml", destination=Path(folder) / "{{ params.name }}.gpkg",
+            history=folder + "/log", level_tasks=False,
+        )
+    """
+    dag = site.dag(body, "{'params': {'name': 'x'}}", folder=site.out.parent)
+    runs = [site.airflow.run(dag, {"name": name}) for name in ("north", "south é #1")]
+    for run, name in zip(runs, ("north", "south é #1"), strict=True):
+        assert [uri for uri, _ in run.events] == [(site.out.parent / f"{name}.gpkg").as_uri()]
+        assert run.xcom(PUBLISH)["contract"] == "parcels_v3"
+        assert outcomes(site.out.parent / "log", name) == ["published"]
+
+
+def test_a_contract_that_is_bad_or_comes_out_as_nothing_fails_at_once(site):
+    site.deliver(400)
+    (site.airflow.folder / "bad.yaml").write_text("layers:\n  parcels:\n    src: 27700\n")
+    body = """
+        nothing = task(lambda: None, task_id="nothing")()
+        for name, contract in (("a", "bad.yaml"), ("b", nothing)):
+            quality_gate(**gate | {"contract": contract}, group_id=name, level_tasks=False, retries=2)
+    """
+    run = site.airflow.run(site.dag(body))
+    assert (run.state, run.tries["a.scan"], run.tries["b.scan"]) == ("failed", 1, 1)
+    assert "line 3" in run.log("a.scan")
+    assert "contract should be one address" in run.log("b.scan")
+    assert not site.out.exists()
+
+
+def test_mapped_gates_whose_files_have_one_name_stay_apart(site):
+    site.deliver(400)
+    places = [str(site.folder / name / "parcels.gpkg") for name in ("north", "south")]
+    body = """
+        @task_group
+        def each(destination):
+            quality_gate(**gate | {"destination": destination}, level_tasks=False)
+        each.expand(destination=places)
+    """
+    run = site.airflow.run(site.dag(body, places=places))
+    names = {run.xcom(f"each.{PUBLISH}[{index}]")["dataset"] for index in range(2)}
+    assert names in ({"parcels", "south-parcels"}, {"parcels", "north-parcels"})
+    assert sorted(uri for uri, _ in run.events) == [Path(place).as_uri() for place in places]
