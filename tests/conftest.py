@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.airflow_harness", "tests.browser", "tests.s3"]
+pytest_plugins = ["tests.airflow_harness", "tests.gates", "tests.browser", "tests.s3"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["GX_ANALYTICS_ENABLED"] = "false"

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from fixtures.parcels import CONTRACT, write_parcels
 
 
@@ -29,6 +31,11 @@ class Site:
 
     def manifest(self):
         return json.loads(self.out.with_suffix(".manifest.json").read_text())
+
+
+@pytest.fixture
+def site(airflow, tmp_path):
+    return Site(airflow, tmp_path)
 
 
 def outcomes(history, dataset):
