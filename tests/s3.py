@@ -23,6 +23,7 @@ mon host = v2:127.0.0.1:{monitor_port}
 public addr = 127.0.0.1
 cluster addr = 127.0.0.1
 ms bind msgr1 = false
+ms mon client mode = crc
 auth cluster required = none
 auth service required = none
 auth client required = none
@@ -114,7 +115,7 @@ def _running(*command):
         process.wait()
 
 
-def _wait_for_port(port, process, seconds=240):
+def _wait_for_port(port, process, seconds=120):
     deadline = time.monotonic() + seconds
     while process.poll() is None and time.monotonic() < deadline:
         with socket.socket() as client:
@@ -147,7 +148,7 @@ def ceph_server(folder):
     server = Server(f"http://127.0.0.1:{port}")
 
     def run(program, *arguments):
-        subprocess.run([program, "-c", settings, *arguments], check=True, capture_output=True, timeout=240)
+        subprocess.run([program, "-c", settings, *arguments], check=True, capture_output=True, timeout=120)
 
     with ExitStack() as stack:
 

@@ -24,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     # How many versions to keep is the publisher's setting, so a rollback lets none go.
     destination = Destination(arguments.destination, keep=None)
-    if arguments.json not in (None, "-") and locate(arguments.json).is_same_file(destination.address):
-        raise UsageError(f"--json would overwrite the published file, {destination}")
+    output = None if arguments.json in (None, "-") else locate(arguments.json)
+    if output and any(map(output.is_same_file, (destination.address, destination.sidecar))):
+        raise UsageError(f"--json would overwrite {output}")
     if arguments.list:
         if arguments.to or arguments.reason:
             raise UsageError("--list changes nothing, so it takes neither --to nor --reason")
@@ -37,8 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
     document = json.dumps({"format": 1, "destination": str(destination), **facts}, indent=2) + "\n"
     if arguments.json == "-":
         sys.stdout.write(document)
-    elif arguments.json:
-        locate(arguments.json).write_bytes(document.encode())
+    elif output:
+        output.write_bytes(document.encode())
     return 0
 
 

@@ -80,7 +80,7 @@ def test_an_input_that_changed_since_the_check_is_not_published(destination, del
     first.publish(destination)
     before = files_under(destination.address.parent)
     change(second.path)
-    with pytest.raises(PublicationError, match="(changed|gone) since it was checked"):
+    with pytest.raises(PublicationError, match=r"(changed|gone) since it was checked"):
         second.publish(destination)
     assert (destination.address.read_bytes(), files_under(destination.address.parent)) == (first.data, before)
 
@@ -195,7 +195,7 @@ def test_bad_arguments_name_their_cause(tmp_path, local, deliver):
         first.publish(local, override=Override(reason=" "))
     with pytest.raises(UsageError, match="without the hash"):
         local.publish(first.path, Manifest(sha256=None, bytes=1), baseline_sha256=None)
-    with pytest.raises(StorageError, match="1.gpkg"):
+    with pytest.raises(StorageError, match=r"1\.gpkg"):
         first.publish(Destination(first.path / "under a file.gpkg"))
 
 
