@@ -1,7 +1,4 @@
-"""Headless Chromium for tests marked `browser`. Import both fixtures:
-
-from tests.browser import chromium, visit  # noqa: F401
-"""
+"""Headless Chromium for tests marked `browser`."""
 
 import shutil
 from dataclasses import dataclass, field

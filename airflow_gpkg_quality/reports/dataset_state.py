@@ -24,9 +24,9 @@ from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.reports.wording import Standing, failed_standing, headline, plural
 from airflow_gpkg_quality.results import Status
 
-_RUNS = 60
+_RUNS = 45
 _RUNS_IN_STRIP = 20
-_MOST_RATES = 2
+_MOST_RATES = 3
 _EXPIRY_NOTICE = timedelta(days=30)
 _BAD_OUTCOMES = ("blocked", "failed")
 _VERDICTS = {"blocked": "Not published", "withheld": "Withheld"}

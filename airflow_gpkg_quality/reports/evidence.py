@@ -15,7 +15,7 @@ from airflow_gpkg_quality.reports.findings_file import write_findings
 from airflow_gpkg_quality.reports.map.data import MAP_FILE
 from airflow_gpkg_quality.reports.map.gathering import gather_map
 from airflow_gpkg_quality.results import Report
-from airflow_gpkg_quality.storage import Address
+from airflow_gpkg_quality.storage import Address, locate
 from airflow_gpkg_quality.workers import Job, run_jobs
 
 FINDINGS_FILE = "findings.gpkg"
@@ -27,6 +27,7 @@ def write_evidence(report: Report, package: Package, folder: Address, workers: i
 
 
 def write_findings_and_gather_map(report: Report, package: Package, folder: Address, workers: int) -> bytes:
+    _refuse_to_replace_data(report, folder / FINDINGS_FILE)
     findings = sum(map(len, report.findings.values()))
     seconds = limits.job_seconds(package.snapshot.bytes) + findings / 1000
     with TemporaryDirectory(prefix="gpkg-quality-") as scratch:
@@ -52,3 +53,9 @@ def write_findings_and_gather_map(report: Report, package: Package, folder: Addr
             raise StorageError(f"{FINDINGS_FILE} could not be written in {scratch}: {error}") from error
         (folder / FINDINGS_FILE).upload(path)
     return bytes(drawn or b"")
+
+
+def _refuse_to_replace_data(report: Report, target: Address) -> None:
+    data = [report.path, *([report.publication.destination] if report.publication else [])]
+    if any(target.is_same_file(locate(one)) for one in data):
+        raise StorageError(f"the report would replace {target}, which it is about; give it another folder")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sqlite3
 import struct
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.package import Package
-from airflow_gpkg_quality.limits import MEGABYTE
+from airflow_gpkg_quality.limits import LARGEST_VALUE_BYTES, MEGABYTE
 from airflow_gpkg_quality.results import Record
 
 # A larger feature is shown by a point, or a few thousand findings on one coastline would fill a disk.
@@ -30,24 +31,35 @@ def spatial_layer(package: Package, record: Record) -> Layer | None:
 
 
 def stored_geometries(
-    connection: sqlite3.Connection, layer: Layer, fids: Sequence[int], largest: int | None = None
-) -> dict[int, object]:
-    """By fid. In a damaged file it has those that could be read."""
-    found: dict[int, object] = {}
+    connection: sqlite3.Connection,
+    layer: Layer,
+    fids: Sequence[int],
+    *,
+    budget: float = math.inf,
+    largest: int = LARGEST_VALUE_BYTES,
+) -> dict[int | None, bytes]:
+    """Blobs by fid, until they fill the `budget` of bytes. In a damaged file, those that could be read."""
+    found: dict[int | None, bytes] = {}
     if fids and layer.geometry:
         column = quote(layer.geometry.name)
-        fits = f" AND length({column}) <= {largest:d}" if largest else ""
-        wanted = f"CASE WHEN typeof({column}) = 'blob'{fits} THEN {column} END"
+        fits = f"typeof({column}) = 'blob' AND length({column}) <= {largest:d}"
         with suppress(sqlite3.DatabaseError):
-            found.update(connection.execute(select_sql(layer, [wanted], Selection(fids=fids))))
+            for fid, blob in connection.execute(
+                select_sql(layer, [column], Selection(fids=fids, where=(fits,)))
+            ):
+                found[fid] = blob
+                if (budget := budget - len(blob)) <= 0:
+                    break
     return found
 
 
 def finding_geometries(
-    connection: sqlite3.Connection | None, layer: Layer, findings: Sequence[Finding]
+    connection: sqlite3.Connection | None, layer: Layer, findings: Sequence[Finding], budget: float = math.inf
 ) -> Geometries:
     """The fault's own shape, or else its feature's. Without a connection, no feature is read."""
     fids = [finding.fid for finding in findings if finding.place is None and finding.fid is not None]
-    stored = stored_geometries(connection, layer, fids, _LARGEST_FEATURE_BYTES) if connection else {}
+    stored = {}
+    if connection:
+        stored = stored_geometries(connection, layer, fids, budget=budget, largest=_LARGEST_FEATURE_BYTES)
     header = blob_header(0)
-    return Geometries([header + one.place if one.place else stored.get(one.fid) for one in findings])  # type: ignore[arg-type]
+    return Geometries([header + one.place if one.place else stored.get(one.fid) for one in findings])

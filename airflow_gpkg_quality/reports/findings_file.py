@@ -29,13 +29,14 @@ from airflow_gpkg_quality.reports.features import blob_header, finding_geometrie
 from airflow_gpkg_quality.reports.wording import worst_first
 from airflow_gpkg_quality.results import Record, Report
 
+_FIRST_TABLE = "findings"
 _UNDEFINED_SRS_ID = -1
 _FIRST_OWN_SRS_ID = 1_000_000
 _CHUNK_ROWS = 8192
 _CHUNK_BYTES = 16 * 1024 * 1024
 _POINT = struct.Struct("<BIdd")
 # The key is not called fid, which a reader would take for the fid of the feature at fault.
-_COLUMNS = """finding INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, geom GEOMETRY, rule TEXT, layer TEXT,
+_COLUMNS = """finding INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, rule TEXT, layer TEXT,
 column_name TEXT, feature_fid INTEGER, business_id TEXT, severity TEXT, message TEXT, status TEXT,
 waiver TEXT, x REAL, y REAL, size REAL, other_fids TEXT, other_ids TEXT"""
 
@@ -58,7 +59,10 @@ def write_findings(report: Report, package: Package, source: sqlite3.Connection 
         writer = _Writer(target, source)
         # The first table also takes the findings that belong to no spatial layer.
         first = next((one for one in (*layers, *package.catalogue.layers) if one and one.geometry), None)
-        writer.table(first.crs if first else Crs())
+        if first:
+            writer.table(first.crs)
+        else:
+            writer.plain_table()
         for record, layer in zip(records, layers, strict=True):
             writer.add(record, report.findings[record.key], layer)
         writer.finish()
@@ -73,10 +77,10 @@ class _Writer:
         for table in self.tables:
             if table.crs == crs or table.crs.same_as(crs):
                 return table
-        name = f"findings_{len(self.tables) + 1}" if self.tables else "findings"
+        name = f"{_FIRST_TABLE}_{len(self.tables) + 1}" if self.tables else _FIRST_TABLE
         table = _Table(name, crs, self._register(crs))
         self.tables.append(table)
-        self.target.execute(f"CREATE TABLE {name} ({_COLUMNS})")
+        self.target.execute(f"CREATE TABLE {name} ({_COLUMNS}, geom GEOMETRY)")
         self.target.execute(
             "INSERT INTO gpkg_contents (table_name, data_type, identifier, description, srs_id) "
             "VALUES (?, 'features', ?, ?, ?)",
@@ -86,6 +90,13 @@ class _Writer:
             "INSERT INTO gpkg_geometry_columns VALUES (?, 'geom', 'GEOMETRY', ?, 0, 0)", (name, table.srs_id)
         )
         return table
+
+    def plain_table(self) -> None:
+        """For a file without a spatial layer, whose findings can have neither a place nor a CRS."""
+        self.target.execute(f"CREATE TABLE {_FIRST_TABLE} ({_COLUMNS})")
+        self.target.execute(
+            "INSERT INTO gpkg_contents (table_name, data_type) VALUES (?, 'attributes')", (_FIRST_TABLE,)
+        )
 
     def _register(self, crs: Crs) -> int:
         if crs.proj is None:
@@ -107,16 +118,17 @@ class _Writer:
         return srs_id
 
     def add(self, record: Record, findings: Findings, layer: Layer | None) -> None:
-        table = self.table(layer.crs) if layer else self.tables[0]
+        table = self.table(layer.crs) if layer else None
+        into = table.name if table else _FIRST_TABLE
         remaining, rows = iter(findings), 64
         while chunk := list(islice(remaining, rows)):
             columns = _attributes(record, findings, chunk)
-            if layer:
+            if layer and table:
                 columns["geom"] = self._blobs(table, finding_geometries(self.source, layer, chunk), chunk)
             # Binding a NULL costs more than binding a value.
             filled = {name: cells for name, cells in columns.items() if cells.count(None) < len(chunk)}
             self.target.executemany(
-                f"INSERT INTO {table.name} ({', '.join(filled)}) VALUES ({', '.join('?' * len(filled))})",
+                f"INSERT INTO {into} ({', '.join(filled)}) VALUES ({', '.join('?' * len(filled))})",
                 zip(*filled.values(), strict=True),
             )
             size = sum(map(len, filter(None, columns.get("geom", ()))))

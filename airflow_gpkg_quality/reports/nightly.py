@@ -14,7 +14,7 @@ from airflow_gpkg_quality.reports.html.rendering import render
 from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import Address, Location, locate
 
-_MOST_IN_DETAIL = 80
+_MOST_IN_DETAIL = 100
 
 
 @dataclass(frozen=True)

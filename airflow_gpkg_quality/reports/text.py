@@ -161,7 +161,8 @@ def _table(records: Sequence[Record], override: Override | None, colour: bool) -
 
 def _detail(record: Record, most: int | None) -> Iterator[str]:
     """Each line starts with our own text, so a value cannot pose as a line of the log."""
-    if most is None or not record.fids:
+    is_repeated = record.message == "; ".join(one.message for one in record.examples if one.at)
+    if most is None or not (record.fids or is_repeated):
         yield f"- {log_safe(record.message)}"
     # A message already spells out a few findings that are about no feature and have no place.
     examples = [one for one in record.examples if one.at or one.fid or one.message not in record.message]

@@ -40,7 +40,9 @@ function element(tag, className, text = "") {
     const placed = mark.at && group.layer !== null;
     const row = element(placed ? "button" : "div", "finding");
     if (name(mark)) row.append(element("span", "name", name(mark)));
-    row.append(element("span", "why", mark.message + (mark.waiver === null ? "" : ` (waived: ${mark.waiver})`)));
+    const isHeading = placed && group.total === 1 && !name(mark) && group.isDrift;
+    const why = isHeading ? "Show the place" : mark.message;
+    row.append(element("span", "why", why + (mark.waiver === null ? "" : ` (waived: ${mark.waiver})`)));
     if (placed) row.addEventListener("click", () => choose(group, mark));
     rows.set(mark, row);
     const entry = element("li", "");
@@ -58,11 +60,12 @@ function element(tag, className, text = "") {
       const [listed, total] = [list.children.length, group.total].map((one) => one.toLocaleString("en"));
       more.disabled = list.children.length === group.marks.length;
       more.hidden = list.children.length >= group.total;
-      more.textContent = `${listed} of ${total} · ${more.disabled ? "the rest are in findings.gpkg" : "show more"}`;
+      const rest = more.disabled ? "the rest are in findings.gpkg" : "show more";
+      more.textContent = list.children.length ? `${listed} of ${total} · ${rest}` : "List the findings";
     };
     more.addEventListener("click", () => extend(MORE));
     list.replaceChildren();
     list.after(more);
-    extend(group.marks.length === FIRST + 1 ? FIRST + 1 : FIRST);
+    extend(!group.isFault ? 0 : group.marks.length === FIRST + 1 ? FIRST + 1 : FIRST);
   }
 })();

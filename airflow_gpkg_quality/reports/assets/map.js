@@ -41,7 +41,7 @@ function createMap(data, describe, onChosen) {
       else (ring[0] >= KIND.shell && points.length > 3 ? areas : lines).push(points);
     }
     if (areas.length) shapes.push(L.polygon(areas, { ...style, smoothFactor: 0.4 }));
-    if (lines.length) shapes.push(L.polyline(lines, { ...style, weight: style.weight + 0.6 }));
+    if (lines.length) shapes.push(L.polyline(lines, { ...style, weight: style.weight + (style.dashArray ? 0 : 0.6) }));
     return shapes;
   }
 
@@ -62,10 +62,10 @@ function createMap(data, describe, onChosen) {
       for (const mark of group.marks.filter((one) => one.at)) {
         const tone = toneOf(group, mark);
         const color = colours[tone];
-        const style = { color, weight: 1.2, fillOpacity: 0.2, dashArray: group.isLoss ? "5 4" : null };
+        const style = { color, weight: 1.2, fillOpacity: 0.2, dashArray: group.isDrift ? "5 4" : null };
         const shapes = shapesOf(layer, mark.sketch ?? [], style);
-        (group.isLoss ? losses : areas).push(...shapes);
-        if (!group.isLoss || !shapes.length) {
+        (group.isDrift ? losses : areas).push(...shapes);
+        if (!group.isDrift || !shapes.length) {
           const dot = { radius, color: "#fff", weight: radius / 4, fillColor: color, fillOpacity: 1 };
           shapes.push(L.circleMarker(place(layer, mark.at), dot));
           dots.push(shapes.at(-1));
@@ -80,9 +80,9 @@ function createMap(data, describe, onChosen) {
     const features = layer.is_footprint ? neighbours : outline;
     const sides = features.map((shape) => sideOf(boundsOf(shape))).sort((a, b) => a - b);
     const shapes = L.featureGroup([...outline, ...losses, ...areas, ...dots]);
-    const total = groups.reduce((sum, group) => sum + group.total, 0);
+    const leftOut = groups.reduce((sum, group) => sum + group.total - group.marks.length, 0);
     const typical = sides[sides.length >> 1] ?? 0;
-    return { layer, outline, shapes, neighbours: L.featureGroup(neighbours), tones, placed, total, typical };
+    return { layer, outline, shapes, neighbours: L.featureGroup(neighbours), tones, leftOut, typical };
   }
 
   function show(number) {
@@ -91,7 +91,7 @@ function createMap(data, describe, onChosen) {
     shown?.shapes.remove();
     shown?.neighbours.remove();
     shown = drawings.get(number);
-    const { layer, placed, total } = shown;
+    const { layer, leftOut } = shown;
     // The scale bar asks the CRS for distances, and the plain one knows no unit.
     map.distance = (from, to) => L.CRS.Simple.distance(from, to) * layer.metres;
     if (layer.metres) scale.addTo(map);
@@ -100,8 +100,8 @@ function createMap(data, describe, onChosen) {
     shown.shapes.addTo(map);
     byId("layer").value = number;
     byId("crs").textContent = layer.crs === "undefined" ? "No CRS: units unknown" : layer.crs;
-    const partial = `The map has ${placed.toLocaleString("en")} of this layer's ${total.toLocaleString("en")} findings.`;
-    byId("map-note").textContent = `${placed < total ? partial : ""} ${layer.note}`;
+    const partial = `The findings are thinned evenly: ${leftOut.toLocaleString("en")} are left out.`;
+    byId("map-note").textContent = `${leftOut ? partial : ""} ${layer.note}`;
     const names = { lost: "features lost", passed: "within its limit", sampled: "within its limit" };
     const keys = [...shown.tones].reverse().map((tone) => element("span", `key ${tone}`, names[tone] ?? tone));
     byId("legend").replaceChildren(element("span", "key land", layer.is_footprint ? "area covered" : "features"), ...keys);

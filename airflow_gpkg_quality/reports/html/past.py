@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.reports.html.charts import Reading, Trend
 from airflow_gpkg_quality.reports.html.rendering import moment, size
-from airflow_gpkg_quality.reports.wording import headline
 from airflow_gpkg_quality.results import Report, Status
 from airflow_gpkg_quality.storage import Location
 
@@ -34,6 +32,14 @@ class StepCounts:
     delta: int | None
     is_blamed: bool
     note: str
+
+    @property
+    def is_clean(self) -> bool:
+        return self.before == self.after == 0
+
+    @property
+    def counts(self) -> str:
+        return f"{self.before or 0:,} before and {self.after or 0:,} after"
 
 
 @dataclass(frozen=True)
@@ -95,10 +101,10 @@ def step_counts(log: Log, measurements: Sequence[LoggedRun]) -> list[StepCounts]
     for delta in step_deltas(log) if afters else ():
         if delta.run_id != measurements[0].run_id or not (after := afters.get(delta.step, {}).get(delta.key)):
             continue
-        new = json.loads(after.details or "{}").get("new")
-        blamed = after.is_failing and bool(new or (delta.delta or 0) > 0)
+        # After a step, a rule fails only if the step is to blame.
+        blamed = after.status == Status.FAILED
         if delta.before or delta.after or delta.rule.startswith(("topology.", "geometry.valid")):
-            note = delta.note or (headline(after.message) if blamed else "")
+            note = delta.note or (after.message.partition(" after: ")[2] if blamed else "")
             rows.append(
                 StepCounts(delta.step, delta.key, delta.before, delta.after, delta.delta, blamed, note)
             )

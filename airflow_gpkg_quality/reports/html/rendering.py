@@ -71,7 +71,7 @@ def percent(share: float) -> str:
 
 def change(now: float, before: float) -> str:
     if now == before:
-        return "no change"
+        return "unchanged"
     return f"{'+' if now > before else '-'}{percent(abs(now - before) / before)}" if before else "up from 0"
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from airflow_gpkg_quality.reports.html.past import Past, read_past
+from airflow_gpkg_quality.reports.html.past import Past, StepCounts, read_past
 from airflow_gpkg_quality.reports.html.rendering import asset, moment, render
 from airflow_gpkg_quality.reports.map.data import MapData, Mark, inert_json
 from airflow_gpkg_quality.reports.wording import (
@@ -16,6 +17,7 @@ from airflow_gpkg_quality.reports.wording import (
     standing,
     subject,
     tally,
+    threshold,
     used_override,
     verdict,
     worst_first,
@@ -39,15 +41,30 @@ class Entry:
     record: Record
     standing: Standing
     since: str
-    marks: list[Mark]
+    drawn: MapData
 
     @property
     def subject(self) -> str:
         return subject(self.record)
 
     @property
+    def marks(self) -> list[Mark]:
+        return self.drawn.marks.get(self.record.key, [])
+
+    @property
     def findings(self) -> int:
+        if self.drawn.totals is not None:
+            return self.drawn.totals.get(self.record.key, 0)
         return (self.record.count or 0) + self.record.waived
+
+    @property
+    def allowance(self) -> str:
+        """Drift rules and steps state theirs in the expectation."""
+        record = self.record
+        states_its_own = record.level == "drift" or "step" in record.details
+        return threshold(record) or (
+            "none allowed" if record.status is Status.FAILED and not states_its_own else ""
+        )
 
     @property
     def is_quiet(self) -> bool:
@@ -77,7 +94,7 @@ class Level:
 def render_run_page(report: Report, drawn: MapData, history: Location | None) -> str:
     past, override = read_past(report, history), used_override(report)
     entries = [
-        Entry(number, one, standing(one, override), _since(report, past, one), drawn.marks.get(one.key, []))
+        Entry(number, one, standing(one, override), _since(report, past, one), drawn)
         for number, one in enumerate(worst_first(report.results))
     ]
     share = 1.0
@@ -104,6 +121,8 @@ def _page(report: Report, drawn: MapData, past: Past, entries: list[Entry], shar
             "standing": entry.standing,
             "layer": layer_numbers.get(entry.record.layer or ""),
             "isLoss": entry.record.rule in _LOSSES,
+            "isDrift": entry.record.level == "drift",
+            "isFault": entry.record.status is Status.FAILED,
             "total": entry.findings,
             "marks": entry.marks,
         }
@@ -127,11 +146,20 @@ def _page(report: Report, drawn: MapData, past: Past, entries: list[Entry], shar
         levels=[level for name in LEVELS if (level := _level(name, entries, cards, quiet)).tally],
         has_map=bool(mapped),
         map_note=drawn.note,
-        findings=sum(entry.findings for entry in entries),
+        findings=sum(entry.findings for entry in entries) if drawn.totals else 0,
         listed=sum(len(entry.marks) or min(5, len(entry.record.examples)) for entry in cards),
         layers=list(report.manifest.layers.items())[: int(share * _MOST_LAYERS)],
         past=past,
+        blamed=next((row for row in (*past.steps, *_own_steps(report)) if row.is_blamed), None),
     )
+
+
+def _own_steps(report: Report) -> Iterator[StepCounts]:
+    """The report on a bracketed step names the step even where no history is kept."""
+    for record in report.results:
+        step, before = record.details.get("step"), record.details.get("before")
+        if isinstance(step, str) and isinstance(before, int | None):
+            yield StepCounts(step, record.key, before, record.count, None, record.status is Status.FAILED, "")
 
 
 def _has_places(layer: str, cards: list[Entry]) -> bool:

@@ -43,6 +43,8 @@ class MapData(Stored):
     layers: list[MapLayer] = []
     # Some of each record's findings, by `Record.key`, starting with its examples.
     marks: dict[str, list[Mark]] = {}
+    # How many `findings.gpkg` has of each. After a step these are fewer than the record counts.
+    totals: dict[str, int] | None = None
     note: str = ""
 
 

@@ -29,6 +29,7 @@ _MOST_SKETCHED = 1_000
 _MOST_WITH_NEIGHBOURS = 120
 _OUTLINE_VERTICES = 100_000
 _FINDING_VERTICES = 50_000
+_FINDING_BYTES = 16_000_000
 _NEIGHBOUR_VERTICES = 40_000
 _LONGEST_MESSAGE = 240
 _METRES_A_RADIAN = 6_371_000
@@ -40,10 +41,10 @@ def gather_map(report: Report, package: Package, connection: sqlite3.Connection 
     """The map's JSON. Without a connection it shows the findings alone."""
     share = 1.0
     while True:
-        text = _gather(report, package, connection, share).model_dump_json()
-        size = len(inert_json(text).encode())
+        data = _gather(report, package, connection, share)
+        size = len(inert_json(data.model_dump_json(exclude={"totals"})).encode())
         if size <= _MOST_BYTES or share < 0.001:
-            return text.encode()
+            return data.model_dump_json().encode()
         share *= 0.8 * _MOST_BYTES / size
 
 
@@ -54,7 +55,8 @@ def _gather(report: Report, package: Package, connection: sqlite3.Connection | N
     by_layer: defaultdict[str | None, _Chosen] = defaultdict(list)
     for record, quota in zip(records, quotas, strict=True):
         layer = spatial_layer(package, record)
-        by_layer[layer and layer.name].append((record, _choose(record, report.findings[record.key], quota)))
+        chosen = _choose(record, report.findings[record.key], quota)
+        by_layer[layer.name if layer else None].append((record, chosen))
     spatial = {one.name: one for one in package.catalogue.layers if one.geometry and not one.fault}
     rows = {name: layer.count for name, layer in report.manifest.layers.items()}
     names = [name for name in by_layer if name in spatial]
@@ -71,7 +73,8 @@ def _gather(report: Report, package: Package, connection: sqlite3.Connection | N
     for record, findings in (pair for name in by_layer if name not in drawn for pair in by_layer[name]):
         marks[record.key] = [_mark(finding) for finding in findings]
     note = f"The map has {len(drawn):,} of the {len(names):,} layers." if len(names) > len(drawn) else ""
-    return MapData(layers=layers, marks=marks, note=note)
+    totals = {key: len(findings) for key, findings in report.findings.items()}
+    return MapData(layers=layers, marks=marks, totals=totals, note=note)
 
 
 def _fair_shares(needs: Sequence[int], budget: int) -> list[int]:
@@ -152,7 +155,7 @@ class _Drawing:
 
     def _marks(self, findings: list[Finding], unit: float, share: float) -> list[Mark]:
         sketched = findings[: math.ceil(share * _MOST_SKETCHED)]
-        geometries = finding_geometries(self.connection, self.layer, sketched)
+        geometries = finding_geometries(self.connection, self.layer, sketched, share * _FINDING_BYTES)
         sketches = sketch(geometries, unit, int(share * _FINDING_VERTICES))
         boxes = geometries.bounds[geometries.present][: math.ceil(share * _MOST_WITH_NEIGHBOURS)]
         self.boxes += boxes[np.isfinite(boxes).all(axis=1)].tolist()

@@ -26,6 +26,7 @@ _MOST_BYTES = 24 * MEGABYTE
 _PROBES = 64
 _SAMPLES_A_CELL = 4
 _NEIGHBOURS = 40
+_NEIGHBOUR_BYTES = 8 * MEGABYTE
 
 
 class Outline(NamedTuple):
@@ -111,5 +112,5 @@ def read_neighbours(connection: sqlite3.Connection, layer: Layer, boxes: Iterabl
                 touching, *sides = zip(*found, strict=True)
                 fids |= dict.fromkeys(touching)
                 box = [min(sides[0]), min(sides[1]), max(sides[2]), max(sides[3])]
-    blobs = stored_geometries(connection, layer, list(fids))
-    return Geometries([blobs.get(fid) for fid in fids])
+    blobs = stored_geometries(connection, layer, list(fids), budget=_NEIGHBOUR_BYTES)
+    return Geometries([blobs[fid] for fid in fids if fid in blobs])

@@ -40,7 +40,7 @@ def sketch(geometries: Geometries, unit: float, budget: int, *, rough: bool = Fa
         return sketches
     with np.errstate(all="ignore"):
         points = np.stack([vertices.x, vertices.y], axis=1) / unit
-        usable = (np.abs(points) < FARTHEST).all(axis=1)
+        usable = (np.abs(points[:, 0]) < FARTHEST) & (np.abs(points[:, 1]) < FARTHEST)
         kept = _thinned(geometries, usable, budget, _FINE_GRIDS + _ROUGH_GRIDS * rough)
     counts = np.add.reduceat(kept, vertices.offsets[:-1], dtype=np.int64)
     ends = counts.cumsum()
