@@ -6,12 +6,12 @@ import argparse
 import sys
 from typing import Any
 
+from airflow_gpkg_quality.cli.output import refuse_to_overwrite_data, write_json
 from airflow_gpkg_quality.contract.document import parse
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.reports.terminal import progress_bar, use_colour
 from airflow_gpkg_quality.reports.text import render_text
 from airflow_gpkg_quality.results import Report
-from airflow_gpkg_quality.storage import locate
 
 
 def add_contract_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,11 +47,7 @@ def add_judging_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def judging_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    data = filter(None, (arguments.file, getattr(arguments, "destination", None), arguments.contract))
-    if arguments.json not in (None, "-"):
-        output = locate(arguments.json)
-        if any(output == locate(file) or output.is_same_file(locate(file)) for file in data):
-            raise UsageError(f"--json would overwrite {output}")
+    refuse_to_overwrite_data(arguments.json)
     passed_on = ("contract", "history", "dataset", "sample", "seed", "incremental", "workers")
     return {name: getattr(arguments, name) for name in passed_on} | {
         "variables": contract_variables(arguments),
@@ -64,8 +60,4 @@ def show_report(report: Report, arguments: argparse.Namespace) -> None:
     stream = sys.stderr if arguments.json == "-" else sys.stdout
     print(render_text(report, colour=use_colour(stream), verbose=arguments.verbose), file=stream)
     if arguments.json:
-        text = report.model_dump_json(indent=1) + "\n"
-        if arguments.json == "-":
-            sys.stdout.buffer.write(text.encode())
-        else:
-            locate(arguments.json).write_bytes(text.encode())
+        write_json(report.model_dump_json(indent=1), arguments.json)

@@ -114,7 +114,8 @@ def test_unquoted_values_in_an_allowed_list_keep_their_spelling(load, path):
 
 def test_a_contract_extends_another_and_takes_variables(load):
     load(CLEAN + "    geometry:\n      extent: ${box}\nvariables:\n  box: [0, 0, 1, 1]", "base.yaml")
-    own = "extends: base.yaml\nname: ${who}_parcels\nlayers:\n  Parcels:\n    crs: {severity: warning}\n    id_column: id"
+    own = "extends: base.yaml\nname: ${who}_parcels\n"
+    own += "layers: {Parcels: {crs: {severity: warning}, id_column: id}}"
     rules = load(own, who="north", box=[1, 2, 3, 4])
     layer = rules.layer("parcels")
     assert (rules.title, layer.geometry.extent.value, layer.id_column) == (

@@ -1,0 +1,28 @@
+"""`gpkg-quality describe`"""
+
+import argparse
+import json
+
+from airflow_gpkg_quality.cli.output import write_json
+from airflow_gpkg_quality.drafting.entries import Entry
+from airflow_gpkg_quality.drafting.observations import observe
+from airflow_gpkg_quality.workers import worker_count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--json", metavar="PATH", help="write the metrics as JSON; - is standard output")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    layers = {facts.layer.name: facts.as_json() for facts in observe(arguments.file, worker_count())}
+    if arguments.json:
+        write_json(json.dumps({"format": 1, "layers": layers}, indent=1), arguments.json)
+    if arguments.json != "-":
+        outline = Entry()
+        for name, metrics in layers.items():
+            keys = {key: Entry(value) for key, value in metrics.items() if value is not None}
+            keys["columns"] = Entry(children={key: Entry(value) for key, value in metrics["columns"].items()})
+            outline.children[name] = Entry(children=keys)
+        print("\n".join(outline.lines()) or "The file has no layers.")
+    return 0

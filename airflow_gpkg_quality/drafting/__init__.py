@@ -1,0 +1,1 @@
+"""Describe deliveries, and draft a contract that fits them."""

@@ -1,0 +1,223 @@
+"""What a file holds, measured without judging it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.errors import InputError
+from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.catalogue import Column, Layer
+from airflow_gpkg_quality.geopackage.geometry import TYPE_NAMES, Geometries, Kind
+from airflow_gpkg_quality.geopackage.package import Package, open_package
+from airflow_gpkg_quality.geopackage.spans import split
+from airflow_gpkg_quality.geopackage.values import Values
+from airflow_gpkg_quality.storage import Location, locate
+from airflow_gpkg_quality.workers import Job, stream_jobs
+
+_MOST_CODES = 30
+_CENTRES_A_BATCH = 200
+_BYTES_A_KEPT_CORNER = 4_000_000
+
+
+@dataclass
+class ColumnFacts:
+    column: Column
+    rows: int = 0
+    nulls: int = 0
+    # Of numbers, or of instants in a date column.
+    lowest: Any = None
+    highest: Any = None
+    total: float = 0
+    # How often each value occurs, while there are few.
+    codes: Counter[object] | None = field(default_factory=Counter)
+    # Of the values, while they may yet turn out to be unique or nearly so.
+    hashes: list[NDArray[np.int64]] | None = field(default_factory=list)
+    # How many values repeat an earlier one, if few do.
+    repeats: int | None = None
+
+    def observe(self, values: Values) -> None:
+        present, kind = values.present, self.column.type
+        self.rows += len(values.stored)
+        self.nulls += len(values.stored) - len(present)
+        if kind in ("date", "datetime"):
+            self._widen([instant for instant in values.instants if instant])
+        elif kind in ("integer", "real"):
+            numbers = present
+            if not (values.kinds <= {int, float} and math.isfinite(sum(present))):
+                numbers = [value for value in present if type(value) in (int, float) and math.isfinite(value)]
+            self._widen(numbers)
+            self.total += sum(numbers)
+        if kind not in ("integer", "text", "boolean"):
+            self.codes = self.hashes = None
+        elif self.codes is not None or self.hashes is not None:
+            distinct = len(set(present))
+            self._add_codes(Counter(present) if distinct <= _MOST_CODES else None)
+            hashes = np.fromiter(map(hash, present), np.int64, len(present))
+            self._add_hashes([hashes] if distinct >= 0.95 * len(present) else None)
+
+    def merge(self, other: ColumnFacts) -> None:
+        self.rows, self.nulls = self.rows + other.rows, self.nulls + other.nulls
+        self.total += other.total
+        self._widen([end for end in (other.lowest, other.highest) if end is not None])
+        self._add_codes(other.codes)
+        self._add_hashes(other.hashes)
+
+    def count_repeats(self) -> None:
+        if self.hashes:
+            ordered = np.sort(np.concatenate(self.hashes))
+            self.repeats = int((ordered[1:] == ordered[:-1]).sum())
+        self.hashes = None
+
+    def _widen(self, values: Any) -> None:
+        if values:
+            known = [] if self.lowest is None else [self.lowest, self.highest]
+            self.lowest, self.highest = min([min(values), *known]), max([max(values), *known])
+
+    def _add_codes(self, codes: Counter[object] | None) -> None:
+        merged = None if self.codes is None or codes is None else self.codes + codes
+        self.codes = merged if merged is not None and len(merged) <= _MOST_CODES else None
+
+    def _add_hashes(self, hashes: list[NDArray[np.int64]] | None) -> None:
+        self.hashes = None if self.hashes is None or hashes is None else self.hashes + hashes
+
+
+@dataclass
+class GeometryFacts:
+    absent: int = 0
+    vertices: int = 0
+    area: float = 0
+    types: Counter[str] = field(default_factory=Counter)
+    dimensions: Counter[str] = field(default_factory=Counter)
+    boxes: list[NDArray[np.float64]] = field(default_factory=list)
+    centres: list[NDArray[np.float64]] = field(default_factory=list)
+    # Hashes of polygon vertices and line ends, thinned by value so that neighbours keep the same ones.
+    corners: list[NDArray[np.uint64]] = field(default_factory=list)
+
+    def observe(self, geometries: Geometries, thinning: int) -> None:
+        rows = np.flatnonzero(geometries.present & np.isfinite(geometries.bounds).all(axis=1))
+        self.absent += len(geometries) - len(rows)
+        if not len(rows):
+            return
+        for code, count in zip(*np.unique(geometries.types[rows], return_counts=True), strict=True):
+            self.types[TYPE_NAMES[code]] += int(count)
+        counts = np.bincount(geometries.has_z[rows] + 2 * geometries.has_m[rows], minlength=4)
+        self.dimensions += Counter(dict(zip(("XY", "XYZ", "XYM", "XYZM"), counts.tolist(), strict=True)))
+        bounds, vertices = geometries.bounds[rows], geometries.vertices
+        self.boxes.append(np.concatenate([bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)]))
+        self.centres.append(geometries.centres[rows[:: -(-len(rows) // _CENTRES_A_BATCH)]])
+        self.vertices += len(vertices.x)
+        self.area += float(geometries.areas[rows].sum())
+        starts, ends = vertices.offsets[:-1], vertices.offsets[1:] - 1
+        is_line, filled = vertices.kinds == Kind.LINE, vertices.counts > 0
+        is_corner = np.repeat(~is_line, vertices.counts)
+        is_corner[starts[filled]] = True
+        is_corner[ends[filled]] = is_line[filled]  # A ring's last vertex only repeats its first.
+        x, y = (np.ascontiguousarray(axis).view(np.uint64) for axis in (vertices.x, vertices.y))
+        mixed = (x * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(7) ^ y) * np.uint64(0xBF58476D1CE4E5B9)
+        self.corners.append(mixed[is_corner & (mixed <= np.uint64((2**64 - 1) // thinning))])
+
+    def merge(self, other: GeometryFacts) -> None:
+        self.absent, self.vertices = self.absent + other.absent, self.vertices + other.vertices
+        self.types, self.dimensions = self.types + other.types, self.dimensions + other.dimensions
+        self.boxes, self.centres = self.boxes + other.boxes, self.centres + other.centres
+        self.corners, self.area = self.corners + other.corners, self.area + other.area
+
+    @property
+    def extent(self) -> list[float] | None:
+        boxes = np.array(self.boxes)
+        return (
+            [*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist()] if self.boxes else None
+        )
+
+    @property
+    def shared(self) -> float:
+        """The share of corners that another feature has too."""
+        _, counts = np.unique(np.concatenate([np.empty(0, np.uint64), *self.corners]), return_counts=True)
+        return float(counts[counts > 1].sum() / max(counts.sum(), 1))
+
+
+class LayerFacts:
+    def __init__(self, layer: Layer) -> None:
+        self.layer, self.rows = layer, 0
+        columns = () if layer.is_tiles else layer.columns
+        self.columns = {c.name: ColumnFacts(c) for c in columns if c.name != layer.fid_column}
+        self.geometry = GeometryFacts()
+
+    def observe(self, batch: Batch, thinning: int) -> None:
+        self.rows += len(batch)
+        for name, facts in self.columns.items():
+            facts.observe(batch.values(name))
+        if self.layer.geometry:
+            self.geometry.observe(batch.geometries, thinning)
+
+    def merge(self, other: LayerFacts) -> None:
+        self.rows += other.rows
+        self.geometry.merge(other.geometry)
+        for name, facts in self.columns.items():
+            facts.merge(other.columns[name])
+
+    def as_json(self) -> dict[str, Any]:
+        geometry, layer = self.geometry, self.layer
+        described: dict[str, Any] = {"data_type": layer.data_type, "rows": self.rows}
+        if layer.geometry:
+            described |= {
+                "crs": str(layer.crs),
+                "declared_type": layer.geometry.type_name,
+                "stored_types": dict(geometry.types),
+                "dimensions": dict(geometry.dimensions),
+                "without_geometry": geometry.absent,
+                "vertices": geometry.vertices,
+                "extent": geometry.extent,
+            }
+        return described | {"columns": {name: _column_json(facts) for name, facts in self.columns.items()}}
+
+
+def _column_json(facts: ColumnFacts) -> dict[str, Any]:
+    described: dict[str, Any] = {"type": facts.column.declared, "nulls": facts.nulls}
+    for name, end in (("min", facts.lowest), ("max", facts.highest)):
+        if end is not None:
+            described[name] = end.isoformat() if isinstance(end, datetime) else end
+    if facts.repeats is not None:
+        described["distinct"] = facts.rows - facts.nulls - facts.repeats
+    elif facts.codes:
+        described["values"] = {str(value): count for value, count in facts.codes.most_common()}
+    return described
+
+
+def observe(source: Location, workers: int) -> list[LayerFacts]:
+    """Raises `InputError` if the file, or any of its layers, cannot be read."""
+    with locate(source).local_file() as path, open_package(path) as package:
+        layers = [LayerFacts(layer) for layer in package.catalogue.layers]
+        size = package.snapshot.bytes
+        for facts in layers:
+            if facts.layer.fault:
+                raise InputError(f"{locate(source)}: layer {facts.layer.name!r} {facts.layer.fault}")
+        spans = [(facts, span) for facts in layers for span in split(package.connection, facts.layer, size)]
+        jobs = [
+            Job(partial(_observe_span, package, f.layer, span), limits.job_seconds(size)) for f, span in spans
+        ]
+        for index, result in stream_jobs(jobs, workers):
+            facts = spans[index][0]
+            if isinstance(result, Exception):
+                raise InputError(f"{locate(source)}: layer {facts.layer.name!r} cannot be read: {result}")
+            facts.merge(result)
+    for facts in layers:
+        for column in facts.columns.values():
+            column.count_repeats()
+    return layers
+
+
+def _observe_span(package: Package, layer: Layer, span: Selection) -> LayerFacts:
+    facts = LayerFacts(layer)
+    for batch in read_batches(package.connection, layer, facts.columns, span):
+        facts.observe(batch, 1 + package.snapshot.bytes // _BYTES_A_KEPT_CORNER)
+    return facts

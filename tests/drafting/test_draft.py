@@ -1,0 +1,96 @@
+import json
+
+import pytest
+import shapely
+import yaml
+
+from airflow_gpkg_quality import check
+from airflow_gpkg_quality.cli.main import main
+from airflow_gpkg_quality.drafting.draft import draft_contract
+from fixtures.parcels import write_parcels
+from tests.builder import build, edit, square
+
+
+def drafted(*paths):
+    """The draft's text, its first layer, and its path."""
+    text = draft_contract(paths)
+    (contract := paths[0].with_name("draft.yaml")).write_text(text)
+    return (
+        " ".join(text.replace("#", "").split()),
+        next(iter(yaml.safe_load(text)["layers"].values())),
+        contract,
+    )
+
+
+def test_a_draft_passes_an_ordinary_next_delivery_and_stops_a_bad_one(path):
+    _, layer, contract = drafted(write_parcels(path, 400))
+    assert (layer["crs"], layer["id_column"], layer["class"]) == ("EPSG:27700", "id", "partition")
+    assert layer["columns"]["id"] == {"type": "integer", "required": True, "unique": True}
+    assert check(path, contract).passed
+    assert check(write_parcels(path, 441, seed=5), contract).passed
+    edit(write_parcels(path, 25), "UPDATE parcels SET area_m2 = -1, updated_at = '2099-01-01', id = 1")
+    assert {record.key for record in check(path, contract).blocking} == {
+        "layer.feature_count parcels",
+        "column.unique parcels.id",
+        "column.range parcels.area_m2",
+        "column.range parcels.updated_at",
+    }
+
+
+def test_it_fits_several_deliveries(path):
+    build(path, 60, columns={"kind TEXT": ["no", "007"] * 30, "old TEXT": ["x"] * 60})
+    other = build(
+        path.with_name("b.gpkg"), [square(n + 900) for n in range(40)], columns={"KIND TEXT": ["c"] * 40}
+    )
+    build(other, layer="notes", geometry_type=None)
+    _, layer, contract = drafted(path, other)
+    assert layer["columns"]["kind"]["allowed"] == ["007", "c", "no"]
+    assert check(path, contract).passed and check(other, contract).passed
+    assert not check(edit(other, "UPDATE parcels SET kind = 'd'"), contract).passed
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "comment"),
+    [
+        ("name TEXT", [None, *map(str, range(99))], "1 of 100 are NULL"),
+        ("parcel_id INTEGER", [0, *range(99)], "1 of 100 repeat another"),
+        ("height REAL", [-9999, *range(99)], "may stand for an unknown value"),
+        ("height REAL", [1e9, *range(99)], "far from the rest"),
+        ("seen DATE", ["2999-01-01"] + ["2020-01-01"] * 99, "Dates run to 2999-01-01"),
+        ("tenure TEXT", ["Freehold"] + ["freehold"] * 99, "'Freehold' (1)"),
+    ],
+)
+def test_a_doubtful_value_never_becomes_the_norm_without_a_comment(path, column, values, comment):
+    text, _, contract = drafted(build(path, 100, columns={column: values}))
+    assert comment in text and check(path, contract).passed
+
+
+def test_faults_stay_faults_and_are_named(path):
+    bowtie = "POLYGON ((0 0, 9 9, 9 0, 0 9, 0 0))"
+    text, _, contract = drafted(build(path, [bowtie, *map(square, range(99))]))
+    assert "FAULT, which blocks until it is fixed or waived: geometry.valid" in text
+    assert "lie far from the rest" in text
+    assert [record.rule for record in check(path, contract).blocking] == ["geometry.valid"]
+
+
+def test_a_class_that_would_block_is_only_proposed(path):
+    overlapping = shapely.affinity.translate(square(3), 5)
+    text, layer, contract = drafted(build(path, [overlapping, *map(square, range(50))]))
+    assert "class" not in layer and "topology.overlaps" in text and check(path, contract).passed
+
+
+@pytest.mark.parametrize("name", ["a: b #c", "null", "line\nbreak: x", "大衡", "0"])
+def test_names_from_the_file_stay_names(path, name):
+    _, layer, contract = drafted(build(path, layer=name, srs_id=0, columns={f'"{name}" TEXT': "abc"}))
+    assert list(layer["columns"]) == [name] and check(path, contract).passed
+
+
+def test_describe_judges_nothing(path, capsys):
+    build(path, ["POLYGON ((0 0, 9 9, 9 0, 0 9, 0 0))", None], columns={"n INTEGER": [2**53 + 1, None]})
+    assert main(["describe", str(path), "--json", "-"]) == 0
+    layer = json.loads(capsys.readouterr().out)["layers"]["parcels"]
+    assert (layer["rows"], layer["without_geometry"], layer["extent"]) == (2, 1, [0, 0, 9, 9])
+    assert (layer["columns"]["n"]["nulls"], layer["columns"]["n"]["max"]) == (1, 2**53 + 1)
+    assert main(["describe", str(path)]) == 0 and "rows: 2" in capsys.readouterr().out
+    path.write_text("junk")
+    assert main(["init", str(path)]) == 2
