@@ -8,15 +8,19 @@ from airflow_gpkg_quality.operators import GpkgSummaryOperator, published_files
 from airflow_gpkg_quality.task_groups import quality_gate
 
 DATA = os.environ.get("GPKG_QUALITY_DATA", os.path.expanduser("~/gpkg-quality-data"))
+CONTRACTS = {"districts.gpkg": "contracts/districts.yaml"}
 
 with DAG("nightly", schedule="0 2 * * *", max_active_runs=1, doc_md=__doc__, tags=["geopackage"]):
 
     @task
     def list_published():
-        return published_files(f"{DATA}/published")
+        return [
+            {"path": path, "contract": CONTRACTS.get(os.path.basename(path), "contracts/parcels.yaml")}
+            for path in published_files(f"{DATA}/published")
+        ]
 
     @task_group
-    def validate(path):
-        quality_gate(path=path, contract="contracts/parcels.yaml", verify=True, level_tasks=False)
+    def validate(path, contract):
+        quality_gate(path=path, contract=contract, verify=True, level_tasks=False)
 
-    validate.expand(path=list_published()) >> GpkgSummaryOperator(task_id="integrity_summary")
+    validate.expand_kwargs(list_published()) >> GpkgSummaryOperator(task_id="integrity_summary")

@@ -123,6 +123,37 @@ class Airflow:
         with patch("airflow.models.dagrun.get_or_create_dagrun", reopen):
             return self.run(result.dag)
 
+    def answer(self, dag, option=None, reason="", user="Duty steward"):
+        """Run a DAG, and answer its question as Airflow's API does. Without `option`, let it time out."""
+        from airflow.models.hitl import HITLDetail
+        from airflow.models.taskinstance import TaskInstance
+        from airflow.models.trigger import handle_event_submit
+        from airflow.sdk.definitions import dag as dag_module
+        from airflow.sdk.timezone import utcnow
+        from airflow.triggers.base import TriggerEvent
+        from airflow.utils.session import create_session
+
+        run_task, questions = dag_module._run_task, []
+
+        def run_and_answer(*, ti, **options):
+            result = run_task(ti=ti, **options)
+            if ti.state == "awaiting_input":
+                with create_session(scoped=False) as session:
+                    detail = session.get(HITLDetail, ti.id)
+                    questions.append((detail.subject, detail.body))
+                    detail.responded_at = utcnow()
+                    detail.responded_by = option and {"id": "1", "name": user}
+                    detail.chosen_options = [option] if option else detail.defaults
+                    detail.params_input = {"reason": reason}
+                    event = TriggerEvent(detail.as_resume_event_payload(timedout=not option))
+                    handle_event_submit(
+                        event, task_instance=session.get(TaskInstance, ti.id), session=session
+                    )
+            return result
+
+        with patch.object(dag_module, "_run_task", run_and_answer):
+            return self.run(dag), questions
+
     def _result(self, dag, run_id):
         from airflow.models.asset import AssetEvent
         from airflow.models.dagrun import DagRun

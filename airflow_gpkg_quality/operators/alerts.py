@@ -18,7 +18,7 @@ class Alert:
     """What a notifier's templates see as `gpkg`."""
 
     dataset: str
-    # The task that failed.
+    # The task that failed, or the step that a bracket blames.
     step: str
     steward: str | None
     # One line.
@@ -51,7 +51,8 @@ def _alert(operator: GpkgOperator, context: Context, event: str) -> Alert:
     dataset = str((report and report.dataset) or operator.dataset or ti.dag_id)
     if report and report.publication and report.publication.status == "blocked" and event == "failed":
         event = "was not published"
-    subject = log_safe(f"{dataset} {event} at step {ti.task_id} of {ti.dag_id}", 200)
+    step = getattr(operator, "step", ti.task_id)
+    subject = log_safe(f"{dataset} {event} at step {step} of {ti.dag_id}", 200)
     error = context.get("exception")
     parts = [
         f"{subject}, in run {ti.run_id}.",
@@ -61,4 +62,4 @@ def _alert(operator: GpkgOperator, context: Context, event: str) -> Alert:
     ]
     text = "\n\n".join(part for part in parts if isinstance(part, str) and part)
     steward = (report and report.steward) or operator.steward
-    return Alert(dataset, ti.task_id, steward, subject, text, operator.report_page)
+    return Alert(dataset, step, steward, subject, text, operator.report_page)

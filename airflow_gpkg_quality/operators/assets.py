@@ -40,7 +40,8 @@ def is_fixed(value: Any) -> bool:
 
 def outlet_for(operator: BaseOperator, destination: Any) -> Asset | AssetAlias:
     """An Asset is fixed at parse time, so a destination that is not reaches its own through an alias."""
-    if is_fixed(destination):
+    # An operator made by `expand` is built only when it runs, whatever its destination.
+    if is_fixed(destination) and not getattr(operator, "_BaseOperator__from_mapped", False):
         return published_asset(destination)
     return AssetAlias(f"{operator.dag_id}.{operator.task_id}")
 

@@ -118,6 +118,15 @@ def templatable(address: Any) -> Any:
     return str(address) if isinstance(address, ObjectStoragePath | os.PathLike) else address
 
 
+def given(name: str, value: Any) -> Any:
+    """An address from a template or a task. A task that returned nothing must not mean "no contract"."""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if value is None or value == "" or isinstance(value, list):
+        raise UsageError(f"{name} should be one address, and came out as {value!r}")
+    return value
+
+
 def whole_number(name: str, value: Any) -> int | None:
     """An argument that a template may have turned into text."""
     if value in (None, "", "None"):

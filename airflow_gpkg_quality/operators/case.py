@@ -12,9 +12,9 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_gpkg_quality.errors import InputError, PublicationError, StorageError, UsageError
 from airflow_gpkg_quality.gate.deliveries import JudgedDeliveries
-from airflow_gpkg_quality.gate.judgement import Judgement
 from airflow_gpkg_quality.gate.override import refusal
 from airflow_gpkg_quality.gate.release import keep_in_quarantine, release
+from airflow_gpkg_quality.gate.verdict import Judgement
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.operators.overrides import requested_override
 from airflow_gpkg_quality.publication import Destination
@@ -90,6 +90,8 @@ class Case:
             raise AirflowFailException(str(error)) from None
         if report.publication and report.publication.status == "blocked":
             report = _with_message(report, f"{report.publication.message} {why}")
+        elif self.judgement.is_copy:
+            locate(self.judgement.snapshot).delete()
         return self.conclude(operator, context, report)
 
     def held(self, message: str) -> Report:
@@ -144,6 +146,8 @@ class Case:
             "warnings": len(warnings),
             "failed_rules": [log_safe(record.key, 200) for record in blocking[:_RULES_IN_XCOM]],
             "run_folder": self.folder,
+            "work_dir": self.work_dir,
+            "history": self.history,
         }
 
     def _destination(self) -> Destination:
@@ -152,11 +156,14 @@ class Case:
         return Destination(self.judgement.destination, self.keep)
 
     def _record(self, operator: GpkgOperator, context: Context, report: Report) -> None:
-        self.show(operator, context, report)
-        if self.history:
-            from airflow_gpkg_quality.history import History
+        try:
+            if self.history:
+                from airflow_gpkg_quality.history import History
+                from airflow_gpkg_quality.reports.pages import PAGE_FILE
 
-            History(self.history).append(report, step=self.step, page=operator.report_page)
+                History(self.history).append(report, step=self.step, page=str(self.address / PAGE_FILE))
+        finally:
+            self.show(operator, context, report)
 
     def _quarantined(self, report: Report, into: str, operator: GpkgOperator) -> Report:
         try:

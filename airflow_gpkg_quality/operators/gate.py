@@ -45,7 +45,8 @@ class GpkgScanOperator(GpkgJudgingOperator):
             "status": "not checked",
             "cause": log_safe(error),
         }
-        context["ti"].xcom_push("return_value", summary)
+        history = self.history_address()
+        context["ti"].xcom_push("return_value", summary | {"history": history})
         message = f"could not be checked: {error}"
         with suppress(GpkgQualityError):
             report = Report(
@@ -59,7 +60,7 @@ class GpkgScanOperator(GpkgJudgingOperator):
                 ),
                 manifest=Manifest(sha256=None, bytes=0, run=current_run(context)),
             )
-            if self.dataset and (history := self.history_address()):
+            if self.dataset and history:
                 History(history).append(report, step=self.history_step)
 
 

@@ -83,7 +83,7 @@ class GpkgJudgingOperator(GpkgOperator):
         self.asset = asset
         self.workers = workers
         optional = {"contract": contract, "destination": destination, "baseline": baseline}
-        self.given = [name for name, value in optional.items() if value is not None]
+        self.supplied = [name for name, value in optional.items() if value is not None]
 
     def open_case(self, context: Context) -> Case:
         """The judged delivery. Its report is also left in `self.report`."""
@@ -111,7 +111,7 @@ class GpkgJudgingOperator(GpkgOperator):
     def history_step(self) -> str:
         """Two gates on one dataset keep apart in the history by the ids that the user gave them."""
         named = self.task_id.removesuffix(".scan").removesuffix(DEFAULT_GROUP).rstrip(".")
-        return named or ("gate" if "destination" in self.given else "check")
+        return named or ("gate" if "destination" in self.supplied else "check")
 
     def pull_from(self, context: Context, task_id: str, key: str) -> Any:
         """None unless that task stands as a success: an XCom outlives a task that was cleared and not run."""

@@ -41,7 +41,7 @@ class GpkgRollbackOperator(GpkgOperator):
         self.outlets = [*self.outlets, self.outlet]
 
     def perform(self, context: Context) -> dict[str, Any]:
-        from airflow_gpkg_quality.gate.judgement import dataset_name
+        from airflow_gpkg_quality.gate.verdict import dataset_name
         from airflow_gpkg_quality.publication import Destination
 
         destination = Destination(self.destination, keep=None)

@@ -5,14 +5,15 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from airflow_gpkg_quality import api
-from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
-from airflow_gpkg_quality.gate.judgement import Judgement, dataset_name, examine
+from airflow_gpkg_quality.gate.judgement import examine
+from airflow_gpkg_quality.gate.verdict import Judgement, dataset_name
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
-from airflow_gpkg_quality.operators.base import current_run, map_index_of, whole_number
+from airflow_gpkg_quality.operators.base import current_run, given, map_index_of, whole_number
 from airflow_gpkg_quality.operators.case import Case, optional_output
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.reports.text import log_progress, log_safe
@@ -26,13 +27,13 @@ if TYPE_CHECKING:
 
 
 def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
-    source = locate(_given("path", operator.path))
+    source = locate(given("path", operator.path))
     destination = None
-    if "destination" in operator.given:
-        destination = Destination(_given("destination", operator.destination), operator.keep)
+    if "destination" in operator.supplied:
+        destination = Destination(given("destination", operator.destination), operator.keep)
     dataset = operator.dataset = _dataset(operator, context, destination.address if destination else source)
     folder = operator.create_run_folder(context, dataset)
-    contract = _given("contract", operator.contract) if "contract" in operator.given else None
+    contract = given("contract", operator.contract) if "contract" in operator.supplied else None
     request = api.make_request(
         operator.beside_dag(contract),
         variables=operator.variables,
@@ -47,8 +48,8 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
         progress=log_progress(operator.log),
     )
     operator.steward = request.contract.steward
-    if "baseline" in operator.given:
-        manifest = api.read_baseline(_given("baseline", operator.baseline), request)
+    if "baseline" in operator.supplied:
+        manifest = api.read_baseline(given("baseline", operator.baseline), request)
         request = replace(request, baseline=manifest, earlier=(manifest,))
     hint = destination and last_manifest(context, operator.asset or published_asset(destination.address))
     verify = operator.verify
@@ -77,13 +78,6 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
         keep=operator.keep,
         publish_sampled=operator.publish_sampled,
     )
-
-
-def _given(name: str, value: Any) -> Any:
-    """An upstream task that returned nothing must not turn a gate into one with no contract."""
-    if value is None or value == "" or isinstance(value, list):
-        raise UsageError(f"{name} should be one address, and came out as {value!r}")
-    return value
 
 
 def _first_judged(folder: RunFolder, source: Address) -> datetime | None:

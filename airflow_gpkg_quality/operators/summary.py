@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import TriggerRule
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_gpkg_quality.operators.base import GpkgOperator, task_states
+from airflow_gpkg_quality.operators.base import GpkgOperator, task_states, templatable
 from airflow_gpkg_quality.operators.gate import GpkgScanOperator
 
 if TYPE_CHECKING:
@@ -22,12 +22,18 @@ _CONCLUDING = ("publish", "approval", "blocked", "verdict")
 
 
 class GpkgSummaryOperator(GpkgOperator):
-    """Wait for every gate upstream, list the datasets worst first, and fail if any task upstream did."""
+    """Wait for every gate upstream, list the datasets worst first, and fail if any task upstream did.
 
-    template_fields: Sequence[str] = GpkgOperator.template_fields
+    It also writes the integrity page of those datasets, from the gates' history.
 
-    def __init__(self, **kwargs: Any) -> None:
+    :param page: Where to write the page. By default, in this task's run folder.
+    """
+
+    template_fields: Sequence[str] = ("page", *GpkgOperator.template_fields)
+
+    def __init__(self, *, page: Any = None, **kwargs: Any) -> None:
         super().__init__(**(kwargs | {"trigger_rule": TriggerRule.ALL_DONE}))
+        self.page = templatable(page)
 
     def perform(self, context: Context) -> dict[str, Any]:
         from airflow_gpkg_quality.reports.text import log_safe
@@ -36,6 +42,7 @@ class GpkgSummaryOperator(GpkgOperator):
         for one in outcomes:
             cause = f": {one['cause']}" if one.get("cause") else ""
             self.log.info("%-11s  %s", one["status"], log_safe(one["dataset"] + cause))
+        self._write_page(context, outcomes)
         failed = [one["dataset"] for one in outcomes if one["status"] not in _GOOD]
         summary = {
             "datasets": len(outcomes),
@@ -51,6 +58,21 @@ class GpkgSummaryOperator(GpkgOperator):
             if "failed" in task_states(context, task_id).values():
                 raise AirflowFailException(f"No dataset failed, but the task {task_id} did")
         return summary
+
+    def _write_page(self, context: Context, outcomes: list[dict[str, Any]]) -> None:
+        from airflow_gpkg_quality.operators.case import optional_output
+        from airflow_gpkg_quality.reports.nightly import write_nightly_page
+        from airflow_gpkg_quality.reports.pages import PAGE_FILE
+
+        def of_the_gates(key: str) -> Any:
+            return next((one[key] for one in outcomes if one.get(key)), None)
+
+        if history := of_the_gates("history"):
+            self.work_dir = self.work_dir or of_the_gates("work_dir")
+            with optional_output(self.log, "The integrity page"):
+                page = self.page or self.create_run_folder(context, self.dag_id) / PAGE_FILE
+                names = [one["dataset"] for one in outcomes if one.get("history", history) == history]
+                self.announce_report(context, write_nightly_page(history, page, datasets=names).page)
 
     def _outcomes(self, context: Context) -> Iterator[dict[str, Any]]:
         for scan in self.get_flat_relatives(upstream=True):

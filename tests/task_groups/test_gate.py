@@ -8,7 +8,7 @@ import pytest
 
 from airflow_gpkg_quality.cli.main import main
 from fixtures.parcels import CONTRACT
-from tests.builder import edit
+from tests.builder import contract, edit
 from tests.gates import outcomes
 
 SCAN, BLOCKED, PUBLISH = (f"quality_gate.{name}" for name in ("scan", "blocked", "publish"))
@@ -152,8 +152,7 @@ def test_a_delivery_that_is_replaced_after_the_scan_is_not_published(site):
     body = """
         import shutil
         group = quality_gate(**gate, level_tasks=False, retries=2, retry_delay=timedelta(0))
-        swap = task(lambda: shutil.copy(other, path), task_id="swap")()
-        group.get_child_by_label("scan") >> swap >> group.get_child_by_label("branch")
+        group.get_child_by_label("scan").on_success_callback = [lambda _: shutil.copy(other, path)]
     """
     run = site.airflow.run(site.dag(body, other=other))
     assert (run.state, run.tries[PUBLISH], run.events) == ("failed", 1, [])
@@ -165,10 +164,12 @@ def test_a_delivery_that_is_replaced_after_the_scan_is_not_published(site):
 def test_a_failed_check_upstream_keeps_the_gate_shut(site, rule):
     site.deliver(400)
     body = f"""
-        before = GpkgLayerCheckOperator(task_id="before", path=path, contract={{"layers": {{"parcels": {{"crs": 4326}}}}}})
+        before = GpkgLayerCheckOperator(task_id="before", path=path, contract=other)
         before >> quality_gate(**gate, level_tasks=False, {rule})
     """
-    run = site.airflow.run(site.dag(body, "{'default_args': {'trigger_rule': 'all_done'}}"))
+    run = site.airflow.run(
+        site.dag(body, "{'default_args': {'trigger_rule': 'all_done'}}", other=contract(crs=4326))
+    )
     assert (run.state, run.states["before"]) == ("failed", "failed")
     assert not site.out.exists()
 
