@@ -28,7 +28,7 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
 
     def __init__(self, **kwargs: Any) -> None:
         reason = Param("", type=["string", "null"], title="Reason", description="Needed for an approval.")
-        fixed = {
+        fixed: dict[str, Any] = {
             "subject": "Publish a blocked GeoPackage?",
             "options": [_APPROVE, _REJECT],
             "defaults": _REJECT,

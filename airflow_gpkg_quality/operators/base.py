@@ -64,6 +64,11 @@ class GpkgOperator(GivesLineage, BaseOperator):
         self.steward: str | None = None
         self.report_page: str | None = None
 
+    if TYPE_CHECKING:
+        # Airflow's logger has the methods of the standard library's, which the core asks for.
+        @property
+        def log(self) -> Any: ...
+
     def execute(self, context: Context) -> Any:
         with core_calls():
             return self.perform(context)

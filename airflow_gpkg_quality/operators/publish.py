@@ -33,7 +33,7 @@ class GpkgPublishOperator(GpkgJudgingOperator):
             raise ValueError(f"{scan.task_id} needs a destination= for {self.task_id} to publish to")
         self.outlet = scan.asset or outlet_for(self, scan.destination)
         self.outlets = [*self.outlets, self.outlet]
-        if self.has_dag():
+        if self.get_dag():
             offer_parameter(self.dag)
 
     def perform(self, context: Context) -> dict[str, Any]:

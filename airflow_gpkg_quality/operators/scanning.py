@@ -51,7 +51,9 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
     if "baseline" in operator.supplied:
         manifest = api.read_baseline(given("baseline", operator.baseline), request)
         request = replace(request, baseline=manifest, earlier=(manifest,))
-    hint = destination and last_manifest(context, operator.asset or published_asset(destination.address))
+    hint = None
+    if destination:
+        hint = last_manifest(context, operator.asset or published_asset(destination.address))
     verify = operator.verify
     if verify is None:
         verify = not destination and not operator.levels and Destination(source).sidecar.exists()

@@ -32,7 +32,8 @@ class GpkgSummaryOperator(GpkgOperator):
     template_fields: Sequence[str] = ("page", *GpkgOperator.template_fields)
 
     def __init__(self, *, page: Any = None, **kwargs: Any) -> None:
-        super().__init__(**(kwargs | {"trigger_rule": TriggerRule.ALL_DONE}))
+        kwargs["trigger_rule"] = TriggerRule.ALL_DONE
+        super().__init__(**kwargs)
         self.page = templatable(page)
 
     def perform(self, context: Context) -> dict[str, Any]:

@@ -18,7 +18,11 @@ BODY = """
 
 def test_a_gate_runs_wholly_in_a_bucket_that_only_a_connection_opens(site, moto, monkeypatch):
     pytest.importorskip("airflow.providers.amazon")
-    bucket, files, connection = moto.use(monkeypatch), moto.filesystem(), f"store{uuid.uuid4().hex[:6]}"
+    bucket, files, connection = (
+        moto.use(monkeypatch) + "/gis",
+        moto.filesystem(),
+        f"store{uuid.uuid4().hex[:6]}",
+    )
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)
     settings = {"conn_type": "aws", "login": moto.key, "password": moto.secret}
