@@ -92,7 +92,7 @@ class Band(Limit):
 
 
 class SlidingBand(Band):
-    # The largest loss in small steps. `true` is twice what one step may lose.
+    # The largest loss in small steps. `true` is twice what one step may lose, and at least 10%.
     slide: ShareOrSwitch = True
 
 

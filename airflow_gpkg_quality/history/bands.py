@@ -15,7 +15,7 @@ from airflow_gpkg_quality.history.rows import Result
 
 FEWEST_RUNS = 5
 # For each rule, the narrowest band worth having.
-_NARROWEST = {"drift.feature_count": 0.02, "drift.area": 0.02, "drift.extent": 0.1, "drift.size": 0.2}
+_NARROWEST = {"drift.feature_count": 0.05, "drift.area": 0.05, "drift.extent": 0.1, "drift.size": 0.25}
 _MARGIN = 1.5
 # A change this many times the usual large one is taken for a fault that was let through, not for a habit.
 _OUTLIER = 4
@@ -54,6 +54,8 @@ def propose_bands(log: Log) -> list[Proposal]:
         ordinary = [change for change in changes if max(change[1:]) <= cut]
         largest = max(change[1] for change in ordinary), max(change[2] for change in ordinary)
         shrink, grow = (math.ceil(round(100 * max(narrowest, _MARGIN * one), 6)) / 100 for one in largest)
+        if rule == "drift.extent" and max(shrink, grow) <= narrowest:
+            continue  # The default is as wide, and also allows for outlying features.
         left_out = [when for when, fall, rise in changes if fall > shrink or rise > grow]
         proposals.append(
             Proposal(log.dataset, rule, layer, len(changes), *largest, min(shrink, 1), grow, left_out)

@@ -15,8 +15,17 @@ from airflow_gpkg_quality.results import Status
 
 Cause = Literal["data", "contract", "data and contract", "checker", "sampling", "person"]
 Kind = Literal[
-    "started failing", "recovered", "added", "removed", "stricter", "looser", "changed", "overridden"
+    "started failing",
+    "recovered",
+    "added",
+    "removed",
+    "stricter",
+    "looser",
+    "changed",
+    "overridden",
+    "not checked",
 ]
+Event = tuple[str | None, Kind, Cause, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,34 +47,48 @@ def changes(log: Log) -> list[Change]:
     """Oldest first. A rule that was skipped for some runs is compared with the last in which it ran."""
     found = []
     for runs in log.by_place().values():
-        pairs = [pair for pair in pairwise(runs) if _state(pair[0]) != _state(pair[1]) or pair[1].override]
-        results = log.results([runs[0], *(run for pair in pairs for run in pair)])
-        known: dict[str, tuple[LoggedRun, Result]] = {}
-        for earlier, run in [(None, runs[0]), *pairs]:
-            now = results[run.attempt]
-            events: list[tuple[str | None, Kind, Cause, str]] = []
-            if earlier:
-                known |= {key: (earlier, one) for key, one in results[earlier.attempt].items() if one.ran}
-                events += _contract_changes(earlier, results[earlier.attempt], run, now)
-                events += _verdict_changes(known, earlier, results[earlier.attempt], run, now)
-                if earlier.checkers != run.checkers:
-                    events.append((None, "changed", "checker", f"from {earlier.checkers} to {run.checkers}"))
-            by = f" ({run.override_by})" if run.override_by else ""
-            events += [(k, "overridden", "person", f"{run.override}{by}") for k in now if now[k].overridden]
+        events = [*_events(log, [run for run in runs if run.was_checked]), *_gaps(log, runs)]
+        for run, (key, kind, cause, detail) in events:
             when = log.dataset, run.checked_at, run.run_id, run.step, run.point
-            found += [
-                Change(*when, key, kind, cause, run.contract_version, why) for key, kind, cause, why in events
-            ]
+            found.append(Change(*when, key, kind, cause, run.contract_version, detail))
     return sorted(found, key=lambda change: change.checked_at)
+
+
+def _gaps(log: Log, runs: list[LoggedRun]) -> Iterator[tuple[LoggedRun, Event]]:
+    starts = [
+        run for at, run in enumerate(runs) if not run.was_checked and (not at or runs[at - 1].was_checked)
+    ]
+    results = log.results(starts)
+    for run in starts:
+        for result in results[run.attempt].values():
+            yield run, (None, "not checked", "data", result.message)
+
+
+def _events(log: Log, runs: list[LoggedRun]) -> Iterator[tuple[LoggedRun, Event]]:
+    # Paired with itself, the first run shows its override and nothing else.
+    pairs = [
+        (earlier, run)
+        for earlier, run in pairwise(runs[:1] + runs)
+        if _state(earlier) != _state(run) or run.override
+    ]
+    results = log.results(run for pair in pairs for run in pair)
+    known: dict[str, tuple[LoggedRun, Result]] = {}
+    for earlier, run in pairs:
+        before, now = results[earlier.attempt], results[run.attempt]
+        known |= {key: (earlier, one) for key, one in before.items() if one.ran or one.is_failing}
+        events = [*_contract_changes(earlier, before, run, now), *_verdict_changes(known, earlier, run, now)]
+        if earlier.checkers != run.checkers:
+            events.append((None, "changed", "checker", f"from {earlier.checkers} to {run.checkers}"))
+        reason = f"{run.override} ({run.override_by})" if run.override_by else str(run.override)
+        events += [(key, "overridden", "person", reason) for key, one in now.items() if one.overridden]
+        yield from ((run, event) for event in events)
 
 
 def _state(run: LoggedRun) -> tuple[str | None, ...]:
     return run.fingerprint, run.contract_sha256, run.checkers
 
 
-def _contract_changes(
-    earlier: LoggedRun, before: Results, run: LoggedRun, now: Results
-) -> Iterator[tuple[str, Kind, Cause, str]]:
+def _contract_changes(earlier: LoggedRun, before: Results, run: LoggedRun, now: Results) -> Iterator[Event]:
     if earlier.contract_sha256 == run.contract_sha256:
         return
     for key in {**before, **now}:
@@ -121,14 +144,11 @@ def _allowance(result: Result) -> str:
 def _verdict_changes(
     known: dict[str, tuple[LoggedRun, Result]],
     earlier: LoggedRun,
-    before: Results,
     run: LoggedRun,
     now: Results,
-) -> Iterator[tuple[str, Kind, Cause, str]]:
+) -> Iterator[Event]:
     for key, new in now.items():
         old_run, old = known.get(key, (earlier, None))
-        if key in before and before[key].status == Status.ERRORED:
-            old_run, old = earlier, before[key]
         if (new.ran or new.is_failing) and new.is_failing != bool(old and old.is_failing):
             kind: Kind = "started failing" if new.is_failing else "recovered"
             yield key, kind, _cause(old_run, old, run, new), new.message

@@ -39,6 +39,7 @@ def coverage(log: Log) -> list[Coverage]:
         verdicts, weights = log.verdicts(runs), Counter(run.fingerprint for run in runs)
         first = {run.fingerprint: run for run in reversed(runs)}
         last = {run.fingerprint: run for run in runs}
+        checked = [run for run in runs if run.was_checked] or runs
         seen: dict[str, dict[str, Result]] = {}
         for fingerprint, results in verdicts.items():
             for key, result in results.items():
@@ -46,7 +47,7 @@ def coverage(log: Log) -> list[Coverage]:
         for key, results in seen.items():
             ran = [fingerprint for fingerprint, result in results.items() if result.ran]
             last_run = max((last[one] for one in ran), key=lambda run: run.checked_at, default=None)
-            latest = results.get(runs[-1].fingerprint)
+            latest = results.get(checked[-1].fingerprint)
             stopped = last_run and not (latest and latest.ran)
             found.append(
                 Coverage(
@@ -60,7 +61,7 @@ def coverage(log: Log) -> list[Coverage]:
                     runs=len(runs),
                     first_ran=min((first[one].checked_at for one in ran), default=None),
                     last_ran=last_run.checked_at if last_run else None,
-                    stopped=_why_stopped(latest, last_run, runs) if last_run and stopped else None,
+                    stopped=_why_stopped(latest, last_run, checked) if last_run and stopped else None,
                 )
             )
     return sorted(found, key=lambda one: (one.stopped is None, one.step, one.point, one.key))

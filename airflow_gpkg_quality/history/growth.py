@@ -32,7 +32,7 @@ def growth(log: Log) -> list[Growth]:
     """One for each run, oldest first."""
     found = []
     sizes: dict[tuple[str, str], int] = {}
-    for run in log.runs:
+    for run in (run for run in log.runs if run.was_checked):
         added = run.bytes - sizes[run.place] if run.place in sizes else None
         sizes[run.place] = run.bytes
         vacuum = run.free_bytes >= max(_FREE_BYTES, _FREE_SHARE * run.bytes)

@@ -58,6 +58,11 @@ class LoggedRun:
         return self.step, self.point
 
     @property
+    def was_checked(self) -> bool:
+        """False for a run that ended before any rule ran, as when the delivery is missing."""
+        return bool(self.checkers)
+
+    @property
     def identity(self) -> tuple[str | None, str, str, str]:
         return self.dag_id, self.run_id, self.step, self.point
 

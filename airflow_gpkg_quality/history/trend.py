@@ -101,7 +101,7 @@ def failing_since(log: Log, place: tuple[str, str] | None = None) -> dict[str, S
             result = verdicts[run.fingerprint].get(key)
             if result and result.is_failing:
                 failed.append(run)
-            elif result is None or result.ran:
+            elif result.ran if result else run.was_checked:
                 from_the_start = False
                 break
         streaks[key] = Streak(failed[-1].checked_at, failed[-1].run_id, len(failed), from_the_start)

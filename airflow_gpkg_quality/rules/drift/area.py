@@ -15,12 +15,16 @@ from airflow_gpkg_quality.geopackage.geometry import Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
 from airflow_gpkg_quality.geopackage.types import geometry_type
 from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally, Target
-from airflow_gpkg_quality.rules.drift.bands import Change, band_in_words, percent, reference
+from airflow_gpkg_quality.rules.drift.bands import Change, band_in_words, percent
 from airflow_gpkg_quality.rules.drift.base import SMALL_LAYER, PlaceDriftRule, Versions
 from airflow_gpkg_quality.rules.drift.counts import COUNT_BAND
+from airflow_gpkg_quality.rules.drift.settings import is_stated
 
 AREA_BAND = 0.05
 _DEVIATIONS = 4
+# The share of the features that may have been swapped for others behind a steady count. Losses get less rope.
+_TURNOVER = 0.03
+_MOST_BY_CHANCE = 0.25
 _SUMS = ("area", "area_squares", "length", "length_squares")
 _EXPONENTS = 256
 
@@ -82,19 +86,21 @@ class Area(PlaceDriftRule[SlidingBand]):
         change = Change(now.get(name, 0.0), [sizes[name] for sizes, _ in series], self.setting, AREA_BAND)
         counts = Change(versions.now.count, [count for _, count in series], self.setting, COUNT_BAND)
         message, fault = f"the total {name} {change}", None
-        # A width that the contract gives is taken at its word.
-        side = self.setting.grow if change.share > 0 else self.setting.shrink
-        stated = side is not None or not isinstance(self.setting.value, bool)
+        stated = is_stated("area", self.setting, rising=change.share > 0)
         # The count's own band allows this much, and the total follows the count.
         followed = 0 if stated else max(0, math.copysign(1, change.share) * counts.share)
         # One large feature more or fewer moves a total that hangs on few.
-        squares = series[0][0].get(f"{name}_squares", 0)
-        chance = 0 if stated else _DEVIATIONS * math.sqrt(abs(counts.share) * squares) / change.published[0]
+        sizes, turnover = (now, _TURNOVER) if change.share > 0 else (series[0][0], _TURNOVER / 3)
+        variance = max(abs(counts.share), turnover) * sizes.get(f"{name}_squares", 0)
+        chance = 0 if stated else _DEVIATIONS * math.sqrt(variance) / change.published[0]
+        is_small = not stated and counts.before < SMALL_LAYER
+        # In a small layer, a row more or fewer explains anything.
+        chance = min(chance, _MOST_BY_CHANCE) if counts.share == 0 else math.inf if is_small else chance
         if change.is_outside and abs(change.share) > followed + max(change.limit, chance):
             rows = f", while the feature count {counts}" if not stated else ""
             fault = f"{message}{rows}; the band allows {percent(change.limit)}"
         elif change.is_outside:
-            message += ", in step with the feature count"
+            message += ", which the change in features explains"
         # A slide that the rows explain is the feature count's to judge.
         means = [total / count for total, count in zip(change.published, counts.published, strict=True)]
         per_row = Change(change.now / counts.now, means, self.setting, AREA_BAND)
@@ -103,6 +109,6 @@ class Area(PlaceDriftRule[SlidingBand]):
             fault = f"the total {name} {slide}"
         # In a small layer one edit can do this, but it seldom halves or doubles what the same rows cover.
         gross = counts.share == 0 and not 0.5 < 1 + change.share < 2
-        mild = not stated and not gross and reference(self.setting, counts.published) < SMALL_LAYER
+        mild = is_small and not gross
         findings = [Finding(fault, severity=Severity.WARNING if mild else None)] if fault else []
         return Tally(1, findings, message=fault or message, details=change.details)

@@ -15,6 +15,7 @@ from airflow_gpkg_quality.contract.drift import Band, SlidingBand
 # A slide is more than two steps, and what it wins back on the way is small beside what it loses.
 _FEWEST_STEPS = 3
 _MOST_WON_BACK = 0.25
+_LEAST_SLIDE = 0.1
 _ROUNDING = 1e-9
 
 
@@ -80,16 +81,13 @@ class Change:
         verb = "fell" if self.now < self.before else "rose"
         return f"{verb}{by} from {median}{figure(self.before)} to {figure(self.now)}"
 
-    def slide(self, step: float = 0, slack: float = 0) -> str | None:
-        """In words, if the total has been falling by steps that each passed.
-
-        A step may be as large as the band or `step`. A loss of up to `slack` is no slide.
-        """
+    def slide(self, slack: float = 0) -> str | None:
+        """In words, if the total has been falling by steps that each passed. A loss of `slack` is none."""
         band = self.band
         if not isinstance(band, SlidingBand) or band.slide is False or self.now >= self.published[0]:
             return None
-        step = max(step, band.sides(self.default)[0])
-        limit = 2 * step if band.slide is True else band.slide
+        step = band.sides(self.default)[0]
+        limit = max(2 * step, _LEAST_SLIDE) if band.slide is True else band.slide
         won_back = 0.0
         for steps, (later, earlier) in enumerate(pairwise([self.now, *self.published]), 1):
             if later < earlier * (1 - step) - slack:

@@ -13,6 +13,7 @@ from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.rules.base import Comparison, Scan, Tally, Target
 from airflow_gpkg_quality.rules.drift.bands import Change, band_in_words, percent
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, DriftRule, LayerDriftRule, Versions
+from airflow_gpkg_quality.rules.drift.settings import is_stated
 
 COUNT_BAND = 0.1
 SIZE_BAND = 0.5
@@ -83,7 +84,9 @@ class FeatureCount(LayerDriftRule[CountBand]):
             message = f"the layer was empty, and has its first {now:,} features"
         elif change.is_outside and abs(now - change.before) > self._handful(change):
             fault = f"{message}; the band allows {percent(change.limit)}"
-        elif slide := change.slide(slack=HANDFUL if self.setting.handful is None else self.setting.handful):
+        elif slide := change.slide(
+            slack=2 * HANDFUL if self.setting.handful is None else self.setting.handful
+        ):
             fault = f"the feature count {slide}"
         elif change.is_outside:
             message += ", which is only a handful of rows"
@@ -120,8 +123,8 @@ class Size(DriftRule[Band]):
         return Tally(1, [fault], details=change.details, absolute=True)
 
     def _excuse(self, change: Change, comparison: Comparison, baseline: Manifest) -> str | None:
-        """Why a change is to be expected. A width that the contract gives is taken at its word."""
-        if not isinstance(self.setting.value, bool) or (change.share > 0 and self.setting.grow is not None):
+        """Why a change outside the default band is to be expected."""
+        if is_stated("size", self.setting, rising=change.share > 0):
             return None
         if abs(change.now - change.before) <= _FEW_BYTES:
             return "which is only a few pages"

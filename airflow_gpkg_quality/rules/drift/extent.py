@@ -15,7 +15,7 @@ from airflow_gpkg_quality.rules.drift.bands import band_in_words, percent, refer
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, SMALL_LAYER, PlaceDriftRule, Versions
 from airflow_gpkg_quality.rules.drift.distance import Ruler
 from airflow_gpkg_quality.rules.drift.grid import Grid
-from airflow_gpkg_quality.rules.drift.settings import setting_of
+from airflow_gpkg_quality.rules.drift.settings import is_stated, setting_of
 
 EXTENT_BAND = 0.1
 _EDGES = ("west", "south", "east", "north")
@@ -59,7 +59,7 @@ class ExtentDrift(PlaceDriftRule[Band]):
             shapely.multilinestrings([shapely.box(*box).exterior for box in (before, now)])
         )
         message = (
-            None if findings else f"no edge moved by more than {percent(max(map(abs, shares)))} of the width"
+            None if findings else f"the edges moved by at most {percent(max(map(abs, shares)))} of the width"
         )
         details = {"grew": round(max(0, *shares), 6), "shrank": round(max(0, -min(shares)), 6)}
         findings = [finding._replace(place=place) for finding in findings]
@@ -83,10 +83,8 @@ class ExtentDrift(PlaceDriftRule[Band]):
         for edge, share in zip(_EDGES, shares, strict=True):
             if -fall <= share <= rise:
                 continue
-            side, limit, rows = (
-                (self.setting.grow, rise, gained) if share > 0 else (self.setting.shrink, fall, lost)
-            )
-            stated = side is not None or not isinstance(self.setting.value, bool)
+            limit, rows = (rise, gained) if share > 0 else (fall, lost)
+            stated = is_stated("extent", self.setting, rising=share > 0)
             astray = (share > _ASTRAY and count >= SMALL_LAYER) or share < -1
             many = rows > max(2 * HANDFUL, count / 100)
             # An edge hangs on one outlying feature, which may come or go on any day.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from airflow_gpkg_quality.geopackage.batches import Batch
@@ -24,9 +25,15 @@ _FARTHEST = 2.0**36
 _OFFSET = 0x0555555555555555
 _WIDEST = 1 << 13
 _CELL = np.dtype([("x", "<u2"), ("y", "<u2"), ("count", "<u4")])
-_BYTE_SPREAD = np.array([int(f"{byte:b}", 4) for byte in range(256)], np.uint32)
-# Each 16-bit number with a zero between its bits.
-_SPREAD = (_BYTE_SPREAD[:, None] << 16 | _BYTE_SPREAD).ravel()
+
+
+def _spread(numbers: Ints) -> NDArray[np.uint32]:
+    """The low 16 bits of each, with a zero between every two."""
+    bits = numbers.astype(np.uint16).astype(np.uint32)
+    for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+        bits |= bits << shift
+        bits &= mask
+    return bits
 
 
 @dataclass(frozen=True)
@@ -57,17 +64,17 @@ class Grid:
         ends = [(int(axis.min()), int(axis.max())) for axis in (self.x, self.y)]
         shift = next(s for s in range(64) if all((high >> s) - (low >> s) < _WIDEST for low, high in ends))
         # In Z-order, the cells of any coarser level are runs, which end where high bits change.
-        codes = _SPREAD[self.x >> shift & 0xFFFF] << 1 | _SPREAD[self.y >> shift & 0xFFFF]
-        ranked = np.sort(codes.astype(np.uint64) << np.uint64(32) | np.arange(len(codes), dtype=np.uint64))
-        order, codes = (
-            (ranked & np.uint64(0xFFFFFFFF)).view(np.int64),
-            (ranked >> np.uint64(32)).astype(np.uint32),
-        )
+        # The low half of each number carries its position through the sort.
+        ranked = np.empty((len(self.x), 2), "<u4")
+        ranked[:, 0] = np.arange(len(ranked))
+        ranked[:, 1] = _spread(self.x >> shift) << 1 | _spread(self.y >> shift)
+        ranked.view("<u8").ravel().sort()
+        order, codes = ranked.T
         jumps = codes[1:] ^ codes[:-1]
-        further = (int(np.sort(jumps)[-most]).bit_length() + 1) // 2 if len(jumps) >= most else 0
-        starts = np.append(0, np.flatnonzero(jumps >> 2 * further) + 1)
+        further = (int(np.partition(jumps, -most)[-most]).bit_length() + 1) // 2 if len(jumps) >= most else 0
+        starts = np.append(0, np.flatnonzero(jumps >= 4**further) + 1)
         first, shift = order[starts], shift + further
-        counts = np.add.reduceat(self.counts[order], starts)
+        counts = np.add.reduceat(self.counts.take(order), starts)
         return Grid(self.level + shift, self.x[first] >> shift, self.y[first] >> shift, counts)
 
     def cells(self, level: int) -> dict[tuple[int, int], int]:

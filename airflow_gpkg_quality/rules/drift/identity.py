@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -38,7 +39,7 @@ def _number(value: object) -> int:
 def _numbers(ids: Sequence[Any], kinds: set[type]) -> NDArray[np.int64]:
     """`_number` of each, with quick ways for the usual columns."""
     if kinds == {int}:
-        return np.fromiter(ids, np.int64, len(ids))
+        return np.frombuffer(struct.pack(f"{len(ids)}q", *ids), np.int64)
     if kinds == {str}:
         with suppress(UnicodeEncodeError):
             return np.fromiter(map(zlib.crc32, map(str.encode, ids)), np.int64, len(ids))
@@ -51,6 +52,15 @@ def _lowest(entries: Sample) -> Sample:
     return entries[np.unique(entries["hash"], return_index=True)[1][:SAMPLED_IDS]]
 
 
+def _rows_of_lowest(hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
+    # Unless ids repeat, the lowest are all in a small part of the range, and only that need be sorted.
+    for bound in (2**65 * SAMPLED_IDS // max(len(hashes), 1), 2**64):
+        lowest = sorted(set(hashes[hashes <= min(bound, 2**64 - 1)].tolist()))[:SAMPLED_IDS]
+        if len(lowest) == SAMPLED_IDS:
+            break
+    return np.flatnonzero(hashes <= max(lowest, default=0))
+
+
 class IdSurvey(Survey[Sample, JsonValue]):
     """The ids with the lowest hashes: a fair sample, and one that the order of the rows cannot change."""
 
@@ -60,16 +70,14 @@ class IdSurvey(Survey[Sample, JsonValue]):
     def measure(self, batch: Batch) -> Sample:
         values = batch.values(self.column)
         hashes = scramble(_numbers(values.present, values.kinds))
-        ranked = np.sort(hashes)
-        distinct = np.append(ranked[:1], ranked[1:][ranked[1:] != ranked[:-1]])[:SAMPLED_IDS]
-        chosen = np.flatnonzero(hashes <= distinct.max(initial=0))
+        chosen = _rows_of_lowest(hashes)
         bounds = batch.geometries.bounds[values.rows[chosen]] if batch.layer.geometry else np.nan
         bounds = np.broadcast_to(bounds, (len(chosen), 4))
         entries = np.empty(len(chosen), _ENTRY)
         entries["hash"], (entries["x"], entries["y"]) = hashes[chosen], bounds[:, :2].T
         with np.errstate(all="ignore"):
             entries["width"], entries["height"] = (bounds[:, 2:] - bounds[:, :2]).T
-        return _lowest(entries)
+        return _lowest(entries) if len(entries) > SAMPLED_IDS else entries
 
     def total(self, partials: list[Sample], scan: Scan) -> JsonValue:
         return {

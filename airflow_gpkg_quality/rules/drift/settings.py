@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from airflow_gpkg_quality.contract.drift import DriftSetting, LayerDrift
+from airflow_gpkg_quality.contract.drift import Band, DriftSetting, LayerDrift
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.rules.base import Target
 
@@ -28,6 +28,13 @@ def setting_of(target: Target, name: str, kind: type[S]) -> S:
     if watch and said.get("severity") is not Severity.RECORD:
         said["severity"] = Severity.WARNING
     return kind.model_construct(**{key: value for key, value in said.items() if key in kind.model_fields})
+
+
+def is_stated(name: str, band: Band, *, rising: bool) -> bool:
+    """Whether the contract gives this side's width. It is then taken at its word, with no allowances."""
+    side = "grow" if rising else "shrink"
+    width = getattr(band, side)
+    return not isinstance(band.value, bool) if width is None else width != _FIELD_SURVEY[name].get(side)
 
 
 def _apply(section: LayerDrift, name: str, said: dict[str, Any]) -> None:

@@ -1,0 +1,102 @@
+from datetime import timedelta
+
+import pytest
+
+from airflow_gpkg_quality.history.changes import changes
+from airflow_gpkg_quality.history.coverage import coverage, is_overdue
+from airflow_gpkg_quality.history.deltas import step_deltas
+from airflow_gpkg_quality.history.growth import growth
+from airflow_gpkg_quality.history.overview import standing
+from airflow_gpkg_quality.history.trend import trends
+
+GAPS = "topology.gaps parcels"
+
+
+@pytest.fixture
+def logged(history):
+    def append(*reports):
+        for one in reports:
+            history.append(one)
+        return history.read("parcels")
+
+    return append
+
+
+def test_a_series_breaks_where_counts_stop_being_comparable(logged, report):
+    fine, coarse = ({"details": {"tolerance_m": metres}, "mostly": 0.99} for metres in (0.01, 0.5))
+    newer = {"manifest": {"checkers": {"geos": "3.14"}}, **coarse}
+    log = logged(
+        *(report(0, 2, **fine), report(1, 4, **fine), report(2, 9, **coarse)),
+        *(report(3, 9, **newer), report(4, 1, scope="sampled", **newer)),
+    )
+    (series,) = trends(log)
+    assert [(point.rate, point.threshold) for point in series.points[:2]] == [(0.002, 0.01), (0.004, 0.01)]
+    assert [point.break_before for point in series.points] == [
+        None,
+        None,
+        "the tolerance went from 0.01 m to 0.5 m",
+        "the checker changed to geos 3.14",
+        "the check went from full to sampled",
+    ]
+    assert [one.rule for one in trends(log, "geometry.*")] == ["geometry.valid"]
+
+
+@pytest.mark.parametrize(
+    ("count", "mostly", "expected"),
+    [
+        (30, 0.98, [("started failing", "data")]),
+        (15, 0.99, [("stricter", "contract"), ("started failing", "contract")]),
+        (30, 0.99, [("stricter", "contract"), ("started failing", "data and contract")]),
+        (15, 0.9, [("looser", "contract")]),
+        (None, 0.9, [("removed", "contract")]),
+        (16, 0.98, []),
+    ],
+)
+def test_worse_data_is_told_from_a_stricter_contract(logged, report, count, mostly, expected):
+    log = logged(report(0, 15, mostly=0.98), report(1, count, mostly=mostly, version=1 + (mostly != 0.98)))
+    assert [(change.kind, change.cause) for change in changes(log)] == expected
+
+
+def test_step_deltas_come_from_the_stored_counts(history, report):
+    history.append(report(0, 3), step="simplify", point="before")
+    history.append(report(0, 10), step="simplify", point="after")
+    history.append(report(0, 10, details={"tolerance_m": 1.0}), step="repair", point="before")
+    history.append(report(0, 0, details={"tolerance_m": 2.0}), step="repair", point="after")
+    history.append(report(1, 3), step="simplify", point="before")
+    found = [one for one in step_deltas(history.read("parcels")) if one.key == GAPS]
+    assert [(one.step, one.before, one.after, one.delta) for one in found] == [
+        ("simplify", 3, 10, 7),
+        ("repair", 10, 0, None),
+    ]
+    assert "tolerance" in found[1].note
+
+
+def test_coverage_names_what_stopped(logged, report):
+    log = logged(report(0), report(1, 5), report(2, None, version=2), report(3, None, version=2))
+    stopped, running = coverage(log)
+    assert (stopped.key, stopped.ran, stopped.failed, stopped.runs) == (GAPS, 2, 1, 4)
+    assert stopped.stopped == "it is not in version 2 of the contract" and running.stopped is None
+    last = log.runs[-1].checked_at
+    assert [is_overdue(log, last + timedelta(hours=hours)) for hours in (1.5, 3)] == [False, True]
+
+
+def test_a_missing_delivery_removes_no_rule_and_ends_no_streak(logged, report):
+    missing = report(2, None, manifest={"sha256": None, "bytes": 0, "checkers": {}, "contract": None})
+    log = logged(report(0), report(1, 5), missing)
+    assert not standing(log).stopped and len(growth(log)) == 2
+    log = logged(report(3, 6))
+    streak = standing(log).streaks[GAPS]
+    assert (streak.run_id, streak.runs, streak.from_the_start) == ("run-1", 2, False)
+    assert [change.kind for change in changes(log)] == ["started failing", "not checked"]
+
+
+def test_a_vacuum_is_worth_it_when_much_is_free(logged, report):
+    sizes = [(100_000, 90_000), (50_000_000, 2_000_000), (60_000_000, 20_000_000)]
+    log = logged(
+        *(report(at, manifest={"bytes": size, "free_bytes": free}) for at, (size, free) in enumerate(sizes))
+    )
+    assert [(one.vacuum, one.added_bytes) for one in growth(log)][1:] == [
+        (False, 49_900_000),
+        (True, 10_000_000),
+    ]
+    assert not growth(log)[0].vacuum
