@@ -59,12 +59,14 @@ def show_box(box: Iterable[float]) -> str:
 
 
 class PackedFids:
-    """Fids to keep until the scan ends. Consecutive ones, as most are, take no room."""
+    """Fids to keep until the scan ends, as the steps between them. Consecutive ones take no room."""
 
     def __init__(self, fids: Ints) -> None:
-        consecutive = len(fids) > 0 and fids[0] <= fids[-1] and bool((np.diff(fids) == 1).all())
-        self._first, self._count = (int(fids[0]) if consecutive else 0), len(fids)
-        self._listed = None if consecutive else fids
+        self._first, self._count = fids[:1].copy(), len(fids)
+        steps = np.diff(fids).view(np.uint64)  # a step back wraps round, and wraps again when it is added
+        self._steps = None if (steps == 1).all() else steps.astype(np.min_scalar_type(steps.max()))
 
     def unpack(self) -> Ints:
-        return self._first + np.arange(self._count) if self._listed is None else self._listed
+        if self._steps is None:
+            return self._first + np.arange(self._count)
+        return np.concatenate([self._first, self._steps.astype(np.int64)]).cumsum()
