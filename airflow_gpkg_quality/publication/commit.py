@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import secrets
 from contextlib import suppress
 
 from airflow_gpkg_quality.errors import PublicationError, StorageError
@@ -22,7 +23,7 @@ def replace_file(
     """Publish `source`, which must be what `manifest` describes. The caller holds the lock."""
     site = state.site
     entry = Entry.new(str(manifest.sha256), manifest.bytes, manifest)
-    staged = site.staging / f"{entry.name}.gpkg"
+    staged = site.staging / f"{secrets.token_hex(8)}.gpkg"
     kept = state.file_kept_by(entry) if state.sha256 and keep != 0 else None
     try:
         if not _copy_within_store(source, staged, source_version):
@@ -38,6 +39,8 @@ def replace_file(
         retire_journals(site.file, kept)
         site.confirm_lock()
         stat = site.commit(staged)
+    except StorageError as error:
+        raise StorageError(f"The publication to {site.file} failed. {error}") from error
     finally:
         with suppress(StorageError):
             staged.delete()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from airflow_gpkg_quality.errors import PublicationError, UsageError
+from airflow_gpkg_quality.errors import PublicationError, StorageError, UsageError
 from airflow_gpkg_quality.manifest import Manifest, Override, Publication, Run
 from airflow_gpkg_quality.publication.baseline import Baseline, find_baseline
 from airflow_gpkg_quality.publication.commit import replace_file
@@ -17,6 +18,8 @@ from airflow_gpkg_quality.publication.ledger import Entry
 from airflow_gpkg_quality.publication.site import sidecar_of, site_of
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address, Location, locate
+
+log = logging.getLogger(__name__)
 
 SHORTEST_HASH = 6
 
@@ -90,7 +93,7 @@ class Destination:
         last = state.last_manifest()
         if state.sha256 is None:
             return Verification("missing", f"Nothing is published at {self}", None, last)
-        if last is None:
+        if last is None or last.sha256 == state.sha256:
             return Verification("no_manifest", f"{self} has no readable manifest", state.sha256)
         message = (
             f"{self} no longer matches its manifest: "
@@ -110,9 +113,12 @@ class Destination:
 
     def repair(self) -> None:
         """Finish or undo what a killed publisher left. `publish` does it too; this is for a blocked run."""
-        if site_of(self.address).state.exists():
-            with self._locked():
-                pass
+        try:
+            if site_of(self.address).state.exists():
+                with self._locked():
+                    pass
+        except StorageError as error:
+            log.warning("%s was not tidied: %s", self, error)  # It must not hide the run's verdict.
 
     def publish(
         self,
@@ -135,6 +141,11 @@ class Destination:
         self.refuse_as_input(source)
         with self._locked() as state:
             refuse_live_journal(state.site.file)
+            if state.sha256 == manifest.sha256 and self.address.local_path:
+                # A failing disk leaves timestamps alone, and sending the same file again must mend it.
+                state = State(state.site, rehash=True)
+                if baseline_sha256 == manifest.sha256:
+                    baseline_sha256 = state.sha256
             if state.entry and state.sha256 == manifest.sha256:
                 return _already_there(state, state.entry, manifest, override)
             self._refuse_older(manifest.run, state.ledger.not_before, state)

@@ -62,18 +62,19 @@ class State:
         files = ((str(entry.replaced), self.file_kept_by(entry)) for entry in reversed(self.ledger.entries))
         return {sha256: file for sha256, file in files if file in present}
 
-    def manifest_of(self, entry: Entry) -> tuple[Manifest, Address] | None:
-        """A manifest of exactly the entry's bytes, and where it was."""
+    def manifest_of(self, entry: Entry, *, borrow: bool = True) -> tuple[Manifest, Address] | None:
+        """A manifest of exactly the entry's bytes, and where it was. It may `borrow` another turn's."""
         twins = [self.manifest_file(twin) for twin in self.ledger.entries if twin.sha256 == entry.sha256]
         sidecars = self.site.sidecars if entry == self.entry else []
-        for place in dict.fromkeys([self.manifest_file(entry), *sidecars, *twins]):
+        for place in dict.fromkeys([self.manifest_file(entry), *sidecars, *(twins if borrow else ())]):
             manifest = _read_manifest(place)
             if manifest and manifest.sha256 == entry.sha256:
                 return manifest, place
         return None
 
     def manifest(self) -> Manifest | None:
-        found = self.manifest_of(self.entry) if self.entry else None
+        """None also for an earlier version that someone copied back by hand, since that is no publication."""
+        found = self.manifest_of(self.entry, borrow=False) if self.entry else None
         return found[0] if found else None
 
     def last_manifest(self) -> Manifest | None:

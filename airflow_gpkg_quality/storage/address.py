@@ -85,7 +85,10 @@ class Address(ABC):
 
     @abstractmethod
     def create(self, data: bytes) -> bool:
-        """Write a small file unless there is one. Of several who try at once, one gets True."""
+        """Write a small file unless there is one. Of several who try at once, one gets True.
+
+        It is for sharing between users, so whoever can enter its folder can read it.
+        """
 
     @abstractmethod
     def delete(self) -> None:

@@ -165,6 +165,8 @@ def _writing(target: Path, like: Path, put_in_place: Callable[[Path, Path], None
 
 
 def _rename_unless_taken(source: Path, target: Path) -> None:
+    with suppress(OSError):
+        source.chmod(0o644)
     try:
         os.link(source, target)
     except OSError:

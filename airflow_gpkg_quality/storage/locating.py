@@ -98,7 +98,7 @@ def _refuse_credentials(url: str, scheme: str) -> None:
     """An address goes into logs and XComs. The refusal does not repeat it."""
     if CREDENTIAL.search(url) or (scheme in ("http", "https") and re.search(r"\?|://[^/]*@", url)):
         raise UsageError(
-            f"A {scheme}:// address may not hold a password, key or signed query. "
+            f"An address ({scheme}://...) may not hold a password, key or signed query. "
             "Put credentials in an Airflow connection or in the environment."
         )
 

@@ -16,6 +16,8 @@ from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES, Address, NotF
 
 # An upload has at most 10,000 parts, so this allows files of 335 GB.
 PART_BYTES = 32 << 20
+# By default s3fs holds ten parts of 50 MB at once.
+S3_DOWNLOAD = {"chunksize": 8 << 20, "max_concurrency": 6}
 SECRET_NAME = re.compile("key|secret|token|passw|credential", re.IGNORECASE)
 # What S3, Google Cloud Storage, Azure and others call these facts.
 TAG_FIELDS = ("ETag", "etag", "generation")
@@ -177,7 +179,8 @@ class RemoteAddress(Address):
                 for file, found in zip(files, before, strict=True):
                     if found:
                         with file._reach("download") as (filesystem, path):
-                            filesystem.get_file(path, os.path.join(folder, file.name))
+                            options = S3_DOWNLOAD if hasattr(filesystem, "call_s3") else {}
+                            filesystem.get_file(path, os.path.join(folder, file.name), **options)
             finally:
                 if [file.stat() for file in files] != before:
                     raise InputBusyError(f"{self} changed while it was being downloaded")

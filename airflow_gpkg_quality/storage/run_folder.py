@@ -17,6 +17,7 @@ from airflow_gpkg_quality.storage.locating import Location, locate
 WORK_DIR_VARIABLE = "GPKG_QUALITY_WORK_DIR"
 RETENTION = timedelta(days=30)
 MARKER = ".gpkg-quality-run"
+PRUNED = ".gpkg-quality-pruned"
 
 
 def safe_name(text: str) -> str:
@@ -47,12 +48,22 @@ class RunFolder:
             with self.work_dir.explained("make the work folder"):
                 self.work_dir.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self / MARKER).write_bytes(self.address.name.encode())
-        if retention is not None:
+        if retention is not None and self._pruning_is_due(retention):
             self._prune(datetime.now(UTC) - retention)
         return self
 
+    def _pruning_is_due(self, retention: timedelta) -> bool:
+        """In object storage it costs a request for each run folder, so not every run does it."""
+        if self.address.local_path:
+            return True
+        stamp = self.address.parent / PRUNED
+        if (last := stamp.stat()) and datetime.now(UTC) - last.modified < retention / 30:
+            return False
+        stamp.write_bytes(b"")
+        return True
+
     def _prune(self, before: datetime) -> None:
-        for folder in self.address.parent.children():
+        for folder in self.address.parent.glob("*"):
             # Another run may be pruning too, and an old folder is no reason to fail this one.
             with suppress(StorageError):
                 marked = (folder / MARKER).stat()

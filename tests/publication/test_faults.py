@@ -16,7 +16,6 @@ from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.manifest import Run
 from airflow_gpkg_quality.publication import Destination, lease
 from airflow_gpkg_quality.publication.site import site_of
-from airflow_gpkg_quality.storage import locate
 from tests.publication.deliveries import (
     SHORT_LEASE,
     Child,
@@ -27,6 +26,9 @@ from tests.publication.deliveries import (
     signal_at_step,
     wait_until,
 )
+
+# A new client for each step makes these slow on moto too.
+SERVERS = [pytest.param(name, marks=pytest.mark.services) for name in ("moto", "ceph")]
 
 
 def tidy_folder(versions, manifests):
@@ -49,6 +51,7 @@ def short_lease(monkeypatch):
 
 
 @pytest.mark.usefixtures("short_lease")
+@pytest.mark.parametrize("store", ["local", *SERVERS], indirect=True)
 def test_a_publisher_killed_at_any_step(store, deliver):
     old, new = deliver(1), deliver(2)
     seen = set()
@@ -97,10 +100,8 @@ def test_a_rollback_killed_at_any_step(tmp_path, deliver):
 
 
 @pytest.mark.usefixtures("short_lease")
-@pytest.mark.services
+@pytest.mark.parametrize("store", SERVERS, indirect=True)
 def test_a_publisher_that_stalls_past_its_lease_cannot_undo_its_successor(store, deliver):
-    if locate(store).local_path:
-        pytest.skip("a local lock has no lease")
     old, slow, new = deliver(1), deliver(2), deliver(3)
     for step, destination in each_step(store, old):
         stall = partial(signal_at_step, step, signal.SIGSTOP)

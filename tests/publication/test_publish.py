@@ -123,6 +123,15 @@ def test_a_file_that_someone_else_put_there_has_no_manifest(destination, deliver
     assert (retry.manifest, retry.first_run, retry.file.read_bytes()) == (None, False, theirs.data)
 
 
+def test_an_old_version_copied_back_by_hand_is_noticed_and_still_a_baseline(local, deliver):
+    first = deliver(1)
+    first.publish(local)
+    deliver(2).publish(local)
+    local.address.write_bytes(first.data)
+    local.repair()
+    assert (local.verify().status, counts([local.baseline().manifest])) == ("changed", [1])
+
+
 def test_an_untouched_file_is_not_hashed_again_but_a_disguised_edit_is_seen(
     destination, deliver, monkeypatch
 ):
@@ -141,6 +150,27 @@ def test_an_untouched_file_is_not_hashed_again_but_a_disguised_edit_is_seen(
     else:
         destination.address.write_bytes(edited)
     assert destination.baseline().manifest is None
+
+
+def test_the_same_delivery_mends_a_file_that_rotted_unseen(local, deliver, monkeypatch):
+    monkeypatch.setattr("airflow_gpkg_quality.publication.state.ALWAYS_HASH_BYTES", 0)
+    first = deliver(1)
+    first.publish(local)
+    sound = local.address.stat().version
+    local.address.local_path.write_bytes(bytes(len(first.data)))
+    (ledger,) = (state_of(local) / "ledger").children()
+    ledger.write_bytes(ledger.read_bytes().replace(sound.encode(), local.address.stat().version.encode()))
+    assert (local.verify(rehash=False).ok, local.verify().ok) == (True, False)
+    assert first.by(day(2)).publish(local).outcome == "published"
+    assert local.address.read_bytes() == first.data
+
+
+def test_a_repair_that_fails_is_only_a_warning(local, deliver, caplog):
+    deliver(1).publish(local)
+    local.sidecar.delete()
+    local.sidecar.local_path.mkdir()
+    local.repair()
+    assert "was not tidied" in caplog.text
 
 
 def test_manifests_outlast_files_and_both_are_bounded(local, deliver):
@@ -226,6 +256,8 @@ def test_permissions_come_from_the_old_file_and_never_from_the_input(local, deli
         os.umask(umask)
     for file in (path, local.sidecar.local_path):
         assert (file.stat().st_mode & 0o777, file.stat().st_gid) == (0o640, group)
+    # Or the next publisher, if it is another user, could not read it.
+    assert (state_of(local) / "ledger").children()[0].local_path.stat().st_mode & 0o777 == 0o644
 
 
 def test_a_kept_version_shares_no_bytes_with_another_name(tmp_path, local, deliver):

@@ -95,7 +95,9 @@ def test_an_object_replaced_during_its_download_is_refused(s3, monkeypatch):
     file.write_bytes(b"one")
     filesystem = fsspec.filesystem("s3")
     get_file = filesystem.get_file
-    monkeypatch.setattr(filesystem, "get_file", lambda *paths: (get_file(*paths), file.write_bytes(b"two")))
+    monkeypatch.setattr(
+        filesystem, "get_file", lambda *paths, **_: (get_file(*paths), file.write_bytes(b"two"))
+    )
     with pytest.raises(InputBusyError, match="changed while"), file.local_file():
         pass
 

@@ -24,8 +24,8 @@ def test_old_runs_of_the_dataset_are_deleted(store):
     old, other = RunFolder("parcels", "1", store).create(), RunFolder("roads", "1", store).create()
     RunFolder("parcels", "2", store).create()
     assert old.address.exists()
-    new = RunFolder("parcels", "3", store).create(retention=timedelta(seconds=-5))
-    assert (new.address.parent.children(), other.address.exists()) == ([new.address], True)
+    new = RunFolder("parcels", "3", store).create(retention=timedelta(minutes=-5))
+    assert (new.address.parent.glob("*"), other.address.exists()) == ([new.address], True)
 
 
 def test_retention_deletes_only_our_own_folders(tmp_path):
