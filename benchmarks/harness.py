@@ -50,8 +50,9 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
 
 def run(command: Command, *, watch_memory: bool = False) -> Timing:
     """Memory is the peak of the whole process tree's proportional set size, so shared pages count once."""
-    # Some machines pin OpenBLAS to slow kernels, which would handicap a peer.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    # A pinned OpenBLAS kernel would handicap a peer, and so would compiling its modules on each start.
+    unfair = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(unfair)}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         before, started, peak = os.times(), time.perf_counter(), 0
         process = subprocess.Popen(command, stdout=output, stderr=errors, cwd=ROOT, env=environment)

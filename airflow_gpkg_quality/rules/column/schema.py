@@ -159,7 +159,7 @@ class StoredType(RowRule):
             readable = self.kind == "blob" or (self.kind == "text" and not isinstance(value, bytes))
             return (
                 f"which is not {_NOUNS[self.kind]}",
-                Severity.WARNING if readable and not self.stated else None,
+                Severity.WARNING if readable and self.declared_kind == self.kind else None,
             )
         if (
             self.bits

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint ui cluster benchmarks docs clean
+
+demo: .venv/installed  ## Publish a good delivery and block a bad one, in a real Airflow
+	$(BIN)/python -m fixtures.demo
+
+test: .venv/installed-dev  ## Run the tests
+	$(BIN)/python -m pytest -n auto --dist loadfile
+
+lint: .venv/installed-dev  ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+ui: .venv/installed  ## Start Airflow on loopback, with a few runs to look at
+	$(BIN)/python -m fixtures.ui
+
+cluster: .venv/installed-dev  ## Run 40 gates on Celery, PostgreSQL, Redis and S3, and kill a worker
+	$(BIN)/python -m fixtures.cluster
+
+benchmarks: .venv/installed-benchmarks  ## Race the full check against its peers
+	$(BIN)/python -m benchmarks.race
+
+docs: .venv/installed  ## Rewrite the parts of the manual that are generated
+	$(BIN)/python docs/generate.py
+
+clean:
+	rm -rf .venv .demo benchmarks/data
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[$*]'
+	touch $@
