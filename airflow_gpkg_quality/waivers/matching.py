@@ -22,6 +22,8 @@ from airflow_gpkg_quality.waivers.marks import Mark, id_key, ids_of, plain
 # Two places this close are one, so that a waiver's coordinates can be rounded.
 SAME_PLACE_M = 0.01
 SIZE_DIGITS, PLACE_DIGITS = 9, 12
+# So that a size can be copied from a finding's message, which rounds it.
+_SIZE_SLACK = 1e-6
 _CHUNK = 10_000
 # Of the findings that a waiver names and that no other has taken. Only a pile of rows on one spot has more.
 _MOST_TRIED = 100
@@ -160,7 +162,7 @@ class Matcher:
             size = rounded_size(mark.size)
             if subject.size is None:
                 return f"it needs size: {size!r}, so that growth can be seen"
-            if size > subject.size * (1 + 10.0 ** (2 - SIZE_DIGITS)):
+            if size > subject.size * (1 + _SIZE_SLACK):
                 return f"it has grown from size {subject.size!r} to {size!r}"
         if (box := subject.within) and not (
             min(bounds[0] - box[0], bounds[1] - box[1], box[2] - bounds[2], box[3] - bounds[3]) >= -slack

@@ -1,0 +1,267 @@
+"""The tasks that `topology_bracket` puts before and after a step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.operators.alerts import send_alerts
+from airflow_gpkg_quality.operators.assets import is_fixed
+from airflow_gpkg_quality.operators.base import GpkgOperator, current_run, given, map_index_of, templatable
+from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
+from airflow_gpkg_quality.operators.steps import number
+from airflow_gpkg_quality.storage import Address, RunFolder, locate
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_gpkg_quality.engine.run import Request
+    from airflow_gpkg_quality.results import Report
+
+# The XCom that holds the counts on both sides of the step.
+BRACKET_KEY = "gpkg_bracket"
+_RULES_IN_XCOM = 50
+
+
+class GpkgBracketOperator(GpkgOperator):
+    """One side of a bracket. The manual's page on brackets describes the arguments."""
+
+    template_fields: Sequence[str] = (
+        "path",
+        "contract",
+        "variables",
+        "layer",
+        "tolerance_m",
+        "history",
+        *GpkgOperator.template_fields,
+    )
+    vetoes_publication = True
+    point: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        step: str,
+        path: Any,
+        contract: Any = None,
+        variables: Any = None,
+        layer: Any = None,
+        layer_class: str | None = None,
+        tolerance_m: Any = None,
+        history: Any = None,
+        workers: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.step = step
+        self.path = templatable(path)
+        self.contract = templatable(contract)
+        self.has_contract = contract is not None
+        self.variables = variables
+        self.layer = layer
+        self.layer_class = layer_class
+        self.tolerance_m = tolerance_m
+        self.history = templatable(history)
+        self.workers = workers
+
+    def prepare(self, context: Context, called: str | None = None) -> tuple[Address, Request, Address]:
+        """The file, how to measure it, and where this run keeps that measurement."""
+        from dataclasses import replace
+
+        from airflow_gpkg_quality.api import make_request
+        from airflow_gpkg_quality.brackets.measurement import measurement_name, topology_contract
+        from airflow_gpkg_quality.reports.text import log_progress
+
+        request = make_request(
+            self.beside_dag(given("contract", self.contract)) if self.has_contract else None,
+            variables=self.variables,
+            run=current_run(context),
+            workers=self.workers,
+            levels=("topology",),
+            progress=log_progress(self.log),
+        )
+        self.steward = request.contract.steward
+        self.dataset = str(self.dataset or self._dataset_of_gate() or request.contract.name or self.dag_id)
+        contract = topology_contract(
+            request.contract,
+            self.layer,
+            called=called,
+            layer_class=self.layer_class,
+            tolerance_m=self.tolerance_m,
+        )
+        source = locate(given(f"the file {self.point} {self.step}", self.path))
+        # One folder for all the brackets of a run, so that each finds what the others have measured.
+        folder = RunFolder(self.dataset, f"{self.dag_id} {context['ti'].run_id} brackets", self.work_dir)
+        stored = folder.create(self.retention) / measurement_name(source, contract)
+        return source, replace(request, contract=contract), stored
+
+    def _dataset_of_gate(self) -> str | None:
+        """The name under which the one gate downstream keeps its history, if that is known before it runs."""
+        names = {
+            task.dataset or (is_fixed(file := task.destination or task.path) and PurePosixPath(file).stem)
+            for task in self.get_flat_relatives(upstream=False)
+            if isinstance(task, GpkgJudgingOperator) and task.scan is None and task.levels is None
+        }
+        name = names.pop() if len(names) == 1 else None
+        return str(name) if is_fixed(name) else None
+
+    def history_address(self) -> Address | None:
+        if self.history is False:
+            return None
+        return locate(self.history or RunFolder("", "", self.work_dir).work_dir / "history")
+
+    def record(self, context: Context, report: Report) -> None:
+        """Store the counts against the step, and raise if they shut the gate."""
+        from airflow_gpkg_quality.history import History
+        from airflow_gpkg_quality.operators.case import failure
+        from airflow_gpkg_quality.reports.text import log_safe
+
+        self.report = report
+        for record in report.results:
+            if record.count is not None:
+                self.log.info("%s", log_safe(f"{record.key}: {record.message}"))
+        if history := self.history_address():
+            index = map_index_of(context)
+            step = self.step if index < 0 else f"{self.step}[{index}]"
+            History(history).append(report, step=step, point=self.point, page=self.report_page)
+        if not report.passed:
+            raise failure(report)
+
+
+class GpkgBeforeStepOperator(GpkgBracketOperator):
+    """Measure the file that a step is about to read, unless this run has measured it already."""
+
+    point = "before"
+
+    def perform(self, context: Context) -> str:
+        from airflow_gpkg_quality.brackets.measurement import Measurement, measuring
+
+        self._refuse_bypasses()
+        source, request, stored = self.prepare(context)
+        if stored.exists():
+            self.log.info("Reusing the measurement that this run has made of the same file by the same rules")
+            measurement = Measurement.load(stored)
+        else:
+            with measuring(source, request, self.dataset) as (measurement, _):
+                if measurement.report.passed:
+                    measurement.save(stored)
+        report = measurement.report
+        if not (report.passed or report.blocking):
+            raise UsageError(
+                f"{source} has none of the layers to measure: {', '.join(request.contract.layers)}"
+            )
+        self.record(context, report)
+        return str(stored)
+
+    def _refuse_bypasses(self) -> None:
+        """Dependencies that were set on the step itself, after it was bracketed, go round the bracket."""
+        step = self.dag.get_task(self.step)
+        if early := step.upstream_task_ids - {self.task_id} - self.get_flat_relative_ids(upstream=True):
+            raise UsageError(
+                f"{min(early)} runs before {self.step}, but not before its bracket; "
+                "write `task >> bracket` in place of `task >> step`"
+            )
+        (after,) = (task for task in step.downstream_list if closes_bracket_of(task, step))
+        waiting = after.get_flat_relative_ids(upstream=False)
+        for task in step.get_flat_relatives(upstream=False):
+            judges = issubclass(getattr(task, "operator_class", type(task)), GpkgJudgingOperator)
+            if judges and task.task_id not in waiting:
+                raise UsageError(
+                    f"{task.task_id} follows {self.step} without waiting for its bracket; "
+                    "write `bracket >> gate`, or give the gate path=bracket.output"
+                )
+
+
+class GpkgAfterStepOperator(GpkgBracketOperator):
+    """Measure the file that a step wrote, blame the step for what is new, and return the file's address."""
+
+    template_fields: Sequence[str] = (
+        "before",
+        "step_result",
+        "layer_after",
+        "nudge_m",
+        *GpkgBracketOperator.template_fields,
+    )
+    point = "after"
+
+    def __init__(
+        self,
+        *,
+        before: Any,
+        step_result: Any = None,
+        layer_after: Any = None,
+        margin: Any = 0,
+        rise_margin: Any = None,
+        nudge_m: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.before = before
+        self.step_result = step_result
+        self.layer_after = layer_after
+        self.margin = margin
+        self.rise_margin = rise_margin
+        self.nudge_m = nudge_m
+
+    def perform(self, context: Context) -> str:
+        from airflow_gpkg_quality.brackets.blame import Allowance, blame
+        from airflow_gpkg_quality.brackets.measurement import Measurement, measuring
+        from airflow_gpkg_quality.operators.case import optional_output
+        from airflow_gpkg_quality.reports.directory import write_report_directory
+        from airflow_gpkg_quality.reports.pages import PAGE_FILE
+
+        source, request, stored = self.prepare(context, self.layer_after)
+        done = self.step_result or {}
+        nudge_m = done.get("settings", {}).get("tolerance_m", 0) if self.nudge_m is None else self.nudge_m
+        allowance = Allowance(self.margin, self.rise_margin, number("nudge_m", nudge_m))
+        if not (self.before and locate(self.before).exists()):
+            raise StorageError(
+                f"The measurement from before {self.step} is not there. Give the bracket a work_dir that "
+                "every worker reaches, or clear the whole bracket."
+            )
+        before = Measurement.load(locate(self.before))
+        if done and done["source"] != before.report.path:
+            raise UsageError(
+                f"{self.step} read {done['source']}, but {before.report.path} was measured before it"
+            )
+        folder = self.create_run_folder(context, self.dataset)
+        with measuring(source, request, self.dataset) as (after, package):
+            if after.report.passed:
+                after.save(stored)
+            report = blame(self.step, before, after, allowance)
+            if report.findings:
+                with optional_output(self.log, PAGE_FILE):
+                    write_report_directory(report, package, folder.address, workers=request.workers)
+                    self.announce_report(context, folder / PAGE_FILE)
+        (folder / "report.json").write_bytes(report.model_dump_json(indent=1).encode())
+        context["ti"].xcom_push(BRACKET_KEY, self._summary(report))
+        self.record(context, report)
+        if report.warnings:
+            self.log.warning(
+                "Step %s is blamed for %s", self.step, ", ".join(one.rule for one in report.warnings)
+            )
+            send_alerts(context, "has new topology warnings")
+        return str(source)
+
+    def _summary(self, report: Report) -> dict[str, Any]:
+        judged = [
+            record
+            for record in (*report.blocking, *report.warnings, *report.results)
+            if "new" in record.details
+        ]
+        rules: dict[str, Any] = {
+            record.key: {
+                "after": record.count,
+                "status": record.status.value,
+                "severity": record.severity.value,
+            }
+            | {key: record.details[key] for key in ("before", "new", "grown", "gone")}
+            for record in judged[:_RULES_IN_XCOM]
+        }
+        return {"dataset": self.dataset, "step": self.step, "passed": report.passed, "rules": rules}
+
+
+def closes_bracket_of(task: Any, step: Any) -> bool:
+    return isinstance(task, GpkgAfterStepOperator) and task.step == step.task_id

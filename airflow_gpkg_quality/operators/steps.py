@@ -1,0 +1,156 @@
+"""Clip, dissolve, simplify and repair as tasks. The manual's page on steps describes their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.operators.base import GpkgOperator, given, templatable
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_gpkg_quality.steps.result import StepResult
+
+# The XCom that holds a summary of what the step did.
+STEP_KEY = "gpkg_step"
+
+
+class GpkgStepOperator(GpkgOperator):
+    """Write a changed copy of `source` to `target`, and return the target's address.
+
+    :param ledger: Where every id that was changed is recorded. By default, in the run folder.
+    """
+
+    template_fields: Sequence[str] = ("source", "target", "layer", "ledger", *GpkgOperator.template_fields)
+    ui_color = "#e1f5fe"
+    # A target that an earlier run left must not be published in place of this run's.
+    vetoes_publication = True
+
+    def __init__(
+        self,
+        *,
+        source: Any,
+        target: Any,
+        layer: Any = None,
+        id_column: str | None = None,
+        ledger: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.source = templatable(source)
+        self.target = templatable(target)
+        self.layer = layer
+        self.id_column = id_column
+        self.ledger = templatable(ledger)
+        self.result: StepResult | None = None
+
+    def perform(self, context: Context) -> str:
+        from airflow_gpkg_quality.reports.text import log_safe
+
+        source, target = given("source", self.source), given("target", self.target)
+        ledger = self.ledger or self.create_run_folder(context, self.dataset or self.dag_id) / "step.json"
+        self.result = self.run_step(source, target, layer=self.layer, id_column=self.id_column, ledger=ledger)
+        for line in (*self.result.summary().splitlines(), f"Every id is in {ledger}"):
+            self.log.info("%s", log_safe(line))
+        context["ti"].xcom_push(STEP_KEY, self.result.model_dump(mode="json"))
+        return self.result.target
+
+    def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
+        raise NotImplementedError
+
+
+class GpkgClipOperator(GpkgStepOperator):
+    """Cut a layer to a `box`, or to the polygons of a `boundary` in any CRS."""
+
+    template_fields: Sequence[str] = (
+        "box",
+        "box_crs",
+        "boundary",
+        "boundary_layer",
+        *GpkgStepOperator.template_fields,
+    )
+
+    def __init__(
+        self,
+        *,
+        box: Any = None,
+        box_crs: Any = None,
+        boundary: Any = None,
+        boundary_layer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.box = box
+        self.box_crs = box_crs
+        self.boundary = templatable(boundary)
+        self.boundary_layer = boundary_layer
+
+    def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
+        from airflow_gpkg_quality.steps.clip import clip
+
+        box = self.box.strip("[]() ").split(",") if isinstance(self.box, str) else self.box
+        return clip(
+            source,
+            target,
+            box=None if box is None else [number("box", side) for side in box],
+            box_crs=self.box_crs,
+            boundary=self.boundary,
+            boundary_layer=self.boundary_layer,
+            **common,
+        )
+
+
+class GpkgDissolveOperator(GpkgStepOperator):
+    """Merge the rows that have the same values in the columns `by`."""
+
+    template_fields: Sequence[str] = ("by", *GpkgStepOperator.template_fields)
+
+    def __init__(self, *, by: Any = (), aggregations: Any = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.by = by
+        self.aggregations = aggregations
+
+    def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
+        from airflow_gpkg_quality.steps.dissolve import dissolve
+
+        return dissolve(source, target, by=self.by, aggregations=self.aggregations, **common)
+
+
+class GpkgSimplifyOperator(GpkgStepOperator):
+    """Remove vertices. Shared edges stay shared, unless `method` is "feature"."""
+
+    template_fields: Sequence[str] = ("tolerance_m", "method", *GpkgStepOperator.template_fields)
+
+    def __init__(self, *, tolerance_m: Any, method: Any = "shared", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.tolerance_m = tolerance_m
+        self.method = method
+
+    def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
+        from airflow_gpkg_quality.steps.simplify import simplify
+
+        tolerance_m = number("tolerance_m", self.tolerance_m)
+        return simplify(source, target, tolerance_m=tolerance_m, method=self.method, **common)
+
+
+class GpkgRepairOperator(GpkgStepOperator):
+    """Make invalid geometries valid, and record which they were."""
+
+    def __init__(self, *, method: Any = "structure", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.method = method
+
+    def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
+        from airflow_gpkg_quality.steps.repair import repair
+
+        return repair(source, target, method=self.method, **common)
+
+
+def number(name: str, value: Any) -> float:
+    """An argument that a template may have turned into text."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise UsageError(f"{name} takes numbers, not {value!r}") from None
