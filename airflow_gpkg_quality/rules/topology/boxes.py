@@ -19,7 +19,8 @@ _ROUNDING = 2.0**-46
 def rounding(boxes: Floats) -> Floats:
     """Within each box, distances below this may be nothing but floating-point error."""
     sizes = np.abs(boxes.T)
-    return np.maximum(np.maximum(sizes[0], sizes[1]), np.maximum(sizes[2], sizes[3])) * _ROUNDING
+    largest: Floats = np.maximum(np.maximum(sizes[0], sizes[1]), np.maximum(sizes[2], sizes[3]))
+    return largest * _ROUNDING
 
 
 def padded(boxes: Floats, by: Floats) -> Floats:

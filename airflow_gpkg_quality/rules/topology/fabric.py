@@ -16,6 +16,9 @@ from airflow_gpkg_quality.rules.topology.parts import mended
 from airflow_gpkg_quality.rules.topology.single import measurable
 from airflow_gpkg_quality.rules.topology.tiles import within_reach
 
+_RUN_EDGES = 32
+_SAMPLE = 16
+
 
 class Fabric:
     """The polygons among `geometries`, with the `invalid` ones mended. Features are named by row."""
@@ -37,6 +40,12 @@ class Fabric:
     @property
     def rows(self) -> Ints:
         return np.flatnonzero(self._polygonal)
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether a polygon's box meets fewer than two others as a rule, as with buildings."""
+        sample = self.rows[np.linspace(0, len(self.rows) - 1, _SAMPLE).astype(np.int64)]
+        return len(self.index.meeting(self.index.boxes[sample])[0]) < 3 * _SAMPLE
 
     def shapes(self, rows: Ints) -> Shapes:
         wanted = np.zeros(len(self._built), dtype=bool)
@@ -66,6 +75,26 @@ class Fabric:
     @cached_property
     def close_edges(self) -> tuple[Ints, Ints]:
         """Pairs of unshared edges of different features that may be within reach of each other."""
-        first, second = self.edge_index.pairs()
+        index, candidates = self.edge_index, self._near_other_features()
+        if len(candidates) < len(index.boxes):
+            index = BoxIndex(index.boxes[candidates])
+        first, second = (candidates[side] for side in index.pairs())
         apart = self.edges.owners[first] != self.edges.owners[second]
         return first[apart], second[apart]
+
+    def _near_other_features(self) -> Ints:
+        """Leaves out long runs of edges, such as a coast, that pass no edge of another feature."""
+        owners, edge_boxes = self.edges.owners, self.edge_index.boxes
+        everything = np.arange(len(owners))
+        starts = np.flatnonzero((np.diff(owners, prepend=-1) != 0) | (everything % _RUN_EDGES == 0))
+        if len(starts) * _RUN_EDGES // 4 >= len(owners):
+            return everything
+        corners = (
+            np.minimum.reduceat(edge_boxes[:, :2], starts),
+            np.maximum.reduceat(edge_boxes[:, 2:], starts),
+        )
+        first, second = BoxIndex(np.hstack(corners)).pairs()
+        apart = owners[starts[first]] != owners[starts[second]]
+        near = np.zeros(len(starts), dtype=bool)
+        near[first[apart]] = near[second[apart]] = True
+        return everything[near.repeat(np.diff(starts, append=len(owners)))]

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints,
 from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.edges import Edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
-from airflow_gpkg_quality.rules.topology.lenses import Lenses, find_lenses
+from airflow_gpkg_quality.rules.topology.lenses import NO_LENSES, Lenses, find_lenses
 
 # Moves a test point off the middle of its face, where a regular fabric has a cancelled edge.
 _OFF_CENTRE = np.array([0.3183, 0.2718])
@@ -34,6 +34,11 @@ class Faces(NamedTuple):
     doubts: Floats
 
 
+_NONE = np.empty(0, np.int64)
+# Leaves everything to GEOS.
+ALL_IN_DOUBT = Faces(np.empty(0, object), _NONE, _NONE, _NONE, NO_LENSES, boxes.EVERYWHERE[None])
+
+
 def faces_of(fabric: Fabric, tile: Floats) -> Faces:
     lenses = find_lenses(fabric.edges, fabric.edge_index, tile)
     for _ in range(_TRIES_WITH_LENSES):
@@ -44,7 +49,7 @@ def faces_of(fabric: Fabric, tile: Floats) -> Faces:
         if apart.all():
             return faces
         lenses = lenses.select(apart)
-    return _faces_around(lenses.select(np.empty(0, np.int64)), fabric)[0]
+    return _faces_around(NO_LENSES, fabric)[0]
 
 
 def _faces_around(lenses: Lenses, fabric: Fabric) -> tuple[Faces, Floats]:

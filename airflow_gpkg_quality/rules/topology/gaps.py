@@ -33,7 +33,11 @@ def union_of_faces(fabric: Fabric, faces: Faces) -> shapely.Geometry | None:
         with suppress(shapely.errors.GEOSException):
             covered = faces.shapes[faces.depths > 0]
             union = covered[0] if len(covered) == 1 else shapely.coverage_union_all(covered)
-            return union.union(shapely.union_all(fabric.shapes(doubtful))) if len(doubtful) else union
+            return (
+                union.union(shapely.disjoint_subset_union_all(fabric.shapes(doubtful)))
+                if len(doubtful)
+                else union
+            )
     return None
 
 
@@ -53,13 +57,13 @@ def take_gaps(union: shapely.Geometry, tile: Floats) -> tuple[Shapes, Shapes]:
     # A hole's own shell is never inside it.
     with_islands, starts = np.unique(gap_of, return_index=True)
     for gap, inside in zip(with_islands, np.split(islands, starts[1:]), strict=False):
-        gaps[gap] = gaps[gap].difference(shapely.union_all(shells[inside]))
+        gaps[gap] = gaps[gap].difference(shapely.disjoint_subset_union_all(shells[inside]))
     return gaps, np.delete(outlines, islands)
 
 
 def between(outlines: list[Shapes]) -> Shapes:
     """The gaps that no one tile could settle."""
-    holes, _ = take_gaps(shapely.union_all(np.concatenate(outlines)), boxes.EVERYWHERE)
+    holes, _ = take_gaps(shapely.disjoint_subset_union_all(np.concatenate(outlines)), boxes.EVERYWHERE)
     shapely.prepare(holes)
     return holes
 

@@ -34,6 +34,10 @@ class Lenses(NamedTuple):
         return spread(self.starts.ravel(), self.counts.ravel())
 
 
+_NO_SIDES = np.empty((0, 2), np.int64)
+NO_LENSES = Lenses(np.empty(0, object), np.empty((0, 4)), np.empty(0, bool), _NO_SIDES, _NO_SIDES, _NO_SIDES)
+
+
 def find_lenses(edges: Edges, index: boxes.BoxIndex, tile: Floats) -> Lenses:
     """Those inside the tile that GEOS finds valid, and whose box no other edge meets."""
     breaks = edges.ends_chain()

@@ -19,7 +19,7 @@ from airflow_gpkg_quality.rules.topology.dangles import dangles
 from airflow_gpkg_quality.rules.topology.defects import Defects, Features
 from airflow_gpkg_quality.rules.topology.edges import Edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
-from airflow_gpkg_quality.rules.topology.faces import Faces, faces_of
+from airflow_gpkg_quality.rules.topology.faces import ALL_IN_DOUBT, Faces, faces_of
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.mismatches import Stretches, mismatched_edges, stretches_beside
 from airflow_gpkg_quality.rules.topology.overlaps import overlaps
@@ -81,7 +81,9 @@ class Neighbours:
         if not len(fabric.rows):
             return judged
         if self.tolerances.keys() & {"overlaps", "gaps"}:
-            faces = faces_of(fabric, tile)
+            # Among scattered polygons there are few pairs, and tracing faces would redraw each polygon.
+            few_pairs = "gaps" not in self.tolerances and fabric.is_scattered
+            faces = ALL_IN_DOUBT if few_pairs else faces_of(fabric, tile)
             if "overlaps" in self.tolerances:
                 self._note(judged, "overlaps", overlaps(fabric, faces, tile), features)
             if "gaps" in self.tolerances:
@@ -110,10 +112,10 @@ class Neighbours:
         judged.islands = shapely.get_coordinates(shapely.point_on_surface(outlines[held_back]))
         judged.outlines = outlines[boxes.meets(tile, bounds) & ~held_back]
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.
-        nearby = fabric.edges.select(boxes.meets(tile, fabric.edges.boxes))
-        shore = nearby.select(
-            np.unique(gaps.edges_along(judged.outlines, nearby, boxes.BoxIndex(nearby.boxes))[1])
-        )
+        shore = fabric.edges.select(boxes.meets(tile, fabric.edges.boxes))
+        if len(holes) or len(faces.lenses.shapes) or held_back.any():
+            _, along = gaps.edges_along(judged.outlines, shore, boxes.BoxIndex(shore.boxes))
+            shore = shore.select(np.unique(along))
         judged.shore = shore._replace(owners=_hand_on(shore.owners, features, judged))
 
     def _judge_mismatches(self, judged: Judged, fabric: Fabric, tile: Floats, features: Features) -> None:

@@ -30,10 +30,24 @@ def overlaps(fabric: Fabric, faces: Faces, tile: Floats) -> Defects:
     places = np.empty(len(keys), object)
     places[known] = plain[origin[known]]
     rest = np.flatnonzero(wanted & ~known)
-    shared = shapely.intersection(fabric.shapes(first[rest]), fabric.shapes(second[rest]))
+    shared = _intersections(first[rest], second[rest], fabric)
     wanted[rest] = real = shapely.area(shared) > 0
     places[rest[real]] = polygons_only(shared[real])
     return Defects.of_rows(places[wanted], fabric.ground.areas(places[wanted]), first[wanted], second[wanted])
+
+
+def _intersections(first: Ints, second: Ints, fabric: Fabric) -> Shapes:
+    """Polygons that lie under one large one would each pay for all of its vertices in an overlay."""
+    shared = np.empty(len(first), object)
+    for outer, inner in ((first, second), (second, first)):
+        around, within = fabric.index.boxes[outer], fabric.index.boxes[inner]
+        nested = np.flatnonzero((boxes.common(around, within) == within).all(axis=1))
+        shapely.prepare(covering := fabric.shapes(outer[nested]))
+        nested = nested[shapely.covers(covering, fabric.shapes(inner[nested]))]
+        shared[nested] = fabric.shapes(inner[nested])
+    rest = shapely.is_missing(shared)
+    shared[rest] = shapely.intersection(fabric.shapes(first[rest]), fabric.shapes(second[rest]))
+    return shared
 
 
 def _suspects(fabric: Fabric, faces: Faces) -> tuple[Shapes, Ints, Ints]:

@@ -19,8 +19,8 @@ _LARGEST_COORDINATE = 1e11
 
 def measurable(geometries: Geometries) -> Bools:
     """The rows that have a place on a map."""
-    sizes = np.abs(geometries.bounds.T)
-    return np.logical_and.reduce(sizes < _LARGEST_COORDINATE)
+    within: Bools = (np.abs(geometries.bounds.T) < _LARGEST_COORDINATE).all(axis=0)
+    return within
 
 
 def self_intersections(geometries: Geometries) -> Defects:
@@ -60,22 +60,27 @@ def self_intersections(geometries: Geometries) -> Defects:
     return _at_points(rows[nodes[:, 0].astype(np.int64)], nodes[:, 1:])
 
 
-def slivers(geometries: Geometries, metres: float, ground: Ground) -> Defects:
-    """One for each polygon part that is narrower than `metres`. Its size is its area."""
+def _may_be_narrow(geometries: Geometries, metres: float, ground: Ground) -> Bools:
+    """False for the rows whose parts are proved wide by their areas and perimeters."""
     vertices = geometries.vertices
     suspect = np.zeros(len(geometries), dtype=bool)
-    if metres and vertices.shells.any():
-        sizes = np.abs(vertices.ring_areas)
-        areas = np.bincount(vertices.parts, np.where(vertices.shells, sizes, -sizes))
-        perimeters = np.bincount(vertices.parts, vertices.ring_lengths)
-        first_rings = np.flatnonzero(vertices.kinds != Kind.HOLE)
-        rows = vertices.rows[first_rings]
-        radius = ground.reach(metres / 2, *geometries.centres[rows].T)
-        with np.errstate(all="ignore"):
-            wide = surely_holds(areas, perimeters, np.bincount(vertices.parts) - 1, radius)
-        suspect[rows[vertices.shells[first_rings] & ~wide]] = True
-        suspect[list(geometries.invalid)] = True
-    rows = np.flatnonzero(suspect & measurable(geometries))
+    if not (metres and vertices.shells.any()):
+        return suspect
+    first_rings = np.flatnonzero(vertices.kinds != Kind.HOLE)
+    rows, holes = vertices.rows[first_rings], np.diff(first_rings, append=len(vertices.rows)) - 1
+    sizes = np.abs(vertices.ring_areas)
+    with np.errstate(all="ignore"):
+        areas = np.add.reduceat(np.where(vertices.shells, sizes, -sizes), first_rings)
+        perimeters = np.add.reduceat(vertices.ring_lengths, first_rings)
+        wide = surely_holds(areas, perimeters, holes, ground.reach(metres / 2, *geometries.centres[rows].T))
+    suspect[rows[vertices.shells[first_rings] & ~wide]] = True
+    suspect[list(geometries.invalid)] = True
+    return suspect
+
+
+def slivers(geometries: Geometries, metres: float, ground: Ground) -> Defects:
+    """One for each polygon part that is narrower than `metres`. Its size is its area."""
+    rows = np.flatnonzero(_may_be_narrow(geometries, metres, ground) & measurable(geometries))
     parts, part_of = parts_of(geometries.shapes_at(rows), GeometryType.POLYGON)
     rows, areas = rows[part_of], parts.copy()
     invalid = np.isin(rows, list(geometries.invalid))

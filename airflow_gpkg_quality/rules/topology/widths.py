@@ -26,7 +26,7 @@ def narrower_than(shapes: Shapes, metres: float, ground: Ground) -> Bools:
 
 def _holds_circle(shapes: Shapes, radius: float, ground: Ground) -> Bools:
     if not radius:
-        return np.logical_not(shapely.is_empty(shapes))
+        return np.asarray(~shapely.is_empty(shapes), dtype=bool)
     scale = ground.at_shapes(shapes)
     areas = shapely.area(shapes) * scale.area
     most_holes = shapely.get_num_coordinates(shapes) // 4

@@ -202,6 +202,7 @@ def test_lenses_under_over_and_beside_other_damage(seed, tiling):
 
 
 def test_a_lens_that_reaches_through_a_thin_neighbour():
+
     def left(*bulge):
         return shapely.Polygon([(0, 0), (10, 0), (10, 4), *bulge, (10, 6), (10, 10), (0, 10)])
 
@@ -218,3 +219,19 @@ def test_a_lake_across_tiles_keeps_its_islands(tiling):
     (lake,) = assert_agrees(shapes)["gaps"].findings
     assert len(shapely.from_wkb(lake.place).interiors) == 9
     assert len(involved(lake)) == len(shapes) - 4  # The corners do not border it.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scattered_polygons(seed, tiling):
+    random = np.random.default_rng(seed)
+    centres = shapely.points(random.uniform(0, 150, (80, 2)))
+    rings = shapely.difference(*(shapely.buffer(centres, radius, quad_segs=2) for radius in (4, 1)))
+    assert_agrees(rings, least_area=1e-7)
+    alone = find(rings, rules=["overlaps"])["overlaps"].findings
+    assert sorted(map(involved, alone)) == sorted(plain_overlaps(rings)) != []
+
+
+def test_a_mismatch_is_found_between_long_coasts():
+    left, right = shapely.segmentize([shapely.box(0, 0, 100, 100), shapely.box(100.005, 98, 200, 200)], 0.7)
+    (finding,) = find([left, right], 0.01, ["mismatched_edges"])["mismatched_edges"].findings
+    assert finding.size == pytest.approx(2)
