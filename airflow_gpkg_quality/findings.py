@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from itertools import islice
+from operator import lt
 from typing import NamedTuple
 
 SHOWN = 20
@@ -72,8 +73,11 @@ class Findings:
             return
         remaining = iter(findings)
         while chunk := list(islice(remaining, _CHUNK)):
-            self._note(chunk, Counter(finding.severity for finding in chunk))
-            self._chunks.append(zlib.compress(pickle.dumps(list(zip(*chunk, strict=True))), 1))
+            columns = dict(zip(Finding._fields, zip(*chunk, strict=True), strict=True))
+            severities, fids = Counter(columns["severity"]), columns["fid"]
+            in_order = len(severities) == 1 and None not in fids and all(map(lt, fids, fids[1:]))
+            self._note(chunk[:SHOWN] if in_order else chunk, severities)
+            self._chunks.append(zlib.compress(pickle.dumps(list(columns.values())), 1))
 
     def _note(self, findings: list[Finding], severities: Counter[Severity | None]) -> None:
         self.first = heapq.nsmallest(SHOWN, self.first + findings, key=_worst_first)

@@ -25,6 +25,7 @@ T = TypeVar("T")
 WORKERS_VARIABLE = "GPKG_QUALITY_WORKERS"
 _MOST_DEFAULT_WORKERS = 16
 _GRACE_SECONDS = 3
+_KEPT_MEMORY_BYTES = 24 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,8 @@ def _serve(jobs: Sequence[Job[Any]], pipe: Connection) -> NoReturn:
     # Rows are millions of short-lived tuples; collecting between jobs is enough.
     gc.freeze()
     gc.disable()
+    # After freeing a block this large, glibc keeps each batch's memory for the next, saving page faults.
+    bytes(_KEPT_MEMORY_BYTES)
     while True:
         job = jobs[pipe.recv()]
         # The kernel ends a job that is stuck in C, where no Python handler can run.

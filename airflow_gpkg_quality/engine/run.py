@@ -270,7 +270,8 @@ class _Check:
         )
 
 
-def _worst_first(record: Record) -> tuple[int, int]:
-    if record.status in (Status.FAILED, Status.ERRORED):
-        return record.severity.rank, LEVELS.index(record.level)
-    return len(Severity) + (record.status is Status.PASSED), LEVELS.index(record.level)
+def _worst_first(record: Record) -> tuple[int, int, bool]:
+    failed = record.status in (Status.FAILED, Status.ERRORED)
+    gravity = record.severity.rank if failed else len(Severity) + (record.status is Status.PASSED)
+    # A change of size is a symptom, so whatever explains it comes first.
+    return gravity, LEVELS.index(record.level), record.rule == "drift.size"

@@ -6,10 +6,10 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, repeat
-from operator import itemgetter, length_hint
+from itertools import chain, islice, repeat
+from operator import length_hint
 from typing import Any
 
 import apsw
@@ -26,7 +26,6 @@ BATCH_ROWS = 8192
 BATCH_BYTES = 4 * 1024 * 1024
 _ROWS_BETWEEN_WEIGHINGS = 64
 _BYTES_A_CELL = 24
-_Weighed = tuple[list[tuple[Any, ...]], int]
 _ROW_NUMBER = quote("gpkg-quality row number")
 
 
@@ -40,22 +39,28 @@ class Selection:
     where: tuple[str, ...] = ()
 
 
+@dataclass
+class _Block:
+    """Rows end to end, and the type of each cell, noted while the cell was still in the processor's cache."""
+
+    width: int
+    cells: list[Any] = field(default_factory=list)
+    types: list[type] = field(default_factory=list)
+    size: int = 0
+
+    def __len__(self) -> int:
+        return len(self.cells) // self.width
+
+
 class Batch:
     """Some rows of a layer. Whatever is derived from them is computed once, for all rules."""
 
-    def __init__(
-        self,
-        layer: Layer,
-        cells: dict[str, Sequence[Any]],
-        fids: Sequence[int],
-        id_column: str | None,
-        size: int,
-    ) -> None:
+    def __init__(self, layer: Layer, block: _Block, positions: dict[str, int], id_column: str | None) -> None:
         self.layer = layer
-        self.size = size  # Roughly, in bytes.
+        self.size = block.size  # Roughly, in bytes.
+        fids = block.cells[:: block.width]
         self.fids: NDArray[np.int64] = np.fromiter(fids, np.int64, len(fids))
-        self._cells = cells
-        self._id_column = id_column
+        self._block, self._positions, self._id_column = block, positions, id_column
         self._values: dict[str, Values] = {}
 
     def __len__(self) -> int:
@@ -63,25 +68,30 @@ class Batch:
 
     def stored(self, column: str) -> Sequence[Any]:
         """The values as SQLite gave them. The name is spelled as the file spells it."""
-        return self._cells[column]
+        return self.values(column).stored
 
     def values(self, column: str) -> Values:
         if column not in self._values:
-            self._values[column] = Values(self._cells[column])
+            block = self._block
+            self._values[column] = Values(
+                block.cells, block.types, slice(self._positions[column], None, block.width)
+            )
         return self._values[column]
 
     @cached_property
     def geometries(self) -> Geometries:
+        position = self._positions.get(self.layer.geometry.name) if self.layer.geometry else None
         return Geometries(
-            self._cells[self.layer.geometry.name] if self.layer.geometry else [None] * len(self)
+            self._block.cells[position :: self._block.width] if position else [None] * len(self)
         )
 
     def ids(self, rows: Rows | Sequence[int]) -> list[BusinessId]:
         """The business ids of those rows, or a None for each if the layer has no id column."""
-        if self._id_column is None:
+        if self._id_column is None or not len(rows):
             return [None] * len(rows)
-        stored = self._cells[self._id_column]
-        return [business_id(stored[row]) for row in np.asarray(rows, np.intp).tolist()]
+        values = self.values(self._id_column)
+        ids = map(values.stored.__getitem__, np.asarray(rows, np.intp).tolist())
+        return list(ids if values.kinds <= {int} else map(business_id, ids))
 
     def findings(
         self, rows: Rows | Sequence[int], messages: str | Iterable[str], severity: Severity | None = None
@@ -91,8 +101,9 @@ class Batch:
             return []
         rows = np.asarray(rows, np.intp)
         centres = self.geometries.centres[rows]
-        known = np.isfinite(centres).all(axis=1).tolist()
-        places = [(x, y) if ok else None for (x, y), ok in zip(centres.tolist(), known, strict=True)]
+        places: list[Any] = list(zip(*centres.T.tolist(), strict=True))
+        for unknown in np.flatnonzero(~np.isfinite(centres).all(axis=1)):
+            places[unknown] = None
         texts = repeat(messages) if isinstance(messages, str) else messages
         fids, nothing = self.fids[rows].tolist(), repeat(None)
         return list(map(Finding, texts, fids, self.ids(rows), places, nothing, nothing, repeat(severity)))
@@ -132,44 +143,39 @@ def read_batches(
     selection = selection or Selection()
     query = select_sql(layer, map(quote, names), selection)
     ours_alone = not (layer.is_view or selection.where)
-    for rows, size in _row_groups(connection, query, 1 + len(names), ours_alone):
-        fids, *others = zip(*rows, strict=True)
-        rows.clear()
-        cells: dict[str, Sequence[Any]] = dict(zip(names, others, strict=True))
-        if layer.fid_column:
-            cells[layer.fid_column] = fids
-        if layer.geometry and not geometry:
-            cells.setdefault(layer.geometry.name, (None,) * len(fids))
-        yield Batch(layer, cells, fids, id_column, size)
+    positions = {
+        name: position for position, name in enumerate([layer.fid_column, *names]) if name is not None
+    }
+    for block in _blocks(connection, query, 1 + len(names), ours_alone):
+        yield Batch(layer, block, positions, id_column)
 
 
-def _row_groups(
-    connection: sqlite3.Connection, query: str, width: int, ours_alone: bool
-) -> Iterator[_Weighed]:
+def _blocks(connection: sqlite3.Connection, query: str, width: int, ours_alone: bool) -> Iterator[_Block]:
     done = 0
     if ours_alone and isinstance(connection, Connection):
         # At any trouble, such as text that is not UTF-8, the guarded connection takes over.
         with suppress(apsw.Error, UnicodeDecodeError):
-            for rows, size in _fill(connection.quick.execute(query), width):
-                done += len(rows)
-                yield rows, size
+            for block in _fill(connection.quick.execute(query), width):
+                done += len(block)
+                yield block
             return
     yield from _fill(connection.execute(f"{query} LIMIT -1 OFFSET {done}"), width)
 
 
-def _fill(cursor: Iterator[Any], width: int) -> Iterator[_Weighed]:
+def _fill(cursor: Iterator[Any], width: int) -> Iterator[_Block]:
     """Weighing every cell would cost as much as reading it, so only the geometry is weighed in each row."""
-    first_cell = itemgetter(min(1, width - 1))
-    rows: list[tuple[Any, ...]] = []
-    size, step = 0, 1
-    while chunk := list(islice(cursor, min(step, BATCH_ROWS - len(rows)))):
-        rows += chunk
-        others = sum(map(length_hint, chunk[-1][2:])) + _BYTES_A_CELL * width
-        weight = sum(map(length_hint, map(first_cell, chunk))) + others * len(chunk)
-        size += weight
-        step = max(1, min(4 * step, _ROWS_BETWEEN_WEIGHINGS, BATCH_BYTES * len(chunk) // (4 * weight)))
-        if size >= BATCH_BYTES or len(rows) == BATCH_ROWS:
-            yield rows, size
-            rows, size = [], 0
-    if rows:
-        yield rows, size
+    block, step, room = _Block(width), 1, BATCH_ROWS
+    while cells := list(chain.from_iterable(islice(cursor, min(step, room)))):
+        block.cells += cells
+        block.types += map(type, cells)
+        rows = len(cells) // width
+        others = sum(map(length_hint, cells[len(cells) - width + 2 :])) + _BYTES_A_CELL * width
+        weight = sum(map(length_hint, cells[1::width])) + others * rows
+        block.size += weight
+        room -= rows
+        step = max(1, min(4 * step, _ROWS_BETWEEN_WEIGHINGS, BATCH_BYTES * rows // (4 * weight)))
+        if block.size >= BATCH_BYTES or not room:
+            yield block
+            block, room = _Block(width), BATCH_ROWS
+    if block.cells:
+        yield block

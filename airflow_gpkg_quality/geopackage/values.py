@@ -33,11 +33,18 @@ def parse_instant(value: object) -> datetime | None:
 class Values:
     """`stored` has one Python value a row. Everything else is about `present`, the ones that are not NULL."""
 
-    def __init__(self, stored: Sequence[Any]) -> None:
-        self.stored = stored
-        kinds = set(map(type, stored))
+    def __init__(self, cells: list[Any], types: list[type], column: slice) -> None:
+        """Most columns are only asked for their types and NULLs, which touches none of their values."""
+        self._cells, self._column = cells, column
+        own = types[column]
+        kinds = {own[0]} if own == own[:1] * len(own) else set(own)
         self.has_nulls = NoneType in kinds
         self.kinds = kinds - {NoneType}
+        self.count = len(own) - (own.count(NoneType) if self.has_nulls else 0)
+
+    @cached_property
+    def stored(self) -> Sequence[Any]:
+        return self._cells[self._column]
 
     @cached_property
     def present(self) -> Sequence[Any]:

@@ -39,4 +39,4 @@ class ValueRule(ColumnRule[T], RowRule):
     def tally(self, batch: Batch, offenders: Rows) -> Tally:
         values = batch.values(self.column)
         messages = (f"{self.column} is {show(values.stored[row])}" for row in offenders.tolist())
-        return Tally(len(values.present), batch.findings(offenders, messages))
+        return Tally(values.count, batch.findings(offenders, messages))

@@ -121,14 +121,14 @@ class StoredType(RowRule):
     def measure(self, batch: Batch) -> Tally:
         values = batch.values(self.column)
         if self._all_fit(values):
-            return Tally(len(values.present))
+            return Tally(values.count)
         faults = {row: fault for row, value in enumerate(values.stored) if (fault := self._fault(value))}
         findings = []
         for severity in (None, Severity.WARNING):
             rows = [row for row, fault in faults.items() if fault[1] is severity]
             messages = (f"{self.column} is {show(values.stored[row])}, {faults[row][0]}" for row in rows)
             findings += batch.findings(rows, messages, severity)
-        return Tally(len(values.present), findings)
+        return Tally(values.count, findings)
 
     def evaluate(self, scan: Scan) -> Tally:
         if self.declared_kind in (None, self.kind) or (self.kind, self.declared_kind) in _MAY_BE_DECLARED_AS:
