@@ -38,6 +38,7 @@ def step_deltas(log: Log) -> list[Delta]:
         if run.point != "after" or earlier is None:
             continue
         for before, after in _paired(results[earlier.attempt], results[run.attempt]):
+            note: str | None
             if before.count is None or after.count is None:
                 delta, note = None, (after if before.ran else before).message
             else:

@@ -19,7 +19,8 @@ _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _LONGEST_MESSAGE = 500
 
 
-@dataclass(frozen=True, slots=True)
+# These two are not frozen, which would triple the time that it takes to make years of them.
+@dataclass(slots=True)
 class LoggedRun:
     """One measurement: a run of the gate, or one side of a bracket."""
 
@@ -67,7 +68,7 @@ class LoggedRun:
         return self.dag_id, self.run_id, self.step, self.point
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Result:
     """One rule in one run."""
 

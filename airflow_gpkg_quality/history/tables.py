@@ -77,7 +77,7 @@ def deltas_table(deltas: list[Delta]) -> str:
         ),
     )
     clean = len(deltas) - len(counted)
-    return "\n".join(filter(None, (table, clean and f"{clean:,} more counts were 0 both before and after.")))
+    return f"{table}\n{clean:,} counts were 0 both before and after.".lstrip("\n") if clean else table
 
 
 def trend_table(series: list[Series]) -> str:

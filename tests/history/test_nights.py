@@ -120,7 +120,7 @@ def test_bands_proposed_after_watching_pass_the_ordinary_and_refuse_the_fault(tm
         path = build(tmp_path / f"{count}.gpkg", count, geometry_type=None)
         return publish(path, tmp_path / "out" / "p.gpkg", contract, history=tmp_path / "history", workers=1)
 
-    for count in (1000, 1150, 1010, 1130, 1020, 1160, 1030, 1140, 1000 - 1, 1120, 9000):
+    for count in (1000, 1150, 1010, 1130, 1020, 1160, 1030, 1140, 999, 1120, 9000):
         assert deliver(count, {"name": "p", "drift": "watch"}).passed
     assert main(["history", "bands", str(tmp_path / "history")]) == 0
     contract = {"name": "p"} | yaml.safe_load(capsys.readouterr().out)

@@ -7,6 +7,7 @@ from airflow_gpkg_quality.history.coverage import coverage, is_overdue
 from airflow_gpkg_quality.history.deltas import step_deltas
 from airflow_gpkg_quality.history.growth import growth
 from airflow_gpkg_quality.history.overview import standing
+from airflow_gpkg_quality.history.tables import deltas_table
 from airflow_gpkg_quality.history.trend import trends
 
 GAPS = "topology.gaps parcels"
@@ -69,6 +70,7 @@ def test_step_deltas_come_from_the_stored_counts(history, report):
         ("repair", 10, 0, None),
     ]
     assert "tolerance" in found[1].note
+    assert deltas_table(found).split("\n")[1].split()[-3:] == ["3", "10", "+7"]
 
 
 def test_coverage_names_what_stopped(logged, report):

@@ -55,7 +55,12 @@ class Change:
 
     @property
     def before(self) -> float:
-        return reference(self.band, self.published)
+        fall, rise = self.band.sides(self.default)
+        # Two files that fit one band are never this far apart, so such a step was published on purpose.
+        widest = (1 + rise) / (1 - fall) if fall < 1 else math.inf
+        steps = enumerate(pairwise(self.published), 1)
+        end = next((at for at, pair in steps if max(pair) > widest * min(pair)), None)
+        return reference(self.band, self.published[:end])
 
     @property
     def share(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Self
 
 from airflow_gpkg_quality.contract.drift import Band, CountBand, DriftSwitch
@@ -117,12 +118,12 @@ class Size(DriftRule[Band]):
         message = f"the bytes in use {change}"
         if not change.is_outside:
             return Tally(1, message=message, details=change.details)
-        if excuse := self._excuse(change, comparison, published[0]):
+        if excuse := self._excuse(change, comparison, published):
             return Tally(1, message=f"{message}, {excuse}", details=change.details)
         fault = Finding(f"{message}; the band allows {percent(change.limit)}")
         return Tally(1, [fault], details=change.details, absolute=True)
 
-    def _excuse(self, change: Change, comparison: Comparison, baseline: Manifest) -> str | None:
+    def _excuse(self, change: Change, comparison: Comparison, published: list[Manifest]) -> str | None:
         """Why a change outside the default band is to be expected."""
         if is_stated("size", self.setting, rising=change.share > 0):
             return None
@@ -130,11 +131,16 @@ class Size(DriftRule[Band]):
             return "which is only a few pages"
         ratios = []
         for name, layer in comparison.manifest.layers.items():
-            before = named(baseline.layers, name)
-            if before and before.count:
+            before = named(published[0].layers, name)
+            if before and before.count and self._count_passes(name, comparison, published):
                 ratios.append(layer.count / before.count)
-            elif layer.count and change.share > 0:
+            elif not (before and before.count) and layer.count and change.share > 0:
                 return f"with the first rows of {name}"
-        allowed = not any(record.rule == FeatureCount.id and record.blocks for record in comparison.records)
         low, high = min(ratios, default=1) * (1 - change.limit), max(ratios, default=1) * (1 + change.limit)
-        return "in step with the rows" if allowed and low <= 1 + change.share <= high else None
+        return "in step with the rows" if low <= 1 + change.share <= high else None
+
+    def _count_passes(self, name: str, comparison: Comparison, published: list[Manifest]) -> bool:
+        target = replace(self.target, layer=Layer(name), layer_contract=self.target.contract.layer(name))
+        rule = FeatureCount(target)
+        enforced = not rule.setting.is_off and rule.setting.severity in (None, Severity.ERROR)
+        return not (enforced and rule.compare(comparison, published).findings)

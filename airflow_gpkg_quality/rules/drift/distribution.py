@@ -23,7 +23,7 @@ Counts = dict[Cell, int]
 LOST_SHARE = 0.03
 # A cell is hit when it loses this much more than the layer as a whole, by this many standard deviations.
 _CELL_LOSS, _CELL_DEVIATIONS = 0.2, 2
-_REGION_DEVIATIONS = 6
+_REGION_DEVIATIONS, _AROUND_DEVIATIONS = 6, 3.5
 # Noise is 1 when all features are drawn anew, and 0.1 when a fifth are taken at random.
 _LEAST_NOISE = 0.1
 _MEDIAN_OF_CHI_SQUARED = 0.455
@@ -104,12 +104,24 @@ def lost_regions(before: Counts, now: Counts) -> list[list[Cell]]:
         _, share, deviations = shortfall([cell])
         if share >= _CELL_LOSS and deviations >= _CELL_DEVIATIONS:
             hit.add(cell)
-    measured = sorted(((shortfall(region), region) for region in _connected(hit)), reverse=True)
-    return [
-        region
-        for (rows, _, deviations), region in measured
-        if rows > 2 * HANDFUL and deviations >= _REGION_DEVIATIONS
-    ]
+    regions = []
+    for (rows, _, deviations), region in sorted(
+        ((shortfall(one), one) for one in _connected(hit)), reverse=True
+    ):
+        # Cells picked for being low by chance look significant alone, but not with their neighbours.
+        around = [cell for cell in {near for cell in region for near in _around(cell, 1)} if cell in before]
+        if (
+            rows > 2 * HANDFUL
+            and deviations >= _REGION_DEVIATIONS
+            and shortfall(around)[2] >= _AROUND_DEVIATIONS
+        ):
+            regions.append(region)
+    return regions
+
+
+def _around(cell: Cell, reach: int) -> Iterator[Cell]:
+    steps = range(-reach, reach + 1)
+    return ((cell[0] + dx, cell[1] + dy) for dx in steps for dy in steps)
 
 
 def _noise(before: Counts, now: Counts) -> float:
@@ -127,11 +139,10 @@ def _noise(before: Counts, now: Counts) -> float:
 
 def _connected(cells: set[Cell]) -> Iterator[list[Cell]]:
     """Cells with up to one cell between them are neighbours, since a sparse layer leaves some empty."""
-    reach = range(-2, 3)
     while cells:
         region = [cells.pop()]
-        for x, y in region:
-            near = cells.intersection((x + dx, y + dy) for dx in reach for dy in reach)
+        for cell in region:
+            near = cells.intersection(_around(cell, 2))
             cells -= near
             region += near
         yield sorted(region)

@@ -68,7 +68,9 @@ class ExtentDrift(PlaceDriftRule[Band]):
     def _translation(
         self, versions: Versions, before: Extent, now: Extent, ruler: Ruler
     ) -> Iterator[Finding]:
-        """Finds a shifted layer even where it has no ids to follow."""
+        """For a layer without ids. They are better evidence: a window that slides also moves as one."""
+        if "ids" in versions.now.profile and "ids" in versions.before.profile:
+            return
         moves = [new - old for new, old in zip(now, before, strict=True)]
         distance = ruler.length(moves[0], moves[1])
         rigid = ruler.length(moves[2] - moves[0], moves[3] - moves[1]) <= _RIGID * distance

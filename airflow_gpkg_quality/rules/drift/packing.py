@@ -23,8 +23,9 @@ def unpack(text: str, dtype: DTypeLike) -> NDArray[Any]:
 
 def scramble(numbers: NDArray[np.int64]) -> NDArray[np.uint64]:
     """One to one, and with no trace of the order. Stored samples depend on it, so it must never change."""
-    bits = numbers.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    bits: NDArray[np.uint64] = numbers.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
         bits *= np.uint64(factor)
-    return bits ^ (bits >> np.uint64(31))
+    bits ^= bits >> np.uint64(31)
+    return bits

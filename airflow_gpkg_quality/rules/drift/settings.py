@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from airflow_gpkg_quality.contract.drift import Band, DriftSetting, LayerDrift
 from airflow_gpkg_quality.findings import Severity
@@ -27,7 +27,8 @@ def setting_of(target: Target, name: str, kind: type[S]) -> S:
         _apply(section, name, said)
     if watch and said.get("severity") is not Severity.RECORD:
         said["severity"] = Severity.WARNING
-    return kind.model_construct(**{key: value for key, value in said.items() if key in kind.model_fields})
+    own = {key: value for key, value in said.items() if key in kind.model_fields}
+    return cast(S, kind.model_construct(**own))
 
 
 def is_stated(name: str, band: Band, *, rising: bool) -> bool:

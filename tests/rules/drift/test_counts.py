@@ -109,6 +109,13 @@ def test_watching_warns_and_publishes(gate):
     assert outcomes(gate, 499, 498, 497) == "ppp"
 
 
+def test_the_median_starts_again_at_a_jump_that_was_published_while_watching(gate):
+    gate.contract["drift"] = {"against": "median", "watch": True}
+    outcomes(gate, 1000, 1001, 1002, 2000)
+    gate.contract["drift"]["watch"] = False
+    assert outcomes(gate, 2001, 1003) == "pb"
+
+
 def test_drift_can_be_switched_off_and_on_again_for_one_rule(gate):
     gate.contract |= {"drift": False, "layers": {"parcels": {"drift": {"schema": True}}}}
     gate.send(1000, **TABLE)
@@ -125,6 +132,7 @@ def test_size_follows_the_bytes_in_use(gate):
     assert gate.faults(photos(4, 100_000)) == {}
     assert gate.faults(photos(9, 100_000)) == {}
     assert gate.faults(photos(9, 10_000)) == {"drift.size": "error"}
+    assert gate.faults(photos(30, 100_000)) == {"drift.size": "error", "drift.feature_count": "error"}
     gate.contract["drift"] = {"size": "5%"}
     assert gate.faults(photos(10, 100_000)) == {"drift.size": "error"}
 

@@ -122,7 +122,17 @@ def test_a_layer_that_moved_by_100_m(gate, srs_id, origin, unit, words):
     assert gate.faults(moved(2)) == {}
     report = gate.send(moved(102))
     assert f"64 of 64 sampled features moved together, {words}" in report.record("drift.identity").message
-    assert words in report.record("drift.extent").message
+    gate.contract["layers"] = {}
+    unnamed = gate.send(
+        shapely.points(origin + (places + np.array([102, 0])) * unit), srs_id=srs_id, **POINTS
+    )
+    assert f"the whole extent moved {words}" in unnamed.record("drift.extent").message
+
+
+def test_a_window_that_slides_over_the_same_features_has_not_moved(gate):
+    for first in (0, 5):
+        ids = range(first, first + 100)
+        assert gate.faults(with_ids(gate, map(square, ids), ids)) == {}
 
 
 @pytest.mark.parametrize(
