@@ -19,8 +19,7 @@ _LARGEST_COORDINATE = 1e11
 
 def measurable(geometries: Geometries) -> Bools:
     """The rows that have a place on a map."""
-    within: Bools = (np.abs(geometries.bounds.T) < _LARGEST_COORDINATE).all(axis=0)
-    return within
+    return np.asarray((np.abs(geometries.bounds.T) < _LARGEST_COORDINATE).all(axis=0))
 
 
 def self_intersections(geometries: Geometries) -> Defects:

@@ -157,3 +157,16 @@ def test_tiles_read_from_the_file_agree_with_shapes_in_memory(tmp_path, monkeypa
 def test_listing_the_rules_loads_no_geometry_library():
     code = "import sys, airflow_gpkg_quality.rules.topology; print({'shapely', 'pyproj'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_check_of_changed_rows_still_sees_the_gap_that_a_deletion_left(tmp_path):
+    cells = [box(x, y, x + 1, y + 1) for x in range(3) for y in range(3)]
+    path = build(tmp_path / "parcels.gpkg", cells, columns={"edition INTEGER": [1] * 9})
+    terms = contract(**{"class": "partition"}, change_column="edition")
+    baseline = check(path, terms).manifest
+    report = check(
+        edit(path, "DELETE FROM parcels WHERE fid = 5"), terms, baseline=baseline, incremental=True
+    )
+    record = report.record("topology.gaps")
+    assert (report.scope, record.count, record.checked) == ("incremental", 1, 8)
+    assert (record.fids, record.examples[0].other_fids) == ((2,), (4, 6, 8))
