@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import shapely
@@ -103,6 +103,15 @@ def test_a_waiver_holds_through_its_last_day(tmp_path):
     assert report.notes == (
         "The waiver of column.range parcels.area for id 2 expired on 2030-05-31 (A ransom strip).",
     )
+
+
+def test_an_incremental_run_looks_again_at_a_row_whose_waiver_has_expired(tmp_path):
+    path = build(tmp_path / "a.gpkg", 2, columns={"id INTEGER": [1, 2], "area REAL": [5, 0.5]})
+    waivers = [SMALL | {"expires": "2030-06-01"}]
+    terms = contract(id_column="id", change_column="id", columns={"area": {"range": [1, 9]}}, waivers=waivers)
+    options = {"baseline": check(path, terms, now=NOW).manifest, "incremental": True}
+    assert check(path, terms, now=NOW, **options).scope == "incremental"
+    assert check(path, terms, now=NOW + timedelta(hours=1), **options).record("column.range").count == 1
 
 
 def test_unused_waivers_are_reported(tmp_path):
