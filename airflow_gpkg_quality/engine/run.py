@@ -89,7 +89,10 @@ class _Check:
         self._evaluate_here(Phase.CATALOGUE)
         self._scan()
         self._conclude()
-        self._evaluate_apart("checking further", [[rule] for rule in self._due(Phase.AFTER_LAYER)])
+        groups: dict[object, list[tuple[Rule, Scan]]] = {}
+        for rule, scan in self._due(Phase.AFTER_LAYER):
+            groups.setdefault(rule if rule.group is None else rule.group, []).append((rule, scan))
+        self._evaluate_apart("checking further", list(groups.values()))
         self._excuse_damage()
         manifest = self._manifest()
         request, so_far = self.request, tuple(self.records.values())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
@@ -219,6 +219,8 @@ class Rule(ABC):
         self.surveys: tuple[Survey[Any, Any], ...] = ()
         # A CPU time limit, if not the usual one for a file of this size.
         self.seconds: float | None = None
+        # Rules of `Phase.AFTER_LAYER` that have the same group run in one job, and can share what they load.
+        self.group: Hashable = None
 
     @classmethod
     @abstractmethod

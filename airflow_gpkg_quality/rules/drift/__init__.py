@@ -23,7 +23,7 @@ RULES: tuple[type[Rule], ...] = (
 
 def profile_surveys(target: Target) -> dict[str, Survey[Any, JsonValue]]:
     """The surveys whose totals the manifest keeps of a layer, by name. A new method needs a new name."""
-    surveys: dict[str, Survey[Any, JsonValue]] = {"nulls": NullSurvey()}
+    surveys: dict[str, Survey[Any, JsonValue]] = {"nulls": NullSurvey(target.layer)}
     if target.layer.geometry:
         surveys |= {"grid": GridSurvey(), "sizes": SizeSurvey()}
     if target.id_column:

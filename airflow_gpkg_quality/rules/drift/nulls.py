@@ -10,43 +10,32 @@ from pydantic import JsonValue
 from airflow_gpkg_quality.contract.drift import Limit
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.findings import Finding
-from airflow_gpkg_quality.geopackage.batches import Batch, Selection, select_sql
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.manifest import LayerManifest
 from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally
 from airflow_gpkg_quality.rules.drift.bands import percent
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, LayerDriftRule, Versions
-from airflow_gpkg_quality.rules.drift.packing import scramble
 
 NULL_RISE = 0.3
 _MOSTLY = 0.5
-# What a sample and ordinary churn can take from a column's values.
+# What ordinary churn can take from a column's values.
 _CHANCE = 0.15
-_COUNTED_WHOLE = 20_000
-_SAMPLED_ROWS = 1000
-_ONE_IN = 32
 
 
 class NullSurvey(Survey[Ints, JsonValue]):
-    """Reading every column of a large layer would double the check's time, so SQLite counts a sample."""
+    def __init__(self, layer: Layer) -> None:
+        self.columns = tuple(column.name for column in layer.columns if column.name != layer.fid_column)
 
     def measure(self, batch: Batch) -> Ints:
-        return batch.fids[scramble(batch.fids) < 2**64 // _ONE_IN]
+        return np.array([len(batch) - batch.values(column).count for column in self.columns], np.int64)
 
     def total(self, partials: list[Ints], scan: Scan) -> JsonValue:
-        layer, fids = scan.target.layer, None
-        if scan.row_count > _COUNTED_WHOLE:
-            candidates = np.concatenate(partials)
-            fids = candidates[np.argsort(scramble(candidates))[:_SAMPLED_ROWS]].tolist()
-        names = [column.name for column in layer.columns if column.name != layer.fid_column]
-        flags = [f"{quote(name)} IS NULL AS null_{at}" for at, name in enumerate(names)]
-        sums = "".join(f", sum(null_{at})" for at in range(len(names)))
-        query = f"SELECT count(*){sums} FROM ({select_sql(layer, flags, Selection(fids=fids))})"
-        rows, *nulls = scan.connection.execute(query).fetchone()
+        nulls = sum(partials, np.zeros(len(self.columns), np.int64)).tolist()
         return {
-            "rows": rows,
-            "counts": {name: count for name, count in zip(names, nulls, strict=True) if count},
+            "rows": scan.row_count,
+            "counts": {name: n for name, n in zip(self.columns, nulls, strict=True) if n},
         }
 
 
