@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sqlite3
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from airflow_gpkg_quality.findings import Finding
@@ -33,24 +33,22 @@ def spatial_layer(package: Package, record: Record) -> Layer | None:
 def stored_geometries(
     connection: sqlite3.Connection,
     layer: Layer,
-    fids: Sequence[int],
+    fids: Sequence[int] | None,
     *,
     budget: float = math.inf,
     largest: int = LARGEST_VALUE_BYTES,
-) -> dict[int | None, bytes]:
-    """Blobs by fid, until they fill the `budget` of bytes. In a damaged file, those that could be read."""
-    found: dict[int | None, bytes] = {}
-    if fids and layer.geometry:
+) -> Iterator[tuple[int, bytes]]:
+    """The fid and blob of those rows, or of all, until they fill the `budget` of bytes or meet damage."""
+    if layer.geometry and (fids is None or fids):
         column = quote(layer.geometry.name)
         fits = f"typeof({column}) = 'blob' AND length({column}) <= {largest:d}"
         with suppress(sqlite3.DatabaseError):
             for fid, blob in connection.execute(
                 select_sql(layer, [column], Selection(fids=fids, where=(fits,)))
             ):
-                found[fid] = blob
+                yield fid, blob
                 if (budget := budget - len(blob)) <= 0:
                     break
-    return found
 
 
 def finding_geometries(
@@ -58,8 +56,10 @@ def finding_geometries(
 ) -> Geometries:
     """The fault's own shape, or else its feature's. Without a connection, no feature is read."""
     fids = [finding.fid for finding in findings if finding.place is None and finding.fid is not None]
-    stored = {}
+    stored: dict[int | None, bytes] = {}
     if connection:
-        stored = stored_geometries(connection, layer, fids, budget=budget, largest=_LARGEST_FEATURE_BYTES)
+        stored.update(
+            stored_geometries(connection, layer, fids, budget=budget, largest=_LARGEST_FEATURE_BYTES)
+        )
     header = blob_header(0)
     return Geometries([header + one.place if one.place else stored.get(one.fid) for one in findings])

@@ -46,7 +46,7 @@ def test_a_sketch_keeps_to_its_budget_and_near_the_shape(rough):
 def test_a_footprint_shows_a_real_hole_and_no_hole_by_chance():
     points = np.random.default_rng(0).uniform(0, 1000, (12_000, 2))
     points = points[np.hypot(*(points - 500).T) > 150]
-    (covered,) = outline.footprint(Geometries.from_shapes(shapely.points(points))).shapes
+    covered = outline.footprint(Geometries.from_shapes(shapely.points(points)))
     truth = shapely.box(0, 0, 1000, 1000).difference(shapely.Point(500, 500).buffer(150))
     assert len(covered.interiors) == 1
     assert covered.symmetric_difference(truth).area < 0.04 * truth.area
@@ -67,6 +67,15 @@ def test_a_large_layer_is_outlined_from_a_sample_with_neighbours_at_findings(
     assert "of 900 features" in layer["note"]
     assert shapely.Polygon(rings(layer["outline"][0], layer["unit"])[0]).area > 0.85 * 300**2
     assert len(layer["neighbours"]) == 9
+
+
+def test_detailed_boundaries_are_simplified_batch_by_batch(path, page, monkeypatch):
+    monkeypatch.setattr(outline, "BATCH_BYTES", 300_000)
+    centres = shapely.points([(450_000 + 300 * n, 200_000) for n in range(40)])
+    (layer,) = data_of(page(build(path, list(shapely.buffer(centres, 100, quad_segs=1000)))))["layers"]
+    areas = [shapely.Polygon(rings(one, layer["unit"])[0]).area for one in layer["outline"]]
+    assert areas == pytest.approx([np.pi * 100**2] * 40, rel=0.001)
+    assert layer["note"] == "The outline is simplified."
 
 
 def test_many_findings_are_thinned_evenly_and_the_page_says_so(path, page, monkeypatch):

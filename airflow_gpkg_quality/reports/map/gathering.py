@@ -15,7 +15,7 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.reports.features import finding_geometries, spatial_layer
-from airflow_gpkg_quality.reports.map.data import MapData, MapLayer, Mark, inert_json
+from airflow_gpkg_quality.reports.map.data import MapData, MapLayer, Mark, Sketch, inert_json
 from airflow_gpkg_quality.reports.map.outline import Outline, read_neighbours, read_outline
 from airflow_gpkg_quality.reports.map.sketching import FARTHEST, choose_unit, sketch
 from airflow_gpkg_quality.reports.wording import printable, worst_first
@@ -112,6 +112,19 @@ def _mark(finding: Finding, at: tuple[float, float] | None = None) -> Mark:
     )
 
 
+def _sketch_outline(outline: Outline, unit: float, budget: float) -> tuple[list[Sketch], str]:
+    """The shapes, and in what way they fall short of the features, if they do."""
+    shapes: list[Sketch] = []
+    present, simplified = 0, False
+    for geometries, share in outline.batches():
+        shapes += filter(None, sketch(geometries, unit, int(share * budget), rough=True))
+        present += int(geometries.present.sum())
+        simplified |= len(geometries.vertices.x) > int(share * budget)
+    if len(shapes) < present:
+        return shapes, f"The outline has {len(shapes):,} of {present:,} features."
+    return shapes, "The outline is simplified." if simplified else ""
+
+
 class _Drawing:
     """One layer's outline, and the marks of its findings."""
 
@@ -121,26 +134,22 @@ class _Drawing:
         self.boxes: list[list[float]] = []
 
     def draw(self, rows: int | None, outline_share: float, chosen: _Chosen) -> MapLayer:
-        outline = Outline(Geometries([]), note="The layer's outline could not be read.")
+        outline = Outline([], note="The layer's outline could not be read.")
         if self.connection and rows is not None:
             with suppress(sqlite3.DatabaseError):
                 outline = read_outline(self.connection, self.layer, rows, outline_share)
-        places = outline.geometries.centres[outline.geometries.present]
+        places = next((some.centres[some.present] for some, _ in outline.batches()), np.empty((0, 2)))
         if not len(places):
             places = np.array([one.at for _, some in chosen for one in some if one.at]).reshape(-1, 2)
         unit = choose_unit(places)
         for record, findings in chosen:
             self.marks[record.key] = self._marks(findings, unit, self.share / len(chosen))
+        shapes, caveat = _sketch_outline(outline, unit, outline_share * _OUTLINE_VERTICES)
         neighbours = Geometries([])
-        budget = int(outline_share * _OUTLINE_VERTICES)
-        simplified = len(outline.geometries.vertices.x) > budget
-        if self.connection and (outline.is_footprint or simplified):
+        if self.connection and (outline.is_footprint or caveat):
             with suppress(sqlite3.DatabaseError):
                 neighbours = read_neighbours(self.connection, self.layer, self.boxes)
         aspect, metres = self._ground(float(np.median(places[:, 1])) if len(places) else 0)
-        shapes = [*filter(None, sketch(outline.geometries, unit, budget, rough=True))]
-        present = int(outline.geometries.present.sum())
-        missing = f" It has {len(shapes):,} of {present:,} features." if len(shapes) < present else ""
         return MapLayer(
             name=self.layer.name,
             crs=printable(self.layer.crs, 120),
@@ -150,7 +159,7 @@ class _Drawing:
             outline=shapes,
             is_footprint=outline.is_footprint,
             neighbours=[*filter(None, sketch(neighbours, unit, int(self.share * _NEIGHBOUR_VERTICES)))],
-            note=outline.note or ("The outline is simplified." if simplified else "") + missing,
+            note=outline.note or caveat,
         )
 
     def _marks(self, findings: list[Finding], unit: float, share: float) -> list[Mark]:

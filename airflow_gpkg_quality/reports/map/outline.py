@@ -4,54 +4,66 @@ from __future__ import annotations
 
 import random
 import sqlite3
-from collections.abc import Iterable
-from operator import length_hint
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
+from airflow_gpkg_quality.geopackage.batches import BATCH_BYTES
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
 from airflow_gpkg_quality.geopackage.spans import sample_fids
 from airflow_gpkg_quality.limits import MEGABYTE
-from airflow_gpkg_quality.reports.features import stored_geometries
+from airflow_gpkg_quality.reports.features import blob_header, stored_geometries
 
 _MOST_DRAWN = 6_000
 _MOST_SAMPLED = 12_000
-_MOST_BYTES = 24 * MEGABYTE
-_PROBES = 64
+_MOST_DRAWN_BYTES = 96 * MEGABYTE
+_MOST_SAMPLED_BYTES = 24 * MEGABYTE
+_PROBES = 32
 _SAMPLES_A_CELL = 4
 _NEIGHBOURS = 40
 _NEIGHBOUR_BYTES = 8 * MEGABYTE
 
 
-class Outline(NamedTuple):
-    geometries: Geometries
+@dataclass(frozen=True)
+class Outline:
+    blobs: list[bytes]
     is_footprint: bool = False
     note: str = ""
+
+    def batches(self) -> Iterator[tuple[Geometries, float]]:
+        """Each with its share of the bytes. Detailed boundaries are too large to decode at once."""
+        sizes = np.array([len(blob) for blob in self.blobs], np.int64)
+        starts = np.unique((sizes.cumsum() - sizes) // BATCH_BYTES, return_index=True)[1].tolist()
+        for start, end in pairwise([*starts, len(sizes)]):
+            yield Geometries(self.blobs[start:end]), float(sizes[start:end].sum() / max(1, sizes.sum()))
 
 
 def read_outline(connection: sqlite3.Connection, layer: Layer, rows: int, share: float) -> Outline:
     """`share` is the part of the budget that this layer may use."""
     probed = _sample(connection, layer, rows, _PROBES)
-    row_bytes = max(1, sum(map(length_hint, probed)) // max(1, len(probed)))
-    affordable = max(_PROBES, int(share * _MOST_BYTES / row_bytes))
-    if rows <= min(affordable, max(_PROBES, share * _MOST_DRAWN)):
-        return Outline(Geometries(probed if rows <= _PROBES else _sample(connection, layer, rows, rows)))
-    sample = Geometries(_sample(connection, layer, rows, min(affordable, int(share * _MOST_SAMPLED))))
-    source = f"all {rows:,} features" if len(sample) >= rows else f"{len(sample):,} of {rows:,} features"
-    return Outline(footprint(sample), True, f"The outline is approximate, and was made from {source}.")
+    row_bytes = max(1, sum(map(len, probed)) // max(1, len(probed)))
+    if rows <= _PROBES or (rows <= share * _MOST_DRAWN and rows * row_bytes <= _MOST_DRAWN_BYTES):
+        blobs = probed if rows <= _PROBES else _sample(connection, layer, rows, rows)
+        note = f"The outline was made from {len(blobs):,} of {rows:,} features." if len(blobs) < rows else ""
+        return Outline(blobs, note=note)
+    size = max(_PROBES, int(share * min(_MOST_SAMPLED, _MOST_SAMPLED_BYTES / row_bytes)))
+    sample = _sample(connection, layer, rows, size)
+    covered = footprint(Geometries(sample))
+    blobs = [] if covered.is_empty else [blob_header(0) + covered.wkb]
+    return Outline(
+        blobs, True, f"The outline is approximate, and was made from {len(sample):,} of {rows:,} features."
+    )
 
 
-def _sample(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> list[object]:
-    if size >= rows:
-        column = quote(layer.geometry.name) if layer.geometry else "NULL"
-        return [blob for _, blob in connection.execute(select_sql(layer, [column], Selection()))]
-    return list(stored_geometries(connection, layer, _spread_fids(connection, layer, rows, size)).values())
+def _sample(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> list[bytes]:
+    fids = None if size >= rows else _spread_fids(connection, layer, rows, size)
+    return [blob for _, blob in stored_geometries(connection, layer, fids, budget=2 * _MOST_DRAWN_BYTES)]
 
 
 def _spread_fids(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> list[int]:
@@ -66,11 +78,11 @@ def _spread_fids(connection: sqlite3.Connection, layer: Layer, rows: int, size: 
     return sample_fids(connection, layer, rows, size, seed=0)
 
 
-def footprint(sample: Geometries) -> Geometries:
+def footprint(sample: Geometries) -> shapely.Geometry:
     """The cells of a grid that hold features, as one shape. The grid is as fine as the sample can fill."""
     bounds = sample.bounds[(np.abs(sample.bounds) < 1e100).all(axis=1)]
     if not len(bounds):
-        return Geometries([])
+        return shapely.Polygon()
     centres = (bounds[:, :2] + bounds[:, 2:]) / 2
     low, high = np.quantile(centres, [0.02, 0.98], axis=0)
     typical = float(np.median((bounds[:, 2:] - bounds[:, :2]).max(axis=1)))
@@ -88,7 +100,7 @@ def footprint(sample: Geometries) -> Geometries:
     (west, south), (east, north) = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
     if west < east and south < north:
         scaled = shapely.clip_by_rect(scaled, west, south, east, north)
-    return Geometries.from_shapes([scaled])
+    return scaled
 
 
 def _cells(centres: Floats, side: float) -> Floats:
@@ -112,5 +124,5 @@ def read_neighbours(connection: sqlite3.Connection, layer: Layer, boxes: Iterabl
                 touching, *sides = zip(*found, strict=True)
                 fids |= dict.fromkeys(touching)
                 box = [min(sides[0]), min(sides[1]), max(sides[2]), max(sides[3])]
-    blobs = stored_geometries(connection, layer, list(fids), budget=_NEIGHBOUR_BYTES)
+    blobs = dict(stored_geometries(connection, layer, list(fids), budget=_NEIGHBOUR_BYTES))
     return Geometries([blobs[fid] for fid in fids if fid in blobs])
