@@ -20,4 +20,6 @@ def get_provider_info() -> dict[str, Any]:
         "description": "Stops a bad GeoPackage from being published.",
         "integrations": [{"integration-name": _NAME, "tags": ["software"]}],
         "operators": _listed("operators", with_operators),
+        "sensors": _listed("sensors", {"published", "ready"}),
+        "triggers": _listed("triggers", {"waiting"}),
     }

@@ -1,0 +1,73 @@
+"""Wait for deliveries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow_gpkg_quality.operators.base import given, templatable
+from airflow_gpkg_quality.sensors.base import GpkgSensor, seconds
+from airflow_gpkg_quality.storage import RunFolder, locate
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_gpkg_quality.triggers.watch import Watch
+
+
+class GpkgReadySensor(GpkgSensor):
+    """Wait until a delivery is whole and has stopped changing. Return all that are, sorted by address.
+
+    :param path: A file, or a pattern with `*`, `?` or `[...]` in any of its parts.
+    :param settle: How long a whole file must have been left alone.
+    :param stalled_after: A file that is not whole is returned after lying this long, for the gate to refuse.
+    :param limit: The most deliveries to return. The rest wait for the next run.
+    :param skip_judged: Leave out what this DAG's gates have judged, until it changes.
+    :param work_dir: Where the gates note that. By default, the `work_dir` of a gate downstream.
+    """
+
+    template_fields: Sequence[str] = ("path", "work_dir")
+
+    def __init__(
+        self,
+        *,
+        path: Any,
+        settle: timedelta | float = timedelta(seconds=30),
+        stalled_after: timedelta | float = timedelta(minutes=15),
+        limit: int | None = None,
+        skip_judged: bool = True,
+        work_dir: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if limit is not None and limit < 1:
+            raise ValueError(f"limit must be at least 1, not {limit}")
+        self.path = templatable(path)
+        self.settle = seconds("settle", settle)
+        self.stalled_after = seconds("stalled_after", stalled_after)
+        if self.stalled_after <= self.settle:
+            raise ValueError("stalled_after must be longer than settle, or a half-copied file would be ready")
+        self.limit = limit
+        self.skip_judged = skip_judged
+        self.work_dir = templatable(work_dir)
+
+    def watch(self, context: Context) -> Watch:
+        from airflow_gpkg_quality.triggers.inbox import InboxWatch
+
+        return InboxWatch(
+            path=str(locate(given("path", self.path))),
+            settle_seconds=self.settle,
+            stalled_seconds=self.stalled_after,
+            limit=self.limit,
+            pipeline=self.dag_id if self.skip_judged else None,
+            work_dir=str(RunFolder("", "", self.work_dir or self._gates_work_dir(context)).work_dir),
+        )
+
+    def _gates_work_dir(self, context: Context) -> Any:
+        from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
+
+        for task in sorted(self.get_flat_relatives(upstream=False), key=lambda task: task.task_id):
+            if isinstance(task, GpkgJudgingOperator) and task.scan is None and isinstance(task.work_dir, str):
+                return self.render_template(task.work_dir, context)
+        return None

@@ -1,0 +1,1 @@
+"""What the sensors wait for, and the trigger that waits on their behalf."""

@@ -1,0 +1,57 @@
+"""The trigger of both sensors. It only wakes the task, which then looks for itself."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from airflow_gpkg_quality.operators.base import core_calls
+from airflow_gpkg_quality.triggers.inbox import InboxWatch
+from airflow_gpkg_quality.triggers.publication import PublicationWatch
+from airflow_gpkg_quality.triggers.watch import Sighting, Watch
+
+_WATCHES: dict[str, type[Watch]] = {"InboxWatch": InboxWatch, "PublicationWatch": PublicationWatch}
+
+
+class GpkgWatchTrigger(BaseTrigger):
+    """Fires when the watch finds something, when looking fails, or at `deadline` (seconds since 1970)."""
+
+    def __init__(self, kind: str, settings: dict[str, Any], interval: float, deadline: float) -> None:
+        super().__init__()
+        self.kind, self.settings, self.interval, self.deadline = kind, settings, interval, deadline
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        arguments = {name: getattr(self, name) for name in ("kind", "settings", "interval", "deadline")}
+        return f"{type(self).__module__}.{type(self).__name__}", arguments
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        try:
+            async with asyncio.timeout(self.deadline - time.time()):
+                await self._wait()
+            event = {"status": "found"}
+        except TimeoutError:
+            event = {"status": "timeout"}
+        except Exception as error:
+            event = {"status": "error", "message": str(error)}
+        yield TriggerEvent(event)
+
+    async def _wait(self) -> None:
+        logged: tuple[str, ...] = ()
+        while True:
+            # The task has just looked. Sleeping first also slows a task that keeps disagreeing with us.
+            await asyncio.sleep(self.interval)
+            sighting = await asyncio.to_thread(self._look, logged)
+            if sighting.found:
+                return
+            logged = sighting.waiting
+
+    def _look(self, logged: tuple[str, ...]) -> Sighting:
+        with core_calls():
+            sighting = _WATCHES[self.kind](**self.settings).look()
+        if sighting.waiting and sighting.waiting != logged:
+            self.log.info("%s", sighting.describe())
+        return sighting
