@@ -9,7 +9,7 @@ from airflow_gpkg_quality.contract.waivers import parse_day
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import locate
-from airflow_gpkg_quality.waivers.drafting import add_to_file, draft_waivers
+from airflow_gpkg_quality.drafting.waivers import add_to_file, draft_waivers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,1 @@
-"""Describe deliveries, and draft a contract that fits them."""
+"""Describe deliveries, and draft a contract or waivers that fit them."""
