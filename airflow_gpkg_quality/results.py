@@ -12,7 +12,13 @@ from airflow_gpkg_quality.manifest import Manifest, Override, Scope, Stored
 
 LEVELS = ("file", "layer", "column", "geometry", "topology", "drift")
 # Families of rules that belong to a level with another name.
-_LEVEL_OF_FAMILY = {"sql": "column", "gx": "column", "reference": "column", "attachment": "column"}
+_LEVEL_OF_FAMILY = {
+    "sql": "column",
+    "gx": "column",
+    "reference": "column",
+    "attachment": "column",
+    "expect": "column",
+}
 
 
 def level_of(rule: str) -> str:

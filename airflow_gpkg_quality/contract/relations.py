@@ -1,11 +1,212 @@
-"""Rules that look beyond one layer."""
+"""Rules that look beyond one layer: at another layer, at the files beside it, or into a spreadsheet."""
 
-from airflow_gpkg_quality.contract.setting import Section
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
+
+from airflow_gpkg_quality.contract.columns import as_pair, ordered
+from airflow_gpkg_quality.contract.geometry import CrsText
+from airflow_gpkg_quality.contract.setting import Condition, Options, Section, Switch, one_of
+from airflow_gpkg_quality.storage import Address, locate
+
+RELATIONS = ("within", "intersects", "avoids")
+Text = Annotated[str, Field(min_length=1)]
+Metres = Annotated[float, Field(ge=0, le=1_000_000)]
+_Count = Annotated[int, Field(ge=0)] | None
+
+
+class NamesFiles(Section):
+    """A section whose file names are relative to the contract in which each is written."""
+
+    _folder: Address | None = PrivateAttr(default=None)
+    _places: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _remember_place(
+        cls, written: Any, build: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        section = build(written)
+        if section is not written:
+            section._folder = (info.context or {}).get("folder")
+            section._places = getattr(written, "places", {})
+        return section
+
+    def address(self, key: str, written: str | None = None) -> Address:
+        """Of the file named under `key`, or of `written`, which stands there."""
+        from airflow_gpkg_quality.contract.loading import beside
+
+        contract = self._places.get(key, "").rpartition(", line ")[0]
+        folder = locate(contract).parent if contract else self._folder or locate(Path.cwd())
+        return beside(folder, written or getattr(self, key))
+
+
+class OtherLayer(NamesFiles):
+    """A layer of the delivery or, with `file`, of another GeoPackage. A bare name is a layer."""
+
+    layer: Text | None = None
+    file: Text | None = None
+    column: Text | None = None
+    where: Condition | None = None
+    # What its CRS must be or, if the file defines none, is taken to be.
+    crs: CrsText | None = None
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        if isinstance(written, str):
+            return {"file" if written.lower().endswith(".gpkg") else "layer": written}
+        return written
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.layer or self.file):
+            raise ValueError("give a layer, a file or both")
+        return self
+
+    def __str__(self) -> str:
+        name = " of ".join(filter(None, (self.layer, self.file)))
+        return f"{name} where {self.where}" if self.where else name
+
+
+class ReferenceSetting(Options):
+    to: OtherLayer
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        return {"to": written} if isinstance(written, str) else written
+
+
+class AttachmentSetting(Switch):
+    # Under the delivery's folder.
+    folder: Text | None = None
+    # Between the paths of a cell that holds several.
+    separator: Text | None = None
+
+
+def _key_columns(written: object) -> object:
+    names = [written] if isinstance(written, str) else written
+    return {name: name for name in map(str, names)} if isinstance(names, list) else written
+
+
+class RelationSetting(Options):
+    within: OtherLayer | None = None
+    intersects: OtherLayer | None = None
+    avoids: OtherLayer | None = None
+    # Our column, and the other layer's that must equal it.
+    key: Annotated[dict[str, str], BeforeValidator(_key_columns)] = {}
+    merge: bool = False
+    tolerance_m: Metres | None = None
+    clearance_m: Metres | None = None
+
+    @property
+    def relation(self) -> str:
+        return next(name for name in RELATIONS if getattr(self, name))
+
+    @property
+    def other(self) -> OtherLayer:
+        other: OtherLayer = getattr(self, self.relation)
+        return other
+
+    @model_validator(mode="after")
+    def _one_relation(self) -> Self:
+        if sum(getattr(self, name) is not None for name in RELATIONS) != 1:
+            raise ValueError("give exactly one of within, intersects and avoids")
+        if self.clearance_m is not None and (not self.avoids or self.tolerance_m is not None):
+            raise ValueError("clearance_m goes with avoids, in place of tolerance_m")
+        if self.merge and not self.within:
+            raise ValueError("merge goes with within")
+        if self.other.column:
+            raise ValueError("to match features by a column, write key: {our_column: their_column}")
+        return self
+
+
+def _count_range(written: object) -> object:
+    return as_pair([written, written] if isinstance(written, int | str) else written)
+
+
+class CountSetting(Options):
+    inside: OtherLayer
+    expected: (
+        Annotated[tuple[_Count, _Count], BeforeValidator(_count_range), AfterValidator(ordered)] | None
+    ) = None
+    # The boundaries' column that holds each one's own number.
+    expected_column: Text | None = None
+    each: bool = False
+    by: Annotated[str, one_of("centroid", "within", "intersects")] = "centroid"
+    tolerance_m: Metres | None = None
+
+    @property
+    def is_for_each(self) -> bool:
+        return self.each or self.expected_column is not None
+
+    @model_validator(mode="after")
+    def _one_expectation(self) -> Self:
+        if (self.expected is None) == (self.expected_column is None):
+            raise ValueError("give either expected or expected_column")
+        if not self.is_for_each and (self.mostly or self.max_count):
+            raise ValueError(
+                "mostly and max_count count boundaries, so they need each or expected_column; "
+                "to let one number vary, write expected: [lowest, highest]"
+            )
+        return self
+
+
+class Spreadsheet(NamesFiles):
+    """Rules in digital-land's `expect.csv` format. A bare name is the file of rules."""
+
+    rules: Text
+    organisations: Text | None = None
+    # As the rows' `datasets` name it. By default the layer's name.
+    dataset: Text | None = None
+    boundaries: OtherLayer | None = None
+    active_entities: OtherLayer | None = None
+    # Each is `file.py:function` or `package.module:function`, and runs as the user who checks.
+    operations: dict[str, str] = {}
+    log: Annotated[str, BeforeValidator(str), Field(min_length=1)] = "log"
+    day_first: bool | None = None
+
+    # A `spreadsheet.sheet.Sheet`, which is not imported unless a contract has one.
+    _sheet: Any = PrivateAttr(default=None)
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        return {"rules": written} if isinstance(written, str) else written
+
+    @property
+    def is_logged(self) -> bool:
+        return self.log.lower() not in ("false", "no", "off")
 
 
 class RelationLayerKeys(Section):
     """The keys of a layer."""
 
+    references: dict[str, ReferenceSetting] = {}
+    attachments: dict[str, AttachmentSetting] = {}
+    relations: dict[str, RelationSetting] = {}
+    counts: dict[str, CountSetting] = {}
+    spreadsheet: Spreadsheet | None = None
+
 
 class RelationKeys(Section):
     """The keys at the top of a contract."""
+
+    @model_validator(mode="after")
+    def _read_spreadsheets(self) -> Self:
+        """Now, so that a bad row is a bad contract, and nothing is judged by half of the rules."""
+        for name, layer in getattr(self, "layers", {}).items():
+            if layer.spreadsheet:
+                from airflow_gpkg_quality.spreadsheet.sheet import load_sheet
+
+                layer.spreadsheet._sheet = load_sheet(layer.spreadsheet, name)
+        return self

@@ -1,0 +1,86 @@
+"""What the rules that look beyond their layer have in common."""
+
+from __future__ import annotations
+
+import weakref
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+from airflow_gpkg_quality.contract.setting import Options, suggest
+from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.rules.base import CannotJudge, Partial, Rule, Scan, Survey, Tally, Target
+
+T = TypeVar("T")
+_SHARED: dict[int, dict[Hashable, Any]] = {}
+
+
+def once_a_check(target: Target, key: Hashable, make: Callable[[], T]) -> T:
+    """What `make` returns, kept for the other rules of this check. It must not refer to `target`."""
+    if id(target.package) not in _SHARED:
+        _SHARED[id(target.package)] = {}
+        weakref.finalize(target.package, _SHARED.pop, id(target.package))
+    shared = _SHARED[id(target.package)]
+    if key not in shared:
+        shared[key] = make()
+    return cast(T, shared[key])
+
+
+def spelt_as_in(layer: Layer, column: str) -> str:
+    if found := layer.column(column):
+        return found.name
+    advice = suggest(column, (one.name for one in layer.columns))
+    raise CannotJudge(f"{layer.name} has no column {column!r}; {advice}")
+
+
+class OutwardRule(Rule, Survey[Partial, Tally], Generic[T, Partial]):
+    """Judges rows against something else, which is fetched while the rule is planned.
+
+    Planning runs in the main process. So it is fetched once for all workers, and with the caller's storage
+    connections, which do not survive a fork.
+    """
+
+    needs_all_rows: ClassVar[bool] = False
+
+    def __init__(
+        self, target: Target, options: Options, columns: Iterable[str], column: str | None = None
+    ) -> None:
+        super().__init__(target, options, column)
+        self.where = options.where
+        self.needs_columns = self.columns = tuple(map(target.column, columns))
+        # A row that has not changed still fails when what it points at has gone.
+        if target.scope == "incremental" or (self.needs_all_rows and target.scope != "full"):
+            self.shown_by_sample = None
+        self._fetched: T | CannotJudge = CannotJudge(f"the layer {target.layer.fault}")
+        if not (target.layer.fault or options.is_off):
+            try:
+                for name in self.columns:
+                    spelt_as_in(target.layer, name)
+                self._fetched = self.fetch()
+            except Exception as error:
+                self._fetched = CannotJudge(str(error) or repr(error))
+        if self.shown_by_sample is not None and not isinstance(self._fetched, CannotJudge):
+            self.surveys = (self,)
+
+    @abstractmethod
+    def fetch(self) -> T: ...
+
+    @abstractmethod
+    def measure(self, batch: Batch) -> Partial: ...
+
+    @property
+    def fetched(self) -> T:
+        if isinstance(self._fetched, CannotJudge):
+            raise self._fetched
+        return self._fetched
+
+    def evaluate(self, scan: Scan) -> Tally:
+        if self.surveys:
+            return scan.total(self)
+        if isinstance(self._fetched, CannotJudge):
+            raise self._fetched
+        rows = Selection(where=(self.where,) if self.where else ())
+        layer, id_column = self.target.layer, self.target.id_column
+        batches = read_batches(scan.connection, layer, self.columns, rows, id_column=id_column)
+        return self.total(list(map(self.measure, batches)), scan)

@@ -1,0 +1,161 @@
+"""The features of another layer, ready to be asked which of ours are within, meet or enter them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from itertools import repeat
+
+import numpy as np
+import shapely
+from pydantic import JsonValue
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.contract.relations import OtherLayer
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.rules.base import CannotJudge, Target
+from airflow_gpkg_quality.rules.relations.grid import Grid
+from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
+from airflow_gpkg_quality.rules.relations.placing import place, valid_shapes
+from airflow_gpkg_quality.rules.relations.predicates import Predicates, Test
+from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.workers import run_isolated
+
+DEFAULT_TOLERANCE_M = 0.01
+NO_MATCH = -1
+_MOST_CELLS = 8_000_000
+_FILE_BYTES_A_CELL = 64
+_PAIRS_AT_ONCE = 4096
+_WORTH_PREPARING = 16
+
+
+def with_a_place(geometries: Geometries) -> Ints:
+    """The rows that can be related to anything. The geometry rules report the others."""
+    return np.flatnonzero(np.isfinite(geometries.bounds).all(axis=1))
+
+
+class Boundaries:
+    """`shapes[i]` is the other layer's row `rows[i]`, or all those merged with it."""
+
+    def __init__(
+        self,
+        target: Target,
+        other: OtherLayer,
+        read: OtherRows,
+        keys: Sequence[Hashable] | None = None,
+        *,
+        merge: bool = False,
+    ) -> None:
+        """With `merge`, the rows of one key become one shape; without keys, all rows do."""
+        self.read, self.ground = read, Ground(target.layer.crs.proj)
+        self.shapes, self.repaired = place(target, other, read)
+        self._numbers: dict[Hashable, int] = {}
+        for key in keys or ():
+            if key is not None:
+                self._numbers.setdefault(key, len(self._numbers))
+        codes = np.zeros(len(self.shapes), np.int64) if keys is None else self.codes_of(keys)
+        self.rows: Ints = np.flatnonzero(codes != NO_MATCH)
+        self.shapes, self.codes = self.shapes[self.rows], codes[self.rows]
+        if merge:
+            self._merge()
+        self.bounds: Floats = shapely.bounds(self.shapes)
+        shapely.prepare(self.shapes[shapely.get_num_coordinates(self.shapes) >= _WORTH_PREPARING])
+        self._tree = shapely.STRtree(self.shapes)
+        self._grid = self._grid_for(target)
+        self._predicates = Predicates(self.shapes, self.ground)
+
+    def codes_of(self, keys: Sequence[Hashable]) -> Ints:
+        """A number for each key, or `NO_MATCH`. After a merge it is the position in `shapes`."""
+        return np.fromiter(map(self._numbers.get, keys, repeat(NO_MATCH)), np.int64, len(keys))
+
+    def tolerance(self, stated: float | None, default: float = DEFAULT_TOLERANCE_M) -> float:
+        if stated and not self.ground.known:
+            raise CannotJudge("the CRS is undefined, so no distance in metres can be measured")
+        return stated if stated is not None else default if self.ground.known else 0
+
+    @property
+    def details(self) -> dict[str, JsonValue]:
+        return {"other_features": len(self.read.fids), "other_repaired": self.repaired}
+
+    def pairs(
+        self,
+        geometries: Geometries,
+        rows: Ints,
+        test: Test,
+        metres: float = 0,
+        *,
+        codes: Ints | None = None,
+        centroids: bool = False,
+        one_is_enough: bool = False,
+    ) -> tuple[Ints, Ints]:
+        """The pairs of one of `rows` and one of `shapes` that pass `test`, in no order.
+
+        `codes`, one for each of `rows`, limits them to equal keys. With `centroids`, each feature is taken
+        for its centroid. With `one_is_enough`, a row that has a pair may lack its others.
+        """
+        boxes = geometries.bounds[rows]
+        reach = self.ground.reach(metres, *geometries.centres[rows].T)
+        grown = boxes + reach[:, None] * [-1, -1, 1, 1]
+        clear, ours, theirs = np.zeros(len(rows), dtype=bool), rows[:0], rows[:0]
+        if self._grid:
+            clear, ours, theirs = self._grid.settle(grown)
+
+        def keyed(ours: Ints, theirs: Ints) -> tuple[Ints, Ints]:
+            same = slice(None) if codes is None else codes[ours] == self.codes[theirs]
+            return ours[same], theirs[same]
+
+        found = [keyed(ours, theirs)]
+        near = np.flatnonzero(~clear)
+        which, theirs = self._tree.query(shapely.box(*grown[near].T))
+        ours, theirs = keyed(near[which], theirs)
+        if test in (Test.COVERED, Test.WITHIN) and not centroids:
+            spare = (self.bounds[theirs] - boxes[ours]) * [-1, -1, 1, 1]
+            fits = (spare >= -reach[ours, None]).all(axis=1)
+            ours, theirs = ours[fits], theirs[fits]
+        if len(ours):
+            needed, positions = np.unique(ours, return_inverse=True)
+            features = valid_shapes(geometries, rows[needed])
+            features = shapely.centroid(features) if centroids else features
+            passed = self._passing(test, features[positions], ours, theirs, metres, one_is_enough)
+            found.append((ours[passed], theirs[passed]))
+        return rows[np.concatenate([one for one, _ in found])], np.concatenate([one for _, one in found])
+
+    def _passing(
+        self, test: Test, features: Shapes, ours: Ints, theirs: Ints, metres: float, one_is_enough: bool
+    ) -> Bools:
+        passed = self._predicates.exactly(test, features, theirs)
+        if metres:
+            # The tolerance forgives: it can excuse a feature that enters, or admit one that is not inside.
+            doubtful = passed if test is Test.ENTERS else ~passed
+            if one_is_enough and test is not Test.ENTERS:
+                doubtful = ~np.isin(ours, ours[passed])
+            pairs = np.flatnonzero(doubtful)
+            for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+                some = pairs[start : start + _PAIRS_AT_ONCE]
+                passed[some] = self._predicates.tolerantly(test, features[some], theirs[some], metres)
+        return passed
+
+    def _merge(self) -> None:
+        order = self.codes.argsort(kind="stable")
+        self.codes, firsts = np.unique(self.codes[order], return_index=True)
+        if len(firsts) < len(order):
+            groups = np.split(self.shapes[order], firsts[1:])
+            seconds = limits.job_seconds(160 * int(shapely.get_num_coordinates(self.shapes).sum()))
+            unions = run_isolated(
+                lambda: [g[0] if len(g) == 1 else shapely.union_all(g) for g in groups], seconds
+            )
+            self.shapes, self.rows = np.array(unions, dtype=object), self.rows[order[firsts]]
+
+    def _grid_for(self, target: Target) -> Grid | None:
+        """Over the layer's declared extent. If that is wrong, features off the grid only take longer."""
+        bounds = self.bounds[np.isfinite(self.bounds).all(axis=1)]
+        if not len(bounds):
+            return None
+        box = np.concatenate([bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)])
+        if declared := target.layer.declared_extent:
+            box = np.concatenate([np.fmax(box[:2], declared[:2]), np.fmin(box[2:], declared[2:])])
+        cells = min(target.package.snapshot.bytes // _FILE_BYTES_A_CELL, _MOST_CELLS)
+        # Cells must be far larger than the rounding of a coordinate.
+        if target.scope == "sampled" or not (box[2:] - box[:2] > 1e-7 * np.abs(box).max()).all():
+            return None
+        return Grid(self.shapes, self._tree, box, cells)

@@ -1,0 +1,92 @@
+"""Read the layer that a rule compares with, from the delivery or from another file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.contract.relations import OtherLayer
+from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
+from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.package import Package, open_package
+from airflow_gpkg_quality.rules.base import CannotJudge, Target
+from airflow_gpkg_quality.rules.relations.base import once_a_check, spelt_as_in
+from airflow_gpkg_quality.workers import run_isolated
+
+
+@dataclass(frozen=True)
+class OtherRows:
+    layer: Layer
+    fids: list[int]
+    # By the names that were asked for.
+    cells: dict[str, list[Any]]
+    blobs: list[Any]
+
+
+def read_other(
+    target: Target,
+    other: OtherLayer,
+    columns: Sequence[str] = (),
+    *,
+    optional: Sequence[str] = (),
+    geometry: bool = False,
+) -> OtherRows:
+    """All rows that `other` chooses, also in a sampled run. Raises `CannotJudge` with the cause."""
+
+    def read() -> OtherRows:
+        try:
+            with _opened(target, other) as package:
+                layer = _choose(package, other, geometry)
+                names = {name: spelt_as_in(layer, name) for name in columns}
+                names |= {name: found.name for name in optional if (found := layer.column(name))}
+                seconds = limits.job_seconds(package.snapshot.bytes)
+                rows = run_isolated(lambda: _rows(package, layer, names, other.where, geometry), seconds)
+        except Exception as error:
+            raise CannotJudge(f"{other} cannot be used: {error}") from None
+        # An empty layer of the delivery is data. Anywhere else it is a broken export or a wrong condition.
+        if other.file and not rows.fids:
+            raise CannotJudge(f"{other} cannot be used: it has no rows")
+        return rows
+
+    file = other.address("file") if other.file else None
+    return once_a_check(target, (file, other.layer, other.where, *columns, None, *optional, geometry), read)
+
+
+@contextmanager
+def _opened(target: Target, other: OtherLayer) -> Iterator[Package]:
+    if other.file is None:
+        yield target.package
+    else:
+        with other.address("file").local_file() as path, open_package(path) as package:
+            yield package
+
+
+def _choose(package: Package, other: OtherLayer, geometry: bool) -> Layer:
+    layers = [one for one in package.catalogue.layers if not one.is_housekeeping]
+    names = [one.name for one in layers]
+    if other.layer is None and len(layers) != 1:
+        raise CannotJudge(f"say which layer is meant; there is {', '.join(names[:30]) or 'none'}")
+    layer = package.catalogue.layer(other.layer) if other.layer else layers[0]
+    if layer is None:
+        raise CannotJudge(f"there is no such layer; {suggest(str(other.layer), names)}")
+    if layer.fault or (geometry and layer.geometry is None):
+        raise CannotJudge(f"it {layer.fault or 'has no geometry column'}")
+    return layer
+
+
+def _rows(
+    package: Package, layer: Layer, names: dict[str, str], where: str | None, geometry: bool
+) -> OtherRows:
+    rows = OtherRows(layer, [], {name: [] for name in names}, [])
+    chosen = Selection(where=(where,) if where else ())
+    for batch in read_batches(package.connection, layer, names.values(), chosen, geometry=geometry):
+        rows.fids.extend(batch.fids.tolist())
+        for name, stored in names.items():
+            rows.cells[name].extend(batch.stored(stored))
+        if geometry and layer.geometry:
+            rows.blobs.extend(batch.stored(layer.geometry.name))
+    return rows

@@ -1,0 +1,118 @@
+"""The expectations of a spreadsheet, as rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, date
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+from airflow_gpkg_quality.contract.relations import Spreadsheet
+from airflow_gpkg_quality.contract.setting import Setting
+from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.results import record_key
+from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.relations.base import once_a_check
+
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.spreadsheet.running import Outcome
+    from airflow_gpkg_quality.spreadsheet.sheet import Expectation, Sheet
+
+    Outcomes = dict[str, Outcome | Exception]
+
+_ABOUT_PLACES = ("count_lpa_boundary",)
+
+
+def _today(target: Target) -> date:
+
+    return target.now.astimezone(UTC).date()
+
+
+def _outcomes(target: Target, settings: Spreadsheet) -> dict[str, Outcome]:
+    """Those of the layer's expectations that have run, for the log."""
+    return once_a_check(target, id(settings), dict)
+
+
+class Expect(Rule):
+    """A row of a spreadsheet holds for one organisation. It sees every row, also in a sampled run."""
+
+    id = "expect.OPERATION"
+    # In the main process, which fetches the other layers and then starts a job for the operations.
+    phase = Phase.CATALOGUE
+    shown_by_sample = None
+
+    def __init__(self, target: Target, one: Expectation, run_all: Callable[[], Outcomes]) -> None:
+        options = Setting[Any].model_construct(
+            value=one.parameters, severity=one.severity, reason=one.description or None
+        )
+        super().__init__(target, options)
+        self.one, self.name, self._run_all = one, one.rule, run_all
+        self.about_places = one.operation in _ABOUT_PLACES  # type: ignore[misc]
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        if (settings := target.layer_contract.spreadsheet) is None:
+            return []
+        sheet: Sheet = settings._sheet
+
+        @cache
+        def run_all() -> Outcomes:
+            from airflow_gpkg_quality.spreadsheet.running import run_expectations
+
+            due = [one for one in sheet.expectations if not one.period.why_not_on(_today(target))]
+            return run_expectations(target, sheet.dataset, due)
+
+        return [cls(target, one, run_all) for one in sheet.expectations]
+
+    @property
+    def expectation(self) -> str:
+        return f"{self.one.name} ({self.one.organisation})" if self.one.organisation else self.one.name
+
+    def evaluate(self, scan: Scan) -> Tally:
+        if reason := self.one.period.why_not_on(_today(self.target)):
+            raise NotApplicable(reason)
+        outcome = self._run_all()[self.name]
+        if isinstance(outcome, Exception):
+            raise outcome
+        assert self.target.layer_contract.spreadsheet
+        _outcomes(self.target, self.target.layer_contract.spreadsheet)[self.name] = outcome
+        return outcome.tally
+
+
+class ExpectLog(Rule):
+    """The results of a spreadsheet's rules are written to its Parquet log. A warning if they cannot be."""
+
+    id = "expect.log"
+    about_file = True
+    phase = Phase.DRIFT
+    shown_by_sample = None
+    default_severity = Severity.WARNING
+    expectation = "The results of the spreadsheet's rules are logged"
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        sheets = (layer.spreadsheet for layer in target.contract.layers.values())
+        return [cls(target)] if any(sheet and sheet.is_logged for sheet in sheets) else []
+
+    def evaluate(self, scan: Scan) -> Tally:
+        from airflow_gpkg_quality.spreadsheet.log import write_log
+
+        assert scan.comparison
+        messages = {record.key.casefold(): record.message for record in scan.comparison.records}
+        logs: dict[Any, list[tuple[Expectation, Outcome | str]]] = {}
+        for name, layer in self.target.contract.layers.items():
+            if (settings := layer.spreadsheet) and settings.is_logged:
+                outcomes = _outcomes(self.target, settings)
+                logs.setdefault((settings.address("log"), settings._sheet.dataset), []).extend(
+                    (one, outcomes.get(one.rule) or messages[record_key(one.rule, name, None).casefold()])
+                    for one in settings._sheet.expectations
+                    if not one.period.why_not_on(_today(self.target))
+                )
+        written, faults = [], []
+        for (folder, dataset), results in logs.items():
+            try:
+                written.append(f"{len(results):,} results are in {write_log(folder, dataset, results)}")
+            except StorageError as error:
+                faults.append(Finding(f"{error}; set the spreadsheet's log to a folder that can be written"))
+        return Tally(len(logs), faults, message=None if faults else "; ".join(written))

@@ -1,0 +1,1 @@
+"""Rules from a spreadsheet, in digital-land's `expect.csv` format."""

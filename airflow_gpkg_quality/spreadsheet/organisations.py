@@ -1,0 +1,59 @@
+"""The table of organisations, and which of them a row means."""
+
+from __future__ import annotations
+
+import re
+
+from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.spreadsheet.table import Row, read_table
+from airflow_gpkg_quality.storage import Address
+
+# By the plain names of the table's columns.
+Organisation = dict[str, str]
+
+
+class Organisations:
+    def __init__(self, address: Address | None) -> None:
+        self._address = address
+        self._by_name: dict[str, Organisation] = {}
+        self._by_group: dict[str, list[Organisation]] = {}
+        for row in read_table(address, ["organisation"]) if address else ():
+            self._add(row)
+
+    def _add(self, row: Row) -> None:
+        if not (name := row["organisation"].casefold()):
+            return
+        organisation = {column: cell for column, cell in row.cells.items() if column}
+        if row["entity"]:
+            # A spreadsheet may show 600001 as 600,001 or 600001.00. One that shows 6E+05 has lost digits.
+            whole = re.fullmatch(r"([0-9]{1,3}(?:[,\s'][0-9]{3})+|[0-9]+)(?:[.,]00?)?", row["entity"])
+            if not whole:
+                raise row.refusal(f"its entity, {row['entity'][:80]!r}, is not written as a whole number")
+            organisation["entity"] = re.sub(r"\D", "", whole[1]).lstrip("0") or "0"
+        if name in self._by_name:
+            if self._by_name[name] != organisation:
+                raise row.refusal(f"{row['organisation']!r} is listed twice, with different values")
+            return
+        self._by_name[name] = organisation
+        for group in {row["dataset"].casefold(), row["prefix"].casefold(), name.partition(":")[0]}:
+            self._by_group.setdefault(group, []).append(organisation)
+
+    def meant_by(self, row: Row) -> list[Organisation]:
+        """Each name is an organisation's, or else a dataset or prefix that stands for all of its own."""
+        found: dict[str, Organisation] = {}
+        for written in names_in(row["organisations"]):
+            name = written.casefold()
+            if self._address is None:
+                raise row.refusal("it names organisations, so the contract must name their table")
+            if name not in self._by_name and name not in self._by_group:
+                known = (one["organisation"] for one in self._by_name.values())
+                raise row.refusal(
+                    f"{written[:80]!r} is not in {self._address}; {suggest(written[:80], known)}"
+                )
+            group = [self._by_name[name]] if name in self._by_name else self._by_group[name]
+            found |= {one["organisation"]: one for one in group}
+        return list(found.values())
+
+
+def names_in(cell: str) -> list[str]:
+    return [name for part in re.split(r"[;,\n]", cell) if (name := part.strip())]
