@@ -4,18 +4,28 @@ A sample can miss a rare fault. The nightly run checks every row of what was pub
 """
 
 import os
+from datetime import timedelta
 
 from airflow.sdk import DAG, task
 
 from airflow_gpkg_quality.operators import published_asset
+from airflow_gpkg_quality.sensors import GpkgReadySensor
 from airflow_gpkg_quality.task_groups import quality_gate
 
 DATA = os.environ.get("GPKG_QUALITY_DATA", os.path.expanduser("~/gpkg-quality-data"))
 PUBLISHED = f"{DATA}/published/live_parcels.gpkg"
 
-with DAG("fast_gate", schedule="@hourly", max_active_runs=1, doc_md=__doc__, tags=["geopackage"]):
-    quality_gate(
+with DAG("fast_gate", schedule="*/5 * * * *", max_active_runs=1, doc_md=__doc__, tags=["geopackage"]):
+    wait = GpkgReadySensor(
+        task_id="wait",
         path=f"{DATA}/inbox/live_parcels.gpkg",
+        deferrable=True,
+        poke_interval=10,
+        timeout=timedelta(minutes=4),
+        soft_fail=True,
+    )
+    quality_gate(
+        path=wait.output,
         contract="contracts/parcels.yaml",
         destination=PUBLISHED,
         sample=1000,

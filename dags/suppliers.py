@@ -2,24 +2,26 @@
 
 import json
 import os
+from datetime import timedelta
 from pathlib import Path
 
 from airflow.sdk import DAG, task, task_group
 
 from airflow_gpkg_quality.operators import GpkgSummaryOperator
+from airflow_gpkg_quality.sensors import GpkgReadySensor
 from airflow_gpkg_quality.task_groups import quality_gate
 
 DATA = os.environ.get("GPKG_QUALITY_DATA", os.path.expanduser("~/gpkg-quality-data"))
 
-with DAG("suppliers", schedule="@hourly", max_active_runs=1, doc_md=__doc__, tags=["geopackage"]):
-
-    @task
-    def wait():
-        from airflow_gpkg_quality.gate.deliveries import JudgedDeliveries
-        from airflow_gpkg_quality.storage import locate
-
-        judged = JudgedDeliveries("suppliers")
-        return [str(one) for one in locate(f"{DATA}/inbox/suppliers").glob("*/*.gpkg") if one not in judged]
+with DAG("suppliers", schedule="*/5 * * * *", max_active_runs=1, doc_md=__doc__, tags=["geopackage"]):
+    wait = GpkgReadySensor(
+        task_id="wait",
+        path=f"{DATA}/inbox/suppliers/*/*.gpkg",
+        deferrable=True,
+        poke_interval=10,
+        timeout=timedelta(minutes=4),
+        soft_fail=True,
+    )
 
     @task
     def plan(deliveries):
@@ -46,4 +48,4 @@ with DAG("suppliers", schedule="@hourly", max_active_runs=1, doc_md=__doc__, tag
             level_tasks=False,
         )
 
-    supplier.expand_kwargs(plan(wait())) >> GpkgSummaryOperator(task_id="summary")
+    supplier.expand_kwargs(plan(wait.output)) >> GpkgSummaryOperator(task_id="summary")

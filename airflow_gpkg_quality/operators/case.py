@@ -158,10 +158,9 @@ class Case:
     def _record(self, operator: GpkgOperator, context: Context, report: Report) -> None:
         try:
             if self.history:
-                from airflow_gpkg_quality.history import History
                 from airflow_gpkg_quality.reports.pages import PAGE_FILE
 
-                History(self.history).append(report, step=self.step, page=str(self.address / PAGE_FILE))
+                add_to_history(self.history, report, self.step, str(self.address / PAGE_FILE))
         finally:
             self.show(operator, context, report)
 
@@ -171,6 +170,24 @@ class Case:
         except (InputError, StorageError) as error:
             operator.log.error("The delivery could not be kept in quarantine: %s", error)
             return report
+
+
+def add_to_history(history: str, report: Report, step: str, page: str | None = None) -> None:
+    """A try replaces the run's earlier one, unless that would erase the record of a publication."""
+    from airflow_gpkg_quality.history import History
+
+    store, run = History(history), report.manifest.run
+    assert run and report.dataset
+    now_published = report.manifest.sha256 if report.publication and report.publication.repeated else None
+    if any(
+        one.identity[:3] == (run.dag_id, run.id, step)
+        and one.outcome == "published"
+        and one.sha256 != now_published
+        for one in store.read(report.dataset, since=run.at).runs
+    ):
+        again = run.model_copy(update={"id": f"{run.id} (cleared)"})
+        report = report.model_copy(update={"manifest": report.manifest.model_copy(update={"run": again})})
+    store.append(report, step=step, page=page)
 
 
 def failure(report: Report) -> AirflowFailException:

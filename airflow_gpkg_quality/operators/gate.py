@@ -34,8 +34,8 @@ class GpkgScanOperator(GpkgJudgingOperator):
     def _record_failure(self, context: Context, error: GpkgQualityError) -> None:
         """Or the history and the nightly summary would go on showing this dataset's last good run."""
         from airflow_gpkg_quality.findings import Severity
-        from airflow_gpkg_quality.history import History
         from airflow_gpkg_quality.manifest import Manifest
+        from airflow_gpkg_quality.operators.case import add_to_history
         from airflow_gpkg_quality.reports.text import log_safe
         from airflow_gpkg_quality.results import Record, Report, Status
 
@@ -61,7 +61,7 @@ class GpkgScanOperator(GpkgJudgingOperator):
                 manifest=Manifest(sha256=None, bytes=0, run=current_run(context)),
             )
             if self.dataset and history:
-                History(history).append(report, step=self.history_step)
+                add_to_history(history, report, self.history_step)
 
 
 class GpkgGateBranchOperator(GpkgJudgingOperator, BranchMixIn):

@@ -9,6 +9,8 @@ from typing import Any
 from airflow.sdk import TaskGroup, TriggerRule
 
 from airflow_gpkg_quality.operators import checks
+from airflow_gpkg_quality.operators.assets import is_fixed
+from airflow_gpkg_quality.operators.base import templatable
 from airflow_gpkg_quality.operators.gate import GpkgGateBranchOperator, GpkgScanOperator, GpkgVerdictOperator
 from airflow_gpkg_quality.operators.judging import DEFAULT_GROUP, GpkgJudgingOperator
 from airflow_gpkg_quality.operators.publish import GpkgPublishOperator
@@ -58,6 +60,8 @@ def quality_gate(
     with TaskGroup(group_id, add_suffix_on_collision=True, **placing) as group:
         if any(group.iter_mapped_task_groups()):
             options.setdefault("map_index_template", "{{ task.dataset }}")
+            if is_fixed(scanning.get("dataset")) and not is_fixed(templatable(destination or path)):
+                raise ValueError("Mapped gates would share one dataset=; map it too, or leave it out")
         scan = GpkgScanOperator(
             task_id="scan", path=path, contract=contract, destination=destination, **(options | scanning)
         )

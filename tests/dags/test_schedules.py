@@ -21,8 +21,15 @@ def data(tmp_path, monkeypatch):
     return tmp_path
 
 
+def impatient(dag):
+    """Take each file at once, and do not wait when there is none."""
+    sensor = dag.get_task("wait")
+    sensor.settle, sensor.timeout = 0, 0
+    return dag
+
+
 def test_one_bad_supplier_of_ten_keeps_its_file_and_nothing_is_judged_twice(airflow, data):
-    dag, bad = airflow.example("suppliers.py"), "district_04"
+    dag, bad = impatient(airflow.example("suppliers.py")), "district_04"
     first = {name: deliver(data, name, "2027-01-01") for name in EXTENTS}
     run = airflow.run(dag)
     assert (run.state, len({uri for uri, _ in run.events})) == ("success", 10)
@@ -38,7 +45,8 @@ def test_one_bad_supplier_of_ten_keeps_its_file_and_nothing_is_judged_twice(airf
     assert sorted(facts["dataset"] for _, facts in run.events) == sorted(set(EXTENTS) - {bad})
     assert next(data.glob("quarantine/*/*/parcels_2027-01-02.gpkg")).read_bytes() == second[bad].read_bytes()
 
-    assert airflow.run(dag).state == "success"
+    idle = airflow.run(dag)
+    assert (idle.state, idle.states["wait"]) == ("success", "skipped")
     for name in EXTENTS:
         expected = (first if name == bad else second)[name]
         assert (data / f"published/suppliers/{name}.gpkg").read_bytes() == expected.read_bytes()
@@ -65,14 +73,14 @@ def test_an_override_and_an_extent_are_one_suppliers_own(airflow, data):
     overrides = [
         {"gate": name, "reason": "Half was handed over"} for name in (names[0], "supplier.quality_gate")
     ]
-    run = airflow.run(airflow.example("suppliers.py"), {"gpkg_override": overrides})
+    run = airflow.run(impatient(airflow.example("suppliers.py")), {"gpkg_override": overrides})
     assert run.xcom("summary")["failed"] == names[1:]
     assert "geometry.extent parcels" in run.xcom("supplier.quality_gate.blocked[2]")["failed_rules"]
 
 
 def test_the_nightly_run_finds_what_a_sample_missed_and_a_rollback_restores_the_baseline(airflow, data):
     inbox, out = data / "inbox/live_parcels.gpkg", data / "published/live_parcels.gpkg"
-    fast = airflow.example("fast_gate.py", "fast_gate")
+    fast = impatient(airflow.example("fast_gate.py", "fast_gate"))
     good = write_parcels(inbox, 20_000).read_bytes()
     assert airflow.run(fast).state == "success"
     edit(inbox, "UPDATE parcels SET area_m2 = -1 WHERE fid = 12345")

@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -105,7 +108,7 @@ def test_clearing_gives_the_same_outcome_and_never_puts_old_data_over_new(site):
     assert late.state == "failed"
     assert "holds a later delivery" in late.log(PUBLISH)
     assert site.out.read_bytes() == newer
-    assert len(outcomes(site.folder / "work/history", "parcels")) == 2
+    assert sorted(outcomes(site.folder / "work/history", "parcels")) == ["blocked", "published", "published"]
 
 
 def test_a_retry_after_the_file_was_replaced_still_emits_the_one_event(site, monkeypatch):
@@ -285,3 +288,40 @@ def test_mapped_gates_whose_files_have_one_name_stay_apart(site):
     names = {run.xcom(f"each.{PUBLISH}[{index}]")["dataset"] for index in range(2)}
     assert names in ({"parcels", "south-parcels"}, {"parcels", "north-parcels"})
     assert sorted(uri for uri, _ in run.events) == [Path(place).as_uri() for place in places]
+
+
+def test_mapped_gates_cannot_share_a_dataset_name(site):
+    body = """
+        @task_group
+        def each(destination):
+            quality_gate(path=path, destination=destination, dataset="parcels")
+        each.expand(destination=["/a.gpkg", "/b.gpkg"])
+    """
+    with pytest.raises(ImportError, match="share one dataset"):
+        site.dag(body)
+
+
+def test_a_run_that_is_cleared_a_month_later_still_finds_its_file_fresh(site, monkeypatch):
+    from airflow_gpkg_quality import api
+
+    site.deliver(400)
+    dag = site.dag("GpkgVerdictOperator(task_id='verdict', path=path, contract=contract)")
+    run = site.airflow.run(dag)
+    later = api.utc_now() + timedelta(days=30)
+    monkeypatch.setattr(api, "utc_now", lambda: later)
+    assert site.airflow.clear(run).state == "success"
+    assert "column.fresh" in site.airflow.run(dag).xcom("verdict")["cause"]
+
+
+def test_commits_in_a_wal_reach_the_publisher_through_the_run_folder(site):
+    writing = shutil.move(site.deliver(400), site.folder / "writing.gpkg")
+    with closing(sqlite3.connect(writing, isolation_level=None)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("UPDATE gpkg_contents SET description = 'late'")
+        for suffix in ("", "-wal"):
+            shutil.copy(f"{writing}{suffix}", f"{site.path}{suffix}")
+    run = site.airflow.run(site.dag())
+    with closing(sqlite3.connect(site.out)) as published:
+        assert published.execute("SELECT description FROM gpkg_contents").fetchall() == [("late",)]
+    assert not (Path(run.xcom(PUBLISH)["run_folder"]) / "snapshot.gpkg").exists()
+    assert site.airflow.clear(run, PUBLISH).xcom(PUBLISH)["status"] == "published"
