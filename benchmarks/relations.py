@@ -1,6 +1,6 @@
-"""Parcels against 300 detailed boundaries: our whole check, against `read_file` with `geopandas.sjoin`.
+"""Parcels against 300 detailed boundaries, against `read_file` with `geopandas.sjoin`.
 
-python -m benchmarks.relations [--features N] [--repeats N]
+python -m benchmarks.relations [--features N] [--repeats N] [--case NAME]
 """
 
 import argparse
@@ -10,6 +10,11 @@ import tempfile
 from pathlib import Path
 
 COLUMNS, ROWS, VERTICES_A_SIDE = 20, 15, 1250
+CASES = {
+    "within": ("within", "EPSG:27700"),
+    "intersects": ("intersects", "EPSG:27700"),
+    "reprojected": ("within", "EPSG:4326"),
+}
 
 
 def write_boundaries(path: Path, count: int, crs: str) -> None:
@@ -39,41 +44,56 @@ def write_boundaries(path: Path, count: int, crs: str) -> None:
     write_tables(path, iter([table]), layer="boundaries", geometry_type="Polygon", crs=crs)
 
 
-def with_geopandas(parcels: str, boundaries: str, predicate: str) -> None:
-    """At its quickest: through Arrow, without attributes, and with the boundaries prepared."""
+def with_geopandas(parcels: str, boundaries: str, predicate: str, manner: str) -> None:
+    """The tuned manner reads through Arrow, leaves the attributes out and prepares the boundaries."""
     import geopandas
 
-    features = geopandas.read_file(parcels, columns=[], use_arrow=True)
-    zones = geopandas.read_file(boundaries, use_arrow=True).to_crs(features.crs)
-    joined = geopandas.sjoin(zones, features, predicate={"within": "covers"}.get(predicate, predicate))
-    print(len(features) - joined["index_right"].nunique())
+    options = {"columns": [], "use_arrow": True} if manner == "tuned" else {}
+    features = geopandas.read_file(parcels, **options)
+    zones = geopandas.read_file(boundaries, **options).to_crs(features.crs)
+    if manner == "tuned":
+        joined = geopandas.sjoin(zones, features, predicate={"within": "contains"}.get(predicate, predicate))
+        print(len(features) - joined["index_right"].nunique())
+    else:
+        print(len(features) - geopandas.sjoin(features, zones, predicate=predicate).index.nunique())
 
 
-def main(count: int, repeats: int) -> None:
+def main(count: int, repeats: int, cases: list[str]) -> None:
+    from airflow_gpkg_quality.contract.geometry import GeometryContract
     from benchmarks.harness import OURS, cached, ours, python, race
     from benchmarks.shapes import parcels
 
-    for relation, crs in (("within", "EPSG:27700"), ("intersects", "EPSG:27700"), ("within", "EPSG:4326")):
+    valued = ("dimensions", "extent", "precision")
+    off = {name: False for name in GeometryContract.model_fields if name not in valued}
+    for relation, crs in map(CASES.__getitem__, cases):
         name = f"boundaries_{count}_{crs[5:]}.gpkg"
         zones = cached(name, lambda path, crs=crs: write_boundaries(path, count, crs))
         with tempfile.TemporaryDirectory() as folder:
-            contract = Path(folder, "contract.yaml")
-            rule = {relation: str(zones), "tolerance_m": 0}
-            contract.write_text(json.dumps({"layers": {"parcels": {"relations": {"zones": rule}}}}))
+            alone, whole = Path(folder, "alone.yaml"), Path(folder, "whole.yaml")
+            layer = {"relations": {"zones": {relation: str(zones), "tolerance_m": 0}}}
+            whole.write_text(json.dumps({"layers": {"parcels": layer}}))
+            alone.write_text(json.dumps({"layers": {"parcels": layer | {"geometry": off}}}))
+            check = ("check", parcels(count), "--json", "-", "--contract")
+            peer = ("benchmarks.relations", "--peer", parcels(count), zones, relation)
             commands = {
-                OURS: ours("check", parcels(count), "--contract", contract, "--json", "-"),
-                "read_file, sjoin": python("benchmarks.relations", "--peer", parcels(count), zones, relation),
+                f"{OURS}, the relation": ours(*check, alone, "--level", "geometry"),
+                f"{OURS}, and all defaults": ours(*check, whole),
+                "read_file, sjoin": python(*peer, "plain"),
+                "read_file, sjoin, tuned": python(*peer, "tuned"),
             }
             timings = race(f"{count:,} parcels, {relation}, boundaries in {crs}", commands, repeats)
-        report, peer = (json.loads(timing.output) for timing in timings.values())
+        report, _, *peers = (json.loads(timing.output) for timing in timings.values())
         found = next(one["count"] for one in report["results"] if one["rule"] == "relation.zones")
-        print(f"  offenders: {found:,} by us, {peer:,} by the peer")
+        print(f"  offenders: {found:,} by us, {peers[0]:,} and {peers[1]:,} by the peers")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Time a relation against geopandas.sjoin.")
     parser.add_argument("--features", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peer", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--peer", nargs=4, help=argparse.SUPPRESS)
+    parser.add_argument("--case", action="append", choices=CASES)
     arguments = parser.parse_args()
-    with_geopandas(*arguments.peer) if arguments.peer else main(arguments.features, arguments.repeats)
+    with_geopandas(*arguments.peer) if arguments.peer else main(
+        arguments.features, arguments.repeats, arguments.case or list(CASES)
+    )

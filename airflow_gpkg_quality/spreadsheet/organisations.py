@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.spreadsheet.table import Row, read_table
@@ -25,11 +26,7 @@ class Organisations:
             return
         organisation = {column: cell for column, cell in row.cells.items() if column}
         if row["entity"]:
-            # A spreadsheet may show 600001 as 600,001 or 600001.00. One that shows 6E+05 has lost digits.
-            whole = re.fullmatch(r"([0-9]{1,3}(?:[,\s'][0-9]{3})+|[0-9]+)(?:[.,]00?)?", row["entity"])
-            if not whole:
-                raise row.refusal(f"its entity, {row['entity'][:80]!r}, is not written as a whole number")
-            organisation["entity"] = re.sub(r"\D", "", whole[1]).lstrip("0") or "0"
+            organisation["entity"] = _entity(row)
         if name in self._by_name:
             if self._by_name[name] != organisation:
                 raise row.refusal(f"{row['organisation']!r} is listed twice, with different values")
@@ -53,6 +50,17 @@ class Organisations:
             group = [self._by_name[name]] if name in self._by_name else self._by_group[name]
             found |= {one["organisation"]: one for one in group}
         return list(found.values())
+
+
+def _entity(row: Row) -> str:
+    """A spreadsheet may show 600001 as 600,001, 600001.00 or 6.00001E+05. As 6.0E+05 it has lost digits."""
+    written = unicodedata.normalize("NFKC", row["entity"])
+    if whole := re.fullmatch(r"([0-9]{1,3}(?:[,\s'][0-9]{3})+|[0-9]+)(?:[.,]00?)?", written):
+        return re.sub(r"\D", "", whole[1]).lstrip("0") or "0"
+    power = re.fullmatch(r"([1-9])[.,]([0-9]+)[eE]\+?([0-9]{1,2})", written)
+    if power and len(power[2]) == int(power[3]):
+        return power[1] + power[2]
+    raise row.refusal(f"its entity, {written[:80]!r}, is not a whole number with all of its digits")
 
 
 def names_in(cell: str) -> list[str]:

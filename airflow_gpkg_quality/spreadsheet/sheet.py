@@ -120,7 +120,10 @@ class _Expander:
             parameters = _parameters(texts["parameters"])
             arguments = arguments_for(function, parameters)
         except ValueError as error:
-            raise row.refusal(f"its {column}{who and ' for '}{who} cannot be used: {error}") from None
+            used = plain_name(row[column])
+            blank = [name for name, cell in (organisation or {}).items() if not cell and f".{name}" in used]
+            cause = f"the organisation's {blank[0]} is blank, and " if blank else ""
+            raise row.refusal(f"its {column}{who and ' for '}{who} cannot be used: {cause}{error}") from None
         mark = hashlib.sha256(" ".join(row["name"].casefold().split()).encode()).hexdigest()[:4]
         rule = ".".join(filter(None, ("expect", operation, who, mark)))
         self.seen[rule] += 1

@@ -23,8 +23,9 @@ from airflow_gpkg_quality.workers import run_isolated
 
 DEFAULT_TOLERANCE_M = 0.01
 NO_MATCH = -1
-_MOST_CELLS = 8_000_000
+_MOST_CELLS = 4_000_000
 _FILE_BYTES_A_CELL = 64
+_FEWEST_CELLS_A_SHAPE = 32
 _PAIRS_AT_ONCE = 4096
 _WORTH_PREPARING = 16
 
@@ -155,7 +156,9 @@ class Boundaries:
         if declared := target.layer.declared_extent:
             box = np.concatenate([np.fmax(box[:2], declared[:2]), np.fmin(box[2:], declared[2:])])
         cells = min(target.package.snapshot.bytes // _FILE_BYTES_A_CELL, _MOST_CELLS)
+        if target.scope == "sampled" or cells < _FEWEST_CELLS_A_SHAPE * len(bounds):
+            return None
         # Cells must be far larger than the rounding of a coordinate.
-        if target.scope == "sampled" or not (box[2:] - box[:2] > 1e-7 * np.abs(box).max()).all():
+        if not (box[2:] - box[:2] > 1e-7 * np.abs(box).max()).all():
             return None
         return Grid(self.shapes, self._tree, box, cells)

@@ -6,6 +6,8 @@ or wholly outside each shape, like every other point of the unmarked cells besid
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 import shapely
 
@@ -13,6 +15,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints,
 from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 
 _VERTICES_AT_ONCE = 250_000
+_LONGEST_SIDE = 20_000
 _MOST_PIECES = 4_000_000
 # In cells. Far more than rounding can move a point.
 _SLACK = 1e-3
@@ -23,12 +26,13 @@ class Grid:
 
     def __init__(self, shapes: Shapes, tree: shapely.STRtree, box: Floats, cells: int) -> None:
         self._origin, sides = box[:2], box[2:] - box[:2]
-        self._cell = max(float(np.sqrt(sides.prod() / cells)), sides.max() / cells)
+        self._cell = max(float(np.sqrt(sides.prod() / cells)), sides.max() / _LONGEST_SIDE)
         self._size: Ints = (sides // self._cell).astype(np.int64) + 1
         marked = self._outlines(shapes[tree.query(shapely.box(*box[:2], *box[:2] + self._size * self._cell))])
         self._marked_before = np.zeros((marked.shape[0] + 1, marked.shape[1] + 1), np.int32)
         marked.cumsum(axis=1, dtype=np.int32, out=self._marked_before[1:, 1:])
-        self._marked_before.cumsum(axis=0, out=self._marked_before)
+        for below, above in pairwise(self._marked_before):  # Five times as fast as a cumsum down columns.
+            above += below
 
         # A run is a stretch of unmarked cells in one row. One point tells which shapes hold all of it.
         opens = ~marked
@@ -96,5 +100,10 @@ class Grid:
         near = ((starts > -1) & (starts < limit + 1)).all(axis=0)
         if not near.all():
             starts, ends = starts[:, near], ends[:, near]
-        (x0, y0), (x1, y1) = (end.astype(np.int64).clip(0, limit - 1) for end in (starts, ends))
+        first, last = starts.astype(np.int32), ends.astype(np.int32)
+        # Along a detailed outline, most edges stay in the cell where the next one starts.
+        news = (first != last).any(axis=0)
+        news[:-1] |= (first[:, :-1] != first[:, 1:]).any(axis=0)
+        news[-1:] = True
+        (x0, y0), (x1, y1) = (end[:, news].clip(0, limit - 1) for end in (first, last))
         marked[y0, x0] = marked[y0, x1] = marked[y1, x0] = marked[y1, x1] = True

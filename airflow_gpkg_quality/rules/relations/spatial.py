@@ -42,6 +42,8 @@ class Relation(OutwardRule["Boundaries", Tally]):
 
     def __init__(self, target: Target, name: str, setting: RelationSetting) -> None:
         self.setting, self.metres = setting, 0.0
+        # Set when the other layer is this one, in which a feature is not related to itself.
+        self._own_fids: Ints | None = None
         self.offence = f"{_OFFENCES[setting.relation]} {setting.other}"
         super().__init__(target, setting, setting.key)
         self.name = f"relation.{name}"
@@ -71,6 +73,8 @@ class Relation(OutwardRule["Boundaries", Tally]):
         keys = keys_of(*(rows.cells[name] for name in columns)) if columns else None
         merge = setting.merge or bool(setting.within and columns)
         boundaries = Boundaries(self.target, setting.other, rows, keys, merge=merge)
+        if not (merge or setting.other.file) and rows.layer.name == self.target.layer.name:
+            self._own_fids = np.array(rows.fids, np.int64)[boundaries.rows]
         stated = setting.tolerance_m if setting.clearance_m is None else setting.clearance_m
         self.metres = boundaries.tolerance(stated)
         self.offence = _with_repairs(self.offence, boundaries)
@@ -89,8 +93,11 @@ class Relation(OutwardRule["Boundaries", Tally]):
             Test.COVERED if setting.within else Test.ENTERS if enters else Test.MEETS,
             self.metres,
             codes=None if codes is None else codes[rows],
-            one_is_enough=not setting.avoids,
+            one_is_enough=not (setting.avoids or self._own_fids is not None),
         )
+        if self._own_fids is not None:
+            others = batch.fids[ours] != self._own_fids[theirs]
+            ours, theirs = ours[others], theirs[others]
         name = boundaries.read.layer.name
         if setting.avoids:
             order = np.lexsort([theirs, ours])
@@ -173,8 +180,8 @@ class Count(OutwardRule["Boundaries", tuple[Ints, Ints]]):
     def total(self, partials: list[tuple[Ints, Ints]], scan: Scan) -> Tally:
         boundaries = self.fetched
         counts = np.zeros(len(boundaries.shapes), np.int64)
-        for theirs, found in partials:
-            counts[theirs] += found
+        for theirs, numbers in partials:
+            counts[theirs] += numbers
         findings = [found for pair in enumerate(counts.tolist()) if (found := self._finding(*pair))]
         details = {**boundaries.details, "tolerance_m": self.metres, "features_inside": int(counts.sum())}
         if self.setting.is_for_each:

@@ -235,3 +235,9 @@ def test_each_boundary_may_carry_its_own_number(tmp_path):
 def test_settings_that_cannot_work_are_refused(tmp_path, keys, cause):
     with pytest.raises(ContractError, match=cause):
         check(tmp_path, contract(**keys))
+
+
+def test_in_its_own_layer_a_feature_is_related_to_the_others(tmp_path):
+    path = add(tmp_path / "in.gpkg", [plot(0), plot(50), plot(104), plot(300)], "parcels")
+    assert related(path, avoids="parcels", clearance_m=5).fids == (1, 2, 3)
+    assert related(path, intersects="parcels").fids == (3, 4)
