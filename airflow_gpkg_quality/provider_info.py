@@ -21,5 +21,6 @@ def get_provider_info() -> dict[str, Any]:
         "integrations": [{"integration-name": _NAME, "tags": ["software"]}],
         "operators": _listed("operators", with_operators),
         "sensors": _listed("sensors", {"published", "ready"}),
+        "extra-links": ["airflow_gpkg_quality.plugins.link.GpkgReportLink"],
         "triggers": _listed("triggers", {"waiting"}),
     }

@@ -71,7 +71,7 @@ def require_unchanged(path: Path, expected: str) -> None:
     """Raises `InputBusyError` unless the input is as it was, and nobody is writing it."""
     if signature(path) != expected:
         raise InputBusyError(f"{path} was changed, replaced or removed after its check began")
-    run_isolated(lambda: _refuse_if_locked(path), limits.job_seconds(0))
+    run_isolated(lambda: refuse_if_locked(path), limits.job_seconds(0))
 
 
 def inspect_input(path: Path) -> Snapshot:
@@ -101,7 +101,7 @@ def take_snapshot(path: Path, *, self_contained: bool = True) -> Iterator[Snapsh
 def _inspect(path: Path) -> Snapshot:
     try:
         before = signature(path)
-        _refuse_if_locked(path)
+        refuse_if_locked(path)
         header, size = _head(path), path.stat().st_size
         sidecars = {
             suffix: sidecar.stat().st_size
@@ -113,7 +113,7 @@ def _inspect(path: Path) -> Snapshot:
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be opened: {error.strerror}") from error
     # With a journal, the header may be ahead of the file or behind it.
-    damage = _wrong_format(header) or (None if sidecars else _truncation(header, size))
+    damage = wrong_format(header) or (None if sidecars else truncation(header, size))
     return Snapshot(path, path, before, size, sidecars, header[18:19] == b"\x02", damage)
 
 
@@ -122,7 +122,7 @@ def _head(path: Path) -> bytes:
         return file.read(100)
 
 
-def _refuse_if_locked(path: Path) -> None:
+def refuse_if_locked(path: Path) -> None:
     for suffix, offset, length in _WRITE_LOCKS:
         # A filesystem without locks has no writer to find.
         with suppress(OSError), open(f"{path}{suffix}", "rb") as file:
@@ -132,7 +132,7 @@ def _refuse_if_locked(path: Path) -> None:
                 raise InputBusyError(f"{path} is locked: another program is still writing it") from None
 
 
-def _wrong_format(header: bytes) -> str | None:
+def wrong_format(header: bytes) -> str | None:
     if not header:
         return "the file is empty (0 bytes)"
     if header.startswith(_SQLITE_MAGIC):
@@ -141,7 +141,7 @@ def _wrong_format(header: bytes) -> str | None:
     return f"it is not a GeoPackage but {kind}" if kind else "it is not a GeoPackage, nor any SQLite database"
 
 
-def _truncation(header: bytes, size: int) -> str | None:
+def truncation(header: bytes, size: int) -> str | None:
     page_size = int.from_bytes(header[16:18])
     expected = int.from_bytes(header[28:32]) * (65536 if page_size == 1 else page_size)
     page_count_is_valid = header[24:28] == header[92:96]
@@ -165,5 +165,5 @@ def _fold(found: Snapshot, copy: Path) -> str | None:
     except sqlite3.OperationalError as error:
         raise StorageError(f"cannot fold the journal of {found.input} into a copy: {error}") from error
     except sqlite3.DatabaseError as error:
-        return _truncation(_head(copy), copy.stat().st_size) or f"SQLite cannot read it: {error}"
-    return _truncation(_head(copy), copy.stat().st_size)
+        return truncation(_head(copy), copy.stat().st_size) or f"SQLite cannot read it: {error}"
+    return truncation(_head(copy), copy.stat().st_size)

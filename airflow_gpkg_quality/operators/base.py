@@ -15,7 +15,8 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
 from airflow_gpkg_quality.lineage import GivesLineage
 from airflow_gpkg_quality.operators.alerts import send_alerts
-from airflow_gpkg_quality.storage import RunFolder, resolve_urls_with
+from airflow_gpkg_quality.plugins.link import GpkgReportLink
+from airflow_gpkg_quality.storage import RunFolder, locate, resolve_urls_with
 from airflow_gpkg_quality.storage.run_folder import RETENTION
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class GpkgOperator(GivesLineage, BaseOperator):
 
     template_fields: Sequence[str] = ("dataset", "work_dir")
     ui_color = "#dcedc8"
+    operator_extra_links = (GpkgReportLink(),)
     # If a task of this kind has failed, no gate downstream of it publishes, whatever its trigger rule.
     vetoes_publication: ClassVar[bool] = False
 
@@ -89,8 +91,11 @@ class GpkgOperator(GivesLineage, BaseOperator):
         return RunFolder(dataset, f"{ti.run_id} {task}", self.work_dir).create(self.retention)
 
     def announce_report(self, context: Context, page: object) -> None:
-        self.report_page = str(page)
-        context["ti"].xcom_push(REPORT_KEY, self.report_page)
+        from airflow_gpkg_quality.plugins.receipt import write_receipt
+
+        ti, self.report_page = context["ti"], str(page)
+        write_receipt(locate(self.report_page), ti.dag_id, ti.run_id, self.report)
+        ti.xcom_push(REPORT_KEY, self.report_page)
         self.log.info("Report: %s", page)
 
 

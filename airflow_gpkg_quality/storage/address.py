@@ -80,6 +80,10 @@ class Address(ABC):
     def read_bytes(self) -> bytes: ...
 
     @abstractmethod
+    def read_range(self, start: int, length: int) -> bytes:
+        """`start` must lie inside the file. Less is returned if the file ends first."""
+
+    @abstractmethod
     def writer(self) -> AbstractContextManager[Write]:
         """Write a file that appears whole when the block ends, or not at all. Folders are made as needed."""
 

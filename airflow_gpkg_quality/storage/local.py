@@ -82,6 +82,11 @@ class LocalAddress(Address):
         with self.explained("read"):
             return self.path.read_bytes()
 
+    def read_range(self, start: int, length: int) -> bytes:
+        with self.explained("read"), self.path.open("rb") as file:
+            file.seek(start)
+            return file.read(length)
+
     @contextmanager
     def writer(self, like: Path | None = None) -> Iterator[Write]:
         """The new file gets the permissions of `like`, or else of the one that it replaces."""

@@ -99,6 +99,10 @@ class RemoteAddress(Address):
         with self._reach("read") as (filesystem, path):
             return bytes(filesystem.cat_file(path))
 
+    def read_range(self, start: int, length: int) -> bytes:
+        with self._reach("read") as (filesystem, path):
+            return bytes(filesystem.cat_file(path, start=start, end=start + length))
+
     def write_bytes(self, data: bytes) -> None:
         with self._reach("write") as (filesystem, path):
             filesystem.pipe_file(path, data)

@@ -32,7 +32,7 @@ class InboxWatch(Watch):
     def look(self) -> Sighting:
         judged = JudgedDeliveries(self.pipeline, self.work_dir) if self.pipeline else ()
         files = _matches(locate(self.path))
-        ready, waiting = [], []
+        ready, waiting = list[str](), list[str]()
         for file in files:
             if len(ready) == self.limit:
                 break
@@ -91,7 +91,7 @@ def _changed_at(file: Address) -> float:
 def _unfinished(file: Address) -> str | None:
     try:
         if file.local_path:
-            snapshot._refuse_if_locked(file.local_path)
+            snapshot.refuse_if_locked(file.local_path)
         return _damage(file)
     except InputBusyError:
         return "another program is still writing it"
@@ -102,27 +102,18 @@ def _unfinished(file: Address) -> str | None:
 def _damage(file: Address) -> str | None:
     found, wal, journal = (file.beside(suffix).stat() for suffix in ("", *JOURNAL_SUFFIXES))
     size = found.size if found else 0
-    header = _read_range(file, 0, _HEADER_BYTES) if size else b""
-    if fault := snapshot._wrong_format(header):
+    header = file.read_range(0, _HEADER_BYTES) if size else b""
+    if fault := snapshot.wrong_format(header):
         return fault
-    if journal and journal.size and any(_read_range(file.beside("-journal"), 0, 8)):
+    if journal and journal.size and any(file.beside("-journal").read_range(0, 8)):
         return "its journal shows a write that has not ended"
     if wal and wal.size:
         return None  # The rest of its pages may be in there.
-    if fault := snapshot._truncation(header, size):
+    if fault := snapshot.truncation(header, size):
         return fault
     # Windows and download managers give a copy its full size first. Free pages may be zeros too.
     page_bytes, has_free_pages = int.from_bytes(header[16:18]), any(header[36:40])
     page_bytes = min(size, page_bytes if page_bytes > 1 else 65536)
-    if not has_free_pages and not any(_read_range(file, size - page_bytes, page_bytes)):
+    if not has_free_pages and not any(file.read_range(size - page_bytes, page_bytes)):
         return "its end has not been written yet"
     return None
-
-
-def _read_range(file: Address, start: int, length: int) -> bytes:
-    if file.local_path:
-        with file.explained("read"), file.local_path.open("rb") as opened:
-            opened.seek(start)
-            return opened.read(length)
-    with file._reach("read") as (filesystem, path):
-        return bytes(filesystem.cat_file(path, start=start, end=start + length))

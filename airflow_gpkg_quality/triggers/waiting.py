@@ -21,7 +21,7 @@ class GpkgWatchTrigger(BaseTrigger):
     """Fires when the watch finds something, when looking fails, or at `deadline` (seconds since 1970)."""
 
     def __init__(self, kind: str, settings: dict[str, Any], interval: float, deadline: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.kind, self.settings, self.interval, self.deadline = kind, settings, interval, deadline
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
@@ -37,7 +37,7 @@ class GpkgWatchTrigger(BaseTrigger):
             event = {"status": "timeout"}
         except Exception as error:
             event = {"status": "error", "message": str(error)}
-        yield TriggerEvent(event)
+        yield TriggerEvent(event)  # type: ignore[no-untyped-call]
 
     async def _wait(self) -> None:
         logged: tuple[str, ...] = ()

@@ -25,3 +25,11 @@ def test_an_earlier_publication_does_not_do(site, since, cause):
     run = site.airflow.run(site.dag(WAIT, options={"deferrable": True, "timeout": 0.5, "since": since}))
     assert run.state == "failed"
     assert cause in run.log("wait")
+
+
+def test_the_example_consumer(site, monkeypatch):
+    monkeypatch.setenv("GPKG_QUALITY_DATA", str(site.folder))
+    site.out = site.folder / "published" / "parcels.gpkg"
+    site.publish()
+    run = site.airflow.run(site.airflow.example("tiles.py"))
+    assert (run.states["build"], run.xcom("wait")["sha256"]) == ("success", site.manifest()["sha256"])

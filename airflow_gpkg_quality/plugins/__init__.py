@@ -1,0 +1,1 @@
+"""Reports in Airflow's UI. Every Airflow process loads the plugin, so only `routes` may import much."""

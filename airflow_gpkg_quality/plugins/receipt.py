@@ -1,0 +1,71 @@
+"""The proof, kept beside a page, that a run wrote it. An XCom is no proof: users can edit those."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import TYPE_CHECKING, Literal
+
+from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.manifest import Stored
+from airflow_gpkg_quality.storage import Address, NotFoundError, locate
+from airflow_gpkg_quality.storage.locating import URL
+
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.results import Report
+
+_SUFFIX = ".receipt.json"
+_LARGEST_RECEIPT_BYTES = 64_000
+_LARGEST_PAGE_BYTES = 50_000_000
+# With any other scheme, an address could make the API server call a host of the forger's choice.
+_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "az")
+_GOOD = ("passed", "published", "unchanged", "withheld")
+
+
+class Receipt(Stored):
+    format: Literal[1] = 1
+    dag_id: str
+    run_id: str
+    sha256: str
+    # Neither is known for a page on many datasets.
+    dataset: str | None = None
+    status: str | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status not in (None, *_GOOD)
+
+
+def write_receipt(page: Address, dag_id: str, run_id: str, report: Report | None) -> None:
+    dataset = status = None
+    if report:
+        verdict = "passed" if report.passed else "failed"
+        dataset, status = report.dataset, report.publication.status if report.publication else verdict
+    sha256 = hashlib.sha256(page.read_bytes()).hexdigest()
+    receipt = Receipt(dag_id=dag_id, run_id=run_id, sha256=sha256, dataset=dataset, status=status)
+    page.beside(_SUFFIX).write_bytes(receipt.model_dump_json().encode())
+
+
+def read_receipt(address: str, dag_id: str, run_id: str) -> Receipt:
+    """Raises a `GpkgQualityError` unless that run left a page at `address`."""
+    if (url := URL.fullmatch(address)) and url["scheme"] not in _OBJECT_STORES:
+        raise StorageError(f"Reports are not served from {url['scheme']}:// addresses")
+    file = locate(address).beside(_SUFFIX)
+    receipt = Receipt.from_json(_read(file, _LARGEST_RECEIPT_BYTES), str(file))
+    if (receipt.dag_id, receipt.run_id) != (dag_id, run_id):
+        raise StorageError(f"{address} was written by another run")
+    return receipt
+
+
+def read_page(address: str, receipt: Receipt) -> bytes:
+    page = _read(locate(address), _LARGEST_PAGE_BYTES)
+    if hashlib.sha256(page).hexdigest() != receipt.sha256:
+        raise StorageError(f"{address} has changed since the run wrote it")
+    return page
+
+
+def _read(file: Address, most_bytes: int) -> bytes:
+    found = file.stat()
+    # A pipe or a device has no size, and reading it might never end.
+    if found is None or not 0 < found.size <= most_bytes:
+        raise NotFoundError(f"There is no file of 1 to {most_bytes:,} bytes at {file}")
+    return file.read_bytes()

@@ -1,0 +1,52 @@
+"""Serve a run's reports to those who may read its XComs. A request names a run and a task, never a file."""
+
+from __future__ import annotations
+
+import jinja2
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from airflow.api_fastapi.core_api.security import requires_access_dag
+from airflow.sdk import ObjectStoragePath
+from fastapi import Depends, FastAPI
+from fastapi.responses import HTMLResponse
+
+from airflow_gpkg_quality.plugins.link import task_query
+from airflow_gpkg_quality.plugins.recorded import claims_of, of_task, verified
+from airflow_gpkg_quality.reports.html.rendering import asset
+from airflow_gpkg_quality.storage import resolve_urls_with
+
+# A report has scripts, so it gets an origin of its own, in which the viewer's login is of no use.
+_REPORT_POLICY = "sandbox allow-scripts; script-src 'unsafe-inline'"
+# The list has none, and its links need the login.
+_LIST_POLICY = "script-src 'none'; frame-src 'self'"
+_EITHER_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+)
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
+
+app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.XCOM))])
+
+
+@app.get("/dags/{dag_id}/runs/{run_id:path}")
+def show_reports(dag_id: str, run_id: str, task_id: str | None = None, map_index: int = -1) -> HTMLResponse:
+    resolve_urls_with(ObjectStoragePath)
+    claims = claims_of(dag_id, run_id)
+    reports = verified(claims if task_id is None else of_task(claims, task_id, map_index))
+    if len(reports) > 1:
+        return _own_page("list.html", 200, reports=reports, task_query=task_query)
+    if reports and (page := reports[0].page()):
+        return _response(page, 200, _REPORT_POLICY)
+    return _own_page("absent.html", 404, was_recorded=bool(reports))
+
+
+def _own_page(template: str, status: int, **values: object) -> HTMLResponse:
+    page = _TEMPLATES.get_template(template).render(style=asset("page.css"), **values)
+    return _response(page, status, _LIST_POLICY)
+
+
+def _response(page: str | bytes, status: int, policy: str) -> HTMLResponse:
+    headers = {
+        "Content-Security-Policy": f"{policy}; {_EITHER_POLICY}",
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    return HTMLResponse(page, status, headers)
