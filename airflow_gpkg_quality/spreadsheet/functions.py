@@ -6,6 +6,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -34,7 +35,10 @@ def load_operations(settings: Spreadsheet) -> dict[str, Operation]:
             )
         try:
             is_file = source.endswith(".py")
-            module = run_file(settings.address("operations", source)) if is_file else import_module(source)
+            with redirect_stdout(sys.stderr):  # Standard output may be the JSON report.
+                module = (
+                    run_file(settings.address("operations", source)) if is_file else import_module(source)
+                )
             operations[name.casefold()] = getattr(module, function)
             inspect.signature(operations[name.casefold()])
         except (Exception, SystemExit) as error:

@@ -112,6 +112,8 @@ class Boundaries:
         if test in (Test.COVERED, Test.WITHIN) and not centroids:
             spare = (self.bounds[theirs] - boxes[ours]) * [-1, -1, 1, 1]
             fits = (spare >= -reach[ours, None]).all(axis=1)
+            # Its repair may take a spike off an invalid feature, and so shrink its bounds.
+            fits |= np.isin(rows[ours], list(geometries.invalid))
             ours, theirs = ours[fits], theirs[fits]
         if len(ours):
             needed, positions = np.unique(ours, return_inverse=True)

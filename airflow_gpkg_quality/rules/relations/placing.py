@@ -74,7 +74,9 @@ def _crs_of(target: Target, other: OtherLayer, rows: OtherRows) -> Crs:
     if contradiction := found.contradiction():
         raise CannotJudge(f"its CRS is registered as {found}, but its WKT defines {contradiction}")
     if found.proj is None and (ours.proj or (other.file and not other.crs)):
-        raise CannotJudge(f"its CRS is undefined; if you know it, say so, as in crs: {ours.label}")
+        raise CannotJudge(
+            f"its CRS is undefined; if it is that of {target.layer.name}, write crs: {ours.label}"
+        )
     if found.proj and ours.proj is None:
         raise CannotJudge(f"it is in {found}, and the CRS of {target.layer.name} is undefined")
     return found

@@ -241,3 +241,11 @@ def test_in_its_own_layer_a_feature_is_related_to_the_others(tmp_path):
     path = add(tmp_path / "in.gpkg", [plot(0), plot(50), plot(104), plot(300)], "parcels")
     assert related(path, avoids="parcels", clearance_m=5).fids == (1, 2, 3)
     assert related(path, intersects="parcels").fids == (3, 4)
+
+
+def test_a_spike_is_no_part_of_an_invalid_feature(tmp_path):
+    spiked = shapely.Polygon(
+        np.array([(9, 9), (50, 9), (50, 50), (9, 50), (-99, 50), (9, 50)]) + np.array([X, Y])
+    )
+    record = related(both(tmp_path, [spiked, plot(-1)]), within="zones")
+    assert record.fids == (2,)
