@@ -7,6 +7,7 @@ closures that need no pickling, and it works inside the daemon processes of Airf
 
 from __future__ import annotations
 
+import fcntl
 import gc
 import math
 import os
@@ -168,8 +169,14 @@ def _fork(jobs: Sequence[Job[Any]], inherited: list[Connection]) -> tuple[Connec
 
 
 def _serve(jobs: Sequence[Job[Any]], pipe: Connection) -> NoReturn:
+    parent = os.getppid()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGVTALRM):
         signal.signal(number, signal.SIG_DFL)
+    # The end of the pipe raises SIGIO, so a busy worker learns that its parent has died.
+    signal.signal(signal.SIGIO, lambda *_: os.getppid() == parent or os._exit(1))
+    signal.siginterrupt(signal.SIGIO, False)
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
     # Rows are millions of short-lived tuples; collecting between jobs is enough.
     gc.freeze()
     gc.disable()

@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -46,3 +48,15 @@ def test_a_rule_that_crashes_shuts_the_gate_even_as_a_warning(path, monkeypatch,
         "errored",
         None,
     )
+
+
+def test_a_busy_worker_ends_with_its_parent():
+    script = (
+        "from airflow_gpkg_quality.workers import run_isolated\n"
+        "run_isolated(lambda: print('busy', flush=True) or sum(n for n in range(10**12)), 300)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == b"busy\n"
+        parent.kill()
+        # The output ends only when the worker has closed it too.
+        assert parent.communicate(timeout=60)[0] == b""

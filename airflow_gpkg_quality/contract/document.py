@@ -140,7 +140,7 @@ class _Builder:
                 first = mapping.places[key].rpartition(", ")[2]
                 raise ContractError(f"{self.place(event)}: {key!r} is repeated; it is also on {first}")
             sources = value if isinstance(value, list) else [value]
-            if key == "<<" and all(isinstance(source, Mapping) for source in sources):
+            if key == "<<" and not event.style and all(isinstance(source, Mapping) for source in sources):
                 merged += sources
             else:
                 mapping[key], mapping.places[key] = value, self.place(event)

@@ -48,6 +48,10 @@ def load_contract(source: ContractSource, variables: AnyMapping[str, Any] | None
         raise ContractError(
             f"{document.places.get('variables', address)}: variables must be names with values"
         )
+    known = {*defaults, *_VARIABLE.findall(repr(document))}
+    for name in variables or {}:
+        if name not in known:  # A misspelt one would leave the default in force.
+            raise ContractError(f"{address} has no variable {name!r}; {suggest(name, known)}")
     document = _filled(document, {**defaults, **(variables or {})}, str(address))
     try:
         # Validators find files that the contract names through `folder`.

@@ -13,18 +13,13 @@ from airflow_gpkg_quality.contract.drift import DriftKeys, DriftLayerKeys
 from airflow_gpkg_quality.contract.geometry import CrsSetting, GeometryContract, GeometryTypeSetting
 from airflow_gpkg_quality.contract.gx import GxKeys, GxLayerKeys
 from airflow_gpkg_quality.contract.relations import RelationKeys, RelationLayerKeys
-from airflow_gpkg_quality.contract.setting import Section, Setting, WholeSwitch, require_select
+from airflow_gpkg_quality.contract.setting import Section, Setting, WholeSwitch
+from airflow_gpkg_quality.contract.sql import as_query
 from airflow_gpkg_quality.contract.topology import TopologyKeys, TopologyLayerKeys
 from airflow_gpkg_quality.contract.waivers import WaiverKeys, WaiverLayerKeys
 
 T = TypeVar("T")
 Count = Annotated[int, Field(ge=0)] | None
-
-
-def _query(text: str) -> str:
-    text = text.strip().rstrip(";")
-    require_select(text)
-    return text
 
 
 def _count_range(written: object) -> object:
@@ -45,7 +40,7 @@ def named(entries: Mapping[str, T], name: str) -> T | None:
     return next((entry for key, entry in entries.items() if key.casefold() == folded), None)
 
 
-class SqlSetting(Setting[Annotated[str, AfterValidator(_query)]]):
+class SqlSetting(Setting[Annotated[str, AfterValidator(as_query)]]):
     timeout_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
+from airflow_gpkg_quality.contract.sql import as_condition
 from airflow_gpkg_quality.findings import Severity
 
 T = TypeVar("T")
@@ -42,23 +41,6 @@ def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def require_select(query: str) -> None:
-    """Refuse SQL that cannot work on any file. Whether its tables exist is the check's business."""
-    with closing(sqlite3.connect(":memory:")) as connection:
-        try:
-            connection.execute(f"EXPLAIN SELECT * FROM ({query}\n)")
-        except sqlite3.Error as error:
-            if not str(error).startswith("no such"):
-                raise ValueError(
-                    f"this is not one read-only SELECT that SQLite understands: {error}"
-                ) from error
-
-
-def _condition(text: str) -> str:
-    require_select(f"SELECT 1 FROM layer WHERE ({text}\n)")
-    return text
-
-
 def _share(value: object) -> object:
     if isinstance(value, str) and value.strip().endswith("%"):
         return round(float(value.strip()[:-1]) / 100, 12)
@@ -68,7 +50,7 @@ def _share(value: object) -> object:
 # 0.99, or 99%.
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0, allow_inf_nan=False)]
 SeverityName = Annotated[Severity, one_of(*map(str, Severity))]
-Condition = Annotated[str, AfterValidator(_condition)]
+Condition = Annotated[str, AfterValidator(as_condition)]
 
 
 class Section(BaseModel):

@@ -14,6 +14,7 @@ from airflow_gpkg_quality.engine.plan import Skip
 from airflow_gpkg_quality.engine.waivers import apply_waivers
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity
+from airflow_gpkg_quality.manifest import Scope
 from airflow_gpkg_quality.results import Example, Record, Status
 from airflow_gpkg_quality.rules.base import NotApplicable, Rule, Scan, Tally
 from airflow_gpkg_quality.workers import portable, time_limit
@@ -62,17 +63,12 @@ def judge(rule: Rule, tally: Tally) -> Judged:
     severity = options.severity or min(own, key=lambda found: found.rank, default=rule.default_severity)
     scope = "full" if rule.shown_by_sample is None else rule.target.scope
     allowed = 0 if tally.absolute else _allowance(rule, tally.checked)
-    status = Status.FAILED if count > allowed else Status.PASSED
-    # On some of the rows, a count below a limit says nothing of the count on all of them.
-    if (
-        status is Status.PASSED
-        and scope != "full"
-        and (not rule.shown_by_sample or (count and options.max_count))
-    ):
-        status = Status.INCONCLUSIVE
+    status = _status(rule, tally, allowed, scope)
     bound = rate_at_most(count, tally.checked) if scope == "sampled" and rule.shown_by_sample else None
     message = tally.message or _summary(rule, tally)
-    if count and count <= allowed:
+    if status is Status.INCONCLUSIVE and count and options.mostly:
+        message += f"; too near mostly {options.mostly:g} to tell"
+    elif count and count <= allowed:
         limit = f"mostly {options.mostly:g}" if options.mostly else f"max_count {allowed:,}"
         message += f"; within {limit}"
     if waived:
@@ -105,6 +101,20 @@ def judge(rule: Rule, tally: Tally) -> Judged:
     return Judged(record, everything)
 
 
+def _status(rule: Rule, tally: Tally, allowed: int, scope: Scope) -> Status:
+    count, checked, mostly = len(tally.findings), tally.checked, rule.options.mostly
+    if scope == "sampled" and count and mostly and rule.shown_by_sample and not tally.absolute:
+        # Chance puts a sample's rate on either side of the layer's, so only the bounds can decide.
+        if rate_at_most(checked - count, checked) < mostly:
+            return Status.FAILED
+        return Status.PASSED if rate_at_most(count, checked) <= 1 - mostly else Status.INCONCLUSIVE
+    if count > allowed:
+        return Status.FAILED
+    # On some of the rows, a count below a limit says nothing of the count on all of them.
+    unproven = not rule.shown_by_sample or (count and rule.options.max_count)
+    return Status.INCONCLUSIVE if scope != "full" and unproven else Status.PASSED
+
+
 def _allowance(rule: Rule, checked: int) -> int:
     if rule.options.mostly is None:
         return rule.options.max_count or 0
@@ -115,7 +125,8 @@ def _allowance(rule: Rule, checked: int) -> int:
 def _summary(rule: Rule, tally: Tally) -> str:
     count, first = len(tally.findings), tally.findings.first
     if not count:
-        return "nothing was found" if rule.shown_by_sample is None else rule.headline(0, tally.checked)
+        whole = rule.shown_by_sample is None and not rule.surveys
+        return "nothing was found" if whole else rule.headline(0, tally.checked)
     if rule.shown_by_sample is None and all(finding.fid is None for finding in first):
         more = f"; and {count - _FINDINGS_IN_A_MESSAGE:,} more" if count > _FINDINGS_IN_A_MESSAGE else ""
         return "; ".join(finding.message for finding in first[:_FINDINGS_IN_A_MESSAGE]) + more

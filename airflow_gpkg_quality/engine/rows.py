@@ -9,7 +9,7 @@ from airflow_gpkg_quality.geopackage.batches import BATCH_ROWS, Batch, Selection
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.spans import count_rows, sample_fids, split
 from airflow_gpkg_quality.geopackage.values import parse_instant
-from airflow_gpkg_quality.manifest import Scope
+from airflow_gpkg_quality.manifest import LayerManifest, Scope
 from airflow_gpkg_quality.rules.base import Scan, Survey, Target
 from airflow_gpkg_quality.rules.column.whole import newest_instant
 
@@ -26,7 +26,8 @@ class Choice:
     rows: int | None = None
 
 
-def choose_rows(target: Target, sample: int | None, seed: int, watermark: Mark) -> Choice:
+def choose_rows(target: Target, sample: int | None, seed: int, checked: LayerManifest | None) -> Choice:
+    """`checked` is the published layer, if this run may take its rows as good."""
     connection, layer = target.package.connection, target.layer
     if sample is not None and (rows := count_rows(connection, layer)) > sample:
         fids = sample_fids(connection, layer, rows, sample, seed)
@@ -36,8 +37,11 @@ def choose_rows(target: Target, sample: int | None, seed: int, watermark: Mark) 
         spans = tuple(Selection(fids=fids[start : start + step]) for start in range(0, sample, step))
         return Choice("sampled", Selection(fids=fids), spans, rows)
     spans = tuple(split(connection, layer, target.package.snapshot.bytes))
-    if changed := _changed_since(target, watermark):
-        return Choice("incremental", Selection(where=(changed,)), spans, count_rows(connection, layer))
+    if checked and (changed := _changed_since(target, checked.watermark)):
+        rows = count_rows(connection, layer)
+        # More old rows than were published means that some came late, and have never been checked.
+        if rows - count_rows(connection, layer, changed) <= checked.count:
+            return Choice("incremental", Selection(where=(changed,)), spans, rows)
     return Choice(spans=spans)
 
 

@@ -13,7 +13,7 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.model import Contract, LayerContract, named
 from airflow_gpkg_quality.engine.judge import Judged, errored, evaluate, skipped
 from airflow_gpkg_quality.engine.plan import Skip, layer_targets, plan_rules, reason_to_skip
-from airflow_gpkg_quality.engine.rows import Choice, Mark, choose_rows
+from airflow_gpkg_quality.engine.rows import Choice, choose_rows
 from airflow_gpkg_quality.engine.scan import passes
 from airflow_gpkg_quality.engine.summary import Summary, checker_versions
 from airflow_gpkg_quality.engine.waivers import lapsed_between, waiver_notes
@@ -120,8 +120,8 @@ class _Check:
             findings={one.record.key: one.findings for one in judged if one.findings},
         )
 
-    def _watermark(self, layer: Layer) -> Mark:
-        """Rows below it are known to be good only if this same contract passed them."""
+    def _already_checked(self, layer: Layer) -> LayerManifest | None:
+        """Rows below a watermark are known to be good only if this same contract passed them."""
         baseline = self.request.baseline
         if not (self.request.incremental and baseline and baseline.contract):
             return None
@@ -129,8 +129,7 @@ class _Check:
             return None
         if lapsed_between(self.request.contract, baseline.created_at, self.request.now):
             return None
-        before = named(baseline.layers, layer.name)
-        return before.watermark if before else None
+        return named(baseline.layers, layer.name)
 
     def _layer_parts(self, targets: list[Target]) -> Iterable[_Part]:
         request = self.request
@@ -138,7 +137,7 @@ class _Check:
         def choose(target: Target) -> Choice:
             if target.layer.fault:
                 return Choice()
-            return choose_rows(target, request.sample, request.seed, self._watermark(target.layer))
+            return choose_rows(target, request.sample, request.seed, self._already_checked(target.layer))
 
         choices = run_jobs(
             [Job(partial(choose, target), self.seconds) for target in targets], request.workers
@@ -148,7 +147,8 @@ class _Check:
             choice = Choice(spans=(Choice().selection,)) if isinstance(choice, Exception) else choice
             target = replace(target, scope=choice.scope)
             scan = Scan(target, choice.selection, choice.rows or 0)
-            summary = None if target.layer.fault else Summary(scan, self._watermark(target.layer))
+            before = self._already_checked(target.layer)
+            summary = None if target.layer.fault else Summary(scan, before.watermark if before else None)
             yield _Part(scan, plan_rules(target, request.levels, about_file=False), choice, summary)
 
     def _keep(self, rule: Rule, judged: Judged) -> None:

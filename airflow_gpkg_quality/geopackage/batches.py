@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice, repeat
 from operator import length_hint
 from typing import Any
@@ -146,23 +146,31 @@ def read_batches(
     positions = {
         name: position for position, name in enumerate([layer.fid_column, *names]) if name is not None
     }
-    for block in _blocks(connection, query, 1 + len(names), ours_alone):
+    # A photo can follow a run of NULLs, so such rows are weighed one by one.
+    uneven = layer.is_computed or any(c.type in ("blob", None) for c in layer.columns if c.name in positions)
+    fill = partial(_fill, width=1 + len(names), longest_step=1 if uneven else _ROWS_BETWEEN_WEIGHINGS)
+    for block in _blocks(connection, query, fill, ours_alone):
         yield Batch(layer, block, positions, id_column)
 
 
-def _blocks(connection: sqlite3.Connection, query: str, width: int, ours_alone: bool) -> Iterator[_Block]:
+def _blocks(
+    connection: sqlite3.Connection,
+    query: str,
+    fill: Callable[[Iterator[Any]], Iterator[_Block]],
+    ours_alone: bool,
+) -> Iterator[_Block]:
     done = 0
     if ours_alone and isinstance(connection, Connection):
         # At any trouble, such as text that is not UTF-8, the guarded connection takes over.
         with suppress(apsw.Error, UnicodeDecodeError):
-            for block in _fill(connection.quick.execute(query), width):
+            for block in fill(connection.quick.execute(query)):
                 done += len(block)
                 yield block
             return
-    yield from _fill(connection.execute(f"{query} LIMIT -1 OFFSET {done}"), width)
+    yield from fill(connection.execute(f"{query} LIMIT -1 OFFSET {done}"))
 
 
-def _fill(cursor: Iterator[Any], width: int) -> Iterator[_Block]:
+def _fill(cursor: Iterator[Any], width: int, longest_step: int) -> Iterator[_Block]:
     """Weighing every cell would cost as much as reading it, so only the geometry is weighed in each row."""
     block, step, room = _Block(width), 1, BATCH_ROWS
     while cells := list(chain.from_iterable(islice(cursor, min(step, room)))):
@@ -173,7 +181,7 @@ def _fill(cursor: Iterator[Any], width: int) -> Iterator[_Block]:
         weight = sum(map(length_hint, cells[1::width])) + others * rows
         block.size += weight
         room -= rows
-        step = max(1, min(4 * step, _ROWS_BETWEEN_WEIGHINGS, BATCH_BYTES * rows // (4 * weight)))
+        step = max(1, min(4 * step, longest_step, BATCH_BYTES * rows // (4 * weight)))
         if block.size >= BATCH_BYTES or not room:
             yield block
             block, room = _Block(width), BATCH_ROWS

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from airflow_gpkg_quality.errors import UnreadableError
-from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.connection import BrokenText, fold, quote
 from airflow_gpkg_quality.geopackage.crs import Crs, stored_crs
 from airflow_gpkg_quality.geopackage.types import ColumnType, column_type
 
@@ -24,6 +24,7 @@ class Column:
     declared: str
     not_null: bool = False
     primary_key: bool = False
+    generated: bool = False
 
     @property
     def type(self) -> ColumnType | None:
@@ -61,6 +62,8 @@ class Layer:
     cached_count: object = None
     # The R-tree's table, if it exists.
     rtree: str | None = None
+    # Whether it has values that SQL makes up, which the size of the file does not bound.
+    is_computed: bool = False
     # Why its rows cannot be read at all.
     fault: str | None = None
 
@@ -111,6 +114,8 @@ def read_catalogue(connection: sqlite3.Connection) -> Catalogue:
         return _Reader(connection).catalogue()
     except sqlite3.DatabaseError as error:
         raise UnreadableError(f"SQLite cannot read its catalogue: {error}") from error
+    except UnicodeDecodeError as error:  # SQLite's complaint quotes the damaged text.
+        raise UnreadableError("SQLite cannot read its catalogue: its schema is damaged") from error
 
 
 class _Reader:
@@ -172,6 +177,8 @@ class _Reader:
             fid_column, fid_sql = (None, None) if is_view else self.fid(name, columns)
         except sqlite3.DatabaseError as error:
             return Layer(name, data_type, is_view, fault=f"cannot be read: {error}")
+        if broken := [column.name for column in columns if isinstance(column.name, BrokenText)]:
+            return Layer(name, data_type, is_view, fault=f"has a column whose name is not UTF-8: {broken[0]}")
         geometry = _geometry_column(registered, columns) if registered else None
         srs_id = geometry.srs_id if geometry else row.get("srs_id")
         extent: Any = tuple(row.get(side) for side in ("min_x", "min_y", "max_x", "max_y"))
@@ -189,12 +196,13 @@ class _Reader:
             declared_extent=extent if all(isinstance(side, int | float) for side in extent) else None,
             cached_count=count,
             rtree=rtree[1] if rtree else None,
+            is_computed=is_view or any(column.generated for column in columns),
         )
 
     def columns(self, table: str) -> list[Column]:
         rows = self.connection.execute(f"PRAGMA table_xinfo({quote(table)})")
         return [
-            Column(name, declared, bool(not_null), bool(key))
+            Column(name, declared, bool(not_null), bool(key), generated=bool(hidden))
             for _, name, declared, not_null, _, key, hidden in rows
             if hidden != 1
         ]

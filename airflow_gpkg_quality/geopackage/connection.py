@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import apsw
@@ -96,20 +95,12 @@ def authorize(action: int, first: str | None, *_: str | None) -> int:
 
 
 def _add_spatial_functions(connection: sqlite3.Connection) -> None:
-    def bound(position: int) -> Callable[[object], float | None]:
-        def read(blob: object) -> float | None:
-            from airflow_gpkg_quality.geopackage.geometry import blob_bounds
+    """Those of the standard's triggers, and some that GDAL adds and that views may use."""
 
-            bounds = blob_bounds(blob)
-            return None if bounds is None else bounds[position]
+    def call(name: str, blob: object) -> int | float | str | None:
+        from airflow_gpkg_quality.geopackage.geometry.single import SQL_FUNCTIONS
 
-        return read
+        return SQL_FUNCTIONS[name](blob)
 
-    def is_empty(blob: object) -> bool | None:
-        from airflow_gpkg_quality.geopackage.geometry import blob_is_empty
-
-        return blob_is_empty(blob)
-
-    for position, name in enumerate(("ST_MinX", "ST_MinY", "ST_MaxX", "ST_MaxY")):
-        connection.create_function(name, 1, bound(position), deterministic=True)
-    connection.create_function("ST_IsEmpty", 1, is_empty, deterministic=True)
+    for name in ("MinX", "MinY", "MaxX", "MaxY", "IsEmpty", "Area", "Length", "GeometryType", "SRID"):
+        connection.create_function(f"ST_{name}", 1, partial(call, name), deterministic=True)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 _UNDEFINED_NAME = re.compile(r"undefined (geographic |cartesian )?srs", re.IGNORECASE)
 _SAME_PLACE_METRES = 1.0
+# About 25 m: published shifts for one datum differ by less.
+_SAME_DATUM_DEGREES = 0.00025
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,15 @@ class Crs:
         """By meaning. Axis order does not count, since a GeoPackage always stores x first."""
         return _same(self, other)
 
-    def contradiction(self) -> Crs | None:
+    def contradiction(self, *, pedantic: bool = False) -> Crs | None:
         """What the WKT says, if that puts coordinates somewhere else than the code does."""
         by_code, by_wkt = _parse(self.code), _parse(self.wkt)
         if by_code is None or by_wkt is None or by_code.equals(by_wkt, ignore_axis_order=True):
             return None
         stated = by_wkt.to_json_dict().get("id", {})
-        # An older edition of the same registry entry is no contradiction.
+        # Readers go by the code when the WKT cites it too. Old WKT misdescribes Web Mercator as a rule.
         same_entry = f"{stated.get('authority')}:{stated.get('code')}" == self.code
+        same_entry = same_entry and (not pedantic or self.code == "EPSG:3857")
         if by_code.is_geographic == by_wkt.is_geographic and (same_entry or _project_alike(by_code, by_wkt)):
             return None
         return Crs(wkt=self.wkt)
@@ -93,7 +96,24 @@ def _parse(text: str | None) -> pyproj.CRS | None:
 def _identify(text: str | None) -> str | None:
     crs = _parse(text)
     authority = crs.to_authority(min_confidence=70) if crs else None
-    return ":".join(authority) if authority else None
+    code = ":".join(authority) if authority else None
+    return None if text and code and _is_shifted(text, code) else code
+
+
+def _is_shifted(wkt: str, code: str) -> bool:
+    """An unnamed datum matches any other on its ellipsoid, so its own shift to WGS 84 must decide."""
+    import pyproj
+
+    own, known = pyproj.CRS.from_user_input(wkt), _parse(code)
+    unnamed = own.is_bound and own.datum and "unknown" in own.datum.name.lower()
+    if not (unnamed and known and known.area_of_use):
+        return False
+    west, south, east, north = known.area_of_use.bounds
+    place = pyproj.Transformer.from_crs(4326, known, always_xy=True).transform(
+        (west + east) / 2, (south + north) / 2
+    )
+    ends = [pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform(*place) for crs in (own, known)]
+    return math.dist(*ends) > _SAME_DATUM_DEGREES
 
 
 @lru_cache(maxsize=256)

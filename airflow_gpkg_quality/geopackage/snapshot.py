@@ -114,7 +114,13 @@ def _inspect(path: Path) -> Snapshot:
         raise InputError(f"{error.filename or path} cannot be opened: {error.strerror}") from error
     # With a journal, the header may be ahead of the file or behind it.
     damage = wrong_format(header) or (None if sidecars else truncation(header, size))
-    return Snapshot(path, path, before, size, sidecars, header[18:19] == b"\x02", damage)
+    wal_mode = header[18:19] == b"\x02"
+    if "-wal" in sidecars and not (wal_mode or damage):
+        damage = (
+            f"{path.name}-wal lies beside a file that is not in WAL mode, so it belongs to an earlier file, "
+            "and readers would mix the two; remove it"
+        )
+    return Snapshot(path, path, before, size, sidecars, wal_mode, damage)
 
 
 def _head(path: Path) -> bytes:
@@ -161,9 +167,27 @@ def _fold(found: Snapshot, copy: Path) -> str | None:
     try:
         with closing(sqlite3.connect(copy)) as connection:
             connection.execute("PRAGMA synchronous = OFF")
+            _, replayed, _ = connection.execute("PRAGMA wal_checkpoint").fetchone()
             connection.execute("PRAGMA journal_mode = DELETE")
+    except UnicodeDecodeError:  # SQLite's complaint quotes the damaged text.
+        return "SQLite cannot read it: its schema is damaged"
     except sqlite3.OperationalError as error:
         raise StorageError(f"cannot fold the journal of {found.input} into a copy: {error}") from error
     except sqlite3.DatabaseError as error:
         return truncation(_head(copy), copy.stat().st_size) or f"SQLite cannot read it: {error}"
+    if "-wal" in found.sidecars and replayed < _committed_frames(Path(f"{found.input}-wal")):
+        return f"{found.input.name}-wal is damaged, and some of the commits in it cannot be read"
     return truncation(_head(copy), copy.stat().st_size)
+
+
+def _committed_frames(wal: Path) -> int:
+    """How far the log's commits go by its frame headers. SQLite stops silently at a wrong checksum."""
+    with wal.open("rb") as file:
+        header, frames, committed = file.read(32), 0, 0
+        while len(frame := file.read(24)) == 24:
+            frames += 1
+            end = file.seek(max(int.from_bytes(header[8:12]), 512), os.SEEK_CUR)
+            # Frames with another salt are left over from before the last checkpoint.
+            if frame[8:16] == header[16:24] and any(frame[4:8]) and end <= wal.stat().st_size:
+                committed = frames
+    return committed

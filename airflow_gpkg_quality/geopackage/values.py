@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Rows = NDArray[np.intp]
+_LEAP_SECOND = re.compile(r"(?<=:59):60")
 _DATE_FIRST = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ])")
 
 
@@ -24,7 +25,7 @@ def parse_instant(value: object) -> datetime | None:
     if type(value) is not str or not _DATE_FIRST.match(value):
         return None
     try:
-        instant = datetime.fromisoformat(value.replace("/", "-"))
+        instant = datetime.fromisoformat(value[:10].replace("/", "-") + _LEAP_SECOND.sub(":59", value[10:]))
     except ValueError:
         return None
     return instant if instant.tzinfo else instant.replace(tzinfo=UTC)

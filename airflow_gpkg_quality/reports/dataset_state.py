@@ -171,7 +171,7 @@ def _state(log: Log, standing: overview.Standing, now: datetime) -> DatasetState
         trends=draw_trends(log, run, _MOST_RATES),
         first=log.by_place()[run.place][0],
         overdue=standing.overdue,
-        vacuum=growth(log)[-1].vacuum,
+        vacuum=any(one.vacuum for one in growth(log)[-1:]),
     )
 
 

@@ -52,13 +52,19 @@ class Integrity(FileRule):
             method = "quick_check of the catalogue tables only"
             tables = sorted(name for name in self.target.package.catalogue.tables if name.startswith("gpkg_"))
             checks = [f"quick_check({quote(table)})" for table in tables]
-        try:
-            problems = [problem for check in checks for problem in _problems(scan.connection, check)]
-        except sqlite3.OperationalError as error:
-            # An index may use a collation or a function that only the writing application has.
-            if not str(error).startswith(("no such", "unknown function")):
-                raise
-            method, problems = f"quick_check ({error})", _problems(scan.connection, "quick_check(100)")
+        problems: list[str] | None = None
+        while problems is None:
+            try:
+                problems = [problem for check in checks for problem in _problems(scan.connection, check)]
+            except sqlite3.OperationalError as error:
+                # An index may use a collation or a function that only the writing application has.
+                cause, _, name = str(error).partition(": ")
+                if cause == "no such collation sequence":
+                    scan.connection.create_collation(name, lambda first, second: 0)
+                elif "function" not in cause or checks != ["integrity_check(100)"]:
+                    raise
+                if not self.partial:  # The quick check does not compare an index with its table.
+                    method, checks = f"quick_check ({error})", ["quick_check(100)"]
         if not problems:
             return Tally(1, message=f"{method} found no damage", details={"method": method})
         message = f"the file is damaged: {'; '.join(problems[:3])}"
@@ -113,7 +119,7 @@ class Layers(FileRule):
 
     def evaluate(self, scan: Scan) -> Tally:
         catalogue, contract = self.target.package.catalogue, self.target.contract
-        faults = [Finding(message, id=name) for name, message in self._faults()]
+        faults = list(self._faults())
         strangers = []
         if contract.other_layers and not contract.other_layers.value:
             self.options = contract.other_layers.model_copy(update={"severity": None})
@@ -127,20 +133,29 @@ class Layers(FileRule):
         names = {name.casefold() for name in (*contract.layers, *(layer.name for layer in catalogue.layers))}
         return Tally(len(names), faults + strangers, absolute=bool(faults))
 
-    def _faults(self) -> Iterator[tuple[str, str]]:
+    def _faults(self) -> Iterator[Finding]:
         catalogue, contract = self.target.package.catalogue, self.target.contract
         for name, expected in contract.layers.items():
             if expected.required and catalogue.layer(name) is None:
                 advice = suggest(name, (layer.name for layer in catalogue.layers))
                 if fold(name) in catalogue.tables:
                     advice = "its table exists, but gpkg_contents does not list it"
-                yield name, f"layer {name!r} is missing; {advice}"
+                yield Finding(f"layer {name!r} is missing; {advice}", id=name)
         for layer in catalogue.layers:
             expects_geometry = layer.data_type == "features" or contract.layer(layer.name).expects_geometry
             if layer.fault:
-                yield layer.name, f"layer {layer.name!r} {layer.fault}"
+                # A reader with SpatiaLite may open such a view, whose rows come from checked tables.
+                excused = (
+                    layer.is_view
+                    and "no such function" in layer.fault
+                    and not named(contract.layers, layer.name)
+                )
+                severity = Severity.WARNING if excused else None
+                yield Finding(f"layer {layer.name!r} {layer.fault}", id=layer.name, severity=severity)
             elif expects_geometry and layer.geometry is None:
-                yield layer.name, f"layer {layer.name!r} has no geometry column in gpkg_geometry_columns"
+                yield Finding(
+                    f"layer {layer.name!r} has no geometry column in gpkg_geometry_columns", id=layer.name
+                )
 
 
 RULES = (Readable, Integrity, Sidecar, Layers)

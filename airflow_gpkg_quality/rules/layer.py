@@ -62,6 +62,8 @@ class LayerCrs(Rule):
             yield Finding("the CRS is undefined, so places and units are unknown", severity=Severity.WARNING)
         if other := found.contradiction():
             yield Finding(f"the CRS is registered as {found}, but its WKT defines {other}")
+        elif found.contradiction(pedantic=True):
+            yield Finding(f"the WKT cites {found.label}, but has other parameters", severity=Severity.WARNING)
         if layer.geometry and layer.contents_srs_id != layer.geometry.srs_id:
             listed = self.target.package.catalogue.crs_by_id.get(layer.contents_srs_id or 0, Crs())
             harmless = layer.contents_srs_id is None or listed.same_as(found)

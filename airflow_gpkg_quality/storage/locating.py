@@ -50,6 +50,8 @@ def locate(address: Location) -> Address:
     """Reads nothing and connects to nothing, so it is safe while a DAG is parsed."""
     if isinstance(address, Address):
         return address
+    if isinstance(address, str | Path) and re.search("[\ud800-\udfff]", str(address)):
+        raise UsageError(f"The name {str(address)!a} is not UTF-8. Rename it.")
     if isinstance(address, str):
         return _from_text(address)
     if hasattr(address, "protocol") and hasattr(type(address), "fs"):

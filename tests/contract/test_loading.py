@@ -124,6 +124,8 @@ def test_a_contract_extends_another_and_takes_variables(load):
         "id",
     )
     assert (layer.crs.value, layer.crs.severity) == ("EPSG:27700", "warning")
+    with pytest.raises(ContractError, match="did you mean 'box'"):
+        load(own, who="north", bxo=[1, 2, 3, 4])
     assert load(own, who="south").layer("parcels").geometry.extent.value == (0, 0, 1, 1)
 
 

@@ -95,3 +95,25 @@ def test_incremental_judges_the_rows_above_the_published_watermark(path, tmp_pat
     assert publish(path, destination, rules, incremental=True).record("column.required").checked == 1
     stricter = contract(change_column="changed", columns={"v": {"required": True, "range": [0, 5]}})
     assert publish(path, destination, stricter, incremental=True).scope == "full"
+
+
+def test_rows_that_come_late_bring_a_full_check(path, tmp_path):
+    rules = contract(change_column="changed", columns={"v": {"required": True}})
+    publish(
+        build(path, 20, columns={"v INTEGER": range(20), "changed INTEGER": [5] * 20}),
+        tmp_path / "o.gpkg",
+        rules,
+    )
+    late = build(
+        tmp_path / "late.gpkg", 21, columns={"v INTEGER": [*range(20), None], "changed INTEGER": [5] * 21}
+    )
+    assert publish(late, tmp_path / "o.gpkg", rules, incremental=True).record("column.required").fids == (21,)
+
+
+@pytest.mark.parametrize(
+    ("mostly", "status"), [(0.6, "passed"), (0.79, "inconclusive"), (0.8, "inconclusive"), (0.95, "failed")]
+)
+def test_chance_alone_neither_passes_nor_fails_a_sample(path, mostly, status):
+    build(path, 1000, columns={"v INTEGER": [None] * 200 + [1] * 800})
+    rules = contract(columns={"v": {"required": {"mostly": mostly}}})
+    assert check(path, rules, sample=100).record("column.required").status == status

@@ -63,3 +63,18 @@ def test_names_stay_names(path, name):
     build(path, layer=name, columns={f"{quoted} INTEGER": [1, 1, 2]})
     report = check(path, contract(name.upper(), columns={name.upper(): {"unique": True}}))
     assert [(r.layer, r.column, r.fids) for r in report.blocking] == [(name, name, (1, 2))]
+
+
+def test_a_view_that_needs_spatialite_blocks_only_if_the_contract_names_it(path):
+    derived(path, "CREATE VIEW made AS SELECT fid, ST_Buffer(geom, 1) AS geom FROM parcels")
+    report = check(path)
+    assert report.passed and report.record("file.layers").warns
+    assert report.record("geometry.valid", "made").status == "skipped"
+    assert not check(path, contract("made")).passed
+
+
+def test_a_view_may_use_the_functions_that_gdal_adds(path):
+    derived(path, "CREATE VIEW made AS SELECT fid, geom, ST_Area(geom) AS area FROM parcels")
+    assert (
+        check(path, contract("made", columns={"area": {"range": [0, 99]}})).record("column.range").count == 3
+    )

@@ -32,6 +32,8 @@ def judged(path, declared, values, rule, setting=None):
         ("TEXT", ["a", None, ""], "required", True, (2,), 3),
         ("TEXT", ["a", "b", "a", None, None, "A"], "unique", True, (1, 3), 4),
         ("INTEGER", [2**53, 2**53 + 1, None, -1, -2, 2**61 - 1, 0], "unique", True, (), 6),
+        ("DATETIME", ["2024-01-01T10:00:00Z", "2024-01-01T11:00:00+01:00", "x"], "unique", True, (1, 2), 3),
+        ("DATETIME", ["2024-01-01T10:00:00/01"], "type", None, (1,), 1),
         ("INTEGER", [0, 10, 11, -1, None, "n/a"], "range", [0, 10], (3, 4, 6), 5),
         ("INTEGER", [2**53, 2**53 + 1, None], "range", [None, 2**53], (2,), 2),
         ("REAL", [1.0, float("inf")], "range", ["1e0", "1_000"], (2,), 2),
@@ -139,7 +141,7 @@ def test_where_chooses_the_rows_and_the_denominator(path):
 
 def test_a_broken_where_blocks_and_harms_no_other_rule(path):
     build(path, columns={"v INTEGER": [1, 1, None]})
-    report = check(path, contract(columns={"v": {"required": {"where": "kind = 1"}, "unique": True}}))
+    report = check(path, contract(columns={"v": {"required": {"where": '"kind" = 1'}, "unique": True}}))
     broken = report.record("column.required")
     assert (broken.status, broken.count) == ("errored", None) and "no such column: kind" in broken.message
     assert report.record("column.unique").fids == (1, 2)

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from airflow_gpkg_quality import check, publish
-from airflow_gpkg_quality.errors import InputBusyError, InputError
+from airflow_gpkg_quality.errors import InputBusyError, InputError, UsageError
 from tests.builder import build, contract, edit
 
 
@@ -169,3 +169,51 @@ def test_a_file_without_layers_is_valid(path):
 def test_any_file_name_is_ordinary(path, name):
     delivery = build(path).rename(path.with_name(name))
     assert publish(str(delivery), str(path.parent / "out" / name)).publication.status == "published"
+
+
+def test_an_index_with_the_writers_own_collation_is_no_damage(path):
+    with closing(sqlite3.connect(build(path, columns={"name TEXT": "cab"}))) as connection:
+        connection.create_collation("backwards", lambda first, second: (first < second) - (first > second))
+        connection.execute("CREATE UNIQUE INDEX by_name ON parcels (name COLLATE backwards)")
+    report = check(path)
+    assert report.passed and "quick_check" in report.record("file.integrity").message
+
+
+def test_the_contract_can_make_a_departure_from_the_standard_block(path):
+    edit(build(path), "PRAGMA application_id = 0")
+    assert check(path).passed
+    assert not check(path, {"file": {"conformance": {"severity": "error"}}}).passed
+
+
+def test_a_name_that_is_not_utf8_is_refused(path):
+    with pytest.raises(UsageError, match="not UTF-8"):
+        check(build(path).rename(path.with_name("l\udce4tin.gpkg")))
+
+
+def test_the_wal_of_an_earlier_delivery_is_not_mixed_into_a_new_one(tmp_path, path):
+    delivery = with_commits_in_a_wal(tmp_path)
+    shutil.copy(build(path, 5), delivery)
+    assert "belongs to an earlier file" in check(delivery).blocking[0].message
+
+
+def test_commits_lost_in_a_damaged_wal_block(tmp_path):
+    delivery = with_commits_in_a_wal(tmp_path)
+    with open(f"{delivery}-wal", "r+b") as wal:
+        wal.seek(-100, os.SEEK_END)
+        wal.write(b"rust")
+    assert "commits in it cannot be read" in check(delivery).blocking[0].message
+
+
+@pytest.mark.parametrize("mode", ["WAL", "DELETE"])
+def test_a_damaged_schema_is_data_that_failed(path, mode):
+    with closing(sqlite3.connect(build(path))) as connection:
+        connection.execute(f"PRAGMA journal_mode = {mode}")
+    path.write_bytes(
+        path.read_bytes().replace(b"CREATE TABLE gpkg_contents", b"CREATE T\xffBLE gpkg_contents")
+    )
+    assert "schema is damaged" in check(path).blocking[0].message
+
+
+def test_a_column_name_that_is_not_utf8_is_one_finding(path):
+    path.write_bytes(build(path, columns={"nXme TEXT": "abc"}).read_bytes().replace(b"nXme", b"n\xe4me"))
+    assert ["not UTF-8" in record.message for record in check(path).blocking] == [True]

@@ -95,3 +95,16 @@ def test_a_stale_cached_count_fails_and_a_null_one_does_not(path):
     assert report.manifest.layers["parcels"].count == 3
     assert check(edit(path, "UPDATE gpkg_ogr_contents SET feature_count = NULL")).passed
     assert check(edit(path, "DROP TABLE gpkg_ogr_contents")).passed
+
+
+@pytest.mark.parametrize(("shift", "passes"), [("0,0,0", True), ("0,500,0", False)])
+def test_an_unnamed_datum_is_judged_by_its_shift(path, shift, passes):
+    custom = pyproj.CRS(f"+proj=utm +zone=32 +ellps=GRS80 +towgs84={shift}").to_wkt("WKT1_GDAL")
+    identified = pyproj.CRS("+proj=utm +zone=32 +ellps=GRS80").to_epsg()
+    redefine(build(path), "NONE", 100_000, custom)
+    assert check(path, contract(crs=identified)).record("layer.crs").blocks != passes
+
+
+def test_wkt_that_cites_its_code_but_differs_warns(path):
+    redefine(build(path), "EPSG", 27700, wkt(27700).replace("400000", "500000"))
+    assert check(path, contract(crs=27700)).record("layer.crs").warns

@@ -31,6 +31,9 @@ def test_a_group_by_needs_no_fid(run):
         ("ST_MinX(geom) = 450010 AND ST_MaxX(geom) = 450020", (2,)),
         ("ST_MaxY(geom) - ST_MinY(geom) = 10", (1, 2)),
         ("ST_IsEmpty(geom)", (3,)),
+        ("ST_Area(geom) = 100 AND ST_Length(geom) = 40", (1, 2)),
+        ("ST_GeometryType(geom) = 'POLYGON' AND ST_SRID(geom) = 27700", (1, 2, 3)),
+        ("""\"owner" = 'b' OR owner = '"--' /* "x" */; -- done""", (2, 4)),
         ("fid IN (SELECT id FROM rtree_parcels_geom WHERE minx > 450005)", (2,)),
     ],
 )
@@ -76,6 +79,7 @@ def test_nothing_but_a_select_runs(run, path, statement):
         (FOREVER, "limit"),
         ("SELECT zeroblob(1000000000) || 'x'", "too big"),
         ("SELECT fid FROM parcels WHERE onwer = 'a'", "no such column: onwer"),
+        ('SELECT fid FROM parcels WHERE "onwer" IS NULL', "no such column: onwer"),
         # One call that never returns to Python, so only the kernel can stop it.
         ("SELECT instr(printf('%.*c', 9000000, 'a'), printf('%.*c', 4000000, 'a') || 'b')", "time limit"),
     ],
@@ -84,3 +88,9 @@ def test_a_query_that_cannot_finish_errors_alone(run, query, cause):
     (blocker,) = run({"value": query, "timeout_s": 0.2, "severity": "warning"}).blocking
     assert (blocker.rule, blocker.status, blocker.count) == ("sql.own", "errored", None)
     assert cause in blocker.message
+
+
+def test_the_fid_of_another_table_is_not_taken_for_the_layers(run, path):
+    build(path, layer="owners", geometry_type=None)
+    record = run({"value": "SELECT fid FROM owners", "where": "id > 99"}).record("sql.own")
+    assert (record.count, record.fids) == (3, ())

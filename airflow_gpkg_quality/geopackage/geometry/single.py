@@ -1,11 +1,12 @@
 """Measures of one blob, cheap enough to back SQL functions that are called once a row."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from struct import unpack_from
 
 from airflow_gpkg_quality.geopackage.geometry.geometries import Geometries
-from airflow_gpkg_quality.geopackage.geometry.wkb import BlobError, Walk
+from airflow_gpkg_quality.geopackage.geometry.wkb import TYPE_NAMES, BlobError, Walk
 
 
 def blob_is_empty(blob: object) -> bool | None:
@@ -37,3 +38,22 @@ def blob_bounds(blob: object) -> tuple[float, float, float, float] | None:
             return min(xs), min(ys), max(xs), max(ys)
     min_x, min_y, max_x, max_y = Geometries([blob]).bounds[0].tolist()
     return None if math.isnan(min_x) or math.isnan(min_y) else (min_x, min_y, max_x, max_y)
+
+
+def _side(position: int) -> Callable[[object], float | None]:
+    return lambda blob: bounds[position] if (bounds := blob_bounds(blob)) else None
+
+
+def _measure(read: Callable[[Geometries], int | float | str]) -> Callable[[object], int | float | str | None]:
+    return lambda blob: read(one) if (one := Geometries([blob])).readable[0] else None
+
+
+# Each gives NULL for a geometry that is NULL or unreadable.
+SQL_FUNCTIONS: dict[str, Callable[[object], int | float | str | None]] = {
+    **{name: _side(position) for position, name in enumerate(("MinX", "MinY", "MaxX", "MaxY"))},
+    "IsEmpty": blob_is_empty,
+    "Area": _measure(lambda one: float(one.areas[0])),
+    "Length": _measure(lambda one: float(one.lengths[0])),
+    "GeometryType": _measure(lambda one: TYPE_NAMES[int(one.types[0])].upper()),
+    "SRID": _measure(lambda one: int(one.headers.srs_ids[0])),
+}

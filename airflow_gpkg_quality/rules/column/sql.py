@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.model import SqlSetting
+from airflow_gpkg_quality.contract.sql import mentions
 from airflow_gpkg_quality.errors import LimitError
 from airflow_gpkg_quality.findings import Finding, business_id, show
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
@@ -46,6 +47,8 @@ class Sql(Rule):
         fid = _position(names, layer.fid_column) if layer.fid_column else None
         if fid is None and not layer.is_view:
             fid = _position(names, "rowid", *(() if layer.column("fid") else ("fid",)))
+        if not mentions(self.written, layer.name):
+            fid = None  # It is another table's.
         chosen = Selection(fids=scan.selection.fids, where=(*scan.selection.where, *filter(None, [where])))
         query, checked = self.query, scan.row_count
         if chosen != Selection():

@@ -76,7 +76,12 @@ class Range(ValueRule[tuple[Any, Any]]):
         if not readings or (comparable and low <= min(readings) and max(readings) <= high):
             return Tally(len(readings))
         inside = np.array([type(reading) in kinds and low <= reading <= high for reading in readings])
-        return self.tally(batch, values.rows[~inside])
+        rows, remark = values.rows[~inside], f", which is not a {'date' if self.is_of_dates else 'number'}"
+        messages = (
+            f"{self.column} is {show(values.present[at])}{'' if type(readings[at]) in kinds else remark}"
+            for at in np.flatnonzero(~inside).tolist()
+        )
+        return Tally(len(readings), batch.findings(rows, messages))
 
 
 class Pattern(ValueRule[str]):

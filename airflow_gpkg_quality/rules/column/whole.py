@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import Setting, Switch
 from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
@@ -22,7 +23,7 @@ _STILL_THE_PRESENT = timedelta(days=1)
 
 
 class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
-    """No value occurs twice; every member of a group counts. A view's first column is always checked."""
+    """No value occurs twice; every member of a group counts. A view's first column is checked by default."""
 
     id = "column.unique"
     shown_by_sample = False
@@ -37,7 +38,8 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
         rules = list(super().plan(target))
         # Readers take that column for the fid.
         first = target.layer.fid_column if target.layer.is_view else None
-        if first and not any(rule.column == first for rule in rules):
+        stated = named(target.layer_contract.columns, first or "")
+        if first and not (stated and stated.unique):
             rules.append(cls(target, Switch.model_construct(), first))
         return rules
 
@@ -45,10 +47,17 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
     def expectation(self) -> str:
         return f"{self.column} is unique"
 
+    def _keys(self, batch: Batch) -> Sequence[object]:
+        """For each value that is not NULL, what must differ. Two spellings of one instant are one value."""
+        values, column = batch.values(self.column), batch.layer.column(self.column)
+        if column and column.type == "datetime":
+            return [instant or value for instant, value in zip(values.instants, values.present, strict=True)]
+        return values.present
+
     def measure(self, batch: Batch) -> Hashed:
-        values = batch.values(self.column)
+        keys = self._keys(batch)
         # Workers are forks of one process, so they agree on the hash of a text.
-        return np.fromiter(map(hash, values.present), np.int64, len(values.present)), batch.fids[values.rows]
+        return np.fromiter(map(hash, keys), np.int64, len(keys)), batch.fids[batch.values(self.column).rows]
 
     def total(self, partials: list[Hashed], scan: Scan) -> Tally:
         if not partials:
@@ -73,14 +82,15 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
         """Equal hashes are only a suspicion, so the values themselves are compared."""
         counts: Counter[object] = Counter()
         for batch in scan.batches(self.columns, fids=suspects, where=self.where, geometry=False):
-            counts.update(batch.values(self.column).present)
+            counts.update(self._keys(batch))
         for batch in scan.batches(self.columns, fids=suspects, where=self.where):
-            stored = batch.stored(self.column)
-            rows = [row for row, value in enumerate(stored) if counts[value] > 1]
+            values = batch.values(self.column)
+            times = zip(values.rows.tolist(), map(counts.__getitem__, self._keys(batch)), strict=True)
+            repeats = {row: count for row, count in times if count > 1}
             messages = (
-                f"{self.column} {show(stored[row])} occurs {counts[stored[row]]:,} times" for row in rows
+                f"{self.column} {show(values.stored[row])} occurs {n:,} times" for row, n in repeats.items()
             )
-            yield from batch.findings(rows, messages)
+            yield from batch.findings(list(repeats), messages)
 
 
 class Fresh(ColumnRule[timedelta], Survey[datetime | None, datetime | None]):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
-from airflow_gpkg_quality.rules.conformance.departure import Departure, warning
+from airflow_gpkg_quality.rules.conformance.departure import Departure, error, warning
 from airflow_gpkg_quality.rules.conformance.features import CURVE_TYPES
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile, Row, folded
 
@@ -101,7 +101,12 @@ def spatial_index_registration(file: RawFile) -> Iterator[Departure]:
             and (folded(name), folded(column)) not in geometry_columns
         ):
             found = f"gpkg_rtree_index is registered for {show(column)} in {show(name)}"
-            yield warning(75, f"{found}, which gpkg_geometry_columns does not list", name)
+            # With the column and its index still there, it is the layer's registration that was lost.
+            lost = file.has_columns(name, column) and file.has(f"rtree_{name}_{column}")
+            listed = folded(file.contents.get(folded(name), {}).get("data_type")) == "features"
+            yield (error if lost and not listed else warning)(
+                75, f"{found}, which gpkg_geometry_columns does not list", name
+            )
 
 
 def own_table_registration(file: RawFile) -> Iterator[Departure]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.rules.conformance.core import srs_reference
 from airflow_gpkg_quality.rules.conformance.departure import Departure, error, warning
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile, Row, Table, folded
@@ -57,12 +58,21 @@ def geometry_columns(file: RawFile) -> Iterator[Departure]:
                 yield _unlisted(file, row)
         elif folded(listed["data_type"]) != "features":
             found = f"{show(name)} is in gpkg_geometry_columns"
-            yield warning(23, f"{found}, but its data_type is {show(listed['data_type'])}", name)
+            # Readers list no layer of an unknown type, which matters if it has rows.
+            hidden = folded(listed["data_type"]) != "attributes" and _has_rows(file, table)
+            depart = error if hidden else warning
+            yield depart(23, f"{found}, but its data_type is {show(listed['data_type'])}", name)
         elif table is not None and table.columns:
             if listed["table_name"] != name:
                 found = f"gpkg_geometry_columns spells {show(listed['table_name'])}"
                 yield error(23, f"{found} as {show(name)}, so readers cannot match the two rows", name)
             yield from _geometry_column(file, table, row)
+
+
+def _has_rows(file: RawFile, table: Table | None) -> bool:
+    if table is None or not file.can_scan(table):
+        return False
+    return bool(file.connection.execute(f"SELECT 1 FROM {quote(table.name)} LIMIT 1").fetchone())
 
 
 def _unlisted(file: RawFile, row: Row) -> Departure:

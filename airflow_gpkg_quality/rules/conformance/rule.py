@@ -18,9 +18,12 @@ class Conformance(Rule):
     id = "file.conformance"
     phase = Phase.BESIDE_SCAN
     about_file = True
-    shown_by_sample = None
     unit = "files"
     offence = "depart from the GeoPackage standard"
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target, target.contract.file.conformance)
+        self.shown_by_sample = False if target.scope == "sampled" else None
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -47,6 +50,8 @@ class Conformance(Rule):
                 yield Finding(departure.cited, departure.fid, severity=departure.severity)
 
         tally = Tally(1, findings())
+        tally.checked = max(1, len(tally.findings))
+        tally.absolute = Severity.ERROR in tally.findings.severities
         tally.message = _summary(counts, examples)
         if not scan_rows:
             tally.message += "; foreign keys and declared constraints on rows are left to a full run"

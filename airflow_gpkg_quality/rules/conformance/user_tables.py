@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
-from airflow_gpkg_quality.rules.conformance.departure import Departure, error, warning
+from airflow_gpkg_quality.rules.conformance.departure import Departure, warning
 from airflow_gpkg_quality.rules.conformance.features import GEOMETRY_TYPES
 from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, folded
 
@@ -43,7 +43,7 @@ def integer_keys(file: RawFile) -> Iterator[Departure]:
 
 
 def repeated_view_keys(file: RawFile) -> Iterator[Departure]:
-    """Readers take a view's first column as the fid, so a repeat hides a row from them."""
+    """Readers take a view's first column as the fid, so `column.unique` blocks on a repeat."""
     for data_type, (_, requirement) in _KEY_REQUIREMENTS.items():
         for table in file.layers(data_type):
             first = next(iter(table.columns.values()))
@@ -53,4 +53,6 @@ def repeated_view_keys(file: RawFile) -> Iterator[Departure]:
             query = f"SELECT {key}, count(*) FROM {quote(table.name)} GROUP BY 1 HAVING count(*) > 1"
             for fid, rows in file.connection.execute(query):
                 found = f"{rows:,} rows of the view {show(table.name)} share the key {show(fid)}"
-                yield error(requirement, f"{found} in its first column, {show(first.name)}", table.name, fid)
+                yield warning(
+                    requirement, f"{found} in its first column, {show(first.name)}", table.name, fid
+                )

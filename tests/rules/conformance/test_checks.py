@@ -71,10 +71,12 @@ ERRORS = [
     (57, "UPDATE photos SET tile_row = -1 WHERE id = 3"),
     (118, "UPDATE gpkg_contents SET data_type = 'ATTRIBUTES' WHERE table_name = 'owners'"),
     (144, MATRIX_SET("max_x = min_x")),
-    (150, feature_view("a.fid, a.geom FROM parcels a, owners")),
-    (151, f"CREATE VIEW extra AS SELECT a.fid FROM owners a, owners; {LIST('attributes')}"),
+    (23, CONTENTS("data_type = 'feature'")),
+    (75, "DELETE FROM gpkg_geometry_columns; " + CONTENTS("data_type = 'attributes'")),
 ]
 WARNINGS = [
+    (150, feature_view("a.fid, a.geom FROM parcels a, owners")),
+    (151, f"CREATE VIEW extra AS SELECT a.fid FROM owners a, owners; {LIST('attributes')}"),
     (2, "PRAGMA application_id = 0"),
     (2, "PRAGMA user_version = 0"),
     (5, "ALTER TABLE owners ADD note VARCHAR(10)"),
@@ -89,7 +91,7 @@ WARNINGS = [
     (15, CONTENTS("last_change = '2024-13-01T00:00:00.000Z'")),
     (16, "UPDATE gpkg_contents SET srs_id = 5 WHERE table_name = 'owners'"),
     (21, rebuilt("gpkg_geometry_columns")),
-    (23, CONTENTS("data_type = 'other'")),
+    (23, CONTENTS("data_type = 'attributes'")),
     (23, "INSERT INTO gpkg_geometry_columns VALUES ('gone', 'geom', 'POINT', 0, 0, 0)"),
     (25, GEOMETRY("geometry_type_name = 'Polygon'")),
     (25, GEOMETRY("geometry_type_name = 'BLOB'")),

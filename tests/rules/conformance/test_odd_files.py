@@ -40,7 +40,7 @@ def test_a_catalogue_view_without_end_is_one_error(departures_after, monkeypatch
 
 def test_a_view_that_needs_spatialite_is_not_called_damaged(departures_after):
     found = departures_after(
-        """CREATE VIEW areas AS SELECT fid, ST_Area(geom) AS area FROM parcels;
+        """CREATE VIEW areas AS SELECT fid, ST_Perimeter(geom) AS area FROM parcels;
         INSERT INTO gpkg_contents (table_name, data_type) VALUES ('areas', 'attributes')"""
     )
     assert [(each.requirement, each.severity) for each in found] == [(14, "warning")]
