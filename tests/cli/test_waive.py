@@ -5,7 +5,7 @@ import yaml
 
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.cli.main import main
-from airflow_gpkg_quality.waivers import drafting
+from airflow_gpkg_quality.drafting import waivers as drafting
 from fixtures.fabrics import random_fabric, with_bowties
 from tests.builder import build, contract, edit
 
