@@ -7,11 +7,12 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.rules.base import CannotJudge
+from airflow_gpkg_quality.rules.topology.grid import Grid
 
 EVERYWHERE = np.array([-np.inf, -np.inf, np.inf, np.inf])
 MOST_PAIRS = 20_000_000
 _FEW = 16
-_QUERIES_AT_ONCE = 1000
+_QUERIES_AT_ONCE = 2000
 # 64 units in the last place: well above what computing a crossing can be out by.
 _ROUNDING = 2.0**-46
 
@@ -57,6 +58,10 @@ class BoxIndex:
         self.boxes = boxes
 
     @cached_property
+    def _grid(self) -> Grid:
+        return Grid(self.boxes)
+
+    @cached_property
     def _tree(self) -> shapely.STRtree:
         return shapely.STRtree(shapely.box(*self.boxes.T))
 
@@ -67,10 +72,11 @@ class BoxIndex:
             meet = (ours[0] <= theirs[2]) & (ours[1] <= theirs[3])
             asked, found = np.nonzero(meet & (ours[2] >= theirs[0]) & (ours[3] >= theirs[1]))
             return asked, found
-        shapes = self._tree.geometries if others is self.boxes else shapely.box(*others.T)
         pairs, count = [], 0
         for start in range(0, len(others), _QUERIES_AT_ONCE):
-            pairs.append(self._tree.query(shapes[start : start + _QUERIES_AT_ONCE]))
+            some = others[start : start + _QUERIES_AT_ONCE]
+            quick = self._grid.meeting(some)
+            pairs.append(self._tree.query(shapely.box(*some.T)) if quick is None else quick)
             pairs[-1][0] += start
             count += pairs[-1].shape[1]
             if count > MOST_PAIRS:

@@ -18,17 +18,22 @@ def overlaps(fabric: Fabric, faces: Faces, tile: Floats) -> Defects:
     """One for each pair, of any width, whose common box has its lower left corner in the tile."""
     plain, plain_pairs, other_pairs = _suspects(fabric, faces)
     suspects = np.concatenate([plain_pairs, other_pairs])
-    keys, origin, mentions = np.unique(
-        suspects[:, 0] << 32 | suspects[:, 1], return_index=True, return_counts=True
+    keys, pair_of, mentions = np.unique(
+        suspects[:, 0] << 32 | suspects[:, 1], return_inverse=True, return_counts=True
     )
     first, second = keys >> 32, keys & 0xFFFFFFFF
     common = boxes.common(fabric.index.boxes[first], fabric.index.boxes[second])
     wanted = boxes.owns(tile, common[:, 0], common[:, 1]) & (common[:, :2] < common[:, 2:]).all(axis=1)
 
-    # A pair that meets in one face and is suspected nowhere else shares exactly that face.
-    known = (origin < len(plain)) & (mentions == 1)
-    places = np.empty(len(keys), object)
-    places[known] = plain[origin[known]]
+    # A pair that is suspected nowhere else shares exactly its plain faces.
+    known = np.ones(len(keys), dtype=bool)
+    known[pair_of[len(plain) :]] = False
+    places, pair_of = np.empty(len(keys), object), pair_of[: len(plain)]
+    places[pair_of] = plain
+    several = np.flatnonzero((known & (mentions > 1))[pair_of])
+    if len(several):
+        several = several[pair_of[several].argsort(kind="stable")]
+        shapely.multipolygons(plain[several], indices=pair_of[several], out=places)
     rest = np.flatnonzero(wanted & ~known)
     shared = _intersections(first[rest], second[rest], fabric)
     wanted[rest] = real = shapely.area(shared) > 0
@@ -74,6 +79,11 @@ def _suspects(fabric: Fabric, faces: Faces) -> tuple[Shapes, Ints, Ints]:
     shapely.prepare(shapes[~plain])
     meets = shapely.intersects(shapes[face_of], fabric.shapes(near))
     face_of, near = face_of[meets], near[meets]
+    # A rounded crossing can stick out of both polygons. The face is still theirs if no third one meets it.
+    listed = np.flatnonzero(face_of < len(pairs))
+    third = listed[(near[listed, None] != pairs[face_of[listed]]).all(axis=1)]
+    plain[: len(pairs)] |= np.bincount(face_of[third], minlength=len(pairs)) == 0
+    face_of, near = face_of[~plain[face_of]], near[~plain[face_of]]
     anchored = anchors[face_of] >= 0
     more = np.hstack(
         [
