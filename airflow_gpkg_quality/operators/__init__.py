@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_gpkg_quality.operators.approval import GpkgApprovalOperator as GpkgApprovalOperator
     from airflow_gpkg_quality.operators.assets import published_asset as published_asset
+    from airflow_gpkg_quality.operators.checkpoint import GpkgCheckpointOperator as GpkgCheckpointOperator
     from airflow_gpkg_quality.operators.checks import GpkgColumnCheckOperator as GpkgColumnCheckOperator
     from airflow_gpkg_quality.operators.checks import GpkgDriftCheckOperator as GpkgDriftCheckOperator
     from airflow_gpkg_quality.operators.checks import GpkgFileCheckOperator as GpkgFileCheckOperator
@@ -41,6 +42,7 @@ MODULES = {
     "GpkgPublishOperator": "publish",
     "GpkgRollbackOperator": "rollback",
     "GpkgSummaryOperator": "summary",
+    "GpkgCheckpointOperator": "checkpoint",
     "GpkgClipOperator": "steps",
     "GpkgDissolveOperator": "steps",
     "GpkgRepairOperator": "steps",

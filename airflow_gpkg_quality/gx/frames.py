@@ -1,0 +1,186 @@
+"""A layer as a pandas frame, in which no stored value has been repaired or coerced."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
+from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
+from airflow_gpkg_quality.geopackage.package import open_package
+from airflow_gpkg_quality.geopackage.types import ColumnType
+from airflow_gpkg_quality.geopackage.values import Values, parse_instant
+from airflow_gpkg_quality.gx.cells import GEOMETRY, WKB, shape_cells, wkb_cells
+from airflow_gpkg_quality.storage import Location, locate
+
+_TYPE_OF_VALUE: dict[type, ColumnType] = {int: "integer", float: "real", str: "text", bytes: "blob"}
+_EXACT_IN_A_FLOAT = 2**53
+# pandas would decode a stray blob into text that could then pass.
+_STRAY_BLOB = "\N{REPLACEMENT CHARACTER}"
+
+
+class StoredColumn:
+    """One column's values. Without a declared type, it has the type of most of them."""
+
+    def __init__(self, stored: list[Any], declared: ColumnType | None = None) -> None:
+        self.stored = stored
+        self._values = Values(stored, list(map(type, stored)), slice(None))
+        self.type = declared or self._usual_type()
+        self.holds_dates = self.type in ("date", "datetime")
+
+    def _usual_type(self) -> ColumnType:
+        counts = Counter(map(type, self._values.present))
+        usual = _TYPE_OF_VALUE.get(max(counts, key=counts.__getitem__, default=str), "text")
+        return "real" if usual == "integer" and float in counts else usual
+
+    @cached_property
+    def misfits(self) -> list[int]:
+        """The rows whose value is not of the column's type."""
+        values = self._values
+        if self.holds_dates:
+            rows = values.rows[:0] if all(values.instants) else values.rows_failing(parse_instant)
+        elif self.type == "boolean":
+            rows = values.rows_failing(lambda value: value in (0, 1))
+        else:
+            kinds = {kind for kind, name in _TYPE_OF_VALUE.items() if name == self.type}
+            kinds |= {int} if self.type == "real" else set()
+            if values.kinds <= kinds:
+                return []
+            rows = values.rows_failing(lambda value: type(value) in kinds)
+        return list(rows.tolist())
+
+    @cached_property
+    def objects(self) -> Any:
+        return pd.Series(self.stored, dtype=object)
+
+    @cached_property
+    def typed(self) -> Any:
+        """A series in the column's own dtype, in which misfits are missing."""
+        values = self.stored.copy()
+        for row in self.misfits:
+            values[row] = None
+        if self.holds_dates:
+            instants = np.full(len(values), None)
+            instants[self._values.rows] = self._values.instants
+            return pd.Series(pd.to_datetime(instants, utc=True))
+        if self.type in ("integer", "boolean"):
+            return pd.Series(values, dtype="Int64" if self.type == "integer" else "boolean")
+        inexact = int in self._values.kinds and any(
+            type(value) is int and abs(value) > _EXACT_IN_A_FLOAT for value in values
+        )
+        return pd.Series(values, dtype="float64" if self.type == "real" and not inexact else object)
+
+    def series(self) -> Any:
+        """`typed` if every value fits. Otherwise objects, with the misfits as they are stored."""
+        if not self.misfits:
+            return self.typed
+        values = self.typed.to_numpy(dtype=object, na_value=None, copy=True)
+        for row in self.misfits:
+            values[row] = _STRAY_BLOB if isinstance(self.stored[row], bytes) else self.stored[row]
+        return pd.Series(values, dtype=object)
+
+
+def geometry_names(layer: Layer) -> tuple[str, ...]:
+    """What a frame calls its shapes and its WKB. An attribute of such a name keeps it."""
+
+    def free(name: str) -> str:
+        return free(f"_{name}") if layer.column(name) else name
+
+    return (free(GEOMETRY), free(WKB)) if layer.geometry else ()
+
+
+def frame_names(layer: Layer) -> list[str]:
+    return [*(column.name for column in layer.columns), *geometry_names(layer)]
+
+
+def read_columns(
+    connection: sqlite3.Connection,
+    layer: Layer,
+    names: Iterable[str],
+    selection: Selection,
+    *,
+    linearise: bool = False,
+) -> tuple[Any, dict[str, list[Any]]]:
+    """In one pass, the fids and the cells of some of `frame_names`."""
+    cells: dict[str, list[Any]] = {name: [] for name in names}
+    shapes, wkb = geometry_names(layer) or (None, None)
+    attributes = [name for name in cells if name not in (shapes, wkb)]
+    fids = [np.empty(0, np.int64)]
+    for batch in read_batches(
+        connection, layer, attributes, selection, geometry=len(attributes) < len(cells)
+    ):
+        fids.append(batch.fids)
+        for name, values in cells.items():
+            if name == shapes:
+                values += shape_cells(batch.geometries, linearise=linearise)
+            else:
+                values += wkb_cells(batch.geometries) if name == wkb else batch.stored(name)
+    return np.concatenate(fids), cells
+
+
+def located(frame: Any, layer: Layer, shapes: str | None) -> Any:
+    """With the layer's CRS. It becomes a GeoDataFrame if every cell under `shapes` is a shape or NULL."""
+    crs = layer.crs.proj
+    if shapes is not None and shapes in frame and str not in set(map(type, frame[shapes].to_numpy())):
+        import geopandas
+
+        frame = geopandas.GeoDataFrame(frame, geometry=shapes, crs=crs)
+    frame.attrs["crs"] = crs and crs.to_wkt()
+    return frame
+
+
+def read_layer(
+    path: Location,
+    layer: str | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    where: str | None = None,
+    linearise: bool = False,
+) -> Any:
+    """The layer's attributes, `geometry` and `wkb`, or only `columns`, indexed by fid.
+
+    `layer` may be left out if there is only one. `where` is an SQL condition.
+    """
+    address = locate(path)
+    with address.local_file() as file, open_package(file) as package:
+        found = _choose(package.catalogue, layer, str(address))
+        available = frame_names(found)
+        wanted = [columns] if isinstance(columns, str) else available if columns is None else columns
+        names = [column.name if (column := found.column(name)) else name for name in wanted]
+        if missing := [name for name in names if name not in available]:
+            raise UsageError(f"{found.name} has no column {missing[0]!r}; {suggest(missing[0], available)}")
+        rows = Selection(where=(where,) if where else ())
+        try:
+            fids, cells = read_columns(package.connection, found, names, rows, linearise=linearise)
+        except sqlite3.Error as error:
+            raise InputError(f"{address}: {found.name} cannot be read: {error}") from error
+    series = {
+        name: StoredColumn(values, column.type).series()
+        if (column := found.column(name))
+        else pd.Series(values, dtype=object)
+        for name, values in cells.items()
+    }
+    # With a name, the index would make GX list each failing row as a mapping and not as its fid.
+    frame = pd.DataFrame(series, index=pd.RangeIndex(len(fids)), copy=False).set_axis(pd.Index(fids))
+    return located(frame, found, next(iter(geometry_names(found)), None))
+
+
+def _choose(catalogue: Catalogue, name: str | None, source: str) -> Layer:
+    layers = [layer for layer in catalogue.layers if not (layer.is_housekeeping or layer.is_tiles)]
+    names = [layer.name for layer in layers]
+    if name is None and len(layers) != 1:
+        raise UsageError(f"{source} has {len(layers)} layers ({', '.join(names)}); choose one with layer=")
+    found = layers[0] if name is None else catalogue.layer(name)
+    if found is None:
+        raise UsageError(f"{source} has no layer {name!r}; {suggest(str(name), names)}")
+    if found.fault:
+        raise InputError(f"{source}: {found.name} {found.fault}")
+    return found
