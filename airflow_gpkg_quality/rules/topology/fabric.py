@@ -73,12 +73,19 @@ class Fabric:
         return BoxIndex(within_reach(self.edges.boxes, self._reach_m, self.ground))
 
     @cached_property
+    def all_close_edges(self) -> tuple[Ints, Ints]:
+        """Pairs of unshared edges that may be within reach of each other."""
+        return self.edge_index.pairs()
+
+    @cached_property
     def close_edges(self) -> tuple[Ints, Ints]:
-        """Pairs of unshared edges of different features that may be within reach of each other."""
-        index, candidates = self.edge_index, self._near_other_features()
-        if len(candidates) < len(index.boxes):
-            index = BoxIndex(index.boxes[candidates])
-        first, second = (candidates[side] for side in index.pairs())
+        """Those pairs whose edges belong to different features."""
+        candidates = self._near_other_features()
+        if 2 * len(candidates) < len(self.edges.owners):
+            pairs = BoxIndex(self.edge_index.boxes[candidates]).pairs()
+            first, second = (candidates[side] for side in pairs)
+        else:
+            first, second = self.all_close_edges
         apart = self.edges.owners[first] != self.edges.owners[second]
         return first[apart], second[apart]
 

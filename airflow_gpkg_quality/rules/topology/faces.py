@@ -14,11 +14,10 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints,
 from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.edges import Edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
-from airflow_gpkg_quality.rules.topology.lenses import NO_LENSES, Lenses, find_lenses
+from airflow_gpkg_quality.rules.topology.lenses import NO_LENSES, Lenses, take_lenses
 
 # Moves a test point off the middle of its face, where a regular fabric has a cancelled edge.
 _OFF_CENTRE = np.array([0.3183, 0.2718])
-_TRIES_WITH_LENSES = 3
 
 
 class Faces(NamedTuple):
@@ -40,25 +39,10 @@ ALL_IN_DOUBT = Faces(np.empty(0, object), _NONE, _NONE, _NONE, NO_LENSES, boxes.
 
 
 def faces_of(fabric: Fabric, tile: Floats) -> Faces:
-    lenses = find_lenses(fabric.edges, fabric.edge_index, tile)
-    for _ in range(_TRIES_WITH_LENSES):
-        faces, points = _faces_around(lenses, fabric)
-        apart = _in_sound_faces(lenses, faces, fabric.edges)
-        # A test point inside a lens tells the lens's depth, not the face's.
-        apart[boxes.BoxIndex(lenses.bounds).meeting(points)[1]] = False
-        if apart.all():
-            return faces
-        lenses = lenses.select(apart)
-    return _faces_around(NO_LENSES, fabric)[0]
-
-
-def _faces_around(lenses: Lenses, fabric: Fabric) -> tuple[Faces, Floats]:
-    """The faces of the edges that are not those of `lenses`, and the boxes of their test points."""
-    traced = np.ones(len(fabric.edges.owners), dtype=bool)
-    traced[lenses.edges] = False
-    shapes, doubts = _polygonize(fabric.edges.select(traced)), _grazes(fabric, traced)
+    lenses, linework, traced = take_lenses(fabric, tile)
+    shapes, doubts = _polygonize(linework), _grazes(fabric, traced)
     if shapes is None:
-        shapes, doubts = np.empty(0, object), boxes.EVERYWHERE[None]
+        return ALL_IN_DOUBT
     points, bounds = shapely.point_on_surface(shapes), shapely.bounds(shapes)
     room = shapely.distance(points, shapely.boundary(shapes))
     clear = (room > boxes.rounding(bounds)) & shapely.intersects(shapes, points)
@@ -66,19 +50,18 @@ def _faces_around(lenses: Lenses, fabric: Fabric) -> tuple[Faces, Floats]:
     face_of, rows = fabric.index.meeting(boxes.around(x, y))
     holds = shapely.intersects_xy(fabric.shapes(rows), x[face_of], y[face_of])
     depths = np.bincount(face_of[holds], minlength=len(x))
+    # A test point in a lens tells the lens's depth, not the face's.
+    depths[_in_lenses(x, y, lenses.shapes)] = 1
     doubts = np.concatenate([bounds[~clear], doubts])
     doubts = boxes.padded(doubts, 4 * boxes.rounding(doubts))
-    return Faces(shapes[clear], depths, face_of[holds], rows[holds], lenses, doubts), boxes.around(x, y)
+    return Faces(shapes[clear], depths, face_of[holds], rows[holds], lenses, doubts)
 
 
-def _in_sound_faces(lenses: Lenses, faces: Faces, edges: Edges) -> Bools:
-    sound = faces.shapes[faces.depths == 1]
-    x, y = edges.x0[lenses.starts[:, 0]], edges.y0[lenses.starts[:, 0]]
-    face_of, lens = boxes.BoxIndex(boxes.around(x, y)).meeting(shapely.bounds(sound))
-    shapely.prepare(sound)
-    inside = np.zeros(len(x), dtype=bool)
-    inside[lens[shapely.contains_xy(sound[face_of], x[lens], y[lens])]] = True
-    return inside
+def _in_lenses(x: Floats, y: Floats, lenses: Shapes) -> Ints:
+    bounds = shapely.bounds(lenses)
+    slack = boxes.rounding(bounds) / 16
+    lens, point = boxes.BoxIndex(boxes.around(x, y)).meeting(boxes.padded(bounds, slack))
+    return point[shapely.distance(lenses[lens], shapely.points(x[point], y[point])) <= slack[lens]]
 
 
 def _polygonize(edges: Edges) -> Shapes | None:

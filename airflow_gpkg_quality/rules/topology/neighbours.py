@@ -99,9 +99,9 @@ class Neighbours:
         if union is None:
             union = shapely.union_all(fabric.shapes(fabric.rows))
         else:
-            lenses = faces.lenses.select(~faces.lenses.raised)
-            sizes = self.ground.areas(lenses.shapes)
-            self._note(judged, "gaps", Defects.of_rows(lenses.shapes, sizes, *lenses.owners.T), features)
+            lenses = faces.lenses
+            sizes = self.ground.areas(lenses.gaps)
+            self._note(judged, "gaps", Defects(lenses.gaps, sizes, lenses.gap_of, lenses.rows), features)
         holes, outlines = gaps.take_gaps(union, tile)
         self._note(
             judged, "gaps", gaps.bordered(holes, fabric.edges, fabric.edge_index, self.ground), features

@@ -57,10 +57,10 @@ def _intersections(first: Ints, second: Ints, fabric: Fabric) -> Shapes:
 
 def _suspects(fabric: Fabric, faces: Faces) -> tuple[Shapes, Ints, Ints]:
     """Faces that lie in just two polygons, those pairs, and the pairs that may share area elsewhere."""
-    lenses = faces.lenses.select(faces.lenses.raised)
-    shapes = np.concatenate([lenses.shapes, faces.shapes[faces.depths == 2], faces.shapes[faces.depths > 2]])
+    lenses, deeper = faces.lenses, faces.shapes[faces.depths > 2]
+    shapes = np.concatenate([lenses.doubles, faces.shapes[faces.depths == 2], lenses.heaps, deeper])
     twice = np.sort(faces.rows[faces.depths[faces.face_of] == 2].reshape(-1, 2), axis=1)
-    pairs = np.concatenate([lenses.owners, twice])
+    pairs = np.concatenate([lenses.pairs, twice])
     face_of, near = fabric.index.meeting(shapely.bounds(shapes))
 
     # Only a third polygon that reaches into a face's box could take the place of one of its two.
