@@ -7,6 +7,7 @@ import json
 import sys
 
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.gate.rollback import roll_back
 from airflow_gpkg_quality.publication import Destination, Published, Version
 from airflow_gpkg_quality.storage import locate
 
@@ -14,7 +15,7 @@ from airflow_gpkg_quality.storage import locate
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("destination", metavar="DEST", help="the published file: a path or a URL")
     parser.add_argument(
-        "--to", metavar="HASH", help="the start of a version's hash (default: the one before)"
+        "--to", metavar="HASH", help="the start of a version's hash (default: the last that the gate judged)"
     )
     parser.add_argument("--reason", help="why, for the manifest")
     parser.add_argument("--list", action="store_true", help="show the kept versions and change nothing")
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise UsageError("--list changes nothing, so it takes neither --to nor --reason")
         text, facts = _listing(destination)
     else:
-        text, facts = _outcome(destination, destination.rollback(arguments.to, arguments.reason))
+        text, facts = _outcome(destination, roll_back(destination, arguments.to, arguments.reason))
 
     print(text, file=sys.stderr if arguments.json == "-" else sys.stdout)
     document = json.dumps({"format": 1, "destination": str(destination), **facts}, indent=2) + "\n"
@@ -50,7 +51,7 @@ def _outcome(destination: Destination, result: Published) -> tuple[str, dict[str
     else:
         text = f"Rolled back: {destination} now holds {version}, which is the baseline again."
         if not result.manifest.checkers:
-            text += " That file was not published by this gate, and has never been checked."
+            text += " That file is readable and undamaged, but has not been held to a contract."
     return text, {"outcome": result.outcome, "manifest": result.manifest.model_dump(mode="json")}
 
 
@@ -66,6 +67,7 @@ def _listing(destination: Destination) -> tuple[str, dict[str, object]]:
         lines.append(
             f"{version.sha256[:12]}  {version.published_at:%Y-%m-%d %H:%M:%S}  {version.bytes:>15,}  "
             f"{'?' if features is None else format(features, ','):>12}  {_state(version)}"
+            f"{'' if version.judged else ', never judged'}"
         )
         facts.append(
             {
@@ -74,6 +76,7 @@ def _listing(destination: Destination) -> tuple[str, dict[str, object]]:
                 "bytes": version.bytes,
                 "features": features,
                 "state": _state(version),
+                "judged": version.judged,
             }
         )
     return "\n".join(lines), {"versions": facts}

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.run import Request, check_package
 from airflow_gpkg_quality.errors import InputBusyError, InputError, UsageError
 from airflow_gpkg_quality.findings import Severity
@@ -118,11 +119,16 @@ def _with_baseline(
         and not request.incremental
     )
     if found.file and (manifest is None or thin):
-        measured, fault = measure(found.file, request)
-        if manifest is None:
-            manifest = measured
-        elif measured:
-            manifest = manifest.model_copy(update={"layers": measured.layers})
+        # What can still be counted in a damaged file is no measure of what was published.
+        fault = find_damage(found.file, request.workers) if found.earlier and not manifest else None
+        measured, fault = (None, fault) if fault else measure(found.file, request)
+        if measured:
+            manifest = manifest.model_copy(update={"layers": measured.layers}) if manifest else measured
+        elif found.earlier and not manifest:
+            manifest = found.earlier[0]
+            note = f"Baseline: the last published manifest, since {found.file} is unsound: {fault}."
+    elif manifest is None and not found.first_run:
+        fault, note = found.source, f"No baseline: {found.source}."
     earlier = found.earlier or ((manifest,) if manifest else ())
     fault = None if manifest else fault
     request = replace(
@@ -141,9 +147,27 @@ def measure(file: Address, request: Request) -> tuple[Manifest | None, str | Non
             report = check_package(package, file, plain)
     except NotFoundError as error:
         return None, str(error)
-    if fault := package.damage or next((record.message for record in report.blocking), None):
+    faults = [
+        package.damage,
+        *(record.message for record in report.blocking),
+        *(
+            f"the rows of layer {layer.name!r} cannot be read"
+            for layer in package.catalogue.layers
+            if not layer.fault and layer.name not in report.manifest.layers
+        ),
+    ]
+    if fault := next(filter(None, faults), None):
         return None, f"{file} has no manifest and cannot be measured: {fault}"
     return report.manifest.model_copy(update={"contract": None}), None
+
+
+def find_damage(file: Address, workers: int = 1) -> str | None:
+    """Why the file fails `file.readable` or `file.integrity`, if it does."""
+    request = Request(no_contract(), levels=("file",), workers=workers)
+    with _opened(file, request) as (package, _):
+        report = check_package(package, file, request)
+    records = (report.record(rule) for rule in ("file.readable", "file.integrity"))
+    return next((record.message for record in records if record.status is not Status.PASSED), None)
 
 
 def _verification(source: Address, report: Report) -> Record:

@@ -6,16 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from airflow_gpkg_quality.manifest import Manifest, Run
-from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, Entry
+from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, Entry, has_measures
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address
 
 
 @dataclass(frozen=True)
 class Baseline:
-    # Of the file now published, or None when there is none. `publish` wants it back.
+    # Of the file now published or, if it has gone, of the last one. `publish` wants it back.
     sha256: str | None
-    # What to compare with. If it is None and this is no first run, measure `file`.
+    # What to compare with. If it is None, measure `file`; if that fails too, `earlier[0]` serves.
     manifest: Manifest | None
     # Where the baseline came from, in words for the log.
     source: str
@@ -23,36 +23,41 @@ class Baseline:
     earlier: tuple[Manifest, ...] = ()
     # The bytes to compare with: the destination or, for a retry, the kept file that the run replaced.
     file: Address | None = None
-
-    @property
-    def first_run(self) -> bool:
-        """Nothing was published before this run. A retry of the first run is still the first run."""
-        return self.manifest is None and self.file is None
+    # Nothing was published before this run. A retry of the first run is still the first run.
+    first_run: bool = False
 
 
 def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Baseline:
-    if state.sha256 is None:
-        return Baseline(None, None, f"nothing is published at {state.site.file}")
-    lineage = state.ledger.lineage()
-    file: Address | None = state.site.file
-    which = "the published file"
+    site, sha256, lineage = state.site, state.last_sha256, state.ledger.lineage()
+    afresh = f"To start afresh, delete {site.sidecars[-1].name} and {site.state.name} too"
+    lost = f"{site.file} has gone, and no manifest of it can be read. {afresh}"
+    if not lineage:
+        if any(sidecar.exists() for sidecar in site.sidecars):
+            return Baseline(None, None, lost)
+        nothing = f"nothing is published at {site.file}, and no sidecar or state folder records a publication"
+        return Baseline(None, None, nothing, first_run=True)
+
+    file = site.file if state.sha256 else None
+    which = "the published file" if file else "the last publication"
+    advice = "" if file else f". {site.file} itself has been moved or deleted. {afresh}"
     if (replaced := _replaced_by(run, lineage)) is not None:
         if not replaced:
-            return Baseline(state.sha256, None, "nothing was published before this run")
+            return Baseline(sha256, None, "nothing was published before this run", first_run=True)
         kept = {**state.kept_files(), state.sha256: file}.get(replaced[0].sha256)
-        if kept or _measured(state, replaced[0]):
-            lineage, file, which = replaced, kept, "the file that this run replaced"
+        if kept or any(_measured(state, entry) for entry in replaced):
+            lineage, file, which, advice = replaced, kept, "the file that this run replaced", ""
 
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(lambda entry: _measured(state, entry), lineage[:HISTORY_LENGTH]))
-    if hint and hint.sha256 == lineage[0].sha256 and _has_measures(hint):
+    if hint and hint.sha256 == lineage[0].sha256 and has_measures(hint):
         found[0] = hint, "XCom"
     earlier = tuple(item[0] for item in found if item)
-    if found[0] is None:
-        return Baseline(
-            state.sha256, None, f"{which}, measured because no manifest matches it", earlier, file
-        )
-    return Baseline(state.sha256, found[0][0], f"the manifest of {which}, from {found[0][1]}", earlier, file)
+    if found[0] is None and file:
+        return Baseline(sha256, None, f"{which}, measured because no manifest matches it", earlier, file)
+    if (newest := next(filter(None, found), None)) is None:
+        return Baseline(sha256, None, lost)
+    which = which if found[0] else "an earlier publication"
+    return Baseline(sha256, newest[0], f"the manifest of {which}, from {newest[1]}{advice}", earlier, file)
 
 
 def _replaced_by(run: Run | None, lineage: list[Entry]) -> list[Entry] | None:
@@ -61,21 +66,16 @@ def _replaced_by(run: Run | None, lineage: list[Entry]) -> list[Entry] | None:
     for position, entry in enumerate(lineage):
         if entry.rollback or not entry.made_by(run):
             break
-        if entry.replaced is None:
-            return []
-        if position + 1 == len(lineage) or lineage[position + 1].sha256 != entry.replaced:
+        before = lineage[position + 1 :]
+        # With nothing replaced, this was the first file, or the one before it had been taken away.
+        if entry.replaced and (not before or before[0].sha256 != entry.replaced):
             break  # The state folder was lost, and with it what came before.
-        earlier = lineage[position + 1 :]
+        earlier = before
     return earlier
 
 
 def _measured(state: State, entry: Entry) -> tuple[Manifest, str] | None:
     found = state.manifest_of(entry)
-    if not found or not _has_measures(found[0]):
+    if not found or not has_measures(found[0]):
         return None
     return found[0], "the state folder" if found[1].parent == state.site.manifests else str(found[1])
-
-
-def _has_measures(manifest: Manifest) -> bool:
-    """The manifest of a rollback to a file that never had one says nothing about its layers."""
-    return bool(manifest.layers) or not (manifest.publication and manifest.publication.rollback)

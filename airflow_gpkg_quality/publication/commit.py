@@ -46,7 +46,7 @@ def replace_file(
             staged.delete()
 
     state.sha256, state.stat = entry.sha256, stat
-    state.ledger = state.ledger.with_entry(entry).with_version(stat.version if stat else None)
+    state.ledger = state.ledger.with_entry(entry).with_newest(version=stat.version if stat else None)
     try:
         state.tidy(keep)
     except StorageError as error:

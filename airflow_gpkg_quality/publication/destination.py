@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,13 +15,13 @@ from airflow_gpkg_quality.publication.baseline import Baseline, find_baseline
 from airflow_gpkg_quality.publication.commit import replace_file
 from airflow_gpkg_quality.publication.journals import live_journal, refuse_live_journal
 from airflow_gpkg_quality.publication.ledger import Entry
-from airflow_gpkg_quality.publication.site import sidecar_of, site_of
+from airflow_gpkg_quality.publication.names import refuse_clash, sidecar_of
+from airflow_gpkg_quality.publication.site import site_of
 from airflow_gpkg_quality.publication.state import State
+from airflow_gpkg_quality.publication.versions import Version, choose_version, list_versions, short
 from airflow_gpkg_quality.storage import Address, Location, locate
 
 log = logging.getLogger(__name__)
-
-SHORTEST_HASH = 6
 
 
 @dataclass(frozen=True)
@@ -44,18 +44,6 @@ class Verification:
     @property
     def ok(self) -> bool:
         return self.status == "intact"
-
-
-@dataclass(frozen=True)
-class Version:
-    sha256: str
-    bytes: int
-    published_at: datetime
-    current: bool
-    rolled_back: bool
-    # None for a file that something else put at the destination.
-    manifest: Manifest | None
-    file: Address
 
 
 class Destination:
@@ -97,19 +85,16 @@ class Destination:
             return Verification("no_manifest", f"{self} has no readable manifest", state.sha256)
         message = (
             f"{self} no longer matches its manifest: "
-            f"its SHA-256 is {_short(state.sha256)}, and {_short(last.sha256)} was published"
+            f"its SHA-256 is {short(state.sha256)}, and {short(last.sha256)} was published"
         )
         return Verification("changed", message, state.sha256, last)
 
     def versions(self) -> list[Version]:
         """The published file and those that a rollback can restore, newest first."""
-        return _versions(State(site_of(self.address)))
+        return list_versions(State(site_of(self.address)))
 
     def refuse_as_input(self, source: Location) -> None:
-        if locate(source).is_same_file(self.address):
-            raise UsageError(
-                f"The input {locate(source)} is the destination itself. Deliver it somewhere else."
-            )
+        refuse_clash(locate(source), self.address)
 
     def repair(self) -> None:
         """Finish or undo what a killed publisher left. `publish` does it too; this is for a blocked run."""
@@ -149,18 +134,31 @@ class Destination:
             if state.entry and state.sha256 == manifest.sha256:
                 return _already_there(state, state.entry, manifest, override)
             self._refuse_older(manifest.run, state.ledger.not_before, state)
-            if state.sha256 != baseline_sha256:
+            if state.last_sha256 != baseline_sha256:
                 raise PublicationError(
-                    f"Nothing was published: the delivery was compared with {_short(baseline_sha256)}, but "
-                    f"{self} now holds {_short(state.sha256)}. Check it again, against the new baseline."
+                    f"Nothing was published: the delivery was compared with {short(baseline_sha256)}, but "
+                    f"{self} {'now holds' if state.sha256 else 'last held'} {short(state.last_sha256)}. "
+                    "Check it again, against the new baseline."
                 )
             publication = Publication(replaced=state.sha256, override=override)
             stored = manifest.model_copy(update={"publication": publication})
             replace_file(state, locate(source), stored, keep=self.keep, source_version=source_version)
             return Published("published", stored)
 
-    def rollback(self, to: str | None = None, reason: str | None = None, run: Run | None = None) -> Published:
-        """Restore the version before the published one, or the one whose hash starts with `to`."""
+    def rollback(
+        self,
+        to: str | None = None,
+        reason: str | None = None,
+        run: Run | None = None,
+        *,
+        find_damage: Callable[[Address], str | None] = lambda file: (
+            "only gate.rollback.roll_back can check it"
+        ),
+    ) -> Published:
+        """Restore the last judged version before the published one, or the one whose hash starts with `to`.
+
+        A file that was never judged is restored only if `find_damage` has nothing to say about it.
+        """
         site = site_of(self.address)
         if not (site.file.exists() or site.state.exists()):
             raise PublicationError(f"Nothing is published at {self}, so there is nothing to roll back")
@@ -177,10 +175,15 @@ class Destination:
                 return Published("published", manifest, repeated=True)
             if entry:
                 self._refuse_older(run, entry.run.at if entry.run and not entry.rollback else entry.at, state)
-            version = self._choose(state, to)
+            version = choose_version(state, to)
             restored = version.manifest or Manifest(sha256=version.sha256, bytes=version.bytes)
             if version.current:
                 return Published("unchanged", restored)
+            if not version.judged and (damage := find_damage(version.file)):
+                raise PublicationError(
+                    f"{self} was not rolled back: the gate never judged {short(version.sha256)}, and "
+                    f"{damage}. Its bytes are in {version.file}."
+                )
             publication = Publication(
                 replaced=state.sha256,
                 override=restored.publication.override if restored.publication else None,
@@ -209,22 +212,6 @@ class Destination:
                 f"{event} as of {not_before:%Y-%m-%d %H:%M:%S %Z}. If this is meant, start a new run."
             )
 
-    def _choose(self, state: State, to: str | None) -> Version:
-        versions = _versions(state)
-        if to is None:
-            wanted = next((e.sha256 for e in state.ledger.lineage() if e.sha256 != state.sha256), None)
-            gone = f"The version before this one ({_short(wanted)}) is not kept"
-            problem = gone if wanted else "There is no earlier version"
-        elif len(wanted := to.strip().lower()) < SHORTEST_HASH:
-            raise UsageError(f"Give at least {SHORTEST_HASH} characters of the version's hash, not {to!r}")
-        else:
-            problem = f"{to!r} does not name exactly one kept version"
-        matches = [version for version in versions if wanted and version.sha256.startswith(wanted)]
-        if len(matches) == 1:
-            return matches[0]
-        kept = ", ".join(_short(version.sha256) for version in versions if not version.current) or "none"
-        raise PublicationError(f"{problem}, so {self} was not rolled back. Kept: {kept}.")
-
 
 def _already_there(state: State, entry: Entry, manifest: Manifest, override: Override | None) -> Published:
     stored = state.manifest()
@@ -235,31 +222,7 @@ def _already_there(state: State, entry: Entry, manifest: Manifest, override: Ove
         stored = manifest.model_copy(update={"publication": publication})
         state.write_manifest(stored, state.manifest_file(entry))
     # The file is as new as this run, so an older run with other bytes must not replace it.
-    state.ledger = state.ledger.with_run(manifest.run)
+    state.ledger = state.ledger.with_newest(judged=True).with_run(manifest.run)
     state.tidy(keep=None)
     repeated = entry.made_by(manifest.run) and not entry.rollback
     return Published("published" if repeated else "unchanged", stored, repeated)
-
-
-def _versions(state: State) -> list[Version]:
-    kept = state.kept_files()
-    standing = {entry.sha256 for entry in state.ledger.lineage()}
-    versions: dict[str, Version] = {}
-    for entry in state.ledger.entries:
-        current = entry == state.entry
-        if entry.sha256 not in versions and (current or entry.sha256 in kept):
-            found = state.manifest_of(entry)
-            versions[entry.sha256] = Version(
-                sha256=entry.sha256,
-                bytes=entry.bytes,
-                published_at=entry.at,
-                current=current,
-                rolled_back=entry.sha256 not in standing,
-                manifest=found[0] if found else None,
-                file=state.site.file if current else kept[entry.sha256],
-            )
-    return list(versions.values())
-
-
-def _short(sha256: str | None) -> str:
-    return sha256[:12] if sha256 else "no file"

@@ -15,6 +15,11 @@ HISTORY_LENGTH = 30
 SHA256 = "[0-9a-f]{64}"
 
 
+def has_measures(manifest: Manifest) -> bool:
+    """The manifest of a rollback to a file that never had one says nothing about its layers."""
+    return bool(manifest.layers) or not (manifest.publication and manifest.publication.rollback)
+
+
 class Entry(Stored):
     """One time that a file became the published one."""
 
@@ -25,6 +30,8 @@ class Entry(Stored):
     run: Run | None = None
     replaced: str | None = Field(default=None, pattern=f"^{SHA256}$")
     rollback: bool = False
+    # False for bytes that were found at the destination: an older file, an edit, or damage.
+    judged: bool = True
     # Its `Stat.version` at the destination: while that stands, so does the hash.
     version: str | None = None
 
@@ -48,6 +55,7 @@ class Entry(Stored):
             run=manifest.run if manifest else None,
             replaced=replaced if replaced and re.fullmatch(SHA256, replaced) else None,
             rollback=bool(publication and publication.rollback),
+            judged=manifest is not None and has_measures(manifest),
         )
 
     def made_by(self, run: Run | None) -> bool:
@@ -66,6 +74,8 @@ class Ledger(Stored):
     not_before: AwareDatetime | None = None
 
     def with_entry(self, entry: Entry) -> Ledger:
+        if entry.sha256 in self.judged():
+            entry = entry.model_copy(update={"judged": True})
         ledger = self.model_copy(update={"entries": (entry, *self.entries), "pending": None})
         if entry.rollback:
             # Later than every run so far, even one dated ahead of this machine's clock.
@@ -78,9 +88,13 @@ class Ledger(Stored):
             return self
         return self.model_copy(update={"not_before": run.at})
 
-    def with_version(self, version: str | None) -> Ledger:
-        newest = self.entries[0].model_copy(update={"version": version})
+    def with_newest(self, **facts: object) -> Ledger:
+        newest = self.entries[0].model_copy(update=facts)
         return self.model_copy(update={"entries": (newest, *self.entries[1:])})
+
+    def judged(self) -> set[str]:
+        """The hashes of the files that the gate let through."""
+        return {entry.sha256 for entry in self.entries if entry.judged}
 
     def lineage(self) -> list[Entry]:
         """The entries that stand, newest first. A rollback undoes all since its file's last turn."""
@@ -94,8 +108,13 @@ class Ledger(Stored):
         return standing
 
     def worth_keeping(self, keep: int) -> list[Entry]:
-        """The last `keep` entries whose files differ from each other and from the newest."""
+        """The last `keep` judged files other than the newest, and at most as many unjudged among them."""
         distinct: dict[str, Entry] = {}
         for entry in self.entries:
             distinct.setdefault(entry.sha256, entry)
-        return list(distinct.values())[1 : keep + 1]
+        judged: list[Entry] = []
+        others: list[Entry] = []
+        for entry in list(distinct.values())[1:]:
+            if len(judged) < keep:
+                (judged if entry.judged else others).append(entry)
+        return judged + others[:keep]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 
 from airflow_gpkg_quality.errors import InputBusyError
-from airflow_gpkg_quality.storage import Address, Location, RunFolder, locate
+from airflow_gpkg_quality.publication.names import resolved
+from airflow_gpkg_quality.storage import Address, Location, NotFoundError, RunFolder, locate
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
 
@@ -17,17 +19,20 @@ def quarantine(
     dataset: str,
     run_id: str,
     results: Mapping[str, bytes | Address],
-    sha256: str | None = None,
+    sha256: str | None,
+    signature: str,
+    signature_of: Callable[[Address], str],
     retention: timedelta | None = None,
 ) -> Address:
     """Copy the delivery, its journals and `results` (by file name) to a folder of their own, and return it.
 
-    `sha256` is the hash that was judged. If the delivery no longer has it, the results are kept, the file
-    is not, and `InputBusyError` says so. Without `retention` nothing in quarantine is ever deleted.
+    `sha256` is the hash of the delivery's own bytes when it was judged. Where that is not known, it must
+    still have its `signature`. If it has changed, the results are kept, the file is not, and
+    `InputBusyError` says so. Without `retention` nothing in quarantine is ever deleted.
     """
     source = locate(delivery)
     # A cleared run may have judged another file, which must not replace the first.
-    judged = sha256 or source.sha256()
+    judged = sha256 or hashlib.sha256(signature.encode()).hexdigest()
     folder = RunFolder(dataset, f"{run_id}-{judged[:12]}", into).create(retention)
     for name, result in results.items():
         if isinstance(result, bytes):
@@ -38,17 +43,23 @@ def quarantine(
     copy = folder / source.name
     if copy.exists():
         return folder.address
-    journals = [journal for journal in map(source.beside, JOURNAL_SUFFIXES) if journal.exists()]
-    for journal in journals:
-        journal.copy_to(folder / journal.name)
-    with copy.writer() as write:
-        # What was judged of a file in WAL mode is a folded copy, which has another hash.
-        if source.sha256(copy_to=write) != judged and not _in_wal_mode(source) and not journals:
-            raise InputBusyError(
-                f"{source} has changed since it was checked, so {folder} holds only the results"
-            )
+    changed = InputBusyError(f"{source} has changed since it was checked, so {folder} holds only the results")
+    try:
+        with copy.writer() as write:
+            found = source.sha256(copy_to=write)
+            for suffix in JOURNAL_SUFFIXES:
+                if (journal := resolved(source).beside(suffix)).exists():
+                    journal.copy_to(copy.beside(suffix))
+            if not (untouched := signature_of(source) == signature):
+                _delete_journals(copy)
+            if not (found == sha256 if sha256 else untouched):
+                raise changed
+    except (InputBusyError, NotFoundError):
+        _delete_journals(copy)
+        raise changed from None
     return folder.address
 
 
-def _in_wal_mode(file: Address) -> bool:
-    return next(file.chunks(), b"")[18:20] == b"\x02\x02"
+def _delete_journals(file: Address) -> None:
+    for suffix in JOURNAL_SUFFIXES:
+        file.beside(suffix).delete()

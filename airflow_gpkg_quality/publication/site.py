@@ -15,6 +15,7 @@ from stat import S_IMODE
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.publication.lease import Lease
+from airflow_gpkg_quality.publication.names import sidecar_of, state_folder_of
 from airflow_gpkg_quality.storage import Address, Stat
 from airflow_gpkg_quality.storage.address import Write
 from airflow_gpkg_quality.storage.local import PARTIAL_SUFFIX, LocalAddress, sync_folder
@@ -27,18 +28,13 @@ LOCK_WAIT_SECONDS = 900.0
 ATOMIC_STORES = ("s3", "s3a", "gs", "gcs")
 
 
-def sidecar_of(file: Address) -> Address:
-    stem = file.name[: -len(".gpkg")] if file.name.lower().endswith(".gpkg") else file.name
-    return file.parent / f"{stem}.manifest.json"
-
-
 class Site(ABC):
     """A published file and the state folder beside it."""
 
     def __init__(self, file: Address) -> None:
         self.file = file
         self.sidecars = [sidecar_of(file)]
-        self.state = file.parent / f".{file.name}.state"
+        self.state = state_folder_of(file)
         self.ledger = self.state / "ledger"
         self.manifests = self.state / "manifests"
         self.versions = self.state / "versions"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.manifest import Manifest
-from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, Entry, Ledger
+from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, SHA256, Entry, Ledger
 from airflow_gpkg_quality.publication.register import Register
 from airflow_gpkg_quality.publication.site import Site
 from airflow_gpkg_quality.storage import Address, NotFoundError, Stat
@@ -34,6 +35,7 @@ class State:
                 raise UsageError(f"The destination {site.file} is a folder. Give the file's own name.")
             self._generation, self._stored = self._read_ledger()
             self.ledger = self._stored or self._rebuilt_ledger()
+            self._adopted = None if self.ledger.entries or self.ledger.pending else self._adopt_sidecar()
             try:
                 self.sha256 = self._hash(self.stat, rehash) if self.stat else None
             except StorageError:
@@ -50,6 +52,11 @@ class State:
         """The entry of the published file. There is one whenever there is a file, even a stranger's."""
         return self.ledger.entries[0] if self.sha256 else None
 
+    @property
+    def last_sha256(self) -> str | None:
+        """Of the published file or, if it has been taken away, of the last one that was here."""
+        return self.ledger.entries[0].sha256 if self.ledger.entries else None
+
     def manifest_file(self, entry: Entry) -> Address:
         return self.site.manifests / f"{entry.name}.json"
 
@@ -65,8 +72,8 @@ class State:
     def manifest_of(self, entry: Entry, *, borrow: bool = True) -> tuple[Manifest, Address] | None:
         """A manifest of exactly the entry's bytes, and where it was. It may `borrow` another turn's."""
         twins = [self.manifest_file(twin) for twin in self.ledger.entries if twin.sha256 == entry.sha256]
-        sidecars = self.site.sidecars if entry == self.entry else []
-        for place in dict.fromkeys([self.manifest_file(entry), *sidecars, *(twins if borrow else ())]):
+        places = [self.manifest_file(entry), *self.site.sidecars, *(twins if borrow else ())]
+        for place in dict.fromkeys(places):
             manifest = _read_manifest(place)
             if manifest and manifest.sha256 == entry.sha256:
                 return manifest, place
@@ -109,6 +116,9 @@ class State:
             # Twice the history, since rollbacks take publications out of it.
             length = max(2 * HISTORY_LENGTH, last_needed + 1)
             ledger = ledger.model_copy(update={"entries": ledger.entries[:length]})
+        if self._adopted:
+            self.write_manifest(*self._adopted)
+            self._adopted = None
         if self.entry and manifest:
             self.write_manifest(manifest, self.manifest_file(self.entry))
         if ledger.entries or self._stored:
@@ -147,8 +157,17 @@ class State:
                 beside = (_read_manifest(sidecar) for sidecar in self.site.sidecars)
                 manifest = next((m for m in beside if m and m.sha256 == self.sha256), None)
                 ledger = ledger.with_entry(Entry.new(self.sha256, self.stat.size, manifest))
-            ledger = ledger.with_version(self.stat.version)
+            ledger = ledger.with_newest(version=self.stat.version)
         self.ledger = ledger
+
+    def _adopt_sidecar(self) -> tuple[Manifest, Address] | None:
+        """Without a state folder, the sidecar alone tells of the last publication. `tidy` stores a copy."""
+        for manifest in map(_read_manifest, self.site.sidecars):
+            if manifest and re.fullmatch(SHA256, manifest.sha256 or ""):
+                entry = Entry.new(str(manifest.sha256), manifest.bytes, manifest)
+                self.ledger = self.ledger.with_entry(entry)
+                return manifest, self.manifest_file(entry)
+        return None
 
     def _read_ledger(self) -> tuple[int, Ledger | None]:
         generation, text = self._register.read()

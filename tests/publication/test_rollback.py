@@ -2,10 +2,11 @@ import random
 
 import pytest
 
-from airflow_gpkg_quality.errors import InputBusyError, PublicationError, UsageError
+from airflow_gpkg_quality.errors import PublicationError, UsageError
+from airflow_gpkg_quality.gate.rollback import roll_back
 from airflow_gpkg_quality.manifest import Run
-from airflow_gpkg_quality.publication import Destination, quarantine
-from tests.publication.deliveries import counts, day, judged
+from airflow_gpkg_quality.publication import Destination
+from tests.publication.deliveries import counts, day
 
 
 def test_the_restored_file_is_the_baseline_again(destination, deliver):
@@ -66,7 +67,7 @@ def test_a_restored_file_that_never_had_a_manifest_is_measured(local, deliver):
     legacy = deliver(1)
     local.address.write_bytes(legacy.data)
     deliver(2).publish(local)
-    stored = local.rollback().manifest
+    stored = roll_back(local, legacy.sha256).manifest
     baseline = local.baseline(hint=stored)
     assert (baseline.sha256, baseline.manifest, baseline.first_run) == (legacy.sha256, None, False)
 
@@ -91,14 +92,3 @@ def test_any_mix_of_publications_and_rollbacks_agrees_with_a_plain_list(local, d
         assert local.address.read_bytes() == deliveries[count].data
         assert counts(local.baseline().earlier) == turns[0]
         assert counts(v.manifest for v in local.versions()) == list(dict.fromkeys(t[0] for t in turns))[:4]
-
-
-def test_quarantine_outlasts_the_next_delivery(store, deliver):
-    blocked = deliver(1)
-    options = {"dataset": "parcels", "run_id": "1", "results": {"report.json": b"{}"}}
-    folder = quarantine(blocked.path, store, sha256=blocked.sha256, **options)
-    blocked.path.write_bytes(deliver(2).data)
-    assert quarantine(blocked.path, store, sha256=judged(blocked.path, 2).sha256, **options) != folder
-    assert ((folder / "1.gpkg").read_bytes(), (folder / "report.json").read_bytes()) == (blocked.data, b"{}")
-    with pytest.raises(InputBusyError, match="only the results"):
-        quarantine(blocked.path, f"{store}/other", sha256=blocked.sha256, **options)

@@ -1,0 +1,75 @@
+"""The files that a rollback can restore, and which of them it does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_gpkg_quality.errors import PublicationError, UsageError
+from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.publication.state import State
+from airflow_gpkg_quality.storage import Address
+
+SHORTEST_HASH = 6
+
+
+@dataclass(frozen=True)
+class Version:
+    sha256: str
+    bytes: int
+    published_at: datetime
+    current: bool
+    rolled_back: bool
+    # False for a file that something else put at the destination, edited or damaged.
+    judged: bool
+    manifest: Manifest | None
+    file: Address
+
+
+def list_versions(state: State) -> list[Version]:
+    kept = state.kept_files()
+    standing = {entry.sha256 for entry in state.ledger.lineage()}
+    versions: dict[str, Version] = {}
+    for entry in state.ledger.entries:
+        current = entry == state.entry
+        if entry.sha256 not in versions and (current or entry.sha256 in kept):
+            found = state.manifest_of(entry)
+            versions[entry.sha256] = Version(
+                sha256=entry.sha256,
+                bytes=entry.bytes,
+                published_at=entry.at,
+                current=current,
+                rolled_back=entry.sha256 not in standing,
+                judged=entry.judged,
+                manifest=found[0] if found else None,
+                file=state.site.file if current else kept[entry.sha256],
+            )
+    return list(versions.values())
+
+
+def choose_version(state: State, to: str | None) -> Version:
+    """The one whose hash starts with `to`, or else the last judged one that is not the published file."""
+    versions = list_versions(state)
+    if to is None:
+        candidates = state.ledger.judged() - {state.sha256}
+        wanted = next((e.sha256 for e in state.ledger.lineage() if e.sha256 in candidates), None)
+        gone = f"The last version that the gate judged before this one ({short(wanted)}) is not kept"
+        problem = gone if wanted else "There is no earlier version that the gate judged"
+    elif len(wanted := to.strip().lower()) < SHORTEST_HASH:
+        raise UsageError(f"Give at least {SHORTEST_HASH} characters of the version's hash, not {to!r}")
+    else:
+        problem = f"{to!r} does not name exactly one kept version"
+    matches = [version for version in versions if wanted and version.sha256.startswith(wanted)]
+    if len(matches) == 1:
+        return matches[0]
+    kept = [version for version in versions if not version.current]
+    names = ", ".join(short(one.sha256) + ("" if one.judged else " (never judged)") for one in kept)
+    message = f"{problem}, so {state.site.file} was not rolled back. Kept: {names or 'none'}."
+    if kept:
+        example = short(max(kept, key=lambda version: version.judged).sha256)
+        message += f" To restore a kept file, name it: --to {example} (in Airflow, the `to` parameter)."
+    raise PublicationError(message)
+
+
+def short(sha256: str | None) -> str:
+    return sha256[:12] if sha256 else "no file"
