@@ -32,7 +32,7 @@ class StoredColumn:
 
     def __init__(self, stored: list[Any], declared: ColumnType | None = None) -> None:
         self.stored = stored
-        self._values = Values(stored, list(map(type, stored)), slice(None))
+        self._values = Values(stored, list(map(type, stored or [None])), slice(None))
         self.type = declared or self._usual_type()
         self.holds_dates = self.type in ("date", "datetime")
 

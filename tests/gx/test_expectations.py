@@ -124,3 +124,12 @@ def test_a_part_of_the_ids_is_not_passed_off_as_all(gpkg, path):
     with pytest.raises(UsageError, match="COMPLETE"):
         gpkg.business_ids(result, batch, "id")
     assert gpkg.business_ids(result, batch, "id", partial=True) == list(range(20))
+
+
+def test_batches_of_one_context_keep_their_own_rows(gpkg, damaged):
+    from airflow_gpkg_quality.gx.workflow import open_context
+
+    context, valid = open_context(), gpkg.ExpectColumnGeometriesToBeValid(column="geometry")
+    batches = [gpkg.load_batch(damaged, context=context, where=f"fid < {end}") for end in (40, 30, 0)]
+    found = [gpkg.business_ids(batch.validate(valid), batch, "id") for batch in batches]
+    assert found == [[1030], [], []]

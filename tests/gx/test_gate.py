@@ -257,3 +257,16 @@ def test_a_users_own_expectation(damaged, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (record,) = records(damaged, {"type": "expect_areas_to_be_positive", "module": "our_expectations"})
     assert record.fids == (110,), record.message
+
+
+def test_a_layer_without_rows(path):
+    build(path, 0, columns={"id INTEGER": [], "day DATE": []})
+    found = records(
+        path,
+        expect("column_values_to_be_between", column="day", min_value="2020-01-01"),
+        expect("column_geometries_to_be_unique", column="geom"),
+        expect("table_topology_count_to_be_between", rule="gaps"),
+        expect("column_mean_to_be_between", column="id", min_value=0),
+        expect("table_row_count_to_be_between", min_value=1),
+    )
+    assert [one.status for one in found] == ["passed"] * 3 + ["failed"] * 2, [one.message for one in found]
