@@ -135,7 +135,7 @@ def publish(
     with examine(locate(path), request, destination=target, dataset=dataset) as examination:
         report = release(examination.judgement, target, override=override, publish_sampled=publish_sampled)
         if quarantine and report.publication and report.publication.status == "blocked":
-            report = keep_in_quarantine(report, quarantine)
+            report = keep_in_quarantine(report, quarantine, examination.judgement)
         return _recorded(report, examination.package, request, report_dir, history)
 
 

@@ -205,7 +205,3 @@ class GxLayerKeys(Section):
             key = rule.casefold(), (entry.column or "").casefold()
             seen[key] += 1
             yield rule if seen[key] == 1 else f"{rule}#{seen[key]}", entry
-
-
-class GxKeys(Section):
-    """The keys at the top of a contract."""

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from airflow_gpkg_quality.contract.columns import ColumnContract, as_pair, ordered
 from airflow_gpkg_quality.contract.drift import DriftKeys, DriftLayerKeys
 from airflow_gpkg_quality.contract.geometry import CrsSetting, GeometryContract, GeometryTypeSetting
-from airflow_gpkg_quality.contract.gx import GxKeys, GxLayerKeys
+from airflow_gpkg_quality.contract.gx import GxLayerKeys
 from airflow_gpkg_quality.contract.relations import RelationKeys, RelationLayerKeys
 from airflow_gpkg_quality.contract.setting import Section, Setting, WholeSwitch
 from airflow_gpkg_quality.contract.sql import as_query
@@ -82,7 +82,7 @@ class FileContract(Section):
     sidecar: WholeSwitch | None = None
 
 
-class Contract(TopologyKeys, DriftKeys, GxKeys, RelationKeys, WaiverKeys):
+class Contract(TopologyKeys, DriftKeys, RelationKeys, WaiverKeys):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     version: int | str = 1
     description: str | None = None

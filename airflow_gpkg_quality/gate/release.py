@@ -83,7 +83,7 @@ def _require_same_delivery(judgement: Judgement) -> None:
         raise InputBusyError(f"Nothing was published: {error}") from error
 
 
-def keep_in_quarantine(report: Report, into: Location, judgement: Judgement | None = None) -> Report:
+def keep_in_quarantine(report: Report, into: Location, judgement: Judgement) -> Report:
     """Copy a blocked delivery and its results to `into`, and say so in the report."""
     run, outcome = report.manifest.run, report.publication
     folder = quarantine(
@@ -93,8 +93,8 @@ def keep_in_quarantine(report: Report, into: Location, judgement: Judgement | No
         run_id=run.id if run else report.manifest.created_at.isoformat(),
         results={"report.json": report.model_dump_json(indent=1).encode()},
         # The hash of a copy with its journal folded in is not the delivery's own.
-        sha256=report.manifest.sha256 if judgement and not judgement.is_copy else None,
-        signature=judgement.signature if judgement else signature_of(locate(report.path)),
+        sha256=None if judgement.is_copy else report.manifest.sha256,
+        signature=judgement.signature,
         signature_of=signature_of,
     )
     if outcome is None:

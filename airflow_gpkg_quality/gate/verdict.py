@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from airflow_gpkg_quality.manifest import Stored
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import Address, RunFolder, locate
@@ -41,4 +39,5 @@ class Judgement(Stored):
 
 def dataset_name(address: Address) -> str:
     """What a dataset is called unless the user names it: `out/parcels.gpkg` gives `parcels`."""
-    return Path(address.name).stem
+    # Other endings stay, or `parcels.v1` and `parcels.v2` would share one history.
+    return address.name.removesuffix(".gpkg") or address.name

@@ -23,7 +23,7 @@ from airflow_gpkg_quality.geopackage.values import parse_instant
 from airflow_gpkg_quality.gx.cells import GEOMETRY
 from airflow_gpkg_quality.gx.results import looks_like_html
 from airflow_gpkg_quality.results import record_key
-from airflow_gpkg_quality.rules.column.values import _TRUTHS
+from airflow_gpkg_quality.rules.column.values import TRUTHS
 from airflow_gpkg_quality.storage import safe_name
 
 ALWAYS_LEFT_OUT = (
@@ -230,7 +230,7 @@ def _ends(ends: tuple[Any, Any]) -> dict[str, Any]:
 
 def _meanings(spellings: tuple[str, ...], kind: str | None) -> list[Any]:
     """Without a type, `7` has to match both the text and the number."""
-    numbers = [_TRUTHS.get(text.lower(), parse_number(text)) for text in spellings if kind != "text"]
+    numbers = [TRUTHS.get(text.lower(), parse_number(text)) for text in spellings if kind != "text"]
     texts = spellings if kind in (None, "text") else ()
     return list(dict.fromkeys([*texts, *(number for number in numbers if number is not None)]))
 

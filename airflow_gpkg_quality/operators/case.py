@@ -108,7 +108,11 @@ class Case:
         self._record(operator, context, report)
         ti = context["ti"]
         JudgedDeliveries(ti.dag_id, self.work_dir).add(
-            report.path, self.judgement.signature, status=self.summary(report)["status"], run_id=ti.run_id
+            report.path,
+            self.judgement.signature,
+            status=self.summary(report)["status"],
+            run_id=ti.run_id,
+            gate_names=self.names,
         )
         if blocked:
             raise failure(report)
@@ -166,7 +170,7 @@ class Case:
 
     def _quarantined(self, report: Report, into: str, operator: GpkgOperator) -> Report:
         try:
-            return keep_in_quarantine(report, into)
+            return keep_in_quarantine(report, into, self.judgement)
         except (InputError, StorageError) as error:
             operator.log.error("The delivery could not be kept in quarantine: %s", error)
             return report

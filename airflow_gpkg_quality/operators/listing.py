@@ -8,7 +8,6 @@ from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.operators.base import core_calls
 from airflow_gpkg_quality.storage import Address, Location, locate
 
-_MANIFEST = ".manifest.json"
 _DEEPEST = 3
 
 
@@ -25,10 +24,11 @@ def published_files(folder: Location) -> list[str]:
 
 
 def _files(folder: Address) -> Iterator[Address]:
+    from airflow_gpkg_quality.publication.names import SIDECAR_SUFFIXES, file_of
+
     for depth in range(_DEEPEST):
-        files = folder.glob("*/" * depth + "*.[gG][pP][kK][gG]")
-        yield from files
-        stems = {file.parent / file.name[: -len(".gpkg")] for file in files}
-        for manifest in folder.glob("*/" * depth + f"*{_MANIFEST}"):
-            if (stem := manifest.parent / manifest.name.removesuffix(_MANIFEST)) not in stems:
-                yield stem.beside(".gpkg")
+        yield from folder.glob("*/" * depth + "*.[gG][pP][kK][gG]")
+        for suffix in SIDECAR_SUFFIXES:
+            named = map(file_of, folder.glob("*/" * depth + f"*{suffix}"))
+            # `build-manifest.json` may be anyone's.
+            yield from (file for file in named if file.name.lower().endswith(".gpkg"))

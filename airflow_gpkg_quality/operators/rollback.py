@@ -16,7 +16,7 @@ class GpkgRollbackOperator(GpkgOperator):
     """Restore a kept version, with the guarantees of a publication. A retry does not go back a second time.
 
     :param destination: The published file.
-    :param to: The start of a kept version's hash. By default, the version before the published one.
+    :param to: The start of a kept version's hash. By default, the last judged one before the published one.
     :param reason: Recorded in the manifest.
     :param asset: The Asset that gets the event, if the gate was given one.
     """
@@ -41,13 +41,14 @@ class GpkgRollbackOperator(GpkgOperator):
         self.outlets = [*self.outlets, self.outlet]
 
     def perform(self, context: Context) -> dict[str, Any]:
+        from airflow_gpkg_quality.gate.rollback import roll_back
         from airflow_gpkg_quality.gate.verdict import dataset_name
         from airflow_gpkg_quality.publication import Destination
 
         destination = Destination(self.destination, keep=None)
         self.dataset = self.dataset or dataset_name(destination.address)
         to, reason = (str(value) if value else None for value in (self.to, self.reason))
-        restored = destination.rollback(to, reason, current_run(context))
+        restored = roll_back(destination, to, reason, current_run(context))
         sha256 = restored.manifest.sha256
         if restored.outcome == "published":
             self.log.info("Rolled %s back to the version with hash %s", destination, sha256)

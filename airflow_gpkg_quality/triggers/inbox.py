@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 from airflow_gpkg_quality.triggers.watch import Sighting, Watch
 
 _WILDCARD = re.compile(r"[*?\[]")
-_NO_DELIVERY = (*JOURNAL_SUFFIXES, "-shm", ".manifest.json")
+_NO_DELIVERY = (*JOURNAL_SUFFIXES, "-shm", ".manifest.json", "-manifest.json")
 _HEADER_BYTES = 100
 
 
@@ -25,25 +26,36 @@ class InboxWatch(Watch):
     settle_seconds: float
     stalled_seconds: float
     limit: int | None = None
+    one_per_folder: bool = False
     # The DAG whose judged deliveries are left out, and where it keeps its notes.
     pipeline: str | None = None
     work_dir: str | None = None
+    # The gates that this run has an override for.
+    overridden: Sequence[str] = ()
 
     def look(self) -> Sighting:
-        judged = JudgedDeliveries(self.pipeline, self.work_dir) if self.pipeline else ()
+        judged = JudgedDeliveries(self.pipeline, self.work_dir) if self.pipeline else None
         files = _matches(locate(self.path))
-        ready, waiting = list[str](), list[str]()
+        blocked = set(map(judged.blocked_at, self.overridden)) if judged else set()
+        # These alone, or a newer delivery could get the override that was meant for the blocked one.
+        if again := [str(file) for file in files if str(file) in blocked]:
+            return Sighting(again)
+        ready, waiting, taken_folders = list[str](), list[str](), set[Address]()
         for file in files:
-            if len(ready) == self.limit:
+            # A file that is not ready keeps its turn, or it would later be published over a newer one.
+            if len(ready) + len(waiting) == self.limit:
                 break
+            if self.one_per_folder and file.parent in taken_folders:
+                continue
             # It may be renamed or removed at any moment.
             with suppress(NotFoundError, FileNotFoundError):
-                if file in judged:
+                if judged and file in judged:
                     continue
                 if cause := self._why_not_ready(file):
                     waiting.append(f"{file} is not ready: {cause}")
                 else:
                     ready.append(str(file))
+                taken_folders.add(file.parent)
         if not ready and not waiting:
             waiting.append(f"There is {'nothing new' if files else 'no file'} at {self.path}")
         return Sighting(ready or None, tuple(waiting))

@@ -21,7 +21,7 @@ from airflow_gpkg_quality.rules.column.base import ValueRule
 from airflow_gpkg_quality.rules.layer import between
 from airflow_gpkg_quality.workers import time_limit
 
-_TRUTHS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
+TRUTHS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
 
 
 class Required(ValueRule[bool]):
@@ -125,7 +125,7 @@ class Allowed(ValueRule[tuple[str, ...]]):
     def accepted(self) -> frozenset[object]:
         column = self.target.layer.column(self.column)
         meanings: list[object] = [*self.value, *map(parse_number, self.value)]
-        meanings += (_TRUTHS.get(text.lower()) for text in self.value)
+        meanings += (TRUTHS.get(text.lower()) for text in self.value)
         if column and column.type in ("date", "datetime"):
             meanings += map(parse_instant, self.value)
         return frozenset(meanings) - {None}

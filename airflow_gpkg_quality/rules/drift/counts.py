@@ -36,7 +36,7 @@ class Layers(DriftRule[DriftSwitch]):
 
     def evaluate(self, scan: Scan) -> Tally:
         if scan.comparison and scan.comparison.baseline_fault:
-            message = f"there is a published file, but no baseline: {scan.comparison.baseline_fault}"
+            message = f"this is no first run, but there is no baseline: {scan.comparison.baseline_fault}"
             return Tally(1, [Finding(message)], absolute=True)
         if scan.comparison and scan.comparison.baseline is None:
             return Tally(
@@ -136,7 +136,8 @@ class Size(DriftRule[Band]):
                 ratios.append(layer.count / before.count)
             elif not (before and before.count) and layer.count and change.share > 0:
                 return f"with the first rows of {name}"
-        low, high = min(ratios, default=1) * (1 - change.limit), max(ratios, default=1) * (1 + change.limit)
+        # With 1, because a file's own tables keep their size whatever the rows do.
+        low, high = min([1, *ratios]) * (1 - change.limit), max([1, *ratios]) * (1 + change.limit)
         return "in step with the rows" if low <= 1 + change.share <= high else None
 
     def _count_passes(self, name: str, comparison: Comparison, published: list[Manifest]) -> bool:
