@@ -1,10 +1,12 @@
 """The full check against its peers.
 
-python -m benchmarks.race [parcels] [sample] [shapes] [small] [growth] [--features N] [--real FILE ...]
+python -m benchmarks.race [parcels] [sample] [shapes] [small] [commands] [growth] [--features N] [--real FILE ...]
 """
 
 import argparse
 import json
+import shutil
+import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -46,6 +48,22 @@ def contract_for_layers() -> Path:
     return DATA / "layers.yaml"
 
 
+def commands_on(path: Path, repeats: int) -> None:
+    out = DATA / "published"
+    call = f"import airflow_gpkg_quality as q; assert q.check({str(path)!r}, {str(CONTRACT)!r}).passed"
+    copy = f"mkdir {out} && sha256sum {path} && cp {path} {out} && sync {out / path.name}"
+    commands = {
+        f"{OURS} check": check(path),
+        "check() in Python": [sys.executable, "-c", call],
+        f"{OURS} publish": ours("publish", path, out / path.name, "--contract", CONTRACT),
+        "only hash, copy and sync": ["sh", "-c", copy],
+        f"{OURS} describe": ours("describe", path),
+        f"{OURS} init": ours("init", path),
+        "GeoPandas, read and describe": python("benchmarks.peers.geopandas_describe", path),
+    }
+    race(f"Commands on {path.name}", commands, repeats, partial(shutil.rmtree, out, ignore_errors=True))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -76,6 +94,9 @@ def main() -> None:
     for source in arguments.real:
         path = cached(f"{source.stem}_{count}.gpkg", partial(shapes.repeated, count=count, source=source))
         against(f"{source.name}, repeated", path, [BASELINE], repeats)
+    if "commands" in races:
+        for size in (1600, count):
+            commands_on(shapes.parcels(size), repeats)
     if "growth" in races:
         race(
             "Growth",
