@@ -17,6 +17,7 @@ with DAG("suppliers", schedule="*/5 * * * *", max_active_runs=1, doc_md=__doc__,
     wait = GpkgReadySensor(
         task_id="wait",
         path=f"{DATA}/inbox/suppliers/*/*.gpkg",
+        one_per_folder=True,
         deferrable=True,
         poke_interval=10,
         timeout=timedelta(minutes=4),
@@ -25,16 +26,15 @@ with DAG("suppliers", schedule="*/5 * * * *", max_active_runs=1, doc_md=__doc__,
 
     @task
     def plan(deliveries):
-        """One delivery for each supplier, the oldest. A later one waits for the next run."""
         extents = json.loads((Path(__file__).parent / "contracts" / "supplier_extents.json").read_text())
-        oldest = {path.split("/")[-2]: path for path in sorted(deliveries, reverse=True)}
+        by_supplier = {path.split("/")[-2]: path for path in deliveries}
         return [
             {
                 "path": path,
                 "destination": f"{DATA}/published/suppliers/{supplier}.gpkg",
                 "variables": {"supplier": supplier, "extent": extents.get(supplier)},
             }
-            for supplier, path in sorted(oldest.items())
+            for supplier, path in by_supplier.items()
         ]
 
     @task_group

@@ -10,13 +10,15 @@ import json, sys
 from airflow.providers_manager import ProvidersManager
 from airflow.sdk import DAG
 
-from airflow_gpkg_quality import operators, task_groups
+from airflow_gpkg_quality import operators, sensors, task_groups
 
-for package in (operators, task_groups):
+for package in (operators, sensors, task_groups):
     for name in package.__all__:
         getattr(package, name)
 with DAG("example"):
-    task_groups.quality_gate(path="/in.gpkg", contract="no.yaml", destination="s3://c@b/out.gpkg", approval=True)
+    task_groups.quality_gate(path="/in.gpkg", contract="no.yaml", destination="s3://c@b/o", approval=True)
+import airflow_gpkg_quality.plugins.plugin
+
 parsed = list(sys.modules)
 import airflow_gpkg_quality.operators.case
 
@@ -33,5 +35,6 @@ def test_the_provider_is_found_and_only_the_scan_loads_heavy_libraries(tmp_path)
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout.splitlines()[-1])
     assert not {"airflow_gpkg_quality.contract", "airflow_gpkg_quality.results"} & set(found["parsed"])
+    assert "airflow_gpkg_quality.plugins.routes" not in found["parsed"]
     assert not HEAVY & set(found["judged"])
     assert "airflow_gpkg_quality.operators.publish" in found["provider"]["operators"][0]["python-modules"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 
 from airflow_gpkg_quality.geopackage.snapshot import signature
@@ -24,11 +25,22 @@ class JudgedDeliveries:
     def __init__(self, pipeline: str, work_dir: Location | None = None) -> None:
         self._folder = RunFolder("", "", work_dir).work_dir / "judged" / safe_name(pipeline)
 
-    def add(self, delivery: Location, signature: str, *, status: str, run_id: str) -> None:
+    def add(
+        self, delivery: Location, signature: str, *, status: str, run_id: str, gate_names: Iterable[str] = ()
+    ) -> None:
         """`signature` is the state in which it was judged, whether it passed or not."""
         address = locate(delivery)
         note = {"format": 1, "path": str(address), "signature": signature, "status": status, "run": run_id}
-        self._note_of(address).write_bytes(json.dumps(note).encode())
+        for file in (*map(self._last_note_of, gate_names), self._note_of(address)):
+            file.write_bytes(json.dumps(note).encode())
+
+    def blocked_at(self, gate_name: str) -> str | None:
+        """That gate's last delivery, if it was blocked and has not changed. An earlier one is out of date."""
+        with suppress(NotFoundError, ValueError, KeyError):
+            note = json.loads(self._last_note_of(gate_name).read_bytes())
+            if note["status"] == "blocked" and note["signature"] == signature_of(locate(note["path"])):
+                return str(note["path"])
+        return None
 
     def __contains__(self, delivery: Location) -> bool:
         """Whether the file was judged as it is now."""
@@ -36,6 +48,9 @@ class JudgedDeliveries:
         with suppress(NotFoundError, ValueError, KeyError):
             return bool(json.loads(self._note_of(address).read_bytes())["signature"] == signature_of(address))
         return False
+
+    def _last_note_of(self, gate_name: str) -> Address:
+        return self._folder / "gates" / f"{safe_name(gate_name)}.json"
 
     def _note_of(self, delivery: Address) -> Address:
         name = delivery.local_path.resolve() if delivery.local_path else delivery

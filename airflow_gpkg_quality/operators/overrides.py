@@ -30,6 +30,16 @@ def offer_parameter(dag: DAG) -> None:
         )
 
 
+def overridden_gates(context: Context) -> list[str]:
+    """The names that the run's overrides give. It is for the gates to refuse one that is unsound."""
+    return [str(entry["gate"]) for entry in _entries(context) if isinstance(entry, dict) and "gate" in entry]
+
+
+def _entries(context: Context) -> list[Any]:
+    written = (context["dag_run"].conf or {}).get(PARAMETER) or []
+    return written if isinstance(written, list) else [written]
+
+
 def requested_override(context: Context, names: Collection[str]) -> Override | None:
     """The override that names this gate. Raises `UsageError` if the parameter cannot be understood.
 
@@ -39,8 +49,8 @@ def requested_override(context: Context, names: Collection[str]) -> Override | N
     from airflow_gpkg_quality.manifest import Override
 
     run: Any = context["dag_run"]
-    written = (run.conf or {}).get(PARAMETER) or []
-    for entry in written if isinstance(written, list) else [written]:
+    written = _entries(context)
+    for entry in written:
         if not isinstance(entry, dict) or not isinstance(entry.get("gate"), str):
             raise UsageError(f"{PARAMETER} must name one gate, as in {_EXAMPLE}")
         if entry["gate"] not in names:

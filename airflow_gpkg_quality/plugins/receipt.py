@@ -18,7 +18,6 @@ _LARGEST_RECEIPT_BYTES = 64_000
 _LARGEST_PAGE_BYTES = 50_000_000
 # With any other scheme, an address could make the API server call a host of the forger's choice.
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "az")
-_GOOD = ("passed", "published", "unchanged", "withheld")
 
 
 class Receipt(Stored):
@@ -32,7 +31,7 @@ class Receipt(Stored):
 
     @property
     def has_failed(self) -> bool:
-        return self.status not in (None, *_GOOD)
+        return self.status in ("blocked", "failed")
 
 
 def write_receipt(page: Address, dag_id: str, run_id: str, report: Report | None) -> None:

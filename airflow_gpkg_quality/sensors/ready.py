@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow_gpkg_quality.operators.base import given, templatable
+from airflow_gpkg_quality.operators.overrides import overridden_gates
 from airflow_gpkg_quality.sensors.base import GpkgSensor, seconds
 from airflow_gpkg_quality.storage import RunFolder, locate
 
@@ -22,7 +23,8 @@ class GpkgReadySensor(GpkgSensor):
     :param path: A file, or a pattern with `*`, `?` or `[...]` in any of its parts.
     :param settle: How long a whole file must have been left alone.
     :param stalled_after: A file that is not whole is returned after lying this long, for the gate to refuse.
-    :param limit: The most deliveries to return. The rest wait for the next run.
+    :param limit: Look only at this many deliveries, the first by address. The rest wait for a later run.
+    :param one_per_folder: Likewise, look only at the first in each folder.
     :param skip_judged: Leave out what this DAG's gates have judged, until it changes.
     :param work_dir: Where the gates note that. By default, the `work_dir` of a gate downstream.
     """
@@ -36,6 +38,7 @@ class GpkgReadySensor(GpkgSensor):
         settle: timedelta | float = timedelta(seconds=30),
         stalled_after: timedelta | float = timedelta(minutes=15),
         limit: int | None = None,
+        one_per_folder: bool = False,
         skip_judged: bool = True,
         work_dir: Any = None,
         **kwargs: Any,
@@ -49,6 +52,7 @@ class GpkgReadySensor(GpkgSensor):
         if self.stalled_after <= self.settle:
             raise ValueError("stalled_after must be longer than settle, or a half-copied file would be ready")
         self.limit = limit
+        self.one_per_folder = one_per_folder
         self.skip_judged = skip_judged
         self.work_dir = templatable(work_dir)
 
@@ -60,8 +64,10 @@ class GpkgReadySensor(GpkgSensor):
             settle_seconds=self.settle,
             stalled_seconds=self.stalled_after,
             limit=self.limit,
+            one_per_folder=self.one_per_folder,
             pipeline=self.dag_id if self.skip_judged else None,
             work_dir=str(RunFolder("", "", self.work_dir or self._gates_work_dir(context)).work_dir),
+            overridden=overridden_gates(context),
         )
 
     def _gates_work_dir(self, context: Context) -> Any:

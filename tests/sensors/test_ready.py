@@ -42,6 +42,23 @@ def test_a_timeout_is_red_and_names_the_cause(site, deferrable):
     assert f"Gave up after 1 s. {site.path} is not ready: the file is truncated" in run.log("wait")
 
 
+def test_an_override_reaches_the_delivery_that_was_blocked(site, tmp_path):
+    site.publish()
+    blocked = site.deliver(100).read_bytes()
+    dag = site.dag(GATE, options={"timeout": 1, "soft_fail": True}, work=tmp_path / "work")
+    assert site.airflow.run(dag).state == "failed"
+    override = {"gpkg_override": {"gate": "parcels", "reason": "Boundary review"}}
+    assert site.airflow.run(dag, override).xcom("quality_gate.publish")["status"] == "published"
+    assert site.out.read_bytes() == blocked
+    assert site.airflow.run(dag, override).states["wait"] == "skipped"
+
+
+def test_a_rescheduled_sensor_needs_no_memory(site):
+    site.deliver(20)
+    body = "GpkgReadySensor(task_id='wait', path=path, settle=3, poke_interval=1, mode='reschedule')"
+    assert site.airflow.run(site.dag(body)).xcom("wait") == [str(site.path)]
+
+
 def test_a_corrupt_delivery_reaches_the_gate_which_names_the_cause(site, tmp_path):
     half_deliver(site)
     options = {"deferrable": True, "stalled_after": 4, "timeout": 60}

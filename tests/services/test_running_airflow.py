@@ -232,5 +232,10 @@ def test_a_person_approves_one_file_and_rejects_the_other(server, regions, data,
     assert "regional rejected it: Ask again" in rejected.text
 
 
+def test_the_triggerer_reaches_object_storage_through_its_connection(regions):
+    assert regions.tasks("task_id=wait")[0]["state"] == "success"
+    assert "could not look" not in log_of(regions, "wait")
+
+
 def test_nothing_listens_beyond_loopback(server):
     assert server.processes.listening() == {("127.0.0.1", server.port)}

@@ -40,6 +40,30 @@ def test_one_half_copied_file_does_not_hold_up_nine_whole_ones(store, whole):
     assert look(f"{store}/*/day_*.gpkg", limit=2).found == seen.found[:2]
 
 
+def test_a_later_delivery_does_not_overtake_a_half_copied_one(tmp_path, whole):
+    for name in ("north/1.gpkg", "north/2.gpkg", "south/1.gpkg", "south/2.gpkg"):
+        locate(tmp_path / name).write_bytes(whole[:-1] if name == "north/1.gpkg" else whole)
+    assert look(tmp_path / "north/*.gpkg", limit=1).found is None
+    assert look(tmp_path / "*/*.gpkg", one_per_folder=True).found == [f"{tmp_path}/south/1.gpkg"]
+
+
+def test_an_override_gets_only_the_last_delivery_of_its_own_gate(store, whole):
+    notes = {"pipeline": "daily", "work_dir": f"{store}/work"}
+
+    def judge(gate, day, status):
+        (file := locate(f"{store}/in/{gate}_{day}.gpkg")).write_bytes(whole)
+        JudgedDeliveries(**notes).add(file, signature_of(file), status=status, run_id=day, gate_names=[gate])
+        return str(file)
+
+    judge("south", "1", "blocked")
+    judge("north", "1", "blocked")
+    last = judge("north", "2", "blocked")
+    locate(f"{store}/in/north_3.gpkg").write_bytes(whole)
+    assert look(f"{store}/in/*", overridden=["north"], **notes).found == [last]
+    judge("north", "3", "published")
+    assert look(f"{store}/in/*", overridden=["north"], **notes).found is None
+
+
 def test_a_judged_delivery_is_left_out_until_it_changes(store, whole):
     file, notes = locate(f"{store}/in.gpkg"), {"pipeline": "daily", "work_dir": f"{store}/work"}
     assert look(file, **notes).waiting == (f"There is no file at {file}",)
