@@ -18,6 +18,7 @@ from airflow_gpkg_quality.rules.topology.lenses import NO_LENSES, Lenses, take_l
 
 # Moves a test point off the middle of its face, where a regular fabric has a cancelled edge.
 _OFF_CENTRE = np.array([0.3183, 0.2718])
+_MOST_IN_DOUBT = 0.9
 
 
 class Faces(NamedTuple):
@@ -27,7 +28,7 @@ class Faces(NamedTuple):
     # A face's position, ascending, with the row of a polygon that holds its test point.
     face_of: Ints
     rows: Ints
-    # Each lies inside a face of depth one, and is not cut out of it.
+    # Each lies in a face of depth one, and is not cut out of it.
     lenses: Lenses
     # Boxes around what the faces do not settle.
     doubts: Floats
@@ -40,7 +41,8 @@ ALL_IN_DOUBT = Faces(np.empty(0, object), _NONE, _NONE, _NONE, NO_LENSES, boxes.
 
 def faces_of(fabric: Fabric, tile: Floats) -> Faces:
     lenses, linework, traced = take_lenses(fabric, tile)
-    shapes, doubts = _polygonize(linework), _grazes(fabric, traced)
+    doubts = _grazes(fabric, traced)
+    shapes = None if _nearly_all_meet(doubts, fabric) else _polygonize(linework)
     if shapes is None:
         return ALL_IN_DOUBT
     points, bounds = shapely.point_on_surface(shapes), shapely.bounds(shapes)
@@ -57,11 +59,17 @@ def faces_of(fabric: Fabric, tile: Floats) -> Faces:
     return Faces(shapes[clear], depths, face_of[holds], rows[holds], lenses, doubts)
 
 
+def _nearly_all_meet(doubts: Floats, fabric: Fabric) -> bool:
+    """If so, GEOS will overlay the polygons whatever the faces show."""
+    return len(np.unique(fabric.index.meeting(doubts)[1])) > _MOST_IN_DOUBT * len(fabric.rows)
+
+
 def _in_lenses(x: Floats, y: Floats, lenses: Shapes) -> Ints:
     bounds = shapely.bounds(lenses)
     slack = boxes.rounding(bounds) / 16
     lens, point = boxes.BoxIndex(boxes.around(x, y)).meeting(boxes.padded(bounds, slack))
-    return point[shapely.distance(lenses[lens], shapely.points(x[point], y[point])) <= slack[lens]]
+    within: Bools = shapely.distance(lenses[lens], shapely.points(x[point], y[point])) <= slack[lens]
+    return point[within]
 
 
 def _polygonize(edges: Edges) -> Shapes | None:

@@ -28,8 +28,8 @@ class Loops(NamedTuple):
 def loops_of(edges: Edges, close: tuple[Ints, Ints]) -> Loops:
     """`close` holds every pair of edges that come within rounding of each other."""
     margins = 2 * boxes.rounding(edges.boxes)
-    crossing, delicate = _contacts(edges, margins, np.array(close))
-    following, delicate = _turns(edges, delicate)
+    crossing, delicate, joined = _contacts(edges, margins, np.array(close))
+    following, delicate = _turns(edges, delicate, joined)
 
     # Each crossing starts a piece on both of its edges.
     ours, theirs = edges.select(crossing.ravel()), edges.select(crossing[::-1].ravel())
@@ -70,9 +70,11 @@ def _offsets(edges: Edges, x: Floats, y: Floats) -> Floats:
     return (dx * (y - edges.y0) - dy * (x - edges.x0)) / np.sqrt(dx * dx + dy * dy)
 
 
-def _contacts(edges: Edges, margins: Floats, pairs: Ints) -> tuple[Ints, Bools]:
-    """Two rows of the edges that clearly cross, and which edges meet another in a way that is not clear."""
-    crossing, delicate = [], np.zeros(len(margins), dtype=bool)
+def _contacts(edges: Edges, margins: Floats, pairs: Ints) -> tuple[Ints, Bools, Bools]:
+    """Two rows of the edges that clearly cross, which edges meet another in a way that is not clear,
+    and which share a vertex with any but the edges before and after them.
+    """
+    crossing, delicate, joined = [], *np.zeros((2, len(margins)), dtype=bool)
     for some in np.array_split(pairs, pairs.shape[1] // _PAIRS_AT_ONCE + 1, axis=1):
         one, other, margin = edges.select(some[0]), edges.select(some[1]), margins[some].sum(axis=0)
         crosses, unclear, close = np.ones(len(margin), dtype=bool), *np.zeros((2, len(margin)), dtype=bool)
@@ -87,34 +89,37 @@ def _contacts(edges: Edges, margins: Floats, pairs: Ints) -> tuple[Ints, Bools]:
                 unclear[in_line] |= ~(distances > margin[in_line])
             crosses &= np.sign(sides[0]) * sides[1] < 0
             unclear |= shared[0] & shared[1]
+        joined[some[:, (shared[0] | shared[1]) & (np.abs(some[0] - some[1]) > 1)]] = True
         unclear |= crosses & close
         delicate[some[:, unclear]] = True
         crossing.append(some[:, crosses & ~unclear])
-    return np.hstack(crossing), delicate
+    return np.hstack(crossing), delicate, joined
 
 
-def _turns(edges: Edges, delicate: Bools) -> tuple[Ints, Bools]:
-    """The edge that follows each, and which edges share a vertex with a delicate one.
+def _turns(edges: Edges, delicate: Bools, joined: Bools) -> tuple[Ints, Bools]:
+    """The edge that follows each, and which edges are delicate or share a junction with one that is.
 
     Where several meet, a loop keeps to the covered side. Gaps that touch are therefore one loop.
     """
-    count, dx, dy = len(delicate), edges.x1 - edges.x0, edges.y1 - edges.y0
-    vertices = np.r_[edges.x0, edges.x1] + 1j * np.r_[edges.y0, edges.y1]
-    ends = np.lexsort((np.arctan2(np.r_[dy, -dy], np.r_[dx, -dx]), vertices))
-    vertices = vertices[ends]
-    vertex_of = np.r_[0, (vertices[1:] != vertices[:-1]).cumsum()]
-    spoiled = np.zeros_like(delicate)
-    spoiled[ends[(np.bincount(vertex_of, delicate[ends % count]) > 0)[vertex_of]] % count] = True
+    turns = edges.ends_chain() | joined
+    arriving, leaving = np.flatnonzero(turns), np.flatnonzero(np.roll(turns, 1))
+    ins, outs = edges.select(arriving), edges.select(leaving)
+    x, y = np.r_[outs.x0, ins.x1], np.r_[outs.y0, ins.y1]
+    order = np.lexsort((np.arctan2(np.r_[outs.y1, ins.y0] - y, np.r_[outs.x1, ins.x0] - x), y, x))
+    spokes, leaves = np.r_[leaving, arriving][order], order < len(leaving)
+    vertex_of = np.r_[0, ((np.diff(x[order]) != 0) | (np.diff(y[order]) != 0)).cumsum()]
+    spoiled = delicate.copy()
+    spoiled[spokes[(np.bincount(vertex_of, delicate[spokes]) > 0)[vertex_of]]] = True
 
     # Anticlockwise around a vertex, the coverage rises at an edge that leaves and falls at one that arrives.
-    leaves = ends < count
     contours = (vertex_of << 32) + np.where(leaves, 1, -1).cumsum() + ~leaves
     order = contours.argsort(kind="stable")
-    ends, starts = ends[order], np.flatnonzero(np.r_[True, np.diff(contours[order]) != 0])
-    before = np.roll(ends, 1)
-    before[starts] = ends[np.r_[starts[1:], len(ends)] - 1]
-    following = np.empty(count, np.int64)
-    following[ends[ends >= count] - count] = before[ends >= count]
+    spokes, arrives = spokes[order], ~leaves[order]
+    starts = np.flatnonzero(np.r_[True, np.diff(contours[order]) != 0])
+    before = np.roll(spokes, 1)
+    before[starts] = spokes[np.r_[starts[1:], len(spokes)] - 1]
+    following = np.arange(1, len(turns) + 1)
+    following[spokes[arrives]] = before[arrives]
     return following, spoiled
 
 

@@ -8,7 +8,7 @@ import shapely
 from shapely import affinity
 
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, tiles
+from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, lenses, tiles
 from airflow_gpkg_quality.rules.topology.measures import find_defects
 from fixtures.fabrics import damaged_rings, random_fabric, with_bowties
 from fixtures.parcels import parcel_shapes
@@ -235,3 +235,41 @@ def test_a_mismatch_is_found_between_long_coasts():
     left, right = shapely.segmentize([shapely.box(0, 0, 100, 100), shapely.box(100.005, 98, 200, 200)], 0.7)
     (finding,) = find([left, right], 0.01, ["mismatched_edges"])["mismatched_edges"].findings
     assert finding.size == pytest.approx(2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_lenses_that_touch_and_cross(seed, tiling):
+    random = np.random.default_rng(seed)
+    around = [(0, 0), (4, 0), (8, 0), (8, 4), (8, 8), (4, 8), (0, 8), (0, 4)]
+    rings = np.argwhere(np.ones((5, 5)))[:, None] * 8.0 + around
+    moved = random.random(rings.shape[:2]) < 0.25
+    moves = random.uniform(-1.4, 1.4, (moved.sum(), 2))
+    rings[moved] += moves.round() if seed % 2 else moves
+    assert_agrees(shapely.polygons(rings), least_area=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_triangles_in_heaps(seed, tiling):
+    random = np.random.default_rng(seed)
+    triangles = shapely.polygons(random.uniform(0, 8, (30, 1, 2)) + random.uniform(0, 3, (30, 3, 2)))
+    assert_agrees(np.append(triangles, shapely.box(1, 1, 6, 6)), least_area=1e-7)
+
+
+def test_gaps_that_touch_all_around_a_polygon_are_one():
+    shapes = [shapely.box(x, y, x + 8, y + 8) for x in (0, 8, 16) for y in (0, 8, 16)]
+    shapes[4] = shapely.Polygon([(8, 8), (12, 9), (16, 8), (15, 12), (16, 16), (12, 15), (8, 16), (9, 12)])
+    (gap,) = assert_agrees(np.array(shapes))["gaps"].findings
+    assert gap.size == 16
+
+
+@pytest.mark.parametrize("how", ["vertex", "shift"])
+def test_plain_damage_is_not_left_to_geos(how, monkeypatch):
+    noded, polygonize = [], faces._polygonize
+    monkeypatch.setattr(faces, "_polygonize", lambda left: noded.append(left) or polygonize(left))
+    shapes = damaged_rings(parcel_shapes(np.arange(144), 144), 0.5, how)
+    assert assert_agrees(shapes, least_area=1e-7)["gaps"].findings
+    monkeypatch.setattr(lenses, "_LEAST_PAIRS", np.inf)
+    find(shapes)
+    coast = 4 * 12 * 5
+    with_lenses, without = (len(left.owners) - coast for left in noded)
+    assert with_lenses < without / 3
