@@ -118,6 +118,13 @@ class Identity(LayerDriftRule[IdentityLimit]):
         reach = min((one["hash"][-1] for one in (now, before) if len(one) == SAMPLED_IDS), default=None)
         if reach is not None:
             now, before = now[now["hash"] <= reach], before[before["hash"] <= reach]
+        # Ids that went while their rows stayed.
+        kept = min(1, versions.now.count / max(1, versions.before.count))
+        if self._is_too_many(lacking := round(kept * len(before)) - len(now), len(before)):
+            fault = (
+                f"{lacking} of {len(before)} sampled ids are gone while rows remain: ids are NULL or repeated"
+            )
+            return Tally(2, [Finding(fault)], details={"sampled": len(before)}, absolute=True)
         if not len(before) or not len(now):
             raise NotApplicable("the two files have too few ids to compare")
         _, old, new = np.intersect1d(before["hash"], now["hash"], return_indices=True)

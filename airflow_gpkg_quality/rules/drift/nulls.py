@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,11 @@ from airflow_gpkg_quality.manifest import LayerManifest
 from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally
 from airflow_gpkg_quality.rules.drift.bands import percent
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, LayerDriftRule, Versions
+from airflow_gpkg_quality.rules.drift.form import PARTS
 
 NULL_RISE = 0.3
+# To a map, a feature without its geometry is gone, so this is the feature count's band.
+_SHAPES_LOST = 0.1
 _MOSTLY = 0.5
 # What ordinary churn can take from a column's values.
 _CHANCE = 0.15
@@ -40,7 +44,7 @@ class NullSurvey(Survey[Ints, JsonValue]):
 
 
 class Nulls(LayerDriftRule[Limit]):
-    """No column has turned mostly NULL."""
+    """No column has turned mostly NULL, and the rows still have their geometry, Z and M."""
 
     id = "drift.nulls"
     setting_kind = Limit
@@ -57,8 +61,25 @@ class Nulls(LayerDriftRule[Limit]):
             raise NotApplicable("the layer is empty in one of the two files")
         columns = [name for name in versions.now.columns if named(versions.before.columns, name) is not None]
         findings = [Finding(fault) for name in columns if (fault := self._emptying(name, versions))]
+        findings += map(Finding, self._flattening(versions))
         message = None if findings else "no column has turned mostly NULL"
-        return Tally(len(columns), findings, message=message, absolute=True)
+        checked = len(columns) + bool(versions.now.geometry_type)
+        return Tally(max(checked, len(findings)), findings, message=message, absolute=True)
+
+    def _flattening(self, versions: Versions) -> Iterator[str]:
+        if not (versions.now.geometry_type and "form" in versions.before.profile):
+            return
+        now, before = versions.profiles("form")
+        rows = min(versions.now.count, versions.before.count)
+        for part, words in PARTS.items():
+            lost = before[part] * rows / versions.before.count - now[part]
+            if lost > max(HANDFUL, self.setting.share(_SHAPES_LOST) * rows):
+                yield (
+                    f"only {now[part]:,} of {versions.now.count:,} rows have {words}, "
+                    f"down from {before[part]:,} of {versions.before.count:,}"
+                )
+                if part == "geometry":
+                    return
 
     def _emptying(self, column: str, versions: Versions) -> str | None:
         new = _null_share(versions.now, column)

@@ -21,8 +21,17 @@ _FIELD_SURVEY: dict[str, dict[str, Any]] = {
 def setting_of(target: Target, name: str, kind: type[S]) -> S:
     """Only what the contract says is in its `model_fields_set`."""
     said: dict[str, Any] = {}
-    watch = False
-    for section in filter(None, (target.contract.drift, target.layer_contract.drift)):
+    watch, top, layer = False, target.contract.drift, target.layer_contract.drift
+    if (
+        top
+        and top.enabled is False
+        and layer
+        and layer.enabled is None
+        and (layer.watch or layer.field_survey)
+    ):
+        # These two name no rule, so they ask for all of them.
+        top = top.model_copy(update={"enabled": None})
+    for section in filter(None, (top, layer)):
         watch = watch if section.watch is None else section.watch
         _apply(section, name, said)
     if watch and said.get("severity") is not Severity.RECORD:

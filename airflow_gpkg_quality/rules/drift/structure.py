@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from airflow_gpkg_quality.contract.drift import DriftSwitch
 from airflow_gpkg_quality.contract.model import named
@@ -11,6 +12,9 @@ from airflow_gpkg_quality.geopackage.types import column_type, geometry_type, is
 from airflow_gpkg_quality.manifest import LayerManifest
 from airflow_gpkg_quality.rules.base import Tally, Target
 from airflow_gpkg_quality.rules.drift.base import LayerDriftRule, Versions, crs_of
+
+# What writers call a key that only numbers the rows. One of another name may be the business id.
+_ROW_NUMBERS = ("fid", "ogc_fid", "objectid", "oid", "gid")
 
 
 def _meaning(declared: str) -> str:
@@ -33,13 +37,19 @@ class Schema(LayerDriftRule[DriftSwitch]):
         return Tally(checked, findings, message=message, absolute=True)
 
     def _columns(self, before: LayerManifest, now: LayerManifest) -> Iterator[Finding]:
+        form: Any = before.profile.get("form", {})
+        key, renamed = self.target.layer.fid_column, None
         for name, old in before.columns.items():
-            if (new := named(now.columns, name)) is None:
+            new = named(now.columns, name)
+            if new is None and key and name == form.get("fid") and name.casefold() in _ROW_NUMBERS:
+                renamed = key
+                yield Finding(f"the fid column is now {key}, and was {name}", severity=Severity.WARNING)
+            elif new is None:
                 yield Finding(f"column {name} was removed")
             elif _meaning(new) != _meaning(old):
                 yield Finding(f"column {name} changed from {old or 'no type'} to {new or 'no type'}")
         for name, new in now.columns.items():
-            if named(before.columns, name) is None:
+            if named(before.columns, name) is None and name != renamed:
                 yield Finding(f"column {name} ({new or 'no type'}) was added", severity=Severity.WARNING)
 
     def _geometry(self, before: LayerManifest, now: LayerManifest) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 import pytest
+import shapely
 
-from tests.builder import edit
+from tests.builder import edit, square
 
 TABLE = {"geometry_type": None}
 
@@ -76,3 +77,63 @@ def test_a_new_rule_is_no_rise(gate):
     gate.send(2000, **owners(2000, 100))
     gate.contract["layers"] = {"parcels": {"columns": {'the "owner"': {"required": {"mostly": 0.9}}}}}
     assert gate.faults(2000, **owners(2000, 101)) == {}
+
+
+def with_key(gate, name):
+    return edit(gate.file(3, index=False), f"ALTER TABLE parcels RENAME COLUMN fid TO {name}")
+
+
+def test_another_writers_name_for_the_fid_only_warns(gate):
+    gate.send(3)
+    assert gate.faults(with_key(gate, "OBJECTID")) == {"drift.schema": "warning"}
+    assert gate.faults(3) == {"drift.schema": "warning"}
+
+
+def test_a_key_that_may_be_the_business_id_cannot_go(gate):
+    gate.send(with_key(gate, "uprn"))
+    assert gate.faults(3) == {"drift.schema": "error"}
+
+
+def test_an_attribute_named_like_a_key_cannot_go(gate):
+    gate.send(3, columns={"OBJECTID INTEGER": [7, 8, 9]})
+    assert gate.faults(3) == {"drift.schema": "error"}
+
+
+@pytest.mark.parametrize("missing", [None, "POINT EMPTY"])
+def test_points_that_lose_their_geometry_all_over_the_map_block(gate, missing):
+    points = [square(index).centroid for index in range(200)]
+    gate.send(points, geometry_type="POINT")
+
+    def without(every):
+        return [missing if index % every == 1 else point for index, point in enumerate(points)]
+
+    assert gate.faults(without(4), geometry_type="POINT")["drift.nulls"] == "error"
+    assert gate.send(without(20), geometry_type="POINT").passed
+
+
+def test_lost_heights_block_and_new_ones_do_not(gate):
+    gate.send(30)
+    assert gate.faults([shapely.force_3d(square(index), 5) for index in range(30)], z=1) == {}
+    message = gate.send(30).record("drift.nulls").message
+    assert "only 0 of 30 rows have Z values, down from 30 of 30" in message
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_ids_that_give_way_to_a_default_value_block(gate, every):
+    gate.contract["layers"] = {"parcels": {"id_column": "id"}}
+    gate.send(500, columns={"id INTEGER": range(1, 501)})
+    ids = [number if number % every else 0 for number in range(1, 501)]
+    assert gate.faults(500, columns={"id INTEGER": ids}) == {"drift.identity": "error"}
+
+
+def test_a_survey_layer_is_judged_where_the_others_are_not(gate):
+    gate.contract |= {"drift": False, "layers": {"parcels": {"drift": "field_survey"}}}
+    gate.send(100)
+    assert gate.faults(300) == {}
+    assert gate.faults(250)["drift.feature_count"] == "error"
+
+
+def test_the_bytes_of_a_watched_layer_do_not_block(gate):
+    gate.contract["layers"] = {"parcels": {"drift": "watch"}}
+    gate.send(2000)
+    assert gate.send(20).passed

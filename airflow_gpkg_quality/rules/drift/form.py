@@ -1,0 +1,26 @@
+"""What a layer's list of columns leaves out: which one is the key, and how many rows have a shape."""
+
+from __future__ import annotations
+
+import numpy as np
+from pydantic import JsonValue
+
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.rules.base import Scan, Survey
+
+# What a row can have, by its name in the manifest and in words.
+PARTS = {"geometry": "geometry", "z": "Z values", "m": "M values"}
+
+
+class FormSurvey(Survey[Ints, JsonValue]):
+    def measure(self, batch: Batch) -> Ints:
+        if batch.layer.geometry is None:
+            return np.zeros(len(PARTS), np.int64)
+        shapes = batch.geometries
+        present = shapes.present
+        return np.array([*map(np.count_nonzero, (present, present & shapes.has_z, present & shapes.has_m))])
+
+    def total(self, partials: list[Ints], scan: Scan) -> JsonValue:
+        counts = sum(partials, np.zeros(len(PARTS), np.int64)).tolist()
+        return {"fid": scan.target.layer.fid_column, **dict(zip(PARTS, counts, strict=True))}
