@@ -70,7 +70,9 @@ def draft_waivers(
                 f"{total:,} findings are more than the {MOST_DRAFTED:,} that one draft may hold; choose "
                 f"rules with --rule, or give {worst.key} ({worst.count:,}) a max_count or mostly instead"
             )
-        items = {one.key: "".join(_item(one, report, package, reason, expires)) for one in failed}
+        items = {
+            one.key: "".join(_item(one, report, package, request.contract, reason, expires)) for one in failed
+        }
         if not items:
             return Draft("", {}, report)
         contract = _with_waivers(request.contract, "".join(items.values()))
@@ -86,11 +88,16 @@ def _with_waivers(contract: Contract, items: str) -> Contract:
 
 
 def _item(
-    record: Record, report: Report, package: Package, reason: str, expires: datetime.date | None
+    record: Record,
+    report: Report,
+    package: Package,
+    contract: Contract,
+    reason: str,
+    expires: datetime.date | None,
 ) -> Iterator[str]:
     findings = [finding for finding in report.findings[record.key] if finding.waiver is None]
     layer = package.catalogue.layer(record.layer) if record.layer else None
-    marks = marks_of(findings, record.rule, package, layer, record.column)
+    marks = marks_of(findings, record.rule, package, layer, record.column, contract)
     yield f"  - rule: {_yaml(record.rule)}\n"
     for key, value in {"layer": record.layer, "column": record.column, "reason": reason.strip()}.items():
         if value is not None:

@@ -53,7 +53,8 @@ def apply_waivers(rule: Rule, tally: Tally) -> Findings:
 
         layer = None if rule.about_file else target.layer
         pairing = Matcher(subjects, target.layer.crs).pair(
-            tally.findings, lambda found: marks_of(found, rule.name, target.package, layer, rule.column)
+            tally.findings,
+            lambda found: marks_of(found, rule.name, target.package, layer, rule.column, target.contract),
         )
         covered, outgrown = pairing.covered, pairing.outgrown
     # On some of the rows, a waiver that meets nothing may be meant for one of the others.

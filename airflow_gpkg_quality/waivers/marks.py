@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from airflow_gpkg_quality.contract.model import Contract
+from airflow_gpkg_quality.contract.sql import mentions
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
@@ -56,39 +58,74 @@ def ids_of(finding: Finding) -> tuple[str, ...]:
 
 
 def marks_of(
-    findings: Sequence[Finding], rule: str, package: Package, layer: Layer | None, column: str | None
+    findings: Sequence[Finding],
+    rule: str,
+    package: Package,
+    layer: Layer | None,
+    column: str | None,
+    contract: Contract,
 ) -> list[Mark]:
     """One for each finding of a rule. Reads the offending rows again where the finding says too little."""
     stored = layer.column(column) if layer and column else None
-    by_shape = rule in _ABOUT_THE_SHAPE
-    nameless = {one.fid for one in findings if one.fid is not None and not (one.at or ids_of(one))}
+    own_fid = re.escape((layer and layer.fid_column) or "fid")
+    # A query's other fids have names such as other_fid, fid_b, fid2 and fid:1.
+    fid_in_words = re.compile(
+        rf"\b((?:(?:\w+_)?(?:fid|rowid)(?:_\w+|\d+)?|{own_fid})(?::\d+)?[ =])-?\d+", re.IGNORECASE
+    )
+
+    def in_words(finding: Finding) -> str:
+        return _printable(fid_in_words.sub(r"\1#", finding.message))
+
     rows: dict[int | None, str] = {}
-    states: dict[int | None, str | None] = {}
-    if layer and nameless:
-        names = sorted((one.name for one in layer.columns if one.name != layer.fid_column), key=str.casefold)
-        for batch in _read(package, layer, names, nameless, geometry=False):
-            cells = zip(batch.fids.tolist(), *map(batch.stored, names), strict=True)
-            rows.update((fid, _digest(repr([*map(_value, row)]).encode())) for fid, *row in cells)
-    if layer and (stored or by_shape):
-        fids = {one.fid for one in findings if one.fid is not None}
-        for batch in _read(package, layer, [stored.name] if stored else [], fids, geometry=by_shape):
-            found = map(_value, batch.stored(stored.name)) if stored else _shapes(batch)
-            states.update(zip(batch.fids.tolist(), found, strict=True))
-    fid_names = "|".join(map(re.escape, {"fid", "rowid", (layer and layer.fid_column) or "fid"}))
-    fid_in_words = re.compile(rf"\b({fid_names})([ =])-?\d+", re.IGNORECASE)
+    values: dict[int | None, str | None] = {}
+    shapes: dict[int | None, str] = {}
+    fids = {one.fid for one in findings if one.fid is not None}
+    if layer and fids:
+        nameless = {one.fid for one in findings if one.fid is not None and not (one.at or ids_of(one))}
+        for batch in _read(package, layer, _attributes(layer), nameless, geometry=False) if nameless else ():
+            rows.update(zip(batch.fids.tolist(), _digests(batch, _attributes(layer)), strict=True))
+        names = [stored.name] if stored else []
+        by_shape = rule in _ABOUT_THE_SHAPE or rule.startswith("relation.")
+        if rule.startswith("sql."):
+            query = contract.layer(layer.name).sql[rule.removeprefix("sql.")].value
+            names = _tested_and_not_shown(query, layer, in_words(findings[0]))
+            by_shape = layer.geometry is not None and mentions(query, layer.geometry.name)
+        for batch in _read(package, layer, names, fids, geometry=by_shape) if names or by_shape else ():
+            if names:
+                cells = map(_value, batch.stored(names[0])) if len(names) == 1 else _digests(batch, names)
+                values.update(zip(batch.fids.tolist(), cells, strict=True))
+            if by_shape:
+                shapes.update(zip(batch.fids.tolist(), _shapes(batch), strict=True))
 
     def mark(finding: Finding) -> Mark:
-        name = ids_of(finding), finding.at, rows.get(finding.fid)
+        name, fid = (ids_of(finding), finding.at, rows.get(finding.fid)), finding.fid
         if rule in _CANNOT_GROW:
             return Mark(*name)
         if finding.size is not None:
             return Mark(*name, size=finding.size, place=finding.place)
-        if finding.fid in states:
-            state = states[finding.fid]
-            return Mark(*name, value=state) if stored else Mark(*name, shape=state)
-        return Mark(*name, found=_printable(fid_in_words.sub(r"\1\2#", finding.message)))
+        says_all = (stored and fid in values) or (rule in _ABOUT_THE_SHAPE and fid in shapes)
+        found = None if says_all else in_words(finding)
+        return Mark(*name, value=values.get(fid), shape=shapes.get(fid), found=found)
 
     return [*map(mark, findings)]
+
+
+def _attributes(layer: Layer) -> list[str]:
+    return sorted((one.name for one in layer.columns if one.name != layer.fid_column), key=str.casefold)
+
+
+def _tested_and_not_shown(query: str, layer: Layer, message: str) -> list[str]:
+    """`SELECT fid ... WHERE depth > 9` says the same of a depth of 10 as of 10,000."""
+    return [
+        name
+        for name in _attributes(layer)
+        if mentions(query, name) and not re.search(rf"(^|, ){re.escape(name)}=(?!#)", message, re.IGNORECASE)
+    ]
+
+
+def _digests(batch: Batch, names: list[str]) -> Iterator[str]:
+    rows = zip(batch.fids, *map(batch.stored, names), strict=True)
+    return (_digest(repr([*map(_value, row)]).encode()) for _, *row in rows)
 
 
 def _read(

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -7,6 +8,7 @@ import shapely
 from shapely import affinity
 
 from airflow_gpkg_quality import check
+from airflow_gpkg_quality.cli.main import main
 from airflow_gpkg_quality.errors import ContractError
 from tests.builder import build, contract, edit, square
 
@@ -205,3 +207,39 @@ def test_matching_is_not_loaded_without_waivers(tmp_path):
         "assert 'airflow_gpkg_quality.waivers' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+WIDER = shapely.box(X + 20, Y, X + 900, Y + 10)
+PAIRS = "SELECT a.fid, b.fid{} FROM parcels a JOIN parcels b ON a.area = -b.area WHERE a.area < 0"
+
+
+@pytest.mark.parametrize(
+    ("keys", "worse"),
+    [
+        ({"sql": {"low": "SELECT fid FROM parcels WHERE area < 0"}}, (3, -900, square(2))),
+        ({"sql": {"low": "SELECT fid FROM parcels WHERE area < 0 AND id > 0"}}, (3, -900, square(2))),
+        ({"sql": {"east": f"SELECT fid FROM parcels WHERE ST_MaxX(geom) > {X + 25}"}}, (3, -1, WIDER)),
+        ({"sql": {"pairs": PAIRS.format("")}}, (3, -2, square(2))),
+        ({"sql": {"pairs": PAIRS.format(" AS other_fid")}}, (3, -2, square(2))),
+        ({"relations": {"inside": {"within": "district"}}}, (3, -1, WIDER)),
+        ({"relations": {"dry": {"avoids": "lake"}}}, (3, -1, WIDER)),
+        ({"references": {"area": {"to": "district"}}}, (3, -900, square(2))),
+    ],
+)
+def test_a_draft_survives_renumbering_and_covers_nothing_worse(tmp_path, keys, worse):
+    def write(name, rows):
+        ids, values, shapes = zip(*rows, strict=True)
+        path = build(tmp_path / name, shapes, columns={"id INTEGER": ids, "area REAL": values})
+        district = shapely.box(X, Y, X + 25, Y + 10)
+        build(path, [district, square(500)], layer="district", columns={"area REAL": [1, 2]})
+        return build(path, [shapely.box(X + 25, Y, X + 99, Y + 10)], layer="lake")
+
+    rows = [(1, 1, square(0)), (2, 2, square(1)), (3, -1, square(2))]
+    terms, written, drafted = contract(id_column="id", **keys), tmp_path / "c.yaml", str(tmp_path / "w.yaml")
+    written.write_text(json.dumps(terms))
+    today = str(write("a.gpkg", rows))
+    assert main(["waive", today, "--contract", str(written), "--reason", "Known", "-o", drafted]) == 0
+    terms["waivers"] = drafted
+    assert check(write("b.gpkg", rows[::-1]), terms).passed
+    (blocking,) = check(write("c.gpkg", [*rows[:2], worse]), terms).blocking
+    assert blocking.details["waivers_outgrown"] == 1
