@@ -95,6 +95,10 @@ def _median(values: list[Any]) -> float:
 
 
 def read_aggregations(source: Source, written: Aggregations, keys: Sequence[str]) -> list[Aggregation]:
+    if not isinstance(written, Mapping) or not all(
+        isinstance(name, str) and name.strip() for name in written
+    ):
+        raise UsageError(f"aggregations must name columns, as in {{'area': 'sum'}}, and not be {written!r}")
     found: dict[str, Aggregation] = {}
     reserved = {name.casefold() for name in (*keys, source.geometry.name, source.layer.fid_column) if name}
     for output, recipe in written.items():

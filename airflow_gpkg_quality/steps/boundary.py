@@ -33,6 +33,8 @@ def box_area(box: Sequence[float], crs_text: str | int | None) -> tuple[shapely.
     crs = None if crs_text is None else crs_from_text(str(crs_text))
     if crs and crs.proj is None:
         raise UsageError(f"box_crs {crs_text!r} is not a known CRS; write it like EPSG:4326")
+    if crs and crs.proj and crs.proj.is_geographic and (south >= 100 or north <= -100):
+        raise UsageError(f"box_crs {crs_text} is in degrees, and the box {box!r} lies beyond the poles")
     return shapely.box(west, south, east, north), crs
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,10 +12,10 @@ from pydantic import JsonValue
 
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.geopackage.geometry.arrays import Shapes
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.steps.boundary import box_area, layer_area, placed_on
 from airflow_gpkg_quality.steps.editing import Edit, editing
-from airflow_gpkg_quality.steps.parts import apply_in_kind, ordinate_levels
+from airflow_gpkg_quality.steps.parts import apply_in_kind, leaves, ordinate_levels
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.steps.target import require_apart
@@ -43,7 +44,10 @@ def clip(
         raise UsageError("clip needs either box= or boundary=, and not both")
     if box is not None:
         area, crs = box_area(box, box_crs)
-        settings = {"box": list(area.bounds), "box_crs": box_crs}
+        settings = {
+            "box": list(area.bounds),
+            "box_crs": box_crs if isinstance(box_crs, int | None) else str(box_crs),
+        }
     elif box_crs is not None:
         raise UsageError("box_crs= goes with box=; a boundary layer has its own CRS")
     else:
@@ -122,4 +126,50 @@ def _intersection(area: shapely.Geometry, shapes: Shapes) -> Shapes:
         & ~shapely.has_m(shapes)
     )
     pieces[broken] = shapely.line_merge(pieces[broken], directed=True)
+    lines = np.flatnonzero(shapely.get_dimensions(shapes) == 1)
+    for row in lines[~shapely.is_simple(shapes[lines])]:
+        pieces[row] = _edge_by_edge(area, shapes[row])
     return pieces
+
+
+def _edge_by_edge(area: shapely.Geometry, tangled: shapely.Geometry) -> shapely.Geometry:
+    """An overlay would cut a line where it crosses itself, and drop a stretch that it travels twice."""
+    z, m = bool(shapely.has_z(tangled)), bool(shapely.has_m(tangled))
+    ordinates = partial(shapely.get_coordinates, include_z=z, include_m=m)
+    kind = 2 + 1000 * z + 2000 * m
+
+    def line(points: Floats) -> shapely.Geometry:
+        # Through WKB, since shapely's constructors take no M.
+        return shapely.from_wkb(struct.pack("<BII", 1, kind, len(points)) + points.astype("<f8").tobytes())
+
+    runs: list[list[Floats]] = []
+    for part in shapely.get_parts(tangled):
+        points, reached = ordinates(part), -2
+        pairs = np.stack([points[:-1], points[1:]], axis=1)
+        pairs = pairs[(pairs[:, 0, :2] != pairs[:, 1, :2]).any(axis=1)]
+        edges = shapely.linestrings(pairs[:, :, :2])
+        meets, whole = shapely.intersects(area, edges), shapely.covers(area, edges)
+        for at in np.flatnonzero(meets).tolist():
+            start, end = pairs[at]
+            kept = [(start, end)] if whole[at] else _cut_edge(area, edges[at], start, end)
+            for first, last in kept:
+                goes_on = reached == at or (reached == at - 1 and (first[:2] == start[:2]).all())
+                if goes_on and (runs[-1][-1][:2] == first[:2]).all():
+                    runs[-1].append(last)
+                else:
+                    runs.append([first, last])
+                reached = at
+    return shapely.GeometryCollection([line(np.array(run)) for run in runs])
+
+
+def _cut_edge(area: shapely.Geometry, edge: shapely.Geometry, start: Floats, end: Floats) -> list[Floats]:
+    """The ends of each stretch that is left, in the edge's own direction, with Z and M in proportion."""
+    found = []
+    for piece in leaves(np.array([shapely.intersection(edge, area)]))[0]:
+        if piece.length:
+            ends = shapely.get_coordinates(piece)[[0, -1]]
+            shares = shapely.line_locate_point(edge, shapely.points(ends), normalized=True)
+            stretch = np.outer(1 - shares, start) + np.outer(shares, end)
+            stretch[:, :2] = ends
+            found.append((shares.min(), stretch[np.argsort(shares)]))
+    return [stretch for _, stretch in sorted(found, key=lambda one: one[0])]

@@ -43,7 +43,7 @@ def dissolve(
     """
     with editing(source, target, layer, id_column, ledger) as edit:
         opened = edit.source
-        keys = [opened.column(name).name for name in ([by] if isinstance(by, str) else by)]
+        keys = [opened.column(name).name for name in ([by] if isinstance(by, str) else by or ())]
         wanted = read_aggregations(opened, aggregations or {}, keys)
         cells: dict[str, list[Any]] = {one.column.name: [] for one in wanted}
         fids: list[int] = []

@@ -121,3 +121,33 @@ def test_unusable_boundaries_are_refused(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             clip(source, target, boundary=build(tmp_path / f"{name}.gpkg", geometries, **options))
+
+
+@pytest.mark.parametrize(
+    ("line", "left"),
+    [
+        ("LINESTRING (-5 5, 8 5, 2 5)", "LINESTRING (0 5, 8 5, 2 5)"),
+        ("LINESTRING (-2 2, 8 2, 8 6, 4 6, 4 1)", "LINESTRING (0 2, 8 2, 8 6, 4 6, 4 1)"),
+        ("LINESTRING (2 5, 15 5, 2 5)", "MULTILINESTRING ((2 5, 10 5), (10 5, 2 5))"),
+        ("MULTILINESTRING ((-5 5, 9 5), (5 1, 5 9))", "MULTILINESTRING ((0 5, 9 5), (5 1, 5 9))"),
+        ("LINESTRING ZM (-8 5 0 0, 8 5 4 16, 2 5 1 22)", "LINESTRING ZM (0 5 2 8, 8 5 4 16, 2 5 1 22)"),
+    ],
+)
+def test_a_line_that_crosses_or_retraces_itself_keeps_its_course(tmp_path, line, left):
+    _, output = clipped(tmp_path, [line], geometry_type="GEOMETRY", z=2, m=2)
+    assert shapes(output)[1].wkt == left
+
+
+def test_a_tangled_line_keeps_the_length_that_its_edges_have_inside(tmp_path):
+    points = np.random.default_rng(0).integers(-4, 15, (200, 2))
+    _, output = clipped(tmp_path, [shapely.LineString(points)], geometry_type="LINESTRING")
+    edges = shapely.linestrings(np.stack([points[:-1], points[1:]], axis=1))
+    inside = shapely.length(shapely.intersection(edges, shapely.box(0, 0, 10, 10))).sum()
+    assert shapes(output)[1].length == pytest.approx(inside)
+
+
+def test_the_crs_of_a_box_may_be_an_object_and_must_fit_it(tmp_path):
+    source, box = build(tmp_path / "in.gpkg", 3), (450_000, 200_000, 450_015, 200_010)
+    assert clip(source, tmp_path / "out.gpkg", box=box, box_crs=pyproj.CRS(27700)).rows_out == 2
+    with pytest.raises(UsageError, match="beyond the poles"):
+        clip(source, tmp_path / "out.gpkg", box=box, box_crs=4326)

@@ -93,3 +93,9 @@ def test_a_sum_is_right_or_refused(tmp_path, column, values, message):
     source = build(tmp_path / "in.gpkg", 2, columns={column: values})
     with pytest.raises(InputError, match=message):
         dissolve(source, tmp_path / "out.gpkg", aggregations={"n": "sum"})
+
+
+@pytest.mark.parametrize("written", ["sum", ["sum"], {"": ("sum", "people")}])
+def test_aggregations_that_name_no_column_are_refused(source, tmp_path, written):
+    with pytest.raises(UsageError, match="must name columns"):
+        dissolve(source, tmp_path / "out.gpkg", by=None, aggregations=written)
