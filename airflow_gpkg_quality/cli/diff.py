@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from typing import TYPE_CHECKING
 
 from airflow_gpkg_quality.diff.compare import LISTED, comparing
 from airflow_gpkg_quality.diff.geopackage import write_geopackage
@@ -11,6 +12,9 @@ from airflow_gpkg_quality.diff.text import as_text, json_pieces
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.steps.target import require_apart
 from airflow_gpkg_quality.storage import locate
+
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.contract.loading import ContractSource
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--id-column", metavar="NAME", help="match features by this column rather than by fid"
     )
     parser.add_argument("--contract", metavar="C", help="take each layer's id_column from this contract")
+    parser.add_argument(
+        "--var", action="append", default=[], metavar="NAME=VALUE", help="set a variable of the contract"
+    )
     parser.add_argument(
         "--layer", metavar="NAME", action="append", default=[], help="only this layer; repeatable"
     )
@@ -32,6 +39,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=LISTED,
         help=f"features of each kind to print (default {LISTED})",
     )
+
+
+def _contract(arguments: argparse.Namespace) -> ContractSource | None:
+    if not arguments.var:
+        contract: str | None = arguments.contract
+        return contract
+    if arguments.contract is None:
+        raise UsageError("--var sets a variable of a contract, so it needs --contract")
+    from airflow_gpkg_quality.cli.judging import contract_variables
+    from airflow_gpkg_quality.contract.loading import load_contract
+
+    return load_contract(arguments.contract, contract_variables(arguments))
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -47,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.old,
         arguments.new,
         id_column=arguments.id_column,
-        contract=arguments.contract,
+        contract=_contract(arguments),
         layers=arguments.layer,
     ) as comparison:
         if arguments.gpkg:

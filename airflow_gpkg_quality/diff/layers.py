@@ -18,7 +18,7 @@ from airflow_gpkg_quality.diff.matching import (
 )
 from airflow_gpkg_quality.diff.model import Identity, LayerDiff
 from airflow_gpkg_quality.diff.schema import schema_changes
-from airflow_gpkg_quality.diff.sifting import Sifted, sift
+from airflow_gpkg_quality.diff.sifting import Sifted, sift, sort_out
 from airflow_gpkg_quality.findings import business_id
 
 MatchedBy = Literal["id", "fid", "tile", "content"]
@@ -49,7 +49,7 @@ class LayerComparison:
             columns, among = list(self.columns.values()), None
             if not (self.old.is_copy or self.new.is_copy):
                 sifted = sift(self.old, self.new, [*columns, compared_geometry(self.old, self.new)])
-                among = [one.rest for one in sifted]
+                among = sort_out(*sifted)
                 self._sifted = dict(zip((self.old.alias, self.new.alias), sifted, strict=True))
             find_changes(db, changes, self.old, self.new, columns, among)
         else:

@@ -1,7 +1,7 @@
 """Pair the rows of two versions of a layer, in SQLite, which keeps what does not fit in memory on disk.
 
 1. Rows that both files hold value for value have been set aside by `sifting`.
-2. The rest are grouped by id. One old and one new row with an id are a pair.
+2. The rest are grouped by id, unless hashes have done that. One old and one new row are a pair.
 3. Where an id is repeated or NULL, rows with equal content pair off, and what is left goes through 2 again.
 """
 
@@ -11,15 +11,14 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
+from airflow_gpkg_quality.diff.meaning import surely_other_instants, surely_other_shapes
 from airflow_gpkg_quality.diff.schema import common_columns
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.geopackage.package import Package
 
-_ROWS_AT_ONCE = 100_000
+_ROWS_AT_ONCE = 400
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,23 @@ class Compared:
 
     @property
     def differs(self) -> str:
-        by_meaning = f" AND {self.meant(self.old)} IS NOT {self.meant(self.new)}" if self.function else ""
-        return f"({self.old} IS NOT {self.new}{by_meaning})"
+        if self.function is None:
+            return f"({self.old} IS NOT {self.new})"
+        surely = surely_other_shapes if self.function == "shape" else surely_other_instants
+        return (
+            f"CASE WHEN {self.old} IS {self.new} THEN 0 WHEN {surely(self.old, self.new)} THEN 1 "
+            f"ELSE {self.meant(self.old)} IS NOT {self.meant(self.new)} END"
+        )
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The rows that may have changed. Each tuple holds the old ones and the new ones."""
+
+    # Rows whose ids have one hash, and those whose id the other file lacks.
+    pairs: Ints | None = None
+    alone: tuple[Ints, ...] = ()
+    undecided: tuple[Ints, ...] = ()
 
 
 def compared_columns(old: Side, new: Side, id_column: str | None) -> dict[str, Compared]:
@@ -105,23 +119,31 @@ def find_changes(
     old: Side,
     new: Side,
     columns: Sequence[Compared],
-    among: Sequence[Ints] | None,
+    among: Candidates | None,
 ) -> None:
     """Fill the table `changes` with the rows that were added (no `old`), removed (no `new`) or changed.
 
-    `among` holds the old and the new rows to look at; None is all.
+    Without `among`, it looks at all rows.
     """
     geometry = compared_geometry(old, new)
     values = [*columns, geometry]
-    db.executescript("CREATE TABLE rest (side INTEGER, row INTEGER, key); CREATE TABLE pairs (old, new)")
+    db.executescript("""
+        CREATE TABLE rest (side INTEGER, row INTEGER, key);
+        CREATE TABLE pairs (old, new);
+        CREATE TABLE chosen (row INTEGER);
+    """)
+    if among and among.pairs is not None:
+        _insert(db, "pairs", among.pairs)
+        for age, rows in zip(("old", "new"), among.alone, strict=True):
+            _insert(db, f"{changes} ({age})", rows[:, None])
     for number, side in enumerate((old, new)):
         insert = f"INSERT INTO rest SELECT {number}, {side.row}, {side.key} FROM"
         if among is None:
             db.execute(f"{insert} {side.source}")
-            continue
-        for rows in np.array_split(among[number], len(among[number]) // _ROWS_AT_ONCE + 1):
-            chosen = f"json_each(?) AS chosen CROSS JOIN {side.source} ON {side.row} = chosen.value"
-            db.execute(f"{insert} {chosen}", (str(rows.tolist()),))
+        elif among.undecided:
+            _insert(db, "chosen", among.undecided[number][:, None])
+            db.execute(f"{insert} chosen CROSS JOIN {side.source} ON {side.row} = chosen.row")
+            db.execute("DELETE FROM chosen")
     if _settle_by_id(db, changes):
         _pair_by_content(db, old, new, values)
         _settle_by_id(db, changes)
@@ -134,13 +156,27 @@ def find_changes(
     )
     db.executescript(f"""
         INSERT INTO {changes} SELECT * FROM (
-            SELECT pairs.old, pairs.new, {geometry.differs} AS moved, {positions} AS edited FROM pairs
+            SELECT pairs.old, pairs.new, iif({old.key} IS {new.key}, {geometry.differs}, -1) AS moved,
+                {positions} AS edited FROM pairs
             CROSS JOIN {old.source} ON {old.row} = pairs.old CROSS JOIN {new.source} ON {new.row} = pairs.new
             LIMIT -1  -- Keeps SQLite from working out each difference a second time for the WHERE.
         ) WHERE moved OR edited != '';
+        -- A geometry of -1 marks two ids that only share a hash.
+        INSERT INTO {changes} (new) SELECT new FROM {changes} WHERE geometry < 0;
+        UPDATE {changes} SET new = NULL, geometry = 0, columns = '' WHERE geometry < 0;
         DROP TABLE rest;
         DROP TABLE pairs;
+        DROP TABLE chosen;
     """)
+
+
+def _insert(db: sqlite3.Connection, into: str, rows: Ints) -> None:
+    marks = f"({', '.join('?' * rows.shape[1])})"
+    db.execute("BEGIN")
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        db.execute(f"INSERT INTO {into} VALUES {', '.join([marks] * len(some))}", some.ravel().tolist())
+    db.execute("COMMIT")
 
 
 def _settle_by_id(db: sqlite3.Connection, changes: str) -> bool:

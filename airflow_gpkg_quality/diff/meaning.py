@@ -11,6 +11,8 @@ from airflow_gpkg_quality.geopackage.values import parse_instant
 
 _LITTLE_ENDIAN = b"\x01"
 _TYPE_FLAGS_AT = 4
+# With an XY envelope, none, and an XYZ one, each with the place at which the WKB starts, counted from 1.
+_USUAL_HEADERS = {"47500003": 41, "47500001": 9, "47500005": 57}
 
 
 def shape(blob: bytes | None) -> bytes | None:
@@ -38,6 +40,26 @@ def instant(stored: bytes | None) -> bytes | float | str | None:
     """One spelling for each instant. Junk stands for itself."""
     found = parse_instant(decode_text(stored)) if stored else None
     return f"{found.replace(microsecond=0).timestamp()} {found.microsecond}" if found else stored
+
+
+def surely_other_shapes(old: str, new: str) -> str:
+    """SQL that is true for most geometries that differ, and never for the same. It spares calls to Python.
+
+    With one header layout and one WKB byte order and type, equal geometries end in the same bytes.
+    """
+    tests = [
+        f"substr({old}, 1, 4) = x'{header}' AND substr({new}, 1, 4) = x'{header}' "
+        f"AND substr({old}, {body}, 5) = substr({new}, {body}, 5) "
+        f"AND substr({old}, {body}, 1) = x'01' AND substr({old}, {body + _TYPE_FLAGS_AT}, 1) = x'00' "
+        f"AND substr({old}, {body}) != substr({new}, {body})"
+        for header, body in _USUAL_HEADERS.items()
+    ]
+    return " OR ".join(tests)
+
+
+def surely_other_instants(old: str, new: str) -> str:
+    """Likewise. SQLite reads most spellings, and the margin is wider than a leap second."""
+    return f"abs(julianday({old}) - julianday({new})) * 86400 > 2"
 
 
 def add_functions(db: sqlite3.Connection) -> None:

@@ -7,18 +7,19 @@ if both hashes agree, so a change goes unseen once in 2**64.
 from __future__ import annotations
 
 import marshal
-import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, cast
 
+import apsw
 import numpy as np
 from numpy.typing import NDArray
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.diff.matching import Compared, Side
+from airflow_gpkg_quality.diff.matching import Candidates, Compared, Side
 from airflow_gpkg_quality.geopackage.batches import Selection
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.connection import Connection, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.geopackage.spans import split
 from airflow_gpkg_quality.workers import Job, run_jobs, worker_count
@@ -33,6 +34,7 @@ _MARSHAL_VERSION = 2
 class Sifted:
     # The rows that have no twin in the other file.
     rest: Ints
+    key_hashes: Ints
     count: int
     # True is certain. False may be two ids with one hash.
     keys_are_sound: bool
@@ -62,7 +64,20 @@ def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sift
 
 def _sifted(hashes: NDArray[np.void], twinned: Ints) -> Sifted:
     keys = np.sort(np.append(hashes["key"], hash(None)))
-    return Sifted(np.delete(hashes["row"], twinned), len(hashes), bool((keys[1:] != keys[:-1]).all()))
+    rest = np.delete(hashes["row"], twinned), np.delete(hashes["key"], twinned)
+    return Sifted(*rest, len(hashes), bool((keys[1:] != keys[:-1]).all()))
+
+
+def sort_out(old: Sifted, new: Sifted) -> Candidates:
+    """Where no id is repeated or NULL, hashes pair the rows far more quickly than SQLite can."""
+    if not (old.keys_are_sound and new.keys_are_sound):
+        return Candidates(undecided=(old.rest, new.rest))
+    _, first, second = np.intersect1d(old.key_hashes, new.key_hashes, assume_unique=True, return_indices=True)
+    order = np.argsort(first)
+    return Candidates(
+        pairs=np.column_stack([old.rest[first[order]], new.rest[second[order]]]),
+        alone=(np.delete(old.rest, first), np.delete(new.rest, second)),
+    )
 
 
 def _hash_rows(side: Side, terms: Sequence[str], selection: Selection) -> NDArray[np.void]:
@@ -71,15 +86,14 @@ def _hash_rows(side: Side, terms: Sequence[str], selection: Selection) -> NDArra
     columns = ", ".join([side.row, side.key, *terms])
     query = f"SELECT {columns} FROM {quote(side.layer.name)} AS {side.alias}{where}"
 
-    def hashes() -> NDArray[np.void]:
-        dumps, rows = marshal.dumps, connection.execute(query)
+    def hashes(rows: Iterable[tuple[Any, ...]]) -> NDArray[np.void]:
+        dumps = marshal.dumps
         return np.fromiter(
             ((row[0], hash(row[1]), hash(dumps(row[1:], _MARSHAL_VERSION))) for row in rows), _HASHES
         )
 
     try:
-        connection.text_factory = str
-        return hashes()
-    except sqlite3.OperationalError:  # Some text is not UTF-8.
+        return hashes(cast(Connection, connection).quick.execute(query))
+    except (apsw.Error, UnicodeDecodeError):  # As when some text is not UTF-8.
         connection.text_factory = lambda stored: stored.decode(errors="surrogateescape")
-        return hashes()
+        return hashes(connection.execute(query))

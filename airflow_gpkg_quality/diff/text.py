@@ -8,6 +8,7 @@ from itertools import islice
 
 from airflow_gpkg_quality.diff.compare import Comparison
 from airflow_gpkg_quality.diff.model import Diff, FeatureChange, LayerDiff, SchemaChange
+from airflow_gpkg_quality.reports.text import log_safe
 
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 _FEATURES_AT_ONCE = 2000
@@ -19,7 +20,7 @@ def as_text(diff: Diff) -> str:
         lines += _layer_lines(layer)
     lines.append("No differences." if diff.identical else "The files differ.")
     # Names and values come from the files, and must not be able to forge a line or drive the terminal.
-    return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+    return "\n".join(map(log_safe, lines))
 
 
 def _layer_lines(layer: LayerDiff) -> Iterator[str]:

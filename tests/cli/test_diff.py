@@ -54,3 +54,11 @@ def test_geopackage(files, tmp_path):
 def test_an_output_may_not_be_an_input(files, option, capsys):
     assert main(["diff", *files, option, files[0]]) == 2
     assert "is also the old file" in capsys.readouterr().err
+
+
+def test_a_contracts_variables(files, tmp_path, capsys):
+    terms = tmp_path / "c.yaml"
+    terms.write_text("layers:\n  parcels:\n    id_column: ${key}\n")
+    assert main(["diff", *files, "--contract", str(terms), "--var", "key=id"]) == 0
+    assert "matched by id" in capsys.readouterr().out
+    assert main(["diff", *files, "--var", "key=id"]) == 2

@@ -133,3 +133,23 @@ def test_a_file_that_is_read_in_several_spans(tmp_path, monkeypatch):
     new = {1000 - fid: row for fid, row in (old | {77: (77, "b", 77)}).items()}
     (layer,) = diff(write(tmp_path / "a.gpkg", old), write(tmp_path / "b.gpkg", new), id_column="id").layers
     assert (layer.unchanged, [(f.old_fid, f.new_fid) for f in layer.features]) == (198, [(77, 923)])
+
+
+@pytest.mark.parametrize(("gone", "come"), [(-1, -2), ("a", b"a"), (5, 5 + 2**61 - 1)])
+def test_ids_that_share_a_hash_are_not_one_feature(tmp_path, gone, come):
+    old = write(tmp_path / "a.gpkg", {1: (gone, 1, 0), 2: (7, 1, 1)})
+    new = write(tmp_path / "b.gpkg", {1: (7, 2, 1), 2: (come, 2, 0)})
+    layer = diff(old, new, id_column="id").layer("parcels")
+    assert [(one.change, one.old_fid, one.new_fid, one.geometry) for one in layer.features] == [
+        ("added", None, 2, False),
+        ("removed", 1, None, False),
+        ("changed", 2, 1, False),
+    ]
+    assert layer.columns_changed == {"value": 1}
+
+
+def test_every_row_changed_and_renumbered(tmp_path):
+    old = write(tmp_path / "a.gpkg", {fid: (fid, 0, fid) for fid in range(1, 1001)})
+    new = write(tmp_path / "b.gpkg", {fid: (1001 - fid, 1, 1001 - fid + fid % 2) for fid in range(1, 1001)})
+    layer = diff(old, new, id_column="id").layer("parcels")
+    assert (layer.changed, layer.attributes_changed, layer.geometry_changed) == (1000, 1000, 500)
