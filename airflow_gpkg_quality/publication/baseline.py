@@ -43,7 +43,7 @@ def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Basel
     if (replaced := _replaced_by(run, lineage)) is not None:
         if not replaced:
             return Baseline(sha256, None, "nothing was published before this run", first_run=True)
-        kept = {**state.kept_files(), state.sha256: file}.get(replaced[0].sha256)
+        kept = file if replaced[0].sha256 == state.sha256 else state.kept_files().get(replaced[0].sha256)
         if kept or any(_measured(state, entry) for entry in replaced):
             lineage, file, which, advice = replaced, kept, "the file that this run replaced", ""
 

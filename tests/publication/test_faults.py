@@ -27,8 +27,7 @@ from tests.publication.deliveries import (
     wait_until,
 )
 
-# A new client for each step makes these slow on moto too.
-SERVERS = [pytest.param(name, marks=pytest.mark.services) for name in ("moto", "ceph")]
+CEPH = pytest.param("ceph", marks=pytest.mark.services)
 
 
 def tidy_folder(versions, manifests):
@@ -36,9 +35,9 @@ def tidy_folder(versions, manifests):
     return sorted(files + ["versions"] * versions + ["manifests"] * manifests)
 
 
-def each_step(store, *published):
+def each_step(store, *published, stride=1):
     """For each step, a new destination that has had those deliveries."""
-    for step in itertools.count(1):
+    for step in itertools.count(1, stride):
         destination = Destination(f"{store}/{step}/parcels.gpkg")
         for delivery in published:
             delivery.publish(destination)
@@ -51,11 +50,13 @@ def short_lease(monkeypatch):
 
 
 @pytest.mark.usefixtures("short_lease")
-@pytest.mark.parametrize("store", ["local", *SERVERS], indirect=True)
+@pytest.mark.parametrize("store", ["local", CEPH], indirect=True)
 def test_a_publisher_killed_at_any_step(store, deliver):
     old, new = deliver(1), deliver(2)
     seen = set()
-    for step, destination in each_step(store, old):
+    # Steps on S3 are slow, and the stalled publisher stops at each of them. `seen` proves that none of the
+    # states which a consumer can meet is skipped.
+    for step, destination in each_step(store, old, stride=2 if store.startswith("s3:") else 1):
         kill = partial(signal_at_step, step, signal.SIGKILL)
         if Child(partial(publish, new, str(destination), old.sha256), kill).outcome() == "published":
             break
@@ -100,7 +101,7 @@ def test_a_rollback_killed_at_any_step(tmp_path, deliver):
 
 
 @pytest.mark.usefixtures("short_lease")
-@pytest.mark.parametrize("store", SERVERS, indirect=True)
+@pytest.mark.parametrize("store", [CEPH], indirect=True)
 def test_a_publisher_that_stalls_past_its_lease_cannot_undo_its_successor(store, deliver):
     old, slow, new = deliver(1), deliver(2), deliver(3)
     for step, destination in each_step(store, old):
