@@ -63,27 +63,23 @@ def _suspects(fabric: Fabric, faces: Faces) -> tuple[Shapes, Ints, Ints]:
     pairs = np.concatenate([lenses.pairs, twice])
     face_of, near = fabric.index.meeting(shapely.bounds(shapes))
 
-    # Only a third polygon that reaches into a face's box could take the place of one of its two.
-    crowded = np.flatnonzero(np.bincount(face_of, minlength=len(pairs))[: len(pairs)] > 2)
-    covers = np.ones(pairs.shape, dtype=bool)
-    held = pairs[crowded]
-    covers[crowded] = shapely.covers(fabric.shapes(held), shapes[crowded, None])
-    plain = np.zeros(len(shapes), dtype=bool)
-    plain[: len(pairs)] = covers.all(axis=1)
-    # Where one of the two covers the whole face, it is in every pair there.
-    anchors = np.full(len(shapes), -1)
-    anchors[: len(pairs)] = np.where(covers, pairs, -1).max(axis=1)
-
-    others = ~plain[face_of] & (near != anchors[face_of])
-    face_of, near = face_of[others], near[others]
-    shapely.prepare(shapes[~plain])
+    # Only a third polygon that meets a face could take the place of one of its two.
+    held = np.concatenate([pairs, np.full((len(shapes) - len(pairs), 2), -1)])
+    third = (near != held[face_of, 0]) & (near != held[face_of, 1])
+    face_of, near = face_of[third], near[third]
+    shapely.prepare(shapes[face_of])
     meets = shapely.intersects(shapes[face_of], fabric.shapes(near))
     face_of, near = face_of[meets], near[meets]
-    # A rounded crossing can stick out of both polygons. The face is still theirs if no third one meets it.
-    listed = np.flatnonzero(face_of < len(pairs))
-    third = listed[(near[listed, None] != pairs[face_of[listed]]).all(axis=1)]
-    plain[: len(pairs)] |= np.bincount(face_of[third], minlength=len(pairs)) == 0
-    face_of, near = face_of[~plain[face_of]], near[~plain[face_of]]
+    crowded, covers = np.unique(face_of[face_of < len(pairs)]), held >= 0
+    covers[crowded] = shapely.covers(fabric.shapes(held[crowded]), shapes[crowded, None])
+    plain = covers.all(axis=1)
+    # Where one of the two covers the whole face, it is in every pair there.
+    anchors = np.where(covers, held, -1).max(axis=1)
+    unproved, side = np.nonzero(~covers[: len(pairs)])
+    face_of, near = np.r_[face_of, unproved], np.r_[near, pairs[unproved, side]]
+    order = np.flatnonzero(~plain[face_of])
+    order = order[face_of[order].argsort(kind="stable")]
+    face_of, near = face_of[order], near[order]
     anchored = anchors[face_of] >= 0
     more = np.hstack(
         [
@@ -93,7 +89,7 @@ def _suspects(fabric: Fabric, faces: Faces) -> tuple[Shapes, Ints, Ints]:
         ]
     )
     more = np.column_stack(distinct_pairs(more.min(axis=0), more.max(axis=0)))
-    return shapes[plain], pairs[plain[: len(pairs)]], more
+    return shapes[plain], held[plain], more
 
 
 def _pairs_within(groups: Ints, rows: Ints, fabric: Fabric) -> Ints:

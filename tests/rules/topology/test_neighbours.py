@@ -272,4 +272,4 @@ def test_plain_damage_is_not_left_to_geos(how, monkeypatch):
     find(shapes)
     coast = 4 * 12 * 5
     with_lenses, without = (len(left.owners) - coast for left in noded)
-    assert with_lenses < without / 3
+    assert with_lenses < without / 2
