@@ -6,7 +6,7 @@ import argparse
 import re
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -71,6 +71,9 @@ def _moment(text: str) -> datetime:
     if ago := re.fullmatch(r"(\d{1,5})([hdw])", text.strip().lower()):
         return utc_now() - timedelta(hours=int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2]])
     if instant := parse_instant(text.strip()):
+        if not MINYEAR < instant.year < MAXYEAR:
+            # Such a date means "for ever", and has no room for an offset or one more day.
+            return datetime(MINYEAR + 1 if instant.year == MINYEAR else MAXYEAR, 1, 1, tzinfo=UTC)
         return instant.astimezone(UTC)
     raise argparse.ArgumentTypeError(f"{text!r} is not like 2026-03-01, 2026-03-01T06:00, 12h, 30d or 4w")
 
@@ -111,9 +114,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--since is not before --until")
     last = arguments.last or (None if arguments.since else query.last)
     blocks, rows, overdue = [], [], []
+    rule = getattr(arguments, "rule", None)
+    ran: set[str] = set()
     for dataset in _datasets(history, arguments.dataset):
         log = history.read(dataset, since=arguments.since, until=arguments.until, last=last)
-        answer = query.answer(log, **_rule_filter(log, arguments))
+        answer = query.answer(log, **({"rule": rule} if rule else {}))
+        ran |= log.rule_ids() if rule else set()
         rows += answer
         heading = _heading(log)
         if arguments.query == "coverage" and (not log.runs or is_overdue(log, arguments.until or utc_now())):
@@ -122,6 +128,8 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json != "-":
             body = query.text(answer) if answer else query.nothing if log.runs else ""
             blocks.append(f"# {heading}\n{body}".rstrip())
+    if ran and not rows:
+        raise UsageError(f"no rule {rule!r} ran in that period; {suggest(str(rule), sorted(ran))}")
     if arguments.json != "-":
         print("\n\n".join(blocks))
     if arguments.json:
@@ -146,15 +154,6 @@ def _datasets(history: History, wanted: str | None) -> list[str]:
     ]:
         return found
     raise UsageError(f"{history} has no dataset {wanted!r}; {suggest(wanted, names)}")
-
-
-def _rule_filter(log: Log, arguments: argparse.Namespace) -> dict[str, str]:
-    rule = getattr(arguments, "rule", None)
-    if rule and arguments.dataset and log.runs and not log.rule_ids(rule):
-        raise UsageError(
-            f"no rule {rule!r} ran on {log.dataset} in that period; {suggest(rule, sorted(log.rule_ids()))}"
-        )
-    return {"rule": rule} if rule else {}
 
 
 def _heading(log: Log) -> str:

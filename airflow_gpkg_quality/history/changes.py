@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -76,6 +77,9 @@ def _events(log: Log, runs: list[LoggedRun]) -> Iterator[tuple[LoggedRun, Event]
     for earlier, run in pairs:
         before, now = results[earlier.attempt], results[run.attempt]
         known |= {key: (earlier, one) for key, one in before.items() if one.ran or one.is_failing}
+        if earlier.contract_sha256 != run.contract_sha256:
+            # A rule that is written back into the contract starts afresh.
+            known = {key: was for key, was in known.items() if key in now or not was[1].settings}
         events = [*_contract_changes(earlier, before, run, now), *_verdict_changes(known, earlier, run, now)]
         if earlier.checkers != run.checkers:
             events.append((None, "changed", "checker", f"from {earlier.checkers} to {run.checkers}"))
@@ -154,12 +158,32 @@ def _verdict_changes(
             yield key, kind, _cause(old_run, old, run, new), new.message
 
 
+def _more_waived(old: Result, new: Result, rewritten: bool) -> int:
+    """The findings that new waivers cover or, below zero, that lost theirs to an edit or to its last day."""
+    before, now = (json.loads(one.details or "{}") for one in (old, new))
+
+    def rise(kind: str) -> int:
+        return max(0, int(now.get(f"waivers_{kind}", 0)) - int(before.get(f"waivers_{kind}", 0)))
+
+    more = new.waived - old.waived
+    if not rewritten:
+        return max(min(more, 0), -rise("expired"))
+    # A waiver that is still there, and whose finding has grown or gone, is the data's doing.
+    return more if more > 0 else min(0, more + rise("outgrown") + rise("unused"))
+
+
 def _cause(earlier: LoggedRun, old: Result | None, run: LoggedRun, new: Result) -> Cause:
     rewritten = earlier.contract_sha256 != run.contract_sha256
     same_file = run.sha256 is not None and run.sha256 == earlier.sha256
     if old is None:
         return "contract" if rewritten and new.settings else "data"
-    if rewritten and old.settings != new.settings:
+    if new.count is not None and (more := _more_waived(old, new, rewritten)):
+        by_old_waivers = new.count + more > _allowed(old, new.checked or 0)
+        return "data and contract" if by_old_waivers == new.is_failing else "contract"
+    asked, asks = ((one.expectation, one.mostly, one.max_count) for one in (old, new))
+    # A severity says what a failure does, and not whether there is one.
+    only_severity = asked == asks and old.severity != new.severity and not same_file
+    if rewritten and old.settings != new.settings and not only_severity:
         if same_file or old.expectation != new.expectation or new.count is None or not new.checked:
             return "contract"
         # Only the threshold moved, so today's count can be judged by yesterday's.

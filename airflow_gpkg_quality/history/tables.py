@@ -134,6 +134,15 @@ def growth_table(sizes: list[Growth]) -> str:
     return f"{table}\nA vacuum is {'' if last.vacuum else 'not '}worth it: it would free {free}."
 
 
+class _OneLineDumper(yaml.SafeDumper):
+    """A layer's name must not start a line of its own."""
+
+    def represent_data(self, data: object) -> yaml.Node:
+        if isinstance(data, str) and not data.isprintable():
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
+        return super().represent_data(data)
+
+
 def bands_text(proposals: list[Proposal]) -> str:
     """YAML for the contract, under comments that give the evidence."""
     table = _table(
@@ -146,7 +155,12 @@ def bands_text(proposals: list[Proposal]) -> str:
             for one in proposals
         ),
     )
-    keys = yaml.safe_dump(
-        as_contract_keys(proposals), sort_keys=False, default_flow_style=None, allow_unicode=True
+    keys = yaml.dump(
+        as_contract_keys(proposals),
+        Dumper=_OneLineDumper,
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+        width=2**20,
     )
     return "".join(f"# {line}\n" for line in table.split("\n")) + keys.rstrip()

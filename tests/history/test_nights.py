@@ -107,6 +107,7 @@ def test_each_query_prints_a_table(month, capsys, query, words):
     [
         (["--dataset", "parcel"], "did you mean 'parcels'"),
         (["--dataset", "parcels", "--rule", "column.patern"], "did you mean 'column.pattern'"),
+        (["--rule", "column.patern"], "did you mean 'column.pattern'"),
         (["--last", "0"], "at least 1"),
     ],
 )
@@ -146,3 +147,8 @@ def test_the_first_week_through_airflow(airflow, tmp_path):
     for night, run in zip(nights, log.runs, strict=True):
         assert not night.fault or log.results_of(run)[f"{CAUGHT_BY[night.fault]} parcels"].is_failing
     assert (tmp_path / "out" / "parcels.gpkg").read_bytes() == nights[5].path.read_bytes()
+
+
+def test_a_period_may_run_for_ever(month, ask):
+    every = ask("runs", "parcels", "--last", "999")
+    assert ask("runs", "parcels", "--since", "0001-01-01", "--until", "9999-12-31") == every

@@ -1,13 +1,15 @@
 from datetime import timedelta
 
 import pytest
+import yaml
 
+from airflow_gpkg_quality.history.bands import Proposal
 from airflow_gpkg_quality.history.changes import changes
 from airflow_gpkg_quality.history.coverage import coverage, is_overdue
 from airflow_gpkg_quality.history.deltas import step_deltas
 from airflow_gpkg_quality.history.growth import growth
 from airflow_gpkg_quality.history.overview import standing
-from airflow_gpkg_quality.history.tables import deltas_table
+from airflow_gpkg_quality.history.tables import bands_text, deltas_table
 from airflow_gpkg_quality.history.trend import trends
 
 GAPS = "topology.gaps parcels"
@@ -102,3 +104,35 @@ def test_a_vacuum_is_worth_it_when_much_is_free(logged, report):
         (True, 10_000_000),
     ]
     assert not growth(log)[0].vacuum
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [
+        ({"count": 2}, {"count": 0, "waived": 2, "version": 2}, "contract"),
+        ({"waived": 2}, {"count": 2, "version": 2}, "contract"),
+        ({"waived": 2}, {"count": 2, "details": {"waivers_expired": 2}}, "contract"),
+        ({"waived": 2}, {"count": 9, "details": {"waivers_expired": 2}}, "data and contract"),
+        ({"waived": 2}, {"count": 2, "details": {"waivers_outgrown": 2}}, "data"),
+        ({"waived": 2}, {"count": 2, "details": {"waivers_outgrown": 2}, "version": 2}, "data"),
+        ({"count": 2}, {"severity": "warning", "settings": "milder", "version": 2}, "data"),
+    ],
+)
+def test_waivers_and_severities_are_not_mistaken_for_the_data(history, report, before, after, cause):
+    history.append(report(0, **before))
+    history.append(report(1, **after))
+    found = changes(history.read("parcels"))
+    assert [one.cause for one in found if one.kind in ("started failing", "recovered")] == [cause]
+
+
+def test_a_rule_that_comes_back_has_not_recovered(history, report):
+    for hour, count in enumerate([3, None, 0]):
+        history.append(report(hour, count, version=hour))
+    assert [one.kind for one in changes(history.read("parcels"))] == ["removed", "added"]
+
+
+def test_a_layers_name_starts_no_line_of_the_proposed_bands():
+    name = "a\n::group::b"
+    text = bands_text([Proposal("parcels", "drift.area", name, 9, 0, 0, 0.05, 0.05, [])])
+    assert [*yaml.safe_load(text)["layers"]] == [name]
+    assert not [line for line in text.splitlines() if line.strip().startswith("::")]
