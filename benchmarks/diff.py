@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 COUNTS = ("added", "removed", "attributes_changed", "geometry_changed")
-CASES = ("same fids", "renumbered", "shuffled")
+CASES = ("same fids", "renumbered", "shuffled", "all changed")
 
 
 def write_version(count: int, case: str | None, path: Path) -> None:
@@ -26,7 +26,8 @@ def write_version(count: int, case: str | None, path: Path) -> None:
             parcel_table(numbers, count, seed, datetime(2024, 1, 1, tzinfo=UTC)) for seed in (0, 1)
         )
         for position, (name, remainder) in {2: ("area_m2", 1), 4: ("geom", 2)}.items() if case else ():
-            changed = pa.compute.if_else(numbers % 100 == remainder, other[name], before[name])
+            chosen = (numbers % 100 == remainder) | (case == "all changed")
+            changed = pa.compute.if_else(chosen, other[name], before[name])
             before = before.set_column(position, name, changed)
         return before if case in CASES[1:] else before.append_column("fid", pa.array(numbers + 1))
 

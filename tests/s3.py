@@ -44,7 +44,7 @@ osd pool default pgp num = 1
 osd crush chooseleaf type = 0
 paxos propose interval = 0.05
 rgw data = {folder}/rgw
-rgw frontends = beast endpoint=127.0.0.1:{port}
+rgw frontends = beast endpoint=127.0.0.1:{port} tcp_nodelay=1
 rgw thread pool size = 16
 """
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
 from collections.abc import Callable
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from airflow_gpkg_quality.cli.output import write_json
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.values import parse_instant
@@ -24,7 +24,6 @@ from airflow_gpkg_quality.history.log import Log
 from airflow_gpkg_quality.history.trend import trends
 from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.reports.text import log_safe
-from airflow_gpkg_quality.storage import locate
 
 
 class Query(NamedTuple):
@@ -134,13 +133,8 @@ def run(arguments: argparse.Namespace) -> int:
         print("\n\n".join(blocks))
     if arguments.json:
         quiet = {"stopped_datasets": overdue} if arguments.query == "coverage" else {}
-        document = (
-            to_json({"format": 1, "query": arguments.query, "results": rows, **quiet}, indent=2) + b"\n"
-        )
-        if arguments.json == "-":
-            sys.stdout.write(document.decode())
-        else:
-            locate(arguments.json).write_bytes(document)
+        document = {"format": 1, "query": arguments.query, "results": rows, **quiet}
+        write_json(to_json(document, indent=2).decode(), arguments.json)
     return 0
 
 

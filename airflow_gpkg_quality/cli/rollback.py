@@ -6,10 +6,10 @@ import argparse
 import json
 import sys
 
+from airflow_gpkg_quality.cli.output import refuse_to_overwrite_data, write_json
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.gate.rollback import roll_back
 from airflow_gpkg_quality.publication import Destination, Published, Version
-from airflow_gpkg_quality.storage import locate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     # How many versions to keep is the publisher's setting, so a rollback lets none go.
     destination = Destination(arguments.destination, keep=None)
-    output = None if arguments.json in (None, "-") else locate(arguments.json)
-    if output and any(map(output.is_same_file, (destination.address, destination.sidecar))):
-        raise UsageError(f"--json would overwrite {output}")
+    refuse_to_overwrite_data(arguments.json)
     if arguments.list:
         if arguments.to or arguments.reason:
             raise UsageError("--list changes nothing, so it takes neither --to nor --reason")
@@ -36,11 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
         text, facts = _outcome(destination, roll_back(destination, arguments.to, arguments.reason))
 
     print(text, file=sys.stderr if arguments.json == "-" else sys.stdout)
-    document = json.dumps({"format": 1, "destination": str(destination), **facts}, indent=2) + "\n"
-    if arguments.json == "-":
-        sys.stdout.write(document)
-    elif output:
-        output.write_bytes(document.encode())
+    if arguments.json:
+        write_json(
+            json.dumps({"format": 1, "destination": str(destination), **facts}, indent=2), arguments.json
+        )
     return 0
 
 

@@ -13,14 +13,10 @@ from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
+from airflow_gpkg_quality.geopackage.reprojection import reproject
 from airflow_gpkg_quality.steps.parts import leaves
 from airflow_gpkg_quality.steps.source import Source, open_source
 from airflow_gpkg_quality.storage import Location
-
-# A straight edge bends in another CRS. In pieces of 100 m it strays by about a millimetre at most.
-_PIECE_M = 100
-_MOST_PIECES = 200_000
-_EARTH_RADIUS_M = 6_371_000
 
 
 def box_area(box: Sequence[float], crs_text: str | int | None) -> tuple[shapely.Geometry, Crs | None]:
@@ -76,9 +72,7 @@ def placed_on(source: Source, area: shapely.Geometry, crs: Crs | None) -> shapel
         raise InputError(f"cannot transform {journey}: {error}") from error
     if area.is_empty:
         return area
-    unit_m = given.axis_info[0].unit_conversion_factor * (_EARTH_RADIUS_M if given.is_geographic else 1)
-    area = shapely.segmentize(area, max(_PIECE_M / unit_m, area.length / _MOST_PIECES))
-    moved = shapely.transform(area, transformer.transform, interleaved=False)
+    (moved,) = reproject(np.array([area]), given, wanted)
     if not moved.is_valid:
         raise InputError(
             f"cannot transform {journey}: it does not fit there ({shapely.is_valid_reason(moved)})"

@@ -149,6 +149,7 @@ def test_check_compares_with_a_baseline_and_verifies_a_published_file(deliver, p
         ("check parcels.gpkg --sample 0", "at least 1"),
         ("check parcels.gpkg --json parcels.gpkg", "would overwrite"),
         ("publish parcels.gpkg out.gpkg --json out.gpkg", "would overwrite"),
+        ("summary . -o parcels.gpkg", "would overwrite"),
         ("publish parcels.gpkg parcels.gpkg", "destination itself"),
         ("publish parcels.gpkg out.gpkg --override=", "needs a reason"),
     ],

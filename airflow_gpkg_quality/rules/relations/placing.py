@@ -14,16 +14,13 @@ from airflow_gpkg_quality.contract.relations import OtherLayer
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
+from airflow_gpkg_quality.geopackage.reprojection import reproject
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.geometry import places
 from airflow_gpkg_quality.rules.geometry.base import show_box
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
 from airflow_gpkg_quality.workers import Job, run_jobs
 
-# A straight edge bends in another CRS. In pieces of 100 m it strays by about a millimetre at most.
-_PIECE_M = 100
-_MOST_PIECES = 1_000_000
-_EARTH_RADIUS_M = 6_371_000
 # How far beyond its area of use a projection is trusted with another layer's shapes.
 _MARGIN_DEGREES = 20
 _JOB_BYTES = 4 * limits.MEGABYTE
@@ -111,19 +108,9 @@ def _placed(rows: OtherRows, part: Ints, given: Crs, wanted: Crs) -> tuple[Shape
 
 
 def transformed(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shapes:
-    shapes = _near(shapes, given, wanted)
-    unit_m = given.axis_info[0].unit_conversion_factor * (_EARTH_RADIUS_M if given.is_geographic else 1)
-    piece = max(_PIECE_M / unit_m, np.nansum(shapely.length(shapes)) / _MOST_PIECES)
-    transformer = pyproj.Transformer.from_crs(given, wanted, always_xy=True)
-
-    def move(xy: Floats) -> Floats:
-        # pyproj takes an array of one for a scalar.
-        moved = np.column_stack(transformer.transform(*(xy.T.tolist() if len(xy) == 1 else xy.T)))
-        if not np.isfinite(moved).all():
-            raise CannotJudge(f"its coordinates cannot be transformed from {given.name} to {wanted.name}")
-        return moved
-
-    moved: Shapes = shapely.transform(shapely.segmentize(shapes, piece), move)
+    moved = reproject(_near(shapes, given, wanted), given, wanted)
+    if not np.isfinite(shapely.get_coordinates(moved)).all():
+        raise CannotJudge(f"its coordinates cannot be transformed from {given.name} to {wanted.name}")
     if wanted.is_geographic and not given.is_geographic:
         parts = shapely.get_parts(moved)
         xy, owners = shapely.get_coordinates(parts, return_index=True)
