@@ -72,7 +72,7 @@ def _suspects(fabric: Fabric, faces: Faces) -> tuple[Shapes, Ints, Ints]:
     face_of, near = face_of[meets], near[meets]
     crowded, covers = np.unique(face_of[face_of < len(pairs)]), held >= 0
     covers[crowded] = shapely.covers(fabric.shapes(held[crowded]), shapes[crowded, None])
-    plain = covers.all(axis=1)
+    plain = covers[:, 0] & covers[:, 1]
     # Where one of the two covers the whole face, it is in every pair there.
     anchors = np.where(covers, held, -1).max(axis=1)
     unproved, side = np.nonzero(~covers[: len(pairs)])
