@@ -19,7 +19,7 @@ lint: .venv/installed-dev  ## Run ruff, mypy and import-linter
 ui: .venv/installed  ## Start Airflow on loopback, with a few runs to look at
 	$(BIN)/python -m fixtures.ui
 
-cluster: .venv/installed-dev  ## Run 40 gates on Celery, PostgreSQL, Redis and S3, and kill a worker
+cluster: .venv/installed-cluster  ## Run 40 gates on Celery, PostgreSQL, Redis and S3, and kill a worker
 	$(BIN)/python -m fixtures.cluster
 
 benchmarks: .venv/installed-benchmarks  ## Race the full check against its peers

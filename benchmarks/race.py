@@ -1,6 +1,6 @@
 """The full check against its peers.
 
-python -m benchmarks.race [parcels] [sample] [shapes] [small] [commands] [growth] [--features N] [--real FILE ...]
+python -m benchmarks.race [parcels] [sample] [shapes] [small] [commands] [growth] [--real FILE ...]
 """
 
 import argparse

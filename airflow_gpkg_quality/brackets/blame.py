@@ -112,7 +112,8 @@ def _judged(
     count_before = earlier.count if earlier else None
     message = (
         f"{'no layer' if count_before is None else f'{count_before:,}'} before step {step} and "
-        f"{record.count:,} after: {new:,} new, {grown:,} grown, {found.gone:,} gone"
+        f"{record.count:,} {record.rule.partition('.')[2].replace('_', ' ')} after: "
+        f"{new:,} new, {grown:,} grown, {found.gone:,} gone"
     )
     if new + grown > margin:
         message += f"; the margin is {margin:,}"

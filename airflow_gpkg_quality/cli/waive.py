@@ -6,10 +6,10 @@ import sys
 from airflow_gpkg_quality.api import make_request
 from airflow_gpkg_quality.cli.judging import add_contract_arguments, contract_variables
 from airflow_gpkg_quality.contract.waivers import parse_day
+from airflow_gpkg_quality.drafting.waivers import add_to_file, draft_waivers
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import locate
-from airflow_gpkg_quality.drafting.waivers import add_to_file, draft_waivers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

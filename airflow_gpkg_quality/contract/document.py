@@ -89,7 +89,7 @@ class _Builder:
         return f"{self.source}, line {event.start_mark.line + 1}"
 
     def document(self) -> Any:
-        documents = []
+        documents: list[Any] = []
         for event in self.events:
             if isinstance(event, yaml.NodeEvent) and (document := self.value(event, 0)) is not None:
                 if documents:

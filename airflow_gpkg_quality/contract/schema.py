@@ -26,10 +26,7 @@ class _AsWritten(GenerateJsonSchema):
         full.pop("title", None)
         if model is Contract:
             return full
-        if (
-            issubclass(model, Section)
-            and model.from_shorthand.__func__ is not Section.from_shorthand.__func__
-        ):  # type: ignore[attr-defined]
+        if any("from_shorthand" in vars(base) for base in model.__mro__ if base is not Section):
             return {"anyOf": [full, _SHORTHAND, {"type": "null"}]}
         return {"anyOf": [full, {"type": "null"}]}
 

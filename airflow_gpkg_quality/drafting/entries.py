@@ -70,4 +70,4 @@ def rounded(number: float, step: float, *, up: bool) -> int | float:
     """Outwards, to a multiple of the largest power of ten that is no more than `step`."""
     digits = math.floor(math.log10(step))
     whole: int = (math.ceil if up else math.floor)(number / 10.0**digits)
-    return whole * 10**digits if digits >= 0 else round(whole * 10.0**digits, -digits)  # type: ignore[no-any-return]
+    return whole * 10**digits if digits >= 0 else round(whole * 10.0**digits, -digits)

@@ -61,10 +61,8 @@ class Summary:
         self.watermark = (
             Watermark(target, change.name, watermark) if change and target.scope != "sampled" else None
         )
-        self.surveys: list[Survey[Any, Any]] = [
-            *filter(None, (self.extent, self.watermark)),
-            *self.profile.values(),
-        ]
+        optional: list[Survey[Any, Any] | None] = [self.extent, self.watermark]
+        self.surveys = [*filter(None, optional), *self.profile.values()]
 
     def manifest(self) -> LayerManifest:
         scan, layer = self.scan, self.scan.target.layer

@@ -88,7 +88,10 @@ def headline(message: str) -> str:
 def fraction(record: Record) -> str:
     if record.count is None:
         return ""
-    return f"{record.count:,}" if record.checked is None else f"{record.count:,} of {record.checked:,}"
+    if record.checked is None:
+        return f"{record.count:,}"
+    # Overlaps and gaps lie among the features, and can outnumber them.
+    return f"{record.count:,} {'in' if record.level == 'topology' else 'of'} {record.checked:,}"
 
 
 def threshold(record: Record) -> str:

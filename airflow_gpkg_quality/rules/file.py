@@ -16,7 +16,7 @@ from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
 class FileRule(Rule):
     about_file = True
     phase = Phase.CATALOGUE
-    shown_by_sample = None
+    shown_by_sample: bool | None = None
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:

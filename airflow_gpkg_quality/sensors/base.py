@@ -39,11 +39,11 @@ class GpkgSensor(BaseSensorOperator):
         except AirflowSensorTimeout:
             raise AirflowSensorTimeout(self._timeout_message()) from None
 
-    def execute_complete(self, context: Context, event: dict[str, str], deadline: float) -> Any:
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         """Look again: the file may have changed while this task was queued."""
         if event["status"] == "error":
             self.log.warning("The triggerer could not look: %s", event["message"])
-        self._deadline = deadline
+        self._deadline = event["deadline"]
         return self.execute(context)
 
     def poke(self, context: Context) -> PokeReturnValue:
@@ -63,7 +63,7 @@ class GpkgSensor(BaseSensorOperator):
         if time.time() >= deadline:
             raise AirflowSensorTimeout(self._timeout_message())
         trigger = GpkgWatchTrigger(type(watch).__name__, asdict(watch), self.poke_interval, deadline)
-        self.defer(trigger=trigger, method_name="execute_complete", kwargs={"deadline": deadline})
+        self.defer(trigger=trigger, method_name="execute_complete")
 
     def _timeout_message(self) -> str:
         return f"Gave up after {self.timeout:g} s. {self._waiting_for}"

@@ -37,7 +37,7 @@ class GpkgWatchTrigger(BaseTrigger):
             event = {"status": "timeout"}
         except Exception as error:
             event = {"status": "error", "message": str(error)}
-        yield TriggerEvent(event)  # type: ignore[no-untyped-call]
+        yield TriggerEvent({**event, "deadline": self.deadline})  # type: ignore[no-untyped-call]
 
     async def _wait(self) -> None:
         logged: tuple[str, ...] = ()

@@ -43,7 +43,7 @@ def test_a_falling_count_does_not_hide_new_defects(measure, tmp_path):
     record = report.record("topology.gaps")
     assert before.report.passed
     assert report.blocking == [record]
-    assert record.message == "3 before step tidy and 2 after: 2 new, 0 grown, 3 gone; the margin is 0"
+    assert record.message == "3 before step tidy and 2 gaps after: 2 new, 0 grown, 3 gone; the margin is 0"
     assert [example.at for example in record.examples] == [(450_075, 200_015), (450_095, 200_015)]
 
 

@@ -7,7 +7,8 @@ from tests.builder import build, contract, edit, square
 BOW_TIE = "POLYGON ((450000 200000, 450010 200010, 450010 200000, 450000 200010, 450000 200000))"
 LEVELS = ("File", "Layer", "Column", "Geometry", "Topology", "Drift")
 EVERY_LEVEL = "\n".join(
-    f"Gpkg{level}CheckOperator(task_id={level.lower()!r}, path=path, contract=contract, baseline=old, retries=1)"
+    f"Gpkg{level}CheckOperator(task_id={level.lower()!r}, path=path, contract=contract, "
+    "baseline=old, retries=1)"
     for level in LEVELS
 )
 RULES = contract(feature_count=[50, None], columns={"id": {"unique": True}}, **{"class": "partition"})

@@ -72,7 +72,7 @@ bracket >> quality_gate(path=out, destination=published, trigger_rule="all_done"
     assert counts(run, "tidy") == (3, 2, 2)
     alert = files["alerts"].read_text()
     assert alert.startswith("parcels failed at step tidy of ")
-    assert "topology.gaps parcels: 3 before step tidy and 2 after: 2 new" in alert
+    assert "topology.gaps parcels: 3 before step tidy and 2 gaps after: 2 new" in alert
     assert "new: borders a gap of 100 m²" in alert
     assert "450075" in alert
     assert run.xcom("tidy_after", "gpkg_report") in alert

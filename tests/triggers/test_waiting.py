@@ -23,7 +23,7 @@ def test_storage_that_hangs_stops_neither_the_event_loop_nor_the_deadline(airflo
         answers.set()
         return event.payload
 
-    assert asyncio.run(wait()) == {"status": "timeout"}
+    assert asyncio.run(wait())["status"] == "timeout"
 
 
 def test_a_fault_wakes_the_task(airflow, tmp_path):
