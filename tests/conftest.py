@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from airflow_gpkg_quality.storage import resolve_urls_with
+
 pytest_plugins = ["tests.airflow_harness", "tests.gates", "tests.browser", "tests.s3"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -15,6 +17,12 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="session")
 def _work_dir_outside_home(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(autouse=True)
+def _urls_outside_airflow():
+    """An operator that ran in this process leaves URLs resolving through Airflow's connections."""
+    resolve_urls_with(None)
 
 
 @pytest.fixture

@@ -73,7 +73,10 @@ def test_the_readme_lists_every_page():
 @pages_with("yaml")
 def test_contracts_load(page, folder):
     (folder / "waivers.yaml").write_text("waivers: []")
-    for block in blocks(page, "yaml"):
+    for table in CONTRACT.parent.glob("*.csv"):
+        shutil.copy(table, folder)
+    # An indented block is a piece of the one before it.
+    for block in (block for block in blocks(page, "yaml") if not block.startswith(" ")):
         named = re.match(r"# (\w+\.yaml)", block)
         (file := folder / (named[1] if named else "example.yaml")).write_text(block)
         assert load_contract(
