@@ -74,7 +74,9 @@ def test_the_readme_lists_every_page():
 def test_contracts_load(page, folder):
     (folder / "waivers.yaml").write_text("waivers: []")
     for table in CONTRACT.parent.glob("*.csv"):
-        shutil.copy(table, folder)
+        rows = table.read_text().splitlines(keepends=True)
+        # The manual brings in its own operation only further on.
+        (folder / table.name).write_text("".join(row for row in rows if "count_small_areas" not in row))
     # An indented block is a piece of the one before it.
     for block in (block for block in blocks(page, "yaml") if not block.startswith(" ")):
         named = re.match(r"# (\w+\.yaml)", block)
