@@ -19,7 +19,7 @@ from airflow_gpkg_quality.errors import ContractError, GpkgQualityError
 from airflow_gpkg_quality.storage import Address, Location, locate
 
 ContractSource = Location | AnyMapping[str, Any] | Contract
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)\}")
 _MOST_FILES = 50
 _MOST_PROBLEMS = 10
 _PLAINER = {
@@ -48,11 +48,11 @@ def load_contract(source: ContractSource, variables: AnyMapping[str, Any] | None
         raise ContractError(
             f"{document.places.get('variables', address)}: variables must be names with values"
         )
-    known = {*defaults, *_VARIABLE.findall(repr(document))}
+    known = {*defaults, *filter(None, _VARIABLE.findall(repr(document)))}
     for name in variables or {}:
         if name not in known:  # A misspelt one would leave the default in force.
             raise ContractError(f"{address} has no variable {name!r}; {suggest(name, known)}")
-    document = _filled(document, {**defaults, **(variables or {})}, str(address))
+    document = filled(document, {**defaults, **(variables or {})}, str(address))
     try:
         # Validators find files that the contract names through `folder`.
         return Contract.model_validate(document, context={"folder": address.parent})
@@ -127,8 +127,15 @@ def _merged(base: AnyMapping[str, Any], overlay: AnyMapping[str, Any]) -> Mappin
     return merged
 
 
-def _filled(value: Any, variables: dict[str, Any], place: str) -> Any:
+def escape_variables(text: str) -> str:
+    """For text from the data that goes into a contract."""
+    return text.replace("${", "$${")
+
+
+def filled(value: Any, variables: dict[str, Any], place: str) -> Any:
     def look_up(match: re.Match[str]) -> Any:
+        if match[1] is None:
+            return "${"
         if variables.get(match[1]) is None:
             others = [name for name in variables if name != match[1]]
             advice = f"; {suggest(match[1], others)}" if others and match[1] not in variables else ""
@@ -142,13 +149,13 @@ def _filled(value: Any, variables: dict[str, Any], place: str) -> Any:
     if isinstance(value, dict):
         mapping = Mapping()
         for key, item in value.items():
-            name = str(_filled(key, variables, places.get(key, place)))
-            mapping[name] = _filled(item, variables, places.get(key, place))
+            name = str(filled(key, variables, places.get(key, place)))
+            mapping[name] = filled(item, variables, places.get(key, place))
             mapping.places[name] = places.get(key, place)
         return mapping
     if isinstance(value, list):
         sequence = Sequence()
-        sequence += (_filled(item, variables, places.get(index, place)) for index, item in enumerate(value))
+        sequence += (filled(item, variables, places.get(index, place)) for index, item in enumerate(value))
         sequence.places = places
         return sequence
     return value

@@ -130,12 +130,12 @@ class _HasWaivers(Section):
 
 def _read(name: str, place: str, folder: Address | None) -> Iterator[tuple[Any, Any]]:
     """The waivers in a file, each with its line. The name is relative to the file in which it is written."""
-    from airflow_gpkg_quality.contract.loading import beside, read_document
+    from airflow_gpkg_quality.contract.loading import beside, filled, read_document
     from airflow_gpkg_quality.storage import locate
 
     written_in = place.rpartition(", line ")[0]
     address = beside(locate(written_in).parent if written_in else folder or locate(Path.cwd()), name)
-    document = read_document(address)
+    document = filled(read_document(address), {}, str(address))
     if str(document.get("format", FORMAT)) != str(FORMAT):
         raise ValueError(f"{address} is of format {document['format']}, which needs a later version")
     entries = document.get("waivers") or Sequence()

@@ -76,7 +76,7 @@ def draft_column(seen: list[ColumnFacts], *, is_id: bool, optional: bool, now: d
 
 
 def _code_list(codes: Counter[object], comments: list[str]) -> dict[str, Any]:
-    texts = sorted(code for code in codes if type(code) is str and len(code) <= 60 and "${" not in code)
+    texts = sorted(code for code in codes if type(code) is str and len(code) <= 60)
     # One value, or dates, are more likely this delivery's stamp than a list.
     stamped = len(texts) < 2 or any(re.match(r"\d{4}-\d\d", text) for text in texts)
     if stamped or len(texts) != len(codes) or len(texts) > min(_MOST_LISTED, codes.total() // 10):

@@ -11,6 +11,7 @@ from typing import Any
 import shapely
 
 from airflow_gpkg_quality.contract.document import parse
+from airflow_gpkg_quality.contract.loading import escape_variables
 from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.contract.waivers import FORMAT, WaiverKeys
@@ -79,7 +80,7 @@ def draft_waivers(
         proof = check_package(package, source, replace(request, contract=contract))
     waived = {record.key: record.waived for record in proof.results}
     counts = {one.key: more for one in failed if (more := waived.get(one.key, 0) - one.waived) > 0}
-    return Draft("".join(items[key] for key in counts), counts, proof)
+    return Draft(escape_variables("".join(items[key] for key in counts)), counts, proof)
 
 
 def _with_waivers(contract: Contract, items: str) -> Contract:

@@ -24,6 +24,7 @@ from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 from airflow_gpkg_quality.rules.relations.other_layer import read_other
 from airflow_gpkg_quality.rules.relations.placing import transformed, valid_shapes
 from airflow_gpkg_quality.rules.relations.predicates import Test
+from airflow_gpkg_quality.rules.topology.ground import Ground
 
 T = TypeVar("T")
 _ORGANISATION_COLUMNS = ("organisation_entity", "organisation-entity")
@@ -45,6 +46,7 @@ class Dataset:
         self.name, self.layer, self._target = name, target.layer.name, target
         self._boundaries = _attempt(lambda: _load_boundaries(target, settings))
         self._active = _attempt(lambda: _load_active(target, settings))
+        self.ground = Ground(target.layer.crs.proj)
         self._related: dict[str, tuple[Ints, Ints]] = {}
 
     @property

@@ -16,6 +16,7 @@ from airflow_gpkg_quality.findings import SHOWN, Finding, show
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints, Shapes
 from airflow_gpkg_quality.rules.relations.boundaries import NO_MATCH
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
+from airflow_gpkg_quality.rules.relations.sizes import amounts, distances
 from airflow_gpkg_quality.spreadsheet.dataset import Dataset
 
 _COMPARISONS = {
@@ -70,7 +71,16 @@ def count_lpa_boundary(
     else:
         found = related if organisation_entity is None else np.intersect1d(rows, related, assume_unique=True)
     fault = f"it {_RELATIONS[geometric_relation]} the boundary of {lpa}"
-    return _counted(dataset, found, len(rows), expected, comparison_rule, fault, shape)
+    result = _counted(dataset, found, len(rows), expected, comparison_rule, fault, shape)
+    if (comparison_rule, expected) not in _NONE_WANTED or "within" in geometric_relation or not len(found):
+        return result
+    shapes = np.where(shapely.is_missing(dataset.shapes[found]), dataset.points[found], dataset.shapes[found])
+    if geometric_relation == "intersects":
+        sizes = amounts(shapely.intersection(shapes, shape), dataset.ground)
+    else:
+        sizes = distances(np.full(len(shapes), shape), shapes, dataset.ground)
+    sized = zip(result.findings or (), sizes.tolist(), strict=True)
+    return result._replace(findings=[finding._replace(size=size) for finding, size in sized])
 
 
 def count_deleted_entities(
@@ -116,6 +126,7 @@ def duplicate_geometry_check(
     firsts, seconds = _meeting(shapes)
     shared = shapely.intersection(shapes[firsts], shapes[seconds])
     kinds = _kinds_of_match(shapes[firsts], shapes[seconds], shared)
+    sizes = amounts(shared, dataset.ground).tolist()
     entities, organisations = dataset.entities, dataset.organisation_entities
     matches: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _MATCHES}
     findings = []
@@ -133,7 +144,7 @@ def duplicate_geometry_check(
         other = dataset.finding(b, "")
         findings.append(
             dataset.finding(a, f"{kind} match with entity {show(other.id)}")._replace(
-                place=shared[pair].wkb, other_fids=(other.fid or 0,), other_ids=(other.id,)
+                place=shared[pair].wkb, size=sizes[pair], other_fids=(other.fid or 0,), other_ids=(other.id,)
             )
         )
     complete, single, others = (len(matches[kind]) for kind in _MATCHES)

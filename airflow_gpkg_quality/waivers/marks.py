@@ -18,11 +18,16 @@ from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.manifest import utc_now
+from airflow_gpkg_quality.rules.base import Target
+from airflow_gpkg_quality.rules.relations.spatial import Relation
+from airflow_gpkg_quality.storage import locate
 
 # These name only the first fault of a geometry, so any change to it may hide another.
 _ABOUT_THE_SHAPE = tuple(
     f"geometry.{rule}" for rule in ("readable", "valid", "extent", "precision", "unique")
 )
+_ALSO_ABOUT_THE_SHAPE = ("relation.", "expect.", "gx.expect_column_geometries_")
 # A line's length is no measure of its loose end, and nothing is more missing than a missing geometry.
 _CANNOT_GROW = ("topology.dangles", "geometry.present")
 _LONGEST_VALUE = 80
@@ -79,13 +84,15 @@ def marks_of(
     rows: dict[int | None, str] = {}
     values: dict[int | None, str | None] = {}
     shapes: dict[int | None, str] = {}
+    weights: dict[int | None, tuple[float, bytes | None]] = {}
     fids = {one.fid for one in findings if one.fid is not None}
     if layer and fids:
         nameless = {one.fid for one in findings if one.fid is not None and not (one.at or ids_of(one))}
         for batch in _read(package, layer, _attributes(layer), nameless, geometry=False) if nameless else ():
             rows.update(zip(batch.fids.tolist(), _digests(batch, _attributes(layer)), strict=True))
         names = [stored.name] if stored else []
-        by_shape = rule in _ABOUT_THE_SHAPE or rule.startswith("relation.")
+        by_shape = rule in _ABOUT_THE_SHAPE or rule.startswith(_ALSO_ABOUT_THE_SHAPE)
+        by_shape &= bool(layer.geometry) and not rule.startswith("expect.count_deleted_entities.")
         if rule.startswith("sql."):
             query = contract.layer(layer.name).sql[rule.removeprefix("sql.")].value
             names = _tested_and_not_shown(query, layer, in_words(findings[0]))
@@ -96,16 +103,25 @@ def marks_of(
                 values.update(zip(batch.fids.tolist(), cells, strict=True))
             if by_shape:
                 shapes.update(zip(batch.fids.tolist(), _shapes(batch), strict=True))
+        if rule.startswith("relation."):
+            name, terms = rule.removeprefix("relation."), contract.layer(layer.name)
+            source = locate(package.snapshot.input)
+            target = Target(package, contract, source, utc_now(), "full", 1, layer, terms)
+            relation = Relation(target, name, terms.relations[name])
+            for batch in _read(package, layer, [*relation.columns], fids, geometry=True):
+                weights.update(zip(batch.fids.tolist(), relation.weigh(batch), strict=True))
 
     def mark(finding: Finding) -> Mark:
         name, fid = (ids_of(finding), finding.at, rows.get(finding.fid)), finding.fid
         if rule in _CANNOT_GROW:
             return Mark(*name)
-        if finding.size is not None:
-            return Mark(*name, size=finding.size, place=finding.place)
-        says_all = (stored and fid in values) or (rule in _ABOUT_THE_SHAPE and fid in shapes)
-        found = None if says_all else in_words(finding)
-        return Mark(*name, value=values.get(fid), shape=shapes.get(fid), found=found)
+        size, place = weights.get(fid) or (finding.size, None if finding.size is None else finding.place)
+        if size is not None and rule.startswith("topology."):
+            return Mark(*name, size, place)
+        # Of the paths in a cell that stays as it is, more can go missing.
+        says_all = stored and fid in values and rule != "attachment.exists"
+        found = None if says_all or (rule in _ABOUT_THE_SHAPE and fid in shapes) else in_words(finding)
+        return Mark(*name, size, place, values.get(fid), shapes.get(fid), found)
 
     return [*map(mark, findings)]
 
@@ -146,8 +162,8 @@ def _value(stored: object) -> str | None:
     if stored is None:
         return None
     text = stored.hex() if isinstance(stored, bytes) else plain(stored)
-    # A stored "*" must not draft a waiver for any value, nor "${x}" the use of a variable.
-    if len(text) > _LONGEST_VALUE or not text.isprintable() or text == "*" or "${" in text:
+    # A stored "*" must not draft a waiver for any value.
+    if len(text) > _LONGEST_VALUE or not text.isprintable() or text == "*":
         return f"digest {_digest(text.encode(errors='surrogatepass'))}"
     return text
 

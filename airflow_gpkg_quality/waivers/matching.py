@@ -128,7 +128,9 @@ class Matcher:
     def _namesakes(self, marks: list[Mark], places: Shapes) -> Callable[[int], list[int]]:
         by_ids = _grouped(mark.ids for mark in marks)
         by_row = _grouped(None if mark.at else mark.row or "" for mark in marks)
-        tree, by_place = shapely.STRtree(places), {}
+        # A feature's middle names its finding too, and need not lie in the part that offends.
+        spots = np.r_[places, places_of([mark._replace(place=None) for mark in marks])]
+        tree, by_place = shapely.STRtree(spots), {}
 
         def candidates(position: int) -> list[int]:
             subject, point = self.subjects[position], self.points[position]
@@ -138,7 +140,8 @@ class Matcher:
                 return by_row.get(subject.row or "", [])
             if subject.at not in by_place:
                 near = tree.query(point, "dwithin", self.slack[position])
-                by_place[subject.at] = near[np.argsort(-shapely.distance(point, places[near]))].tolist()
+                near = near[np.argsort(-shapely.distance(point, spots[near]))]
+                by_place[subject.at] = (near % len(marks)).tolist()
             found: list[int] = by_place[subject.at]
             return found
 

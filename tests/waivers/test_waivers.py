@@ -243,3 +243,14 @@ def test_a_draft_survives_renumbering_and_covers_nothing_worse(tmp_path, keys, w
     assert check(write("b.gpkg", rows[::-1]), terms).passed
     (blocking,) = check(write("c.gpkg", [*rows[:2], worse]), terms).blocking
     assert blocking.details["waivers_outgrown"] == 1
+
+
+def test_text_that_looks_like_a_variable_is_waived_from_a_file_or_from_the_contract(tmp_path, capsys):
+    path = str(build(tmp_path / "a.gpkg", 1, columns={"id TEXT": ["${a}"], '"${b}" TEXT': ["$${c}"]}))
+    terms = "layers: {parcels: {id_column: id, columns: {'$${b}': {allowed: [x]}}}}\n"
+    (written := tmp_path / "c.yaml").write_text(terms)
+    assert main(["waive", path, "--contract", str(written), "--reason", "${d}"]) == 0
+    (tmp_path / "w.yaml").write_text(drafted := capsys.readouterr().out)
+    for waivers in (drafted, "waivers: w.yaml"):
+        written.write_text(terms + waivers)
+        assert check(path, written).record("column.allowed").waived == 1

@@ -14,7 +14,7 @@ from typing import Self
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.relations import AttachmentSetting
-from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.findings import SHOWN, show
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.rules.base import Scan, Tally, Target
 from airflow_gpkg_quality.rules.relations.base import OutwardRule
@@ -148,10 +148,14 @@ class Attachment(OutwardRule[_LocalFolder | _RemoteFolder, Tally]):
         for row, cell in enumerate(batch.stored(self.column)):
             paths = [] if cell is None else list(self._paths(cell))
             checked += bool(paths)
-            for written, path, fault in paths:
-                if fault := fault or self.fetched.fault(path):
-                    faults[row] = f"{self.column} names {show(written)}, {fault}"
-                    break
+            bad = [
+                f"{show(written)}, {fault}"
+                for written, path, spelling in paths
+                if (fault := spelling or self.fetched.fault(path))
+            ]
+            if bad:
+                more = f"; and {len(bad) - SHOWN:,} more" if len(bad) > SHOWN else ""
+                faults[row] = f"{self.column} names {'; and '.join(bad[:SHOWN])}{more}"
         return Tally(checked, batch.findings(list(faults), faults.values()))
 
     def total(self, partials: list[Tally], scan: Scan) -> Tally:

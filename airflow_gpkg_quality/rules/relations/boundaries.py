@@ -13,6 +13,7 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.relations import OtherLayer
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.relations.grid import Grid
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
@@ -122,6 +123,15 @@ class Boundaries:
             passed = self._passing(test, features[positions], ours, theirs, metres, one_is_enough)
             found.append((ours[passed], theirs[passed]))
         return rows[np.concatenate([one for one, _ in found])], np.concatenate([one for _, one in found])
+
+    def nearest(self, features: Shapes, codes: Ints | None) -> tuple[Ints, Ints]:
+        """Pairs of a feature and a shape, among which are its nearest of those with its key."""
+        if codes is None:
+            ours, theirs = self._tree.query_nearest(features, exclusive=True)
+            return ours, theirs
+        order = self.codes.argsort()
+        firsts, ends = (self.codes[order].searchsorted(codes + step) for step in (0, 1))
+        return np.arange(len(codes)).repeat(ends - firsts), order[spread(firsts, ends - firsts)]
 
     def _passing(
         self, test: Test, features: Shapes, ours: Ints, theirs: Ints, metres: float, one_is_enough: bool

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import shapely
 
 from airflow_gpkg_quality.contract.relations import CountSetting, RelationSetting
 from airflow_gpkg_quality.findings import Finding, show
@@ -13,7 +14,7 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import CannotJudge, Scan, Tally, Target
 from airflow_gpkg_quality.rules.layer import between
-from airflow_gpkg_quality.rules.relations.base import OutwardRule
+from airflow_gpkg_quality.rules.relations.base import OutwardRule, once_a_check
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 
 if TYPE_CHECKING:
@@ -72,7 +73,11 @@ class Relation(OutwardRule["Boundaries", Tally]):
         rows = read_other(self.target, setting.other, columns, geometry=True)
         keys = keys_of(*(rows.cells[name] for name in columns)) if columns else None
         merge = setting.merge or bool(setting.within and columns)
-        boundaries = Boundaries(self.target, setting.other, rows, keys, merge=merge)
+        boundaries = once_a_check(
+            self.target,
+            (self.target.layer.name, id(setting)),
+            lambda: Boundaries(self.target, setting.other, rows, keys, merge=merge),
+        )
         if not (merge or setting.other.file) and rows.layer.name == self.target.layer.name:
             self._own_fids = np.array(rows.fids, np.int64)[boundaries.rows]
         stated = setting.tolerance_m if setting.clearance_m is None else setting.clearance_m
@@ -80,14 +85,16 @@ class Relation(OutwardRule["Boundaries", Tally]):
         self.offence = _with_repairs(self.offence, boundaries)
         return boundaries
 
-    def measure(self, batch: Batch) -> Tally:
-        from airflow_gpkg_quality.rules.relations.boundaries import NO_MATCH, with_a_place
+    def _codes(self, batch: Batch) -> Ints | None:
+        return self.fetched.codes_of(keys_of(*map(batch.stored, self.columns))) if self.columns else None
+
+    def _pairs(self, batch: Batch, rows: Ints, codes: Ints | None) -> tuple[Ints, Ints]:
+        """Those that meet the relation or, with `avoids`, that break it."""
         from airflow_gpkg_quality.rules.relations.predicates import Test
 
-        setting, boundaries, rows = self.setting, self.fetched, with_a_place(batch.geometries)
-        codes = boundaries.codes_of(keys_of(*map(batch.stored, self.columns))) if self.columns else None
+        setting = self.setting
         enters = setting.avoids and setting.clearance_m is None
-        ours, theirs = boundaries.pairs(
+        ours, theirs = self.fetched.pairs(
             batch.geometries,
             rows,
             Test.COVERED if setting.within else Test.ENTERS if enters else Test.MEETS,
@@ -95,14 +102,23 @@ class Relation(OutwardRule["Boundaries", Tally]):
             codes=None if codes is None else codes[rows],
             one_is_enough=not (setting.avoids or self._own_fids is not None),
         )
-        if self._own_fids is not None:
-            others = batch.fids[ours] != self._own_fids[theirs]
-            ours, theirs = ours[others], theirs[others]
+        return self._without_itself(batch, ours, theirs)
+
+    def _without_itself(self, batch: Batch, ours: Ints, theirs: Ints) -> tuple[Ints, Ints]:
+        others = slice(None) if self._own_fids is None else batch.fids[ours] != self._own_fids[theirs]
+        return ours[others], theirs[others]
+
+    def measure(self, batch: Batch) -> Tally:
+        from airflow_gpkg_quality.rules.relations.boundaries import NO_MATCH, with_a_place
+
+        setting, boundaries, rows = self.setting, self.fetched, with_a_place(batch.geometries)
+        codes = self._codes(batch)
+        ours, theirs = self._pairs(batch, rows, codes)
         name = boundaries.read.layer.name
         if setting.avoids:
             order = np.lexsort([theirs, ours])
             offenders, firsts = np.unique(ours[order], return_index=True)
-            verb = "enters" if enters else f"is within {self.metres:g} m of"
+            verb = "enters" if setting.clearance_m is None else f"is within {self.metres:g} m of"
             fids = (boundaries.read.fids[row] for row in boundaries.rows[theirs[order[firsts]]].tolist())
             return Tally(
                 len(rows), batch.findings(offenders, (f"it {verb} {name} fid {fid}" for fid in fids))
@@ -122,6 +138,31 @@ class Relation(OutwardRule["Boundaries", Tally]):
         related[ours] = True
         offenders = rows[~related[rows]]
         return Tally(len(rows), batch.findings(offenders, messages(offenders)))
+
+    def weigh(self, offenders: Batch) -> Iterator[tuple[float, bytes | None]]:
+        """Each one's size, and the WKB of its part on the wrong side. Too slow to do for every finding."""
+        from airflow_gpkg_quality.rules.relations.placing import valid_shapes
+        from airflow_gpkg_quality.rules.relations.sizes import ROUND_THE_EARTH_M, amounts, distances
+
+        setting, boundaries, rows = self.setting, self.fetched, np.arange(len(offenders))
+        features, codes = valid_shapes(offenders.geometries, rows), self._codes(offenders)
+        if setting.avoids:
+            ours, theirs = self._pairs(offenders, rows, codes)
+        else:
+            ours, theirs = self._without_itself(offenders, *boundaries.nearest(features, codes))
+        features, shapes = features[ours], boundaries.shapes[theirs]
+        wrong = (shapely.difference if setting.within else shapely.intersection)(features, shapes)
+        apart = distances(shapes, features, boundaries.ground)
+        misses = apart if not setting.avoids else ((setting.clearance_m or 0) - apart).clip(0)
+        sizes, order = amounts(wrong, boundaries.ground) + misses, ours.argsort()
+        for pairs in np.split(order, ours[order].searchsorted(rows[1:])):
+            if not len(pairs):
+                yield ROUND_THE_EARTH_M, None
+                continue
+            # It has to avoid them all, but to be within or to intersect only one.
+            counted = pairs if setting.avoids else pairs[[sizes[pairs].argmin()]]
+            place = shapely.geometrycollections(wrong[counted])
+            yield float(sizes[counted].sum()), None if place.is_empty else place.wkb
 
     def total(self, partials: list[Tally], scan: Scan) -> Tally:
         tally = Tally.merged(partials)
