@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 COUNTS = ("added", "removed", "attributes_changed", "geometry_changed")
-CASES = ("same fids", "renumbered", "shuffled", "all changed")
+CASES = ("same fids", "renumbered", "shuffled", "all changed", "restamped")
 
 
 def write_version(count: int, case: str | None, path: Path) -> None:
@@ -22,9 +22,8 @@ def write_version(count: int, case: str | None, path: Path) -> None:
     from fixtures.parcels import parcel_table, write_tables
 
     def table(numbers: np.ndarray) -> pa.Table:
-        before, other = (
-            parcel_table(numbers, count, seed, datetime(2024, 1, 1, tzinfo=UTC)) for seed in (0, 1)
-        )
+        updated = datetime(2024, 1, 2 if case == "restamped" else 1, tzinfo=UTC)
+        before, other = (parcel_table(numbers, count, seed, updated) for seed in (0, 1))
         for position, (name, remainder) in {2: ("area_m2", 1), 4: ("geom", 2)}.items() if case else ():
             chosen = (numbers % 100 == remainder) | (case == "all changed")
             changed = pa.compute.if_else(chosen, other[name], before[name])

@@ -74,9 +74,9 @@ def run(arguments: argparse.Namespace) -> int:
         if json_path:
             with locate(json_path).writer() as write:
                 for piece in json_pieces(comparison):
-                    write(piece.encode())
+                    write(piece)
         if arguments.json == "-":
-            sys.stdout.writelines(json_pieces(comparison))
+            sys.stdout.buffer.writelines(json_pieces(comparison))
         else:
             print(as_text(comparison.with_features(arguments.limit)))
     return 0

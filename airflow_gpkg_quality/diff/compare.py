@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.diff.layers import LayerComparison
-from airflow_gpkg_quality.diff.matching import Side
-from airflow_gpkg_quality.diff.meaning import add_functions
-from airflow_gpkg_quality.diff.model import Diff, FeatureChange, LayerDiff
+from airflow_gpkg_quality.diff.matching import Side, connect_to
+from airflow_gpkg_quality.diff.model import Diff, LayerDiff
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import decode_text, quote
+from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
 from airflow_gpkg_quality.storage import Location, locate
@@ -36,8 +35,8 @@ class Comparison:
 
     def with_features(self, limit: int | None) -> Diff:
         def listing(layer: LayerDiff) -> LayerDiff:
-            found = self.layers[layer.name].features(limit) if layer.name in self.layers else ()
-            return layer.model_copy(update={"features": [FeatureChange(**fields) for fields in found]})
+            found = self.layers[layer.name].features(limit) if layer.name in self.layers else []
+            return layer.model_copy(update={"features": found})
 
         return self.summary.model_copy(update={"layers": list(map(listing, self.summary.layers))})
 
@@ -80,10 +79,8 @@ def comparing(
         paths = [stack.enter_context(address.local_file()) for address in addresses]
         packages = [stack.enter_context(open_package(path)) for path in paths]
         pairs = _paired_layers(packages, [layers] if isinstance(layers, str) else layers, id_column)
-        # The nameless database is a temporary file that SQLite deletes.
-        db = stack.enter_context(closing(sqlite3.connect("file:", uri=True, isolation_level=None)))
         try:
-            _attach(db, packages)
+            db = stack.enter_context(closing(connect_to({"old": packages[0], "new": packages[1]})))
             summaries, compared = [], {}
             for number, (name, versions) in enumerate(pairs.items()):
                 if faults := [
@@ -100,7 +97,7 @@ def comparing(
                 wanted = id_column
                 if rules and not (wanted and any(layer and layer.column(wanted) for layer in versions)):
                     wanted = rules.layer(name).id_column or wanted
-                compared[name] = LayerComparison(db, f"changes_{number}", before, after, wanted)
+                compared[name] = LayerComparison(db, before, after, wanted)
                 summaries.append(compared[name].summary())
             identical = all(layer.status == "unchanged" for layer in summaries)
             for package in packages:
@@ -111,15 +108,6 @@ def comparing(
             yield Comparison(db, summary, compared)
         except (sqlite3.Error, ChildProcessError) as error:
             raise InputError(f"cannot compare {addresses[0]} with {addresses[1]}: {error}") from error
-
-
-def _attach(db: sqlite3.Connection, packages: list[Package]) -> None:
-    db.text_factory = decode_text
-    db.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF; PRAGMA cache_size = -32000")
-    db.execute("PRAGMA threads = 2")
-    add_functions(db)
-    for age, package in zip(("old", "new"), packages, strict=True):
-        db.execute(f"ATTACH ? AS {age}_file", (f"{package.snapshot.path.as_uri()}?mode=ro&immutable=1",))
 
 
 def _paired_layers(
@@ -146,7 +134,7 @@ def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, numb
     alias = age[0]
     if layer.fid_sql and not layer.is_view:
         fid = f"{alias}.{layer.fid_sql}"
-        return Side(package, layer, alias, f"{age}_file.{quote(layer.name)}", fid, fid)
+        return Side(package, layer, age, f"{age}_file.{quote(layer.name)}", fid, fid)
     # Rows without a key cannot be found again, and a view must run where it can do no harm. So copy them.
     names = [quote(column.name) for column in layer.columns]
     names += [quote(layer.geometry.name)] if layer.geometry else []
@@ -158,4 +146,4 @@ def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, numb
         package.connection.execute(f"SELECT {', '.join(names)} FROM {quote(layer.name)}"),
     )
     db.execute("COMMIT")
-    return Side(package, layer, alias, table, f"{alias}.{row}", f"{alias}.{layer.fid_sql or row}")
+    return Side(package, layer, age, table, f"{alias}.{row}", f"{alias}.{layer.fid_sql or row}")

@@ -6,8 +6,9 @@ import sqlite3
 from contextlib import closing
 from importlib.resources import files
 
+from airflow_gpkg_quality.diff.changes import FIRST_COLUMN, GEOMETRY
 from airflow_gpkg_quality.diff.compare import Comparison
-from airflow_gpkg_quality.diff.layers import CHANGE, LayerComparison
+from airflow_gpkg_quality.diff.layers import LayerComparison
 from airflow_gpkg_quality.diff.matching import Side
 from airflow_gpkg_quality.diff.schema import attributes
 from airflow_gpkg_quality.geopackage.connection import quote
@@ -36,10 +37,12 @@ def write_geopackage(comparison: Comparison, target: Address) -> None:
     db = comparison.db
     with replacing(target) as staged:
         with closing(sqlite3.connect(staged)) as output:
+            output.execute("PRAGMA page_size = 32768")  # Fewer, larger writes.
             output.executescript(_EMPTY_GEOPACKAGE.read_text("utf-8"))
         db.execute("ATTACH ? AS output", (staged.as_uri(),))
         db.executescript(_CATALOGUE)
         db.create_function("with_srs_id", 2, _with_srs_id, deterministic=True)
+        db.execute("BEGIN")
         for layer in comparison.summary.layers:
             db.execute(
                 "INSERT INTO output.diff_layers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -53,41 +56,48 @@ def write_geopackage(comparison: Comparison, target: Address) -> None:
             for age, count in (("old", layer.removed), ("new", layer.added)):
                 if count + layer.changed:
                     compared = comparison.layers[layer.name]
-                    _write_rows(db, compared, getattr(compared, age), age)
+                    _write_rows(db, compared, getattr(compared, age))
+        db.execute("COMMIT")
         db.execute("DETACH output")
 
 
-def _write_rows(db: sqlite3.Connection, compared: LayerComparison, side: Side, age: str) -> None:
+def _write_rows(db: sqlite3.Connection, compared: LayerComparison, side: Side) -> None:
+    age = side.age
     # The standard keeps names that start with gpkg for itself.
     name = f"{'_' * compared.name.lower().startswith('gpkg')}{compared.name}_{age}"
-    _, old_fid, new_fid = compared.identifiers
-    names = list(compared.columns)
-    db.create_function(
-        "column_names", 1, lambda edited: ", ".join(names[int(at)] for at in edited.split()) or None
-    )
     columns = attributes(side.layer)
     taken = {column.name.casefold() for column in columns}
 
     def free(wanted: str) -> str:
         return free(f"{wanted}_") if wanted in taken else wanted
 
-    fields = {
-        f"{free('fid')} INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL": "NULL",
-        f"{free('diff_change')} TEXT": CHANGE,
-        f"{free('diff_geometry')} BOOLEAN": "c.geometry",
-        f"{free('diff_columns')} TEXT": "column_names(c.columns)",
-        f"{free('diff_old_fid')} INTEGER": old_fid,
-        f"{free('diff_new_fid')} INTEGER": new_fid,
-        **{f"{quote(one.name)} {(one.type or 'text').upper()}": side.column(one.name) for one in columns},
-    }
+    own = [
+        f"{free('fid')} INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL",
+        f"{free('diff_change')} TEXT",
+        f"{free('diff_geometry')} BOOLEAN",
+        f"{free('diff_columns')} TEXT",
+        f"{free('diff_old_fid')} INTEGER",
+        f"{free('diff_new_fid')} INTEGER",
+    ]
+    fields = {f"{quote(one.name)} {(one.type or 'text').upper()}": side.column(one.name) for one in columns}
     srs_id = _srs_id(db, side.layer.crs) if side.layer.geometry else None
     if srs_id is not None:
-        fields[f"{free('geom')} GEOMETRY"] = f"with_srs_id(CAST({side.geometry} AS BLOB), {srs_id})"
-    db.execute(f"CREATE TABLE output.{quote(name)} ({', '.join(fields)})")
-    db.execute(
-        f"INSERT INTO output.{quote(name)} SELECT {', '.join(fields.values())} FROM {compared.joined} "
-        f"WHERE c.{age} NOT NULL"
-    )
+        blob = f"CAST({side.geometry} AS BLOB)"
+        # The first test spares most calls to Python.
+        right = ", ".join(
+            f"x'{flags:02x}{srs_id.to_bytes(4, 'little', signed=True).hex()}'" for flags in (1, 3, 5)
+        )
+        fields[f"{free('geom')} GEOMETRY"] = (
+            f"iif(substr({blob}, 4, 5) IN ({right}), {blob}, with_srs_id({blob}, {srs_id}))"
+        )
+    db.execute(f"CREATE TABLE output.{quote(name)} ({', '.join([*own, *fields])})")
+    names = dict(enumerate(compared.columns, FIRST_COLUMN))
+    for batch in (batch for some in compared.changes if side in some.sides for batch in some.batches()):
+        terms = ", ".join([*batch.fids, *fields.values()])
+        insert = f"INSERT INTO output.{quote(name)} SELECT NULL, ?, ?, ?, {terms}"
+        for bits, alike in batch.by_difference():
+            edited = ", ".join(names[bit] for bit in bits if bit in names)
+            alike.select(db, insert, batch.change, GEOMETRY in bits, edited or None)
     db.execute(
         "INSERT INTO output.gpkg_contents (table_name, data_type, srs_id) VALUES (?, ?, ?)",
         (name, "attributes" if srs_id is None else "features", srs_id),

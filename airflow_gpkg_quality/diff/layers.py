@@ -2,37 +2,54 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from functools import cache
+from itertools import chain
+from typing import Literal
 
+import numpy as np
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from airflow_gpkg_quality.diff.changes import (
+    FIRST_COLUMN,
+    GEOMETRY,
+    Changes,
+    differing,
+    find_changes,
+    one_sided,
+)
 from airflow_gpkg_quality.diff.matching import (
     Compared,
+    Database,
+    Pairing,
     Side,
     compared_columns,
     compared_geometry,
-    create_changes,
-    find_changes,
+    integers,
+    pair_rows,
 )
-from airflow_gpkg_quality.diff.model import Identity, LayerDiff
+from airflow_gpkg_quality.diff.model import FeatureChange, Identity, LayerDiff
 from airflow_gpkg_quality.diff.schema import schema_changes
-from airflow_gpkg_quality.diff.sifting import Sifted, sift, sort_out
+from airflow_gpkg_quality.diff.sifting import sift, sort_out
 from airflow_gpkg_quality.findings import business_id
 
 MatchedBy = Literal["id", "fid", "tile", "content"]
-CHANGE = "CASE WHEN c.old IS NULL THEN 'added' WHEN c.new IS NULL THEN 'removed' ELSE 'changed' END"
+_FEATURES = TypeAdapter(list[FeatureChange])
 _TILE_KEY = ("zoom_level", "tile_column", "tile_row")
 
 
 class LayerComparison:
-    """`changes` names the table of its changed rows. A side is None if that file lacks the layer."""
+    """A side is None if that file lacks the layer."""
 
     def __init__(
-        self, db: sqlite3.Connection, changes: str, old: Side | None, new: Side | None, id_column: str | None
+        self, db: sqlite3.Connection, old: Side | None, new: Side | None, id_column: str | None
     ) -> None:
-        self.db, self.changes = db, changes
+        self.db = db
         sides = [side for side in (old, new) if side]
         self.name = sides[-1].layer.name
         self._notes: list[str] = []
@@ -40,23 +57,26 @@ class LayerComparison:
         found = sides[-1].layer.column(id_column) if id_column and self.matched_by == "id" else None
         self.id_column = found.name if found else None
         self.old, self.new = (side and replace(side, key=self._key(side, sides)) for side in (old, new))
-        self.sides = [side for side in (self.old, self.new) if side]
         self.columns: dict[str, Compared] = {}
-        self._sifted: dict[str, Sifted] = {}
-        create_changes(db, changes)
+        # By age, the number of rows, if their ids are known to be neither repeated nor NULL.
+        self._sound_rows: dict[str, int] = {}
+        self.changes: Sequence[Changes]
         if self.old and self.new:
             self.columns = compared_columns(self.old, self.new, self.id_column)
-            columns, among = list(self.columns.values()), None
-            if not (self.old.is_copy or self.new.is_copy):
-                sifted = sift(self.old, self.new, [*columns, compared_geometry(self.old, self.new)])
-                among = sort_out(*sifted)
-                self._sifted = dict(zip((self.old.alias, self.new.alias), sifted, strict=True))
-            find_changes(db, changes, self.old, self.new, columns, among)
-        else:
-            (side,) = self.sides
-            db.execute(
-                f"INSERT INTO {changes} ({'old' if old else 'new'}) SELECT {side.row} FROM {side.source}"
-            )
+            columns = list(self.columns.values())
+            pairing = self._pair(self.old, self.new, [*columns, compared_geometry(self.old, self.new)])
+            self.changes = find_changes(db, self.old, self.new, columns, pairing)
+        elif side := self.old or self.new:
+            self.changes = [one_sided(side, integers(db, f"SELECT {side.row} FROM {side.source}"))]
+
+    def _pair(self, old: Side, new: Side, values: list[Compared]) -> Pairing:
+        if old.is_copy or new.is_copy:
+            return pair_rows(self.db, old, new, values, None)
+        sifted = sift(old, new, values)
+        ages = zip((old.age, new.age), sifted, strict=True)
+        self._sound_rows = {age: one.count for age, one in ages if one.keys_are_sound}
+        pairing, undecided = sort_out(*sifted)
+        return pairing + pair_rows(self.db, old, new, values, undecided)
 
     def _choose_key(self, sides: list[Side], id_column: str | None) -> MatchedBy:
         layers = [side.layer for side in sides]
@@ -94,14 +114,16 @@ class LayerComparison:
         return f"+CAST(iif({whole}, CAST({stored} AS INTEGER), {stored}) AS TEXT) COLLATE BINARY"
 
     def summary(self) -> LayerDiff:
-        counts: Counter[str] = Counter()
-        by_position: Counter[int] = Counter()
-        query = f"SELECT {CHANGE}, geometry, columns, count(*) FROM {self.changes} AS c GROUP BY 1, 2, 3"
-        for change, moved, edited, count in self.db.execute(query):
-            counts.update(
-                {change: count, "geometry_changed": count * moved, "attributes_changed": count * bool(edited)}
-            )
-            by_position.update(dict.fromkeys(map(int, edited.split()), count))
+        counts: Counter[str] = Counter({some.change: len(some) for some in self.changes})
+        columns_changed = {}
+        if counts["changed"]:
+            changed, edited = self.changes[-1], np.zeros(counts["changed"], np.int64)
+            for bit, name in enumerate(self.columns, FIRST_COLUMN):
+                if count := int((differs_here := changed.differ_in(bit)).sum()):
+                    columns_changed[name] = count
+                    edited |= differs_here
+            counts["attributes_changed"] = int(edited.sum())
+            counts["geometry_changed"] = int(changed.differ_in(GEOMETRY).sum())
         old_count, new_count = (side and self._count(side) for side in (self.old, self.new))
         schema = schema_changes(self.old.layer, self.new.layer) if self.old and self.new else []
         old_ids, new_ids = self._identity(self.old), self._identity(self.new)
@@ -114,8 +136,7 @@ class LayerComparison:
                 )
         if any(change.subject == "crs" for change in schema):
             notes.append("the CRS changed, and coordinates are compared as they are stored")
-        differs = "changed" if counts or schema else "unchanged"
-        names = list(self.columns)
+        differs = "changed" if counts.total() or schema else "unchanged"
         return LayerDiff(
             name=self.name,
             status="added" if not self.old else "removed" if not self.new else differs,
@@ -125,7 +146,7 @@ class LayerComparison:
             new_count=new_count,
             schema_changes=schema,
             unchanged=(new_count or 0) - counts["added"] - counts["changed"],
-            columns_changed={names[position]: count for position, count in sorted(by_position.items())},
+            columns_changed=columns_changed,
             old_ids=old_ids,
             new_ids=new_ids,
             notes=notes,
@@ -133,15 +154,13 @@ class LayerComparison:
         )
 
     def _count(self, side: Side) -> int:
-        if side.alias in self._sifted:
-            return self._sifted[side.alias].count
+        if side.age in self._sound_rows:
+            return self._sound_rows[side.age]
         count: int = self.db.execute(f"SELECT count(*) FROM {side.table}").fetchall()[0][0]
         return count
 
     def _identity(self, side: Side | None) -> Identity:
-        if side is None or self.matched_by != "id":
-            return Identity()
-        if side.alias in self._sifted and self._sifted[side.alias].keys_are_sound:
+        if side is None or self.matched_by != "id" or side.age in self._sound_rows:
             return Identity()
         ((null, duplicated),) = self.db.execute(
             "SELECT total(iif(key IS NULL, size, 0)), total(iif(key IS NULL, 0, size)) FROM "
@@ -150,52 +169,43 @@ class LayerComparison:
         )
         return Identity(null=int(null), duplicated=int(duplicated))
 
-    @property
-    def joined(self) -> str:
-        """SQL for the changes, as `c`, each with its old and its new row."""
-        pairs = ((self.old, "c.old"), (self.new, "c.new"))
-        return " ".join(
-            [f"{self.changes} AS c", *(f"LEFT JOIN {s.source} ON {s.row} = {to}" for s, to in pairs if s)]
-        )
+    def features(self, limit: int | None) -> list[FeatureChange]:
+        """The first `limit` added, removed and changed features."""
+        batches = (batch for some in self.changes for batch in some[:limit].batches())
+        pieces = (self._json(self.db, batch) for batch in batches)
+        return _FEATURES.validate_json(b"[%b]" % b",".join(pieces))
 
-    @property
-    def identifiers(self) -> list[str]:
-        """SQL on `joined` for the id, the old fid and the new fid."""
-        keys = [self._shown(side) for side in reversed(self.sides)]
-        return [
-            f"coalesce({', '.join(keys)}, NULL)",
-            *(side.fid if side else "NULL" for side in (self.old, self.new)),
+    def features_as_json(self) -> Iterator[bytes]:
+        """All of them, in pieces that commas join into the inside of an array."""
+        for some in self.changes:
+            yield from some.map(self.db, self._json)
+
+    def _json(self, db: Database, batch: Changes) -> bytes:
+        """Filling in templates takes half the time of building a dictionary for each feature."""
+        side = batch.sides[-1]
+        anywhere = differing(np.bitwise_or.reduce(batch.differences).tolist())
+        names = {bit: name for bit, name in enumerate(self.columns, FIRST_COLUMN) if bit in anywhere}
+        terms = [side.column(self.id_column) if self.id_column else side.key, *batch.fids]
+        terms += [
+            term for name in names.values() for term in (self.columns[name].old, self.columns[name].new)
         ]
 
-    def _shown(self, side: Side) -> str:
-        return side.column(self.id_column) if self.id_column else side.key
+        @cache
+        def template(words: tuple[int, ...]) -> str:
+            bits, attributes, comma = differing(words), "", ""
+            for bit, name in names.items():
+                if bit in bits:
+                    attributes += f"{comma}{json.dumps(name).replace('%', '%%')}:[%s,%s]"
+                    comma = ","
+                else:
+                    attributes += "%.0s%.0s"  # Takes the two values and shows neither.
+            return (
+                f'{{"change":"{batch.change}","id":%s,"old_fid":%s,"new_fid":%s,'
+                f'"geometry":{json.dumps(GEOMETRY in bits)},"attributes":{{{attributes}}}}}'
+            )
 
-    def features(self, limit: int | None) -> Iterator[dict[str, Any]]:
-        """The fields of a `FeatureChange`, for the first `limit` added, removed and changed features."""
-        names = list(self.columns)
-        values = [
-            f"iif(instr(' ' || c.columns, ' {at} '), {side}, NULL)"
-            for at, one in enumerate(self.columns.values())
-            for side in (one.old, one.new)
-        ]
-        for change in ("added", "removed", "changed"):
-            chosen = (
-                f"SELECT * FROM {self.changes} AS c WHERE {CHANGE} = '{change}' ORDER BY coalesce(new, old) "
-                f"LIMIT {-1 if limit is None else limit:d}"
-            )
-            rows = self.db.execute(
-                f"SELECT {', '.join([*self.identifiers, 'c.geometry', 'c.columns', *values])} "
-                f"FROM {self.joined.replace(self.changes, f'({chosen})', 1)}"
-            )
-            for key, old_fid, new_fid, moved, edited, *stored in rows:
-                yield {
-                    "change": change,
-                    "id": business_id(key),
-                    "old_fid": old_fid,
-                    "new_fid": new_fid,
-                    "geometry": bool(moved),
-                    "attributes": {
-                        names[at]: (business_id(stored[2 * at]), business_id(stored[2 * at + 1]))
-                        for at in map(int, edited.split())
-                    },
-                }
+        cells = chain.from_iterable(batch.select(db, f"SELECT {', '.join(terms)}"))
+        # With an indent, each value has a line of its own.
+        lines = to_json([cell if type(cell) is int else business_id(cell) for cell in cells], indent=0)
+        templates = ",".join(map(template, zip(*batch.differences.T.tolist(), strict=True)))
+        return templates.encode() % tuple(lines[2:-2].split(b",\n"))

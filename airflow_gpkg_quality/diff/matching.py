@@ -1,24 +1,55 @@
 """Pair the rows of two versions of a layer, in SQLite, which keeps what does not fit in memory on disk.
 
-1. Rows that both files hold value for value have been set aside by `sifting`.
-2. The rest are grouped by id, unless hashes have done that. One old and one new row are a pair.
+1. `sifting` has paired the rows that hashes can decide, which is usually all of them.
+2. The rest are grouped by id. One old and one new row are a pair.
 3. Where an id is repeated or NULL, rows with equal content pair off, and what is left goes through 2 again.
 """
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from airflow_gpkg_quality.diff.meaning import surely_other_instants, surely_other_shapes
+import apsw
+import numpy as np
+
+from airflow_gpkg_quality.diff.meaning import SQL_FUNCTIONS, surely_other_instants, surely_other_shapes
 from airflow_gpkg_quality.diff.schema import common_columns
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.connection import decode_text, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.geopackage.package import Package
 
-_ROWS_AT_ONCE = 400
+Database = sqlite3.Connection | apsw.Connection
+
+
+def connect_to(packages: Mapping[str, Package]) -> sqlite3.Connection:
+    """A temporary database, which SQLite deletes, with the files attached as `old_file` and `new_file`."""
+    db = sqlite3.connect("file:", uri=True, isolation_level=None)
+    db.text_factory = decode_text
+    db.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF; PRAGMA cache_size = -32000")
+    db.execute("PRAGMA threads = 2")
+    for name, function in SQL_FUNCTIONS.items():
+        db.create_function(name, 1, function, deterministic=True)
+    _attach(db, packages)
+    return db
+
+
+def connect_quickly(packages: Mapping[str, Package]) -> apsw.Connection:
+    """The same through APSW, which is a third quicker but cannot read text that is not UTF-8."""
+    flags = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_NOMUTEX
+    db = apsw.Connection(":memory:", flags=flags)
+    for name, function in SQL_FUNCTIONS.items():
+        db.create_scalar_function(name, function, 1, deterministic=True)
+    _attach(db, packages)
+    return db
+
+
+def _attach(db: Database, packages: Mapping[str, Package]) -> None:
+    for age, package in packages.items():
+        db.execute(f"ATTACH ? AS {age}_file", (f"{package.snapshot.path.as_uri()}?mode=ro&immutable=1",))
 
 
 @dataclass(frozen=True)
@@ -27,12 +58,16 @@ class Side:
 
     package: Package
     layer: Layer
-    alias: str
+    age: str
     table: str
     # SQL for the number by which a row is found again, for its fid, and for what it is matched by.
     row: str
     fid: str
     key: str = "NULL"
+
+    @property
+    def alias(self) -> str:
+        return self.age[0]
 
     @property
     def is_copy(self) -> bool:
@@ -75,13 +110,18 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """The rows that may have changed. Each tuple holds the old ones and the new ones."""
+class Pairing:
+    # An old and a new row that are one feature, whether or not it has changed.
+    pairs: Ints
+    removed: Ints
+    added: Ints
 
-    # Rows whose ids have one hash, and those whose id the other file lacks.
-    pairs: Ints | None = None
-    alone: tuple[Ints, ...] = ()
-    undecided: tuple[Ints, ...] = ()
+    def __add__(self, other: Pairing) -> Pairing:
+        return Pairing(
+            np.concatenate([self.pairs, other.pairs]),
+            np.append(self.removed, other.removed),
+            np.append(self.added, other.added),
+        )
 
 
 def compared_columns(old: Side, new: Side, id_column: str | None) -> dict[str, Compared]:
@@ -104,90 +144,46 @@ def _joined(terms: Sequence[str]) -> str:
     return f"({_joined(terms[:half])} || {_joined(terms[half:])})"
 
 
-def create_changes(db: sqlite3.Connection, changes: str) -> None:
-    """`columns` holds the positions of the changed columns, each followed by a space."""
-    db.execute(f"CREATE TABLE {changes} (old INTEGER, new INTEGER, geometry DEFAULT 0, columns DEFAULT '')")
-
-
 def compared_geometry(old: Side, new: Side) -> Compared:
     return Compared(old.geometry, new.geometry, "shape")
 
 
-def find_changes(
-    db: sqlite3.Connection,
-    changes: str,
-    old: Side,
-    new: Side,
-    columns: Sequence[Compared],
-    among: Candidates | None,
-) -> None:
-    """Fill the table `changes` with the rows that were added (no `old`), removed (no `new`) or changed.
+def integers(db: sqlite3.Connection, query: str) -> Ints:
+    return np.fromiter(chain.from_iterable(db.execute(query)), np.int64)
 
-    Without `among`, it looks at all rows.
-    """
-    geometry = compared_geometry(old, new)
-    values = [*columns, geometry]
-    db.executescript("""
-        CREATE TABLE rest (side INTEGER, row INTEGER, key);
-        CREATE TABLE pairs (old, new);
-        CREATE TABLE chosen (row INTEGER);
-    """)
-    if among and among.pairs is not None:
-        _insert(db, "pairs", among.pairs)
-        for age, rows in zip(("old", "new"), among.alone, strict=True):
-            _insert(db, f"{changes} ({age})", rows[:, None])
+
+def pair_rows(
+    db: sqlite3.Connection, old: Side, new: Side, values: Sequence[Compared], among: Sequence[Ints] | None
+) -> Pairing:
+    """`among` holds the old and the new rows to look at. None is all."""
+    db.executescript("CREATE TABLE rest (side INTEGER, row INTEGER, key); CREATE TABLE pairs (old, new)")
     for number, side in enumerate((old, new)):
-        insert = f"INSERT INTO rest SELECT {number}, {side.row}, {side.key} FROM"
+        insert = f"INSERT INTO rest SELECT {number}, {side.row}, {side.key} FROM {side.source}"
         if among is None:
-            db.execute(f"{insert} {side.source}")
-        elif among.undecided:
-            _insert(db, "chosen", among.undecided[number][:, None])
-            db.execute(f"{insert} chosen CROSS JOIN {side.source} ON {side.row} = chosen.row")
-            db.execute("DELETE FROM chosen")
-    if _settle_by_id(db, changes):
+            db.execute(insert)
+        else:
+            chosen = str(among[number].tolist())
+            db.execute(f"{insert} WHERE {side.row} IN (SELECT value FROM json_each(?))", (chosen,))
+    if _settle_by_id(db):
         _pair_by_content(db, old, new, values)
-        _settle_by_id(db, changes)
-        db.execute(
-            f"INSERT INTO {changes} (old, new) SELECT iif(side, NULL, row), iif(side, row, NULL) FROM rest"
-        )
-
-    positions = _joined(
-        [f"iif({value.differs}, '{position} ', '')" for position, value in enumerate(columns)]
+        _settle_by_id(db)
+        db.execute("INSERT INTO pairs SELECT iif(side, NULL, row), iif(side, row, NULL) FROM rest")
+    pairing = Pairing(
+        integers(db, "SELECT old, new FROM pairs WHERE old NOT NULL AND new NOT NULL").reshape(-1, 2),
+        integers(db, "SELECT old FROM pairs WHERE new IS NULL"),
+        integers(db, "SELECT new FROM pairs WHERE old IS NULL"),
     )
-    db.executescript(f"""
-        INSERT INTO {changes} SELECT * FROM (
-            SELECT pairs.old, pairs.new, iif({old.key} IS {new.key}, {geometry.differs}, -1) AS moved,
-                {positions} AS edited FROM pairs
-            CROSS JOIN {old.source} ON {old.row} = pairs.old CROSS JOIN {new.source} ON {new.row} = pairs.new
-            LIMIT -1  -- Keeps SQLite from working out each difference a second time for the WHERE.
-        ) WHERE moved OR edited != '';
-        -- A geometry of -1 marks two ids that only share a hash.
-        INSERT INTO {changes} (new) SELECT new FROM {changes} WHERE geometry < 0;
-        UPDATE {changes} SET new = NULL, geometry = 0, columns = '' WHERE geometry < 0;
-        DROP TABLE rest;
-        DROP TABLE pairs;
-        DROP TABLE chosen;
-    """)
+    db.executescript("DROP TABLE rest; DROP TABLE pairs")
+    return pairing
 
 
-def _insert(db: sqlite3.Connection, into: str, rows: Ints) -> None:
-    marks = f"({', '.join('?' * rows.shape[1])})"
-    db.execute("BEGIN")
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[start : start + _ROWS_AT_ONCE]
-        db.execute(f"INSERT INTO {into} VALUES {', '.join([marks] * len(some))}", some.ravel().tolist())
-    db.execute("COMMIT")
-
-
-def _settle_by_id(db: sqlite3.Connection, changes: str) -> bool:
+def _settle_by_id(db: sqlite3.Connection) -> bool:
     """Take out of `rest` the rows that their id alone decides. Returns whether any are left."""
-    db.executescript(f"""
+    db.executescript("""
         CREATE TABLE groups AS SELECT key,
             count(*) > 1 AND (count(*) > 2 OR sum(side) != 1 OR key IS NULL) AS unclear,
             max(iif(side, NULL, row)) AS old, max(iif(side, row, NULL)) AS new FROM rest GROUP BY key;
-        INSERT INTO pairs SELECT old, new FROM groups WHERE NOT unclear AND old NOT NULL AND new NOT NULL;
-        INSERT INTO {changes} (old, new) SELECT old, new FROM groups
-            WHERE NOT unclear AND (old IS NULL OR new IS NULL);
+        INSERT INTO pairs SELECT old, new FROM groups WHERE NOT unclear;
         CREATE TABLE unclear (key UNIQUE);
         INSERT INTO unclear SELECT key FROM groups WHERE unclear;
     """)

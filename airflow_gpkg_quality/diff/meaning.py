@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import sqlite3
+from collections.abc import Callable
+from typing import Any
 
 from airflow_gpkg_quality.geopackage.connection import decode_text
 from airflow_gpkg_quality.geopackage.geometry import wkb
@@ -62,8 +63,9 @@ def surely_other_instants(old: str, new: str) -> str:
     return f"abs(julianday({old}) - julianday({new})) * 86400 > 2"
 
 
-def add_functions(db: sqlite3.Connection) -> None:
-    """Each takes a blob, since Python's sqlite3 fails on an argument that is text but not UTF-8."""
-    db.create_function("shape", 1, shape, deterministic=True)
-    db.create_function("instant", 1, instant, deterministic=True)
-    db.create_function("digest", 1, lambda data: hashlib.sha256(data).digest()[:16], deterministic=True)
+# Each takes a blob, since Python's sqlite3 fails on an argument that is text but not UTF-8.
+SQL_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "shape": shape,
+    "instant": instant,
+    "digest": lambda data: hashlib.sha256(data).digest()[:16],
+}

@@ -1,7 +1,8 @@
-"""Set aside the rows that both files hold value for value, which is usually nearly all of them.
+"""Pair rows by 64-bit hashes of their ids, which worker processes take.
 
-Worker processes reduce each row to 64-bit hashes of its id and of its content. Two rows are set aside only
-if both hashes agree, so a change goes unseen once in 2**64.
+Comparing the pairs is quick if both files hold them in one order. If not, it means jumping about in a file,
+so the content is hashed too, and rows that both files hold value for value are set aside. They are usually
+nearly all, and a change then goes unseen once in 2**64.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.diff.matching import Candidates, Compared, Side
+from airflow_gpkg_quality.diff.matching import Compared, Pairing, Side
 from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.geopackage.connection import Connection, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
@@ -28,6 +29,7 @@ _HASHES = np.dtype([("row", np.int64), ("key", np.int64), ("content", np.int64)]
 # The last version in which equal values always give equal bytes. Unlike `hash` of a tuple, the bytes tell
 # -1 from -2.
 _MARSHAL_VERSION = 2
+_PROBED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Sifted:
 
 def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sifted]:
     """For two sides that are tables in their files."""
+    if _in_one_order(old, new):
+        values = ()
     jobs = [
         [
             Job(partial(_hash_rows, side, terms, span), limits.job_seconds(size))
@@ -57,9 +61,24 @@ def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sift
         hashed.append(result)
     before, after = np.concatenate(hashed[: len(jobs[0])]), np.concatenate(hashed[len(jobs[0]) :])
     hashed.clear()
+    if not values:
+        return _sifted(before, np.arange(0)), _sifted(after, np.arange(0))
     _, first, second = np.intersect1d(before["content"], after["content"], return_indices=True)
     twins = before["key"][first] == after["key"][second]
     return _sifted(before, first[twins]), _sifted(after, second[twins])
+
+
+def _in_one_order(old: Side, new: Side) -> bool:
+    """A guess from the first ids. A wrong one only costs time."""
+    before, after = (
+        set(side.package.connection.execute(f"{_select(side, [side.key])} LIMIT {_PROBED_ROWS}"))
+        for side in (old, new)
+    )
+    return len(before & after) > 0.8 * _PROBED_ROWS
+
+
+def _select(side: Side, terms: Sequence[str]) -> str:
+    return f"SELECT {', '.join(terms)} FROM {quote(side.layer.name)} AS {side.alias} NOT INDEXED"
 
 
 def _sifted(hashes: NDArray[np.void], twinned: Ints) -> Sifted:
@@ -68,25 +87,31 @@ def _sifted(hashes: NDArray[np.void], twinned: Ints) -> Sifted:
     return Sifted(*rest, len(hashes), bool((keys[1:] != keys[:-1]).all()))
 
 
-def sort_out(old: Sifted, new: Sifted) -> Candidates:
-    """Where no id is repeated or NULL, hashes pair the rows far more quickly than SQLite can."""
-    if not (old.keys_are_sound and new.keys_are_sound):
-        return Candidates(undecided=(old.rest, new.rest))
-    _, first, second = np.intersect1d(old.key_hashes, new.key_hashes, assume_unique=True, return_indices=True)
-    order = np.argsort(first)
-    return Candidates(
-        pairs=np.column_stack([old.rest[first[order]], new.rest[second[order]]]),
-        alone=(np.delete(old.rest, first), np.delete(new.rest, second)),
+def sort_out(old: Sifted, new: Sifted) -> tuple[Pairing, list[Ints]]:
+    """Also returns the old and the new rows whose id may be repeated or NULL, which hashes cannot pair."""
+    unclear = [np.array([hash(None)])]
+    for side in (old, new):
+        if not side.keys_are_sound:
+            keys = np.sort(side.key_hashes)
+            unclear.append(keys[1:][keys[1:] == keys[:-1]])
+    in_old, in_new = (np.isin(side.key_hashes, np.concatenate(unclear)) for side in (old, new))
+    _, first, second = np.intersect1d(
+        old.key_hashes[~in_old], new.key_hashes[~in_new], assume_unique=True, return_indices=True
     )
+    before, after = old.rest[~in_old], new.rest[~in_new]
+    pairs = np.column_stack([before[first], after[second]])
+    pairing = Pairing(pairs, np.delete(before, first), np.delete(after, second))
+    return pairing, [old.rest[in_old], new.rest[in_new]]
 
 
 def _hash_rows(side: Side, terms: Sequence[str], selection: Selection) -> NDArray[np.void]:
     connection = side.package.connection
     where = " WHERE {} BETWEEN {:d} AND {:d}".format(side.row, *selection.span) if selection.span else ""
-    columns = ", ".join([side.row, side.key, *terms])
-    query = f"SELECT {columns} FROM {quote(side.layer.name)} AS {side.alias}{where}"
+    query = _select(side, [side.row, side.key, *terms]) + where
 
     def hashes(rows: Iterable[tuple[Any, ...]]) -> NDArray[np.void]:
+        if not terms:
+            return np.fromiter(((row, hash(key), 0) for row, key in rows), _HASHES)
         dumps = marshal.dumps
         return np.fromiter(
             ((row[0], hash(row[1]), hash(dumps(row[1:], _MARSHAL_VERSION))) for row in rows), _HASHES

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from itertools import islice
 
 from airflow_gpkg_quality.diff.compare import Comparison
 from airflow_gpkg_quality.diff.model import Diff, FeatureChange, LayerDiff, SchemaChange
 from airflow_gpkg_quality.reports.text import log_safe
 
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
-_FEATURES_AT_ONCE = 2000
 
 
 def as_text(diff: Diff) -> str:
@@ -70,17 +67,14 @@ def _value(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
-def json_pieces(comparison: Comparison) -> Iterator[str]:
+def json_pieces(comparison: Comparison) -> Iterator[bytes]:
     """The `Diff` with every feature listed, as JSON, a piece at a time so that memory stays flat."""
-    yield comparison.summary.model_dump_json(exclude={"layers"})[:-1] + ',"layers":['
+    yield comparison.summary.model_dump_json(exclude={"layers"})[:-1].encode() + b',"layers":['
     for number, layer in enumerate(comparison.summary.layers):
-        yield "," * bool(number) + layer.model_dump_json(exclude={"features"})[:-1] + ',"features":['
-        features = (
-            comparison.layers[layer.name].features(None) if layer.name in comparison.layers else iter(())
-        )
-        separator = ""
-        while some := list(islice(features, _FEATURES_AT_ONCE)):
-            yield separator + json.dumps(some, separators=(",", ":"))[1:-1]
-            separator = ","
-        yield "]}"
-    yield "]}\n"
+        head = layer.model_dump_json(exclude={"features"})[:-1].encode()
+        yield b"," * bool(number) + head + b',"features":['
+        if layer.name in comparison.layers:
+            for position, piece in enumerate(comparison.layers[layer.name].features_as_json()):
+                yield b"," * bool(position) + piece
+        yield b"]}"
+    yield b"]}\n"

@@ -7,7 +7,7 @@ from airflow_gpkg_quality import check
 from airflow_gpkg_quality.cli.main import main
 from airflow_gpkg_quality.diff.compare import diff
 from airflow_gpkg_quality.diff.model import Diff
-from tests.builder import build, square
+from tests.builder import build, edit, square
 
 
 @pytest.fixture
@@ -48,6 +48,28 @@ def test_geopackage(files, tmp_path):
         assert (frame.diff_columns[3], frame.diff_geometry[4], frame.crs.to_epsg()) == ("name", True, 27700)
     assert frame.geometry[4] == square(9)
     assert check(out).passed
+
+
+def test_a_wide_layer_in_many_batches_gives_each_row_its_own_changes(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("airflow_gpkg_quality.diff.changes._CELLS_AT_ONCE", 1000)
+    names, values = [f"c{at}%s" for at in range(140)], ['",\n%s ä', 0.1 + 0.2, None, 2**62]
+    before = {f"`{name}`": [0] * 140 for name in names}
+    after = {
+        f"`{name}`": [values[at % 4] if row == at else 0 for row in range(140)]
+        for at, name in enumerate(names)
+    }
+    paths = [
+        str(build(tmp_path / f"{number}.gpkg", 140, columns=columns))
+        for number, columns in enumerate((before, after))
+    ]
+    edit(paths[1], "UPDATE parcels SET \"c0%s\" = CAST(x'ff' AS TEXT) WHERE fid = 1")
+    assert main(["diff", *paths, "--json", "-", "--gpkg", str(tmp_path / "diff.gpkg")]) == 0
+    (layer,) = json.loads(capsys.readouterr().out)["layers"]
+    wanted = [{name: [0, values[at % 4] if at else "\\xff"]} for at, name in enumerate(names)]
+    assert [feature["attributes"] for feature in layer["features"]] == wanted
+    assert layer["columns_changed"] == dict.fromkeys(names, 1)
+    rows = pyogrio.read_dataframe(tmp_path / "diff.gpkg", layer="parcels_old")
+    assert dict(zip(rows.diff_new_fid, rows.diff_columns, strict=True)) == dict(enumerate(names, 1))
 
 
 @pytest.mark.parametrize("option", ["--json", "--gpkg"])

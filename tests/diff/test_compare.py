@@ -7,6 +7,7 @@ import shapely
 
 from airflow_gpkg_quality.diff.compare import diff
 from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.findings import business_id
 from tests.builder import build, contract, edit, square
 
 
@@ -29,8 +30,11 @@ def oracle(old, new):
     return +found
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_agrees_with_a_plain_oracle(tmp_path, seed):
+@pytest.mark.parametrize("in_one_order", [True, False])
+@pytest.mark.parametrize("seed", range(12))
+def test_agrees_with_a_plain_oracle(tmp_path, monkeypatch, seed, in_one_order):
+    monkeypatch.setattr("airflow_gpkg_quality.diff.sifting._in_one_order", lambda *_: in_one_order)
+    monkeypatch.setattr("airflow_gpkg_quality.diff.changes._CELLS_AT_ONCE", 30)
     chance = random.Random(seed)
     choices = (
         [None, *range(chance.choice([5, 40, 400]))],
@@ -52,6 +56,10 @@ def test_agrees_with_a_plain_oracle(tmp_path, seed):
     assert Counter((f.change, f.id, bool(f.attributes), f.geometry) for f in layer.features) == oracle(
         old, new
     )
+    for one in layer.features:
+        if one.change == "changed":
+            values = (business_id(old[one.old_fid][1]), business_id(new[one.new_fid][1]))
+            assert (old[one.old_fid][0], one.attributes.get("value", values)) == (one.id, values)
     assert layer.unchanged + layer.changed + layer.removed == len(old)
     assert layer.geometry_changed == sum(feature.geometry for feature in layer.features)
     ids = Counter(row[0] for row in new.values())
