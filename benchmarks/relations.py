@@ -69,7 +69,9 @@ def main(count: int, repeats: int, cases: list[str]) -> None:
         name = f"boundaries_{count}_{crs[5:]}.gpkg"
         zones = cached(name, lambda path, crs=crs: write_boundaries(path, count, crs))
         with tempfile.TemporaryDirectory() as folder:
-            alone, whole = Path(folder, "alone.yaml"), Path(folder, "whole.yaml")
+            alone, whole, usual = (Path(folder, f"{name}.yaml") for name in ("alone", "whole", "usual"))
+            layer = {"relations": {"zones": {relation: str(zones)}}}
+            usual.write_text(json.dumps({"layers": {"parcels": layer}}))
             layer = {"relations": {"zones": {relation: str(zones), "tolerance_m": 0}}}
             whole.write_text(json.dumps({"layers": {"parcels": layer}}))
             alone.write_text(json.dumps({"layers": {"parcels": layer | {"geometry": off}}}))
@@ -78,11 +80,12 @@ def main(count: int, repeats: int, cases: list[str]) -> None:
             commands = {
                 f"{OURS}, the relation": ours(*check, alone, "--level", "geometry"),
                 f"{OURS}, and all defaults": ours(*check, whole),
+                f"{OURS}, and 1 cm to spare": ours(*check, usual),
                 "read_file, sjoin": python(*peer, "plain"),
                 "read_file, sjoin, tuned": python(*peer, "tuned"),
             }
             timings = race(f"{count:,} parcels, {relation}, boundaries in {crs}", commands, repeats)
-        report, _, *peers = (json.loads(timing.output) for timing in timings.values())
+        report, _, _, *peers = (json.loads(timing.output) for timing in timings.values())
         found = next(one["count"] for one in report["results"] if one["rule"] == "relation.zones")
         print(f"  offenders: {found:,} by us, {peers[0]:,} and {peers[1]:,} by the peers")
 

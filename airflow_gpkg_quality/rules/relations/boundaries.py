@@ -13,7 +13,7 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.relations import OtherLayer
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.geopackage.geometry.vertices import spread
+from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, spread
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.relations.grid import Grid
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
@@ -95,9 +95,11 @@ class Boundaries:
         `codes`, one for each of `rows`, limits them to equal keys. With `centroids`, each feature is taken
         for its centroid. With `one_is_enough`, a row that has a pair may lack its others.
         """
-        boxes = geometries.bounds[rows]
-        reach = self.ground.reach(metres, *geometries.centres[rows].T)
-        grown = boxes + reach[:, None] * [-1, -1, 1, 1]
+        boxes = grown = geometries.bounds.T.take(rows, axis=1).T
+        reach = np.zeros(len(rows))
+        if metres:
+            reach = self.ground.reach(metres, *geometries.centres.T.take(rows, axis=1))
+            grown = boxes + np.outer([-1, -1, 1, 1], reach).T
         clear, ours, theirs = np.zeros(len(rows), dtype=bool), rows[:0], rows[:0]
         if self._grid:
             clear, ours, theirs = self._grid.settle(grown)
@@ -113,6 +115,7 @@ class Boundaries:
         if test in (Test.COVERED, Test.WITHIN) and not centroids:
             spare = (self.bounds[theirs] - boxes[ours]) * [-1, -1, 1, 1]
             fits = (spare >= -reach[ours, None]).all(axis=1)
+            fits[fits] = ~self._strays(geometries.vertices, rows[ours[fits]], theirs[fits], reach[ours[fits]])
             # Its repair may take a spike off an invalid feature, and so shrink its bounds.
             fits |= np.isin(rows[ours], list(geometries.invalid))
             ours, theirs = ours[fits], theirs[fits]
@@ -132,6 +135,20 @@ class Boundaries:
         order = self.codes.argsort()
         firsts, ends = (self.codes[order].searchsorted(codes + step) for step in (0, 1))
         return np.arange(len(codes)).repeat(ends - firsts), order[spread(firsts, ends - firsts)]
+
+    def _strays(self, vertices: Vertices, rows: Ints, theirs: Ints, reach: Floats) -> Bools:
+        """Whether one of a few vertices is out of reach. Most features that stick out are never built."""
+        firsts, ends = (vertices.offsets[vertices.rows.searchsorted(rows + step)] for step in (0, 1))
+        strays = np.zeros(len(rows), dtype=bool)
+        for eighths in (0, 4, 2, 6, 1, 5, 3, 7):
+            open_ = np.flatnonzero(~strays)
+            tried = firsts[open_] + (ends - firsts)[open_] * eighths // 8
+            shapes, x, y = self.shapes[theirs[open_]], vertices.x[tried], vertices.y[tried]
+            out = ~shapely.intersects_xy(shapes, x, y) & np.isfinite(x + y)
+            if reach.any():
+                out[out] = ~shapely.dwithin(shapes[out], shapely.points(x[out], y[out]), reach[open_[out]])
+            strays[open_] = out
+        return strays
 
     def _passing(
         self, test: Test, features: Shapes, ours: Ints, theirs: Ints, metres: float, one_is_enough: bool

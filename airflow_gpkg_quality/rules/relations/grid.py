@@ -48,12 +48,15 @@ class Grid:
 
     def settle(self, boxes: Floats) -> tuple[Bools, Ints, Ints]:
         """Which boxes are clear of all outlines, and the pairs of such a box and a shape that holds it."""
-        low = np.floor((boxes[:, :2] - self._origin) / self._cell - _SLACK)
-        high = np.floor((boxes[:, 2:] - self._origin) / self._cell + _SLACK) + 1
-        rows = np.flatnonzero(((low >= 0) & (high <= self._size)).all(axis=1))
-        (left, bottom), (right, top) = low[rows].astype(np.int64).T, high[rows].astype(np.int64).T
-        before = self._marked_before
-        unmarked = before[top, right] - before[top, left] == before[bottom, right] - before[bottom, left]
+        low = np.floor(self._in_cells(boxes[:, :2]) - _SLACK)
+        high = np.floor(self._in_cells(boxes[:, 2:]) + _SLACK) + 1
+        rows = np.flatnonzero(((low >= 0) & (high <= self._size[:, None])).all(axis=0))
+        (left, bottom), (right, top) = (ends.take(rows, axis=1).astype(np.int64) for ends in (low, high))
+        before = self._marked_before.take
+        upper, lower = top * (self._size[0] + 1), bottom * (self._size[0] + 1)
+        unmarked = before(upper + right) - before(upper + left) == before(lower + right) - before(
+            lower + left
+        )
         rows = rows[unmarked]
         runs = self._run_starts.searchsorted((bottom * self._size[0] + left)[unmarked], side="right") - 1
         counts = self._holder_counts[runs]
@@ -61,15 +64,22 @@ class Grid:
         clear[rows] = True
         return clear, rows.repeat(counts), self._holders[spread(self._holder_starts[runs], counts)]
 
+    def _in_cells(self, xy: Floats) -> Floats:
+        """As a row of x and a row of y, on which NumPy is several times as fast as on pairs."""
+        return (np.ascontiguousarray(xy.T) - self._origin[:, None]) / self._cell
+
     def _outlines(self, shapes: Shapes) -> Bools:
         marked = np.zeros(self._size[::-1], dtype=bool)
         weights = shapely.get_num_coordinates(shapes).cumsum() // _VERTICES_AT_ONCE
         for some in np.split(shapes, np.flatnonzero(np.diff(weights)) + 1):
             xy, owners = shapely.get_coordinates(shapely.get_parts(some), return_index=True)
-            starts = ((xy - self._origin) / self._cell).T.copy()
+            places = self._in_cells(xy)
+            # Along a detailed outline, most edges stay in the cell where the next one starts.
+            x, y = np.floor(places)
+            last = np.r_[owners[1:] != owners[:-1], True]
+            edges = np.flatnonzero(np.r_[(x[1:] != x[:-1]) | (y[1:] != y[:-1]), True] | last)[: len(xy)]
             # The step from a shell to its hole counts as an edge too, which only marks more.
-            ends = starts.copy()
-            np.copyto(ends[:, :-1], starts[:, 1:], where=owners[1:] == owners[:-1])
+            starts, ends = places.take(edges, axis=1), places.take(edges + ~last[edges], axis=1)
             long = (np.abs(ends - starts) > 0.9).any(axis=0)
             pieces = self._pieces(starts[:, long], ends[:, long])
             if pieces is None:
@@ -100,10 +110,5 @@ class Grid:
         near = ((starts > -1) & (starts < limit + 1)).all(axis=0)
         if not near.all():
             starts, ends = starts[:, near], ends[:, near]
-        first, last = starts.astype(np.int32), ends.astype(np.int32)
-        # Along a detailed outline, most edges stay in the cell where the next one starts.
-        news = (first != last).any(axis=0)
-        news[:-1] |= (first[:, :-1] != first[:, 1:]).any(axis=0)
-        news[-1:] = True
-        (x0, y0), (x1, y1) = (end[:, news].clip(0, limit - 1) for end in (first, last))
+        (x0, y0), (x1, y1) = (end.astype(np.int32).clip(0, limit - 1) for end in (starts, ends))
         marked[y0, x0] = marked[y0, x1] = marked[y1, x0] = marked[y1, x1] = True

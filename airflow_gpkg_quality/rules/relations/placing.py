@@ -101,7 +101,9 @@ def _placed(rows: OtherRows, part: Ints, given: Crs, wanted: Crs) -> tuple[Shape
         raise CannotJudge("it has coordinates that are not numbers")
     present = np.flatnonzero(geometries.present)
     shapes = np.full(len(part), None, dtype=object)
-    shapes[present] = shapely.force_2d(valid_shapes(geometries, present))
+    shapes[present] = valid_shapes(geometries, present)
+    raised = geometries.has_z | geometries.has_m
+    shapes[raised] = shapely.force_2d(shapes[raised])
     if len(present) and given.proj and wanted.proj and not given.same_as(wanted):
         shapes[present] = transformed(shapes[present], given.proj, wanted.proj)
     return shapes, geometries.bounds[present], len(geometries.invalid)
