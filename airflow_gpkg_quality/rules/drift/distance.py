@@ -24,7 +24,10 @@ class Ruler:
         self._width = max(extent[2] - extent[0], extent[3] - extent[1])
         self._known = proj is not None and (proj.is_geographic or proj.is_projected)
         self._x = self._y = proj.axis_info[0].unit_conversion_factor if proj and self._known else 1.0
+        # The x at which a layer in degrees comes round again.
+        self.full_turn = math.inf
         if proj and proj.is_geographic:
+            self.full_turn = math.tau / self._x
             latitude = np.clip((extent[1] / 2 + extent[3] / 2) * self._y, -math.pi / 2, math.pi / 2)
             self._y *= _EARTH_RADIUS_M
             self._x = self._y * math.cos(latitude)
@@ -36,6 +39,8 @@ class Ruler:
         return metres if self._known else _SHARE_OF_WIDTH * self._width
 
     def in_words(self, length: float) -> str:
+        if self._known and length >= 10_000:
+            return f"{figure(length / 1000)} km"
         return f"{figure(length)} {'m' if self._known else 'units'}"
 
     def describe(self, dx: float, dy: float) -> str:

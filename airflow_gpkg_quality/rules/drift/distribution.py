@@ -27,6 +27,10 @@ _REGION_DEVIATIONS, _AROUND_DEVIATIONS = 6, 3.5
 # Noise is 1 when all features are drawn anew, and 0.1 when a fifth are taken at random.
 _LEAST_NOISE = 0.1
 _MEDIAN_OF_CHI_SQUARED = 0.455
+# With fewer features, a lost strip takes too few from each cell to show there, so whole strips are tried.
+_SPARSE_LAYER = 3000
+_DIRECTIONS = ((1, 0), (0, 1), (1, 1), (1, -1))
+_STRIP_SURPRISE = 14.0
 _PLACES_NAMED = 3
 
 
@@ -51,7 +55,7 @@ class Distribution(PlaceDriftRule[Limit]):
         now, before = (grid.cells(level) for grid in grids)
         regions = lost_regions(before, now)
         total = sum(before.values())
-        lost = sum(before[cell] - now.get(cell, 0) for region in regions for cell in region)
+        lost = sum(_loss(region, before, now) for region in regions)
         details = {"lost": lost, "before": total, "change": round(-lost / total, 6)}
         if lost <= self.setting.share(LOST_SHARE) * total:
             message = f"{lost:,} of {total:,} features were lost from single places"
@@ -116,7 +120,40 @@ def lost_regions(before: Counts, now: Counts) -> list[list[Cell]]:
             and shortfall(around)[2] >= _AROUND_DEVIATIONS
         ):
             regions.append(region)
-    return regions
+    strip = _lost_strip(before, now) if kept < 1 and sum(before.values()) < _SPARSE_LAYER else []
+    found = [cell for region in regions for cell in region]
+    return [strip] if _loss(strip, before, now) > 1.5 * _loss(found, before, now) else regions
+
+
+def _loss(cells: list[Cell], before: Counts, now: Counts) -> int:
+    return sum(before[cell] - now.get(cell, 0) for cell in cells)
+
+
+def _lost_strip(before: Counts, now: Counts) -> list[Cell]:
+    """The losing cells of a straight strip that holds more of the losses than chance would put in any."""
+    cells = list(before | now)
+    had, has = (np.array([counts.get(cell, 0) for cell in cells]) for counts in (before, now))
+    losses = np.maximum(had - has, 0).sum()
+    best, strip = _STRIP_SURPRISE, []
+    for direction in _DIRECTIONS:
+        # The cells lie in parallel lines, and a strip runs from one that lost features to another.
+        lines = np.unique((np.array(cells) - cells[0]) @ direction, return_inverse=True)[1]
+        held, lost = (np.append(0, np.bincount(lines, weights).cumsum()) for weights in (had, had - has))
+        losing = np.flatnonzero(np.diff(lost) > 0)
+        first, last = (losing[ends] for ends in np.triu_indices(len(losing)))
+        # Features that only stepped into the next line are not lost.
+        wider = lost.take(last + 2, mode="clip") - lost.take(first - 1, mode="clip")
+        rows, among = np.minimum(lost[last + 1] - lost[first], wider), held[last + 1] - held[first]
+        for at in np.flatnonzero(rows > np.maximum(2 * HANDFUL, (_CELL_LOSS + losses / held[-1]) * among)):
+            if (surprise := losses * _divergence(rows[at] / losses, among[at] / held[-1])) > best:
+                inside = np.flatnonzero((lines >= first[at]) & (lines <= last[at]) & (had > has))
+                best, strip = surprise, sorted(cells[one] for one in inside)
+    return strip
+
+
+def _divergence(found: float, expected: float) -> float:
+    """Of n random draws, a share as high as `found` comes up at most once in exp(n times this)."""
+    return sum(a * math.log(a / b) for a, b in ((found, expected), (1 - found, 1 - expected)) if a)
 
 
 def _around(cell: Cell, reach: int) -> Iterator[Cell]:

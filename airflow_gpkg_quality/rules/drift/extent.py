@@ -25,6 +25,14 @@ _ASTRAY = 10
 _RIGID = 0.01
 
 
+def _leap(before: Extent, now: Extent, ruler: Ruler) -> str:
+    west, south, east, north = before
+    if shapely.box(south, west, north, east).intersects(shapely.box(*now)):
+        return "the whole layer is somewhere else: x and y look swapped"
+    dx, dy = ((now[axis] + now[axis + 2] - before[axis] - before[axis + 2]) / 2 for axis in (0, 1))
+    return f"the whole extent moved {ruler.describe(dx, dy)}"
+
+
 class ExtentDrift(PlaceDriftRule[Band]):
     """No edge of the layer's extent has moved far, and the layer has not moved as a whole."""
 
@@ -49,12 +57,17 @@ class ExtentDrift(PlaceDriftRule[Band]):
         if not 0 < width < math.inf:
             raise NotApplicable("the published layer is a single point, and has no width to compare with")
         outward = [(new - old) * sign for new, old, sign in zip(now, before, (-1, -1, 1, 1), strict=True)]
+        for side in (0, 2):
+            # A feature just across the antimeridian is next door, and not at the far end of the world.
+            outward[side] = min(outward[side], max(0, ruler.full_turn - (east - west) - outward[side]))
         shares = [max(-1e12, min(1e12, move / width)) for move in outward]
         # The features that lie beyond the old edges, and those that lay beyond the new ones.
         gained = Grid.from_json(new_grid).count_outside(before) if new_grid else 0
         lost = Grid.from_json(old_grid).count_outside(now) if old_grid else 0
         findings = list(self._translation(versions, last, now, ruler))
         findings = findings or list(self._edges(versions, shares, gained, lost))
+        if findings and min(shares) < -1:  # The layer has left its old extent, so its edges say little.
+            findings = [Finding(_leap(last, now, ruler))]
         place = shapely.to_wkb(
             shapely.multilinestrings([shapely.box(*box).exterior for box in (before, now)])
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.geopackage.values import Values
 from airflow_gpkg_quality.manifest import LayerManifest
 from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally
 from airflow_gpkg_quality.rules.drift.bands import percent
@@ -26,6 +28,8 @@ _SHAPES_LOST = 0.1
 _MOSTLY = 0.5
 # What ordinary churn can take from a column's values.
 _CHANCE = 0.15
+# They count as one, since some exporters turn each into the other.
+_MISSING = {"counts": "NULL", "blanks": "blank"}
 
 
 class NullSurvey(Survey[Ints, JsonValue]):
@@ -33,27 +37,35 @@ class NullSurvey(Survey[Ints, JsonValue]):
         self.columns = tuple(column.name for column in layer.columns if column.name != layer.fid_column)
 
     def measure(self, batch: Batch) -> Ints:
-        return np.array([len(batch) - batch.values(column).count for column in self.columns], np.int64)
+        columns = map(batch.values, self.columns)
+        return np.array([(len(batch) - one.count, _blanks(one)) for one in columns], np.int64).reshape(-1, 2)
 
     def total(self, partials: list[Ints], scan: Scan) -> JsonValue:
-        nulls = sum(partials, np.zeros(len(self.columns), np.int64)).tolist()
+        nulls, blanks = sum(partials, np.zeros((len(self.columns), 2), np.int64)).T.tolist()
         return {
             "rows": scan.row_count,
             "counts": {name: n for name, n in zip(self.columns, nulls, strict=True) if n},
+            "blanks": {name: n for name, n in zip(self.columns, blanks, strict=True) if n},
         }
 
 
+def _blanks(values: Values) -> int:
+    if str not in values.kinds:
+        return 0
+    texts = values.present if len(values.kinds) == 1 else [one for one in values.present if type(one) is str]
+    return countOf(map(str.strip, texts), "")
+
+
 class Nulls(LayerDriftRule[Limit]):
-    """No column has turned mostly NULL, and the rows still have their geometry, Z and M."""
+    """No column has turned mostly NULL or blank, and the rows still have their geometry, Z and M."""
 
     id = "drift.nulls"
     setting_kind = Limit
 
     @property
     def expectation(self) -> str:
-        return (
-            f"No column turns mostly NULL, by a rise of {percent(self.setting.share(NULL_RISE))} of the rows"
-        )
+        rise = percent(self.setting.share(NULL_RISE))
+        return f"No column turns mostly NULL or blank, by a rise of {rise} of the rows"
 
     def compare_layer(self, versions: Versions) -> Tally:
         now, before = versions.profiles("nulls")
@@ -62,7 +74,7 @@ class Nulls(LayerDriftRule[Limit]):
         columns = [name for name in versions.now.columns if named(versions.before.columns, name) is not None]
         findings = [Finding(fault) for name in columns if (fault := self._emptying(name, versions))]
         findings += map(Finding, self._flattening(versions))
-        message = None if findings else "no column has turned mostly NULL"
+        message = None if findings else "no column has turned mostly NULL or blank"
         checked = len(columns) + bool(versions.now.geometry_type)
         return Tally(max(checked, len(findings)), findings, message=message, absolute=True)
 
@@ -92,7 +104,9 @@ class Nulls(LayerDriftRule[Limit]):
             # New rows that are not filled in yet have lost nothing.
             lost = round((1 - old) * layer.count - (1 - new) * versions.now.count)
             if new - old > self.setting.share(NULL_RISE) and lost > max(HANDFUL, _CHANCE * layer.count):
-                return f"column {column} is NULL in {new:.0%} of the rows, up from {old:.0%}"
+                nulls = versions.now.profile["nulls"]
+                kinds = " or ".join(word for key, word in _MISSING.items() if _count(nulls, key, column))
+                return f"column {column} is {kinds} in {new:.0%} of the rows, up from {old:.0%}"
             if old > _MOSTLY:
                 break  # It was published like that, so how it came about is no news.
         return None
@@ -102,4 +116,8 @@ def _null_share(layer: LayerManifest, column: str) -> float | None:
     nulls: Any = layer.profile.get("nulls")
     if not nulls or not nulls["rows"] or named(layer.columns, column) is None:
         return None
-    return float((named(nulls["counts"], column) or 0) / nulls["rows"])
+    return float(sum(_count(nulls, key, column) for key in _MISSING) / nulls["rows"])
+
+
+def _count(nulls: Any, key: str, column: str) -> int:
+    return named(nulls.get(key, {}), column) or 0

@@ -55,6 +55,21 @@ def test_a_column_that_turns_null_blocks(gate, rows):
     assert not report.passed
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        (["x"] * 4, ["", " ", "\t\u00a0", ""], "is blank in 100%"),
+        (["x"] * 4, ["", None, b"x", ""], "is NULL or blank in 75%"),
+        ([None, None, None, "x"], ["", "", "", "x"], None),
+        (["", "", "", "x"], [None, None, None, " x"], None),
+    ],
+)
+def test_blank_text_counts_as_null(gate, before, after, words):
+    gate.send(100, columns={"owner TEXT": before * 25}, **TABLE)
+    record = gate.send(100, columns={"owner TEXT": after * 25}, **TABLE).record("drift.nulls")
+    assert record.blocks and words in record.message if words else record.status == "passed"
+
+
 def test_a_column_that_empties_by_steps_blocks_once_it_is_mostly_null(gate):
     faults = [gate.faults(100, **owners(100, nulls)) for nulls in (0, 20, 40, 60)]
     assert faults == [{}, {}, {}, {"drift.nulls": "error"}]

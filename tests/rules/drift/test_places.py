@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import shapely
@@ -54,6 +56,68 @@ def test_three_large_districts_are_missed_by_their_area(gate):
     large = [shapely.box(WEST + x, SOUTH, WEST + x + side, SOUTH + side) for x in (200, 600, 1000)]
     gate.send(small + large)
     assert gate.faults(small) == {"drift.area": "error"}
+
+
+def with_lakes(*shares):
+    """Small parcels, and features of these shares of their area."""
+    small = list(PARCELS[:300])
+    sides = [(share * shapely.area(small).sum()) ** 0.5 for share in shares]
+    return small + [shapely.box(WEST + 900, SOUTH, WEST + 900 + side, SOUTH + side) for side in sides]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "severity"),
+    [
+        ((0.2, 0.05), (0.05,), "warning"),
+        ((0.05,), (0.2, 0.05), "warning"),
+        ((0.3, 0.05), (0.1, 0.05), "warning"),
+        ((0.07, 0.02, 0.015), (), "error"),
+        ((0.2, 0.2), (0.1, 0.1), "error"),
+        ((0.1,), (3,), "error"),
+    ],
+)
+def test_one_large_feature_only_warns_unless_it_halves_or_doubles_the_area(gate, before, after, severity):
+    gate.send(with_lakes(*before))
+    record = gate.send(with_lakes(*after)).record("drift.area")
+    assert (record.status, record.severity) == ("failed", severity)
+    assert "square metres" in record.message
+    assert severity == "error" or "one large feature accounts for" in record.message
+
+
+def test_a_stated_band_excuses_no_large_feature(gate):
+    gate.contract["drift"] = {"area": "5%"}
+    gate.send(with_lakes(0.2))
+    assert gate.faults(with_lakes()) == {"drift.area": "error"}
+
+
+@pytest.mark.parametrize("count", [12, 100])
+def test_a_partition_may_merge_its_regions_but_not_lose_a_large_one(gate, count):
+    def regions(*edges):
+        return [shapely.box(WEST + a * 10, SOUTH, WEST + b * 10, SOUTH + 900) for a, b in pairwise(edges)]
+
+    gate.contract["layers"] = {"parcels": {"class": "partition"}}
+    gate.send(regions(*range(count), count * 1.2))
+    assert gate.faults(regions(0, *range(2, count), count * 1.2)) == {}
+    assert gate.faults(regions(0, *range(2, count))) == {"drift.area": "error"}
+
+
+def islands(*more):
+    places = np.random.default_rng(0).uniform((178, -18), (179.9, -16), (100, 2))
+    return list(shapely.points([*places, *more]))
+
+
+def test_a_feature_just_across_the_antimeridian_is_no_stray(gate):
+    for shapes in (islands(), islands((-179.95, -17)), islands()):
+        assert gate.faults(shapes, srs_id=4326, **POINTS) == {}
+    assert gate.faults(islands((0, 0)), srs_id=4326, **POINTS) == {"drift.extent": "error"}
+
+
+def test_a_layer_that_is_somewhere_else_gets_one_cause(gate):
+    places = np.random.default_rng(0).uniform((9, 46), (9.1, 46.1), (30, 2))
+    gate.send(list(shapely.points(places)), srs_id=4326, **POINTS)
+    for moved, words in ((places[:, ::-1], "x and y look swapped"), (places * (1, -1), "km south")):
+        record = gate.send(list(shapely.points(moved)), srs_id=4326, **POINTS).record("drift.extent")
+        assert record.blocks and record.message.endswith(words)
 
 
 def test_lines_are_followed_by_their_length(gate):

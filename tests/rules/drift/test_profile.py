@@ -45,10 +45,17 @@ def test_chance_is_quiet_and_a_strip_of_7_percent_is_not(kind, count, trials):
         for share in (0.03, 0.09, 0.5):
             assert not is_alarm(whole, grid_of(points[random.random(count) > share]))
         assert not is_alarm(whole, grid_of(others))
-        if count >= 1600:
+        if count >= 300:
             across, start = points[:, random.integers(2)], random.uniform(0.02, 0.9)
             low, high = np.quantile(across, [start, start + 0.07])
             assert is_alarm(whole, grid_of(points[(across < low) | (across > high)]))
+
+
+def test_a_lattice_that_steps_over_the_lines_of_the_grid_has_lost_nothing():
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        points = np.mgrid[:16, :16].reshape(2, -1).T * 30 + random.uniform(0, 1e5, 2)
+        assert not is_alarm(grid_of(points), grid_of(points + random.uniform(-5, 5, 2)))
 
 
 @settings(max_examples=40)
