@@ -18,7 +18,7 @@ from airflow_gpkg_quality.findings import SHOWN, show
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.rules.base import Scan, Tally, Target
 from airflow_gpkg_quality.rules.relations.base import OutwardRule
-from airflow_gpkg_quality.storage import Address
+from airflow_gpkg_quality.storage.remote import RemoteAddress
 from airflow_gpkg_quality.workers import run_isolated
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:|[A-Za-z][\w+.-]*:/")
@@ -66,14 +66,20 @@ class _LocalFolder:
 
 
 class _RemoteFolder:
-    """Listed beforehand, one request for each folder that the paths lead through."""
+    """Listed beforehand, since a request for each photo would take hours."""
 
-    def __init__(self, root: Address, paths: Iterable[str]) -> None:
-        @cache
-        def listing(folder: str) -> dict[str, Address]:
+    def __init__(self, root: RemoteAddress, paths: Iterable[str]) -> None:
+        def address(folder: str) -> RemoteAddress | None:
             parent, name = posixpath.split(folder)
-            address = listing(parent).get(name) if folder else root
-            return {child.name: child for child in address.children()} if address else {}
+            return listing(parent).get(name) if folder else root
+
+        @cache
+        def listing(folder: str) -> dict[str, RemoteAddress]:
+            return {child.name: child for child in found.children()} if (found := address(folder)) else {}
+
+        @cache
+        def files(folder: str) -> set[str]:
+            return found.file_names() if (found := address(folder)) else set()
 
         @cache
         def twins(folder: str) -> dict[str, str]:
@@ -82,11 +88,9 @@ class _RemoteFolder:
         self._faults: dict[str, str] = {}
         for path in paths:
             folder, name = posixpath.split(posixpath.normpath(path))
-            if (found := listing(folder).get(name)) is None:
-                self._faults[path] = _missing(twins(folder).get(_loosely(name)))
-            # A request for each photo would take hours, and a folder's name rarely has a suffix.
-            elif "." not in name and ((facts := found.stat()) is None or facts.is_folder):
-                self._faults[path] = _NO_FILE
+            if name not in files(folder):
+                missing = _missing(twins(folder).get(_loosely(name)))
+                self._faults[path] = _NO_FILE if name in listing(folder) else missing
 
     def fault(self, path: str) -> str | None:
         return self._faults.get(path)
@@ -113,7 +117,7 @@ class Attachment(OutwardRule[_LocalFolder | _RemoteFolder, Tally]):
 
     def fetch(self) -> _LocalFolder | _RemoteFolder:
         root, package = self.target.source.parent, self.target.package
-        if root.local_path:
+        if not isinstance(root, RemoteAddress):
             return _LocalFolder(str(root.local_path))
 
         def named() -> set[str]:

@@ -11,6 +11,7 @@ import shapely
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.geometry import UNDEFINED_CRS
 from airflow_gpkg_quality.contract.relations import OtherLayer
+from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
@@ -47,13 +48,14 @@ def place(target: Target, other: OtherLayer, rows: OtherRows) -> tuple[Shapes, i
         weights = np.cumsum([len(blob) if isinstance(blob, bytes) else 0 for blob in rows.blobs])
         parts = np.split(np.arange(len(weights)), np.flatnonzero(np.diff(weights // _JOB_BYTES)) + 1)
         seconds = limits.job_seconds(_JOB_BYTES + int(weights.max(initial=0)))
-        jobs = [Job(partial(_placed, rows, part, crs, target.layer.crs), seconds) for part in parts]
+        jobs = [Job(partial(_placed, rows, part, crs, target.layer), seconds) for part in parts]
         done = []
         for result in run_jobs(jobs, target.workers):
             if isinstance(result, Exception):
                 raise result
             done.append(result)
-        _refuse_misplaced(np.concatenate([bounds for _, bounds, _ in done]), crs, other)
+        bounds = np.concatenate([bounds for _, bounds, _ in done])
+        _refuse_misplaced(bounds, crs, other, target.layer.crs)
     except Exception as error:
         raise CannotJudge(f"{other} cannot be used: {error}") from None
     return np.concatenate([shapes for shapes, _, _ in done]), sum(repaired for _, _, repaired in done)
@@ -79,7 +81,7 @@ def _crs_of(target: Target, other: OtherLayer, rows: OtherRows) -> Crs:
     return found
 
 
-def _refuse_misplaced(bounds: Floats, crs: Crs, other: OtherLayer) -> None:
+def _refuse_misplaced(bounds: Floats, crs: Crs, other: OtherLayer, ours: Crs) -> None:
     """Under a wrong CRS the shapes lie somewhere else, where every feature would avoid them."""
     if not len(bounds):
         if other.file:
@@ -91,9 +93,13 @@ def _refuse_misplaced(bounds: Floats, crs: Crs, other: OtherLayer) -> None:
     middles = np.tile((bounds[:, :2] + bounds[:, 2:]) / 2, 2)
     if (in_degrees and not places.in_degrees(crs)) or (box and not places.within(middles, box).any()):
         raise CannotJudge(f"its coordinates, {show_box(whole)}, do not fit its CRS, {crs}")
+    region = places.area_of_use(ours) if places.in_degrees(crs) else None
+    if region and not places.within(middles, region).any() and places.within(middles[:, ::-1], region).all():
+        raise CannotJudge(f"its coordinates, {show_box(whole)}, lie far from {ours}: {places.SWAPPED}")
 
 
-def _placed(rows: OtherRows, part: Ints, given: Crs, wanted: Crs) -> tuple[Shapes, Floats, int]:
+def _placed(rows: OtherRows, part: Ints, given: Crs, layer: Layer) -> tuple[Shapes, Floats, int]:
+    wanted = layer.crs
     geometries = Geometries([rows.blobs[row] for row in part.tolist()])
     for row, problem in geometries.problems.items():
         raise CannotJudge(f"the geometry of its fid {rows.fids[part[row]]} cannot be read: {problem}")
@@ -106,7 +112,21 @@ def _placed(rows: OtherRows, part: Ints, given: Crs, wanted: Crs) -> tuple[Shape
     shapes[raised] = shapely.force_2d(shapes[raised])
     if len(present) and given.proj and wanted.proj and not given.same_as(wanted):
         shapes[present] = transformed(shapes[present], given.proj, wanted.proj)
+    if places.in_degrees(wanted):
+        west, _, east, _ = layer.declared_extent or (0, 0, 0, 0)
+        shapes = _wrapped(shapes, min(west, -180) - _MARGIN_DEGREES, max(east, 180) + _MARGIN_DEGREES)
     return shapes, geometries.bounds[present], len(geometries.invalid)
+
+
+def _wrapped(shapes: Shapes, west: float, east: float) -> Shapes:
+    """With their copies a turn away, where those reach between two longitudes: 181° E is 179° W."""
+    bounds, wrapped = shapely.bounds(shapes), shapes.copy()
+    for turn in (-360, 360):
+        rows = np.flatnonzero((bounds[:, 0] + turn <= east) & (bounds[:, 2] + turn >= west))
+        copies = shapely.transform(shapes[rows], partial(np.add, [turn, 0]))
+        near = shapely.intersection(_repaired(copies), shapely.box(west, -91, east, 91))
+        wrapped[rows] = shapely.union(wrapped[rows], near)
+    return wrapped
 
 
 def transformed(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shapes:
@@ -133,6 +153,8 @@ def _near(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shapes:
     west, south, east, north = np.add(region, np.array([-1, -1, 1, 1]) * _MARGIN_DEGREES)
     if region[0] > region[2] or west < -180 or east > 180:
         west, east = -180, 180
+    if given.is_geographic:
+        shapes = _wrapped(shapes, west, east)
     pole = 90 if given.is_geographic else 89
     to_given = pyproj.Transformer.from_crs(4326, given, always_xy=True)
     box = (west, max(south, -pole), east, min(north, pole))

@@ -12,6 +12,8 @@ FAULTS = {
     "DCIM/A.JPG": "though 'a.jpg' does",
     "other/a.jpg": "does not exist",
     "DCIM": "not a file",
+    "2030.06": "not a file",
+    "notes/notes": "does not exist",
     "DCIM/": "not a file",
     "../secret.jpg": "leaves the delivery's folder",
     r"DCIM\..\..\secret.jpg": "leaves the delivery's folder",
@@ -26,7 +28,7 @@ FAULTS = {
 
 
 def faults(tmp_path, root, paths, setting=True):
-    for name in ("DCIM/a.jpg", "notes"):
+    for name in ("DCIM/a.jpg", "notes", "2030.06/a.jpg"):
         (root / name).write_bytes(b"x")
     (root.parent / "secret.jpg").write_bytes(b"x")
     (root / "in.gpkg").upload(build(tmp_path / "in.gpkg", len(paths), columns={"photo TEXT": paths}))

@@ -249,3 +249,27 @@ def test_a_spike_is_no_part_of_an_invalid_feature(tmp_path):
     )
     record = related(both(tmp_path, [spiked, plot(-1)]), within="zones")
     assert record.fids == (2,)
+
+
+@pytest.mark.parametrize("code", [4326, 3460])
+def test_longitudes_wrap_at_the_antimeridian(tmp_path, code):
+    wells = shapely.points([(179, -17), (-179, -17), (-177, -17), (179.9999, -10)])
+    path = add(tmp_path / "in.gpkg", moved(wells, code, 4326), "parcels", code)
+    zones = str(
+        add(tmp_path / "z.gpkg", [box(176, -20, 182, -15), shapely.Point(-179.9999, -10)], srs_id=4326)
+    )
+    assert related(path, within=zones).fids == (3, 4)
+    assert related(path, avoids=zones).fids == (1, 2)
+    assert related(path, avoids=zones, clearance_m=50).fids == (1, 2, 4)
+    assert counted(path, inside=zones, expected=2).count == 0
+
+
+def test_our_own_longitudes_may_run_to_360(tmp_path):
+    path = both(tmp_path, [shapely.Point(359, 51), shapely.Point(350, 51)], [box(-2, 50, 0, 52)], 4326)
+    assert related(path, avoids="zones").fids == (1,)
+
+
+def test_swapped_degrees_are_not_simply_avoided(tmp_path):
+    lakes = add(tmp_path / "z.gpkg", [box(51, -2, 52, -1)], srs_id=4326)
+    record = related(both(tmp_path, [plot(0)]), avoids=str(lakes))
+    assert record.status == "errored" and "x and y look swapped" in record.message
