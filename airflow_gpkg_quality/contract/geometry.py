@@ -41,6 +41,7 @@ def _geometry_type(written: object) -> str:
 
 
 def _four_sides(written: object) -> object:
+    written = written.tolist() if hasattr(written, "tolist") else written  # Such as `total_bounds`.
     if not isinstance(written, list | tuple) or len(written) != 4:
         raise ValueError("write it as four numbers: [min_x, min_y, max_x, max_y]")
     return written

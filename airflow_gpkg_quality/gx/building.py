@@ -42,6 +42,9 @@ def build(kind: str, kwargs: dict[str, Any], parameters: dict[str, Any] | None =
     for name in kwargs:
         if name not in known:
             raise Mistake(f"{kind} takes no {name!r}; {suggest(name, known)}", "kwargs", name)
+        if name in ("min_value", "max_value") and type(kwargs[name]) is int and abs(kwargs[name]) >= 2**53:
+            advice = "use the column's range, or write it like 1e18 if it need not be exact"
+            raise Mistake(f"GX would round {kwargs[name]} to a float; {advice}", "kwargs", name)
     try:
         configuration = ExpectationConfiguration(type=kind, kwargs=deepcopy(kwargs))
         configuration.process_suite_parameters(parameters or {})

@@ -31,6 +31,7 @@ from airflow_gpkg_quality.gx.needs import Reach
 from airflow_gpkg_quality.gx.results import failing_rows, raised
 from airflow_gpkg_quality.gx.workflow import python_patterns
 from airflow_gpkg_quality.rules.base import CannotJudge, Scan, Tally, Target
+from airflow_gpkg_quality.rules.column.values import TRUTHS
 
 # These get dates as instants. All others get the text that is stored.
 _ORDERS_VALUES = re.compile(
@@ -187,9 +188,15 @@ class Sitting:
                 values = pd.Series(plain)
             series[name] = values
         frame = pd.DataFrame(series, index=pd.RangeIndex(len(chosen)), copy=False)
+        frame = frame if chosen.all() else frame[chosen]
+        if question.expectation.expectation_type == "expect_column_values_to_be_in_type_list":
+            # It finds `int` in no nullable dtype, though `to_be_of_type` does.
+            name = question.expectation.column
+            if (dtype := getattr(frame[name].dtype, "numpy_dtype", None)) is not None:
+                frame = frame.dropna(subset=name).astype({name: dtype})
         shapes = geometry_names(self.target.layer)[:1]
         written = next((name for name, source in question.sources.items() if source in shapes), None)
-        return located(frame if chosen.all() else frame[chosen], self.target.layer, written)
+        return located(frame, self.target.layer, written)
 
     def _adapted(self, question: Question, columns: dict[str, StoredColumn]) -> Any:
         """With its arguments made comparable with the column's values. The engine applies `mostly`."""
@@ -223,6 +230,8 @@ class Sitting:
 def _comparable_set(values: list[Any], column: StoredColumn, name: str) -> list[Any]:
     """`7` never equals `'7'`, so a set of forbidden values in the wrong spelling would forbid nothing."""
     numbers = {value: parse_number(value) for value in values if isinstance(value, str)}
+    if column.type == "boolean":
+        return [TRUTHS.get(str(value).lower(), value) for value in values]
     if column.type in ("integer", "real"):
         return [value if numbers.get(value) is None else numbers[value] for value in values]
     spelt = set(numbers.values())

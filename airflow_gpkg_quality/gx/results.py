@@ -42,7 +42,7 @@ def id_name(frame: Any, id_column: str) -> str:
 
 
 def business_ids(result: Any, batch: Any, id_column: str, *, partial: bool = False) -> list[Any]:
-    """The `id_column` of each row that broke an expectation, or any in a suite, in the order of the rows.
+    """The `id_column` of each row that broke an expectation, or any in a suite or Checkpoint, in row order.
 
     `batch` is what was validated, or its frame. GX lists all such rows only with `result_format="COMPLETE"`;
     `partial` accepts fewer.
@@ -50,7 +50,8 @@ def business_ids(result: Any, batch: Any, id_column: str, *, partial: bool = Fal
     frame = batch if isinstance(batch, pd.DataFrame) else batch.data.dataframe
     id_column = id_name(frame, id_column)
     fids: list[Any] = []
-    for one in getattr(result, "results", [result]):
+    suites = result.run_results.values() if hasattr(result, "run_results") else [result]
+    for one in (one for suite in suites for one in getattr(suite, "results", [suite])):
         rows, count = failing_rows(one)
         # With unexpected_index_column_names, GX lists values in place of the index.
         rows = [row for row in rows if not isinstance(row, dict)]

@@ -133,3 +133,14 @@ def test_batches_of_one_context_keep_their_own_rows(gpkg, damaged):
     batches = [gpkg.load_batch(damaged, context=context, where=f"fid < {end}") for end in (40, 30, 0)]
     found = [gpkg.business_ids(batch.validate(valid), batch, "id") for batch in batches]
     assert found == [[1030], [], []]
+
+
+def test_ids_come_from_a_checkpoint_and_an_extent_from_total_bounds(gpkg, path):
+    import great_expectations as gx
+
+    from airflow_gpkg_quality.gx.workflow import open_context
+
+    frame = gpkg.read_layer(build(path, 3, columns={"id TEXT": "abc"}))
+    inside = gpkg.ExpectColumnGeometriesToBeWithinExtent(column="geometry", extent=frame[:2].total_bounds)
+    checkpoint = gpkg.add_checkpoint(open_context(), gx.ExpectationSuite("s", [inside]))
+    assert gpkg.business_ids(checkpoint.run({"dataframe": frame}), frame, "id") == ["c"]

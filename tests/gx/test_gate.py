@@ -270,3 +270,27 @@ def test_a_layer_without_rows(path):
         expect("table_row_count_to_be_between", min_value=1),
     )
     assert [one.status for one in found] == ["passed"] * 3 + ["failed"] * 2, [one.message for one in found]
+
+
+def test_types_and_truths_mean_what_they_say(damaged):
+    whole, real, shut = records(
+        damaged,
+        expect("column_values_to_be_in_type_list", column="big", type_list=["int64"]),
+        expect("column_values_to_be_in_type_list", column="id", type_list=["float"]),
+        expect("column_values_to_not_be_in_set", column="open", value_set=["false"]),
+    )
+    assert (whole.status, real.status, shut.fids) == ("passed", "failed", (110,))
+
+
+def test_a_bound_that_gx_would_round_is_a_bad_contract(damaged):
+    with pytest.raises(ContractError, match="GX would round 9007199254740992"):
+        records(damaged, expect("column_max_to_be_between", column="big", max_value=2**53))
+
+
+def test_a_waiver_of_a_geometry_does_not_hide_a_second_fault(path):
+    bowtie = "(450000 200000, 450010 200010, 450010 200000, 450000 200010, 450000 200000)"
+    build(path, [f"POLYGON ({bowtie})"], columns={"id INTEGER": [1]})
+    kind = "column_geometries_to_be_valid"
+    waiver = {"rule": f"gx.expect_{kind}", "id": 1, "found": "*", "reason": "Known"}
+    (record,) = records(path, expect(kind, column="geometry"), keys={"waivers": [waiver]})
+    assert record.count == 1 and "it needs shape" in record.details["waiver_notes"][0]
