@@ -21,9 +21,6 @@ _EMPTY_GEOPACKAGE = files("airflow_gpkg_quality.reports") / "assets" / "empty_ge
 _CATALOGUE = """
 PRAGMA output.journal_mode = OFF;
 PRAGMA output.synchronous = OFF;
-CREATE TABLE output.gpkg_extensions (
-  table_name TEXT, column_name TEXT, extension_name TEXT NOT NULL, definition TEXT NOT NULL,
-  scope TEXT NOT NULL, UNIQUE (table_name, column_name, extension_name));
 CREATE TABLE output.diff_layers (
   fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, layer TEXT, status TEXT, matched_by TEXT, added INTEGER,
   removed INTEGER, changed INTEGER, unchanged INTEGER, schema_changes TEXT, notes TEXT);

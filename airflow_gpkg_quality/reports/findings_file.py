@@ -11,7 +11,7 @@ import sqlite3
 import struct
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -24,11 +24,14 @@ from airflow_gpkg_quality.findings import Finding, Findings, Severity
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.reports.features import blob_header, finding_geometries, spatial_layer
 from airflow_gpkg_quality.reports.wording import worst_first
 from airflow_gpkg_quality.results import Record, Report
+from airflow_gpkg_quality.steps.spatial_index import fill_index
 
+_ASSETS = files(__package__) / "assets"
 _FIRST_TABLE = "findings"
 _UNDEFINED_SRS_ID = -1
 _FIRST_OWN_SRS_ID = 1_000_000
@@ -46,7 +49,8 @@ class _Table:
     name: str
     crs: Crs
     srs_id: int
-    extent: tuple[float, ...] = (math.inf, math.inf, -math.inf, -math.inf)
+    # The keys and the bounds of the findings that have a geometry, chunk by chunk.
+    placed: list[tuple[Ints, Floats]] = field(default_factory=list)
 
 
 def write_findings(report: Report, package: Package, source: sqlite3.Connection | None, path: Path) -> None:
@@ -55,7 +59,7 @@ def write_findings(report: Report, package: Package, source: sqlite3.Connection 
     records = [record for record in worst_first(report.results) if record.key in report.findings]
     layers = [spatial_layer(package, record) for record in records]
     with closing(sqlite3.connect(path)) as target, target:
-        target.executescript((files(__package__) / "assets" / "empty_geopackage.sql").read_text("utf-8"))
+        target.executescript((_ASSETS / "empty_geopackage.sql").read_text("utf-8"))
         writer = _Writer(target, source)
         # The first table also takes the findings that belong to no spatial layer.
         first = next((one for one in (*layers, *package.catalogue.layers) if one and one.geometry), None)
@@ -135,7 +139,7 @@ class _Writer:
             rows = max(16, min(_CHUNK_ROWS, 8 * rows, _CHUNK_BYTES * len(chunk) // max(1, size)))
 
     def _blobs(self, table: _Table, geometries: Geometries, chunk: list[Finding]) -> list[bytes | None]:
-        """In two dimensions and without curves, so that the file needs no extension."""
+        """In two dimensions and without curves, so that every reader can draw them."""
         bounds = geometries.bounds.copy()
         usable = geometries.present & np.isfinite(bounds).all(axis=1)
         bodies = geometries.wkb_at(np.arange(len(chunk)))
@@ -151,18 +155,32 @@ class _Writer:
             bodies[row] = None
             if at and math.isfinite(at[0]) and math.isfinite(at[1]):
                 bodies[row], bounds[row], usable[row] = _POINT.pack(1, 1, *at), at * 2, True
-        boxes = np.vstack([bounds[usable], table.extent])
-        table.extent = (*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist())
+        (last,) = self.target.execute(f"SELECT coalesce(max(finding), 0) FROM {table.name}").fetchone()
+        if usable.any():
+            table.placed.append((last + 1 + np.flatnonzero(usable), bounds[usable]))
         header = blob_header(table.srs_id)
         return [body and header + body for body in bodies]
 
     def finish(self) -> None:
         for table in self.tables:
-            if math.isfinite(table.extent[0]):
+            index = f"rtree_{table.name}_geom"
+            box = ", ".join(f"ST_{end}(NEW.geom)" for end in ("MinX", "MaxX", "MinY", "MaxY"))
+            script = (_ASSETS / "findings_index.sql").read_text("utf-8")
+            self.target.executescript(
+                script.format(
+                    table=table.name,
+                    index=index,
+                    placed="(NEW.geom NOT NULL AND NOT ST_IsEmpty(NEW.geom))",
+                    put=f"INSERT OR REPLACE INTO {index} VALUES (NEW.finding, {box})",
+                )
+            )
+            if table.placed:
+                keys, bounds = map(np.concatenate, zip(*table.placed, strict=True))
                 self.target.execute(
                     "UPDATE gpkg_contents SET (min_x, min_y, max_x, max_y) = (?,?,?,?) WHERE table_name = ?",
-                    (*table.extent, table.name),
+                    (*bounds[:, :2].min(axis=0), *bounds[:, 2:].max(axis=0), table.name),
                 )
+                fill_index(self.target, index, keys, bounds)
 
 
 def _attributes(record: Record, findings: Findings, chunk: list[Finding]) -> dict[str, Sequence[Any]]:

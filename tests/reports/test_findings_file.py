@@ -19,6 +19,8 @@ def written(tmp_path):
         found = tmp_path / "report" / "findings.gpkg"
         own = check(found, levels=["file", "layer"])
         assert own.passed
+        indexes = [one for one in check(found).results if one.rule == "geometry.spatial_index"]
+        assert all(one.status != "failed" for one in indexes)
         assert all("undefined" in record.message for record in own.warnings)
         assert sum(one.count for one in own.manifest.layers.values()) == sum(
             map(len, report.findings.values())
@@ -47,6 +49,15 @@ def test_attribute_and_geometry_failures_have_their_features(path, written, tmp_
 
 def test_it_holds_every_finding_and_not_just_the_first(path, written):
     assert list(written(grid(path, 30, bad=700), CONTRACT).feature_fid) == list(range(1, 701))
+
+
+def test_the_index_finds_each_place_and_follows_edits(path, written, tmp_path):
+    rows, found = written(grid(path, 30, bad=700), CONTRACT), tmp_path / "report" / "findings.gpkg"
+    assert pyogrio.read_info(found)["capabilities"]["fast_spatial_filter"]
+    box = rows.geometry[650].centroid.buffer(1).bounds
+    assert list(pyogrio.read_dataframe(found, bbox=box).feature_fid) == [651]
+    pyogrio.write_dataframe(rows[650:651], found, layer="findings", append=True)
+    assert list(pyogrio.read_dataframe(found, bbox=box).feature_fid) == [651, 651]
 
 
 def test_a_passing_file_replaces_the_findings_of_the_run_before(path, written):

@@ -33,6 +33,14 @@ CREATE TABLE gpkg_geometry_columns (
   m TINYINT NOT NULL,
   PRIMARY KEY (table_name, column_name)
 );
+CREATE TABLE gpkg_extensions (
+  table_name TEXT,
+  column_name TEXT,
+  extension_name TEXT NOT NULL,
+  definition TEXT NOT NULL,
+  scope TEXT NOT NULL,
+  UNIQUE (table_name, column_name, extension_name)
+);
 INSERT INTO gpkg_spatial_ref_sys VALUES
   ('Undefined Cartesian SRS', -1, 'NONE', -1, 'undefined', NULL),
   ('Undefined geographic SRS', 0, 'NONE', 0, 'undefined', NULL),
