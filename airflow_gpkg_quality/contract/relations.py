@@ -104,7 +104,7 @@ class RelationSetting(Options):
     intersects: OtherLayer | None = None
     avoids: OtherLayer | None = None
     # Our column, and the other layer's that must equal it.
-    key: Annotated[dict[str, str], BeforeValidator(_key_columns)] = {}
+    key: Annotated[dict[str, str], BeforeValidator(_key_columns, dict[str, str] | list[str])] = {}
     merge: bool = False
     tolerance_m: Metres | None = None
     clearance_m: Metres | None = None

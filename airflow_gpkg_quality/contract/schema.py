@@ -8,7 +8,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from airflow_gpkg_quality.contract.model import Contract
-from airflow_gpkg_quality.contract.setting import Section
+from airflow_gpkg_quality.contract.setting import Section, as_list
+from airflow_gpkg_quality.contract.waivers import Subject
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{\w+\}"}
 _SHORTHAND = {"type": ["string", "number", "boolean", "array"]}
@@ -21,6 +22,8 @@ class _AsWritten(GenerateJsonSchema):
         full, model = super().model_schema(schema), schema["cls"]
         for key, described in full.get("properties", {}).items():
             full["properties"][key] = {"anyOf": [_without_defaults(described), _VARIABLE]}
+        if issubclass(model, Subject):
+            full["properties"]["id"] = full["properties"]["ids"]
         # Another contract may supply what is missing.
         full.pop("required", None)
         full.pop("title", None)
@@ -32,6 +35,8 @@ class _AsWritten(GenerateJsonSchema):
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         inner = super().function_before_schema(schema)
+        if schema["function"]["function"] is as_list:
+            return {"anyOf": [inner, inner["items"]]}
         return inner if inner.get("type") == "object" else {"anyOf": [inner, {"type": ["string", "number"]}]}
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:

@@ -106,7 +106,7 @@ class Waiver(Subject):
 
 
 class _HasWaivers(Section):
-    waivers: tuple[Waiver, ...] = Field(
+    waivers: Annotated[tuple[Waiver, ...], BeforeValidator(as_list)] = Field(
         default=(), description="Waivers, or the names of files that hold them."
     )
 

@@ -24,3 +24,16 @@ def test_the_example_contracts_fit_the_schema(example):
 )
 def test_an_editor_sees_a_wrong_key(layer):
     assert not VALIDATOR.is_valid({"name": "parcels", "layers": {"parcels": layer}})
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"waivers": "waivers.yaml"},
+        {"waivers": ["waivers.yaml", {"rule": "column.range", "id": 7, "value": 0.4, "reason": "Known"}]},
+        {"relations": {"a": {"within": "zones", "key": "code"}, "b": {"avoids": "zones", "key": ["x", "y"]}}},
+        {"expectations": {"type": "expect_column_to_exist"}},
+    ],
+)
+def test_an_editor_accepts_the_short_forms(layer):
+    assert VALIDATOR.is_valid({"layers": {"parcels": layer}})
