@@ -95,3 +95,12 @@ def test_an_attachments_waiver_does_not_cover_a_second_missing_file(tmp_path):
     assert check(path, terms).passed
     (tmp_path / "b.jpg").unlink()
     assert not check(path, terms).passed
+
+
+def test_a_feature_is_not_its_own_nearest_neighbour(tmp_path):
+    def write(west):
+        return build(tmp_path / f"{west}.gpkg", [PLOT, box(west, 30)], columns={"id INTEGER": [1, 2]})
+
+    terms = waived(write(20), contract(id_column="id", relations={"r": {"intersects": "parcels"}}))
+    assert check(write(15), terms).record("relation.r").ids == (2,)  # Its own shape has changed.
+    assert check(write(21), terms).record("relation.r").ids == (1, 2)

@@ -114,7 +114,7 @@ class Boundaries:
         ours, theirs = keyed(near[which], theirs)
         if test in (Test.COVERED, Test.WITHIN) and not centroids:
             spare = (self.bounds[theirs] - boxes[ours]) * [-1, -1, 1, 1]
-            fits = (spare >= -reach[ours, None]).all(axis=1)
+            fits = np.asarray((spare >= -reach[ours, None]).all(axis=1))
             fits[fits] = ~self._strays(geometries.vertices, rows[ours[fits]], theirs[fits], reach[ours[fits]])
             # Its repair may take a spike off an invalid feature, and so shrink its bounds.
             fits |= np.isin(rows[ours], list(geometries.invalid))
@@ -130,7 +130,12 @@ class Boundaries:
     def nearest(self, features: Shapes, codes: Ints | None) -> tuple[Ints, Ints]:
         """Pairs of a feature and a shape, among which are its nearest of those with its key."""
         if codes is None:
-            ours, theirs = self._tree.query_nearest(features, exclusive=True)
+            # GEOS would measure every edge to find the nearest. The nearest box tells how far to look.
+            boxes, reach = shapely.STRtree(shapely.envelope(self.shapes)), np.zeros(len(features))
+            ours, theirs = boxes.query_nearest(shapely.envelope(features), exclusive=True, all_matches=False)
+            reach[ours] = 1.001 * shapely.length(shapely.shortest_line(self.shapes[theirs], features[ours]))
+            grown = shapely.bounds(features) + np.outer(reach, [-1, -1, 1, 1])
+            ours, theirs = self._tree.query(shapely.box(*grown.T))
             return ours, theirs
         order = self.codes.argsort()
         firsts, ends = (self.codes[order].searchsorted(codes + step) for step in (0, 1))
