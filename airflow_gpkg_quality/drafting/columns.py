@@ -72,6 +72,8 @@ def draft_column(seen: list[ColumnFacts], *, is_id: bool, optional: bool, now: d
             rules |= _past(whole.highest, now, comments)
         elif whole.highest is not None and not named_as_id:
             rules |= _range(whole, filled, comments)
+    if whole.odd and "range" in rules:
+        comments.append(f"FAULT: {whole.odd:,} are infinite or not of this type, and are in no range.")
     return entry
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 _WIDTH = 100
+_LONGEST_PLAIN_KEY = 1000
 
 
 @dataclass
@@ -33,7 +34,9 @@ class Entry:
             for comment in entry.comments:
                 yield from comment_lines(comment, indent)
             value = "" if entry.children else f" {_inline(entry.as_data())}"
-            yield f"{indent}{'# ' if entry.proposed else ''}{_inline(key)}:{value}"
+            name = _inline(key)
+            name = name if len(name) <= _LONGEST_PLAIN_KEY else f"? {name}\n{indent}"
+            yield f"{indent}{'# ' if entry.proposed else ''}{name}:{value}"
             yield from entry.lines(indent + "  ")
 
 

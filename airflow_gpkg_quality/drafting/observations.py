@@ -37,6 +37,8 @@ class ColumnFacts:
     lowest: Any = None
     highest: Any = None
     total: float = 0
+    # How many values those leave out: infinite, or not of the column's type.
+    odd: int = 0
     # How often each value occurs, while there are few.
     codes: Counter[object] | None = field(default_factory=Counter)
     # Of the values, while they may yet turn out to be unique or nearly so.
@@ -49,13 +51,15 @@ class ColumnFacts:
         self.rows += len(values.stored)
         self.nulls += len(values.stored) - len(present)
         if kind in ("date", "datetime"):
-            self._widen([instant for instant in values.instants if instant])
+            self._widen(instants := [instant for instant in values.instants if instant])
+            self.odd += len(present) - len(instants)
         elif kind in ("integer", "real"):
             numbers = present
             if not (values.kinds <= {int, float} and math.isfinite(sum(present))):
                 numbers = [value for value in present if type(value) in (int, float) and math.isfinite(value)]
             self._widen(numbers)
             self.total += sum(numbers)
+            self.odd += len(present) - len(numbers)
         if kind not in ("integer", "text", "boolean"):
             self.codes = self.hashes = None
         elif self.codes is not None or self.hashes is not None:
@@ -66,7 +70,7 @@ class ColumnFacts:
 
     def merge(self, other: ColumnFacts) -> None:
         self.rows, self.nulls = self.rows + other.rows, self.nulls + other.nulls
-        self.total += other.total
+        self.total, self.odd = self.total + other.total, self.odd + other.odd
         self._widen([end for end in (other.lowest, other.highest) if end is not None])
         self._add_codes(other.codes)
         self._add_hashes(other.hashes)
@@ -103,14 +107,15 @@ class GeometryFacts:
     corners: list[NDArray[np.uint64]] = field(default_factory=list)
 
     def observe(self, geometries: Geometries, thinning: int) -> None:
-        rows = np.flatnonzero(geometries.present & np.isfinite(geometries.bounds).all(axis=1))
+        rows = np.flatnonzero(geometries.present)
         self.absent += len(geometries) - len(rows)
-        if not len(rows):
-            return
         for code, count in zip(*np.unique(geometries.types[rows], return_counts=True), strict=True):
             self.types[TYPE_NAMES[code]] += int(count)
         counts = np.bincount(geometries.has_z[rows] + 2 * geometries.has_m[rows], minlength=4)
         self.dimensions += Counter(dict(zip(("XY", "XYZ", "XYM", "XYZM"), counts.tolist(), strict=True)))
+        rows = np.flatnonzero(np.isfinite(geometries.bounds).all(axis=1))
+        if not len(rows):
+            return
         bounds, vertices = geometries.bounds[rows], geometries.vertices
         self.boxes.append(np.concatenate([bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)]))
         self.centres.append(geometries.centres[rows[:: -(-len(rows) // _CENTRES_A_BATCH)]])

@@ -85,6 +85,31 @@ def test_names_from_the_file_stay_names(path, name):
     assert list(layer["columns"]) == [name] and check(path, contract).passed
 
 
+@pytest.mark.parametrize(
+    "name", ["${x}", "$${x}", "a${", "<<", "value", "- a", "k" * 1100], ids=lambda n: n[:9]
+)
+def test_text_that_is_special_in_a_contract_stays_text(path, name):
+    columns = {f'"{name}" TEXT': [name[:9], "z"] * 20, f'"{name} id" INTEGER': range(40)}
+    path = build(path.with_stem(name[:9]), 40, layer=name, columns=columns)
+    report = check(path, drafted(path)[2])
+    assert report.passed and report.contract == f"{name[:9]}_v1"
+    assert (report.record("column.allowed").layer, report.record("column.allowed").column) == (name, name)
+
+
+@pytest.mark.parametrize("srs_id", [27700, 4326])
+def test_an_extent_does_not_accept_coordinates_that_are_not_of_the_crs(path, srs_id):
+    wrong = [shapely.Point((-1, 52) if srs_id == 27700 else (450_000, 200_000))]
+    text, _, contract = drafted(build(path, wrong, srs_id=srs_id, geometry_type="POINT"))
+    assert "FAULT, which blocks until it is fixed or waived: geometry.extent" in text
+    assert [record.rule for record in check(path, contract).blocking] == ["geometry.extent"]
+
+
+def test_a_value_that_is_in_no_range_is_named(path):
+    text, _, contract = drafted(build(path, 50, columns={"depth REAL": [float("inf"), *range(49)]}))
+    assert "FAULT: 1 are infinite" in text
+    assert [record.rule for record in check(path, contract).blocking] == ["column.range"]
+
+
 def test_describe_judges_nothing(path, capsys):
     build(path, ["POLYGON ((0 0, 9 9, 9 0, 0 9, 0 0))", None], columns={"n INTEGER": [2**53 + 1, None]})
     assert main(["describe", str(path), "--json", "-"]) == 0
