@@ -55,6 +55,13 @@ class DagRunResult:
         return "\n".join(line.text for line in self.lines if task in (None, line.task))
 
 
+def _new_run(*, dag, start_date, **facts):
+    from airflow.utils.types import DagRunType
+
+    started = start_date or facts["run_after"]
+    return dag.create_dagrun(run_type=DagRunType.MANUAL, state="running", start_date=started, **facts)
+
+
 class Airflow:
     def __init__(self, home):
         self.home, self.folder = home, home / "dags"
@@ -93,10 +100,15 @@ class Airflow:
         shutil.copytree(ROOT / "dags" / "contracts", self.folder / "contracts", dirs_exist_ok=True)
         return load_dag(shutil.copy(ROOT / "dags" / name, self.folder), dag_id)
 
-    def run(self, dag, conf=None, **options):
+    def run(self, dag, conf=None, *, opened_by=_new_run, **options):
         """`options` go to `dag.test`."""
         self._lines.clear()
-        run = dag.test(run_conf=conf, **({"logical_date": None} | options))
+        # In Airflow 3.3, `dag.test` clears and deletes earlier runs that have no logical date either.
+        with (
+            patch("airflow.serialization.definitions.dag.SerializedDAG.clear_dags"),
+            patch("airflow.models.dagrun.get_or_create_dagrun", opened_by),
+        ):
+            run = dag.test(run_conf=conf, **({"logical_date": None} | options))
         result = self._result(dag, run.run_id)
         # pytest shows it if the test fails.
         print(f"--- {result.run_id}: {result.states}")
@@ -120,11 +132,10 @@ class Airflow:
             session.commit()
             return run
 
-        with patch("airflow.models.dagrun.get_or_create_dagrun", reopen):
-            return self.run(result.dag)
+        return self.run(result.dag, opened_by=reopen)
 
     def answer(self, dag, option=None, reason="", user="Duty steward"):
-        """Run a DAG, and answer its question as Airflow's API does. Without `option`, let it time out."""
+        """Run a DAG, or clear a run, and answer as Airflow's API does. Without `option`, let it time out."""
         from airflow.models.hitl import HITLDetail
         from airflow.models.taskinstance import TaskInstance
         from airflow.models.trigger import handle_event_submit
@@ -152,7 +163,7 @@ class Airflow:
             return result
 
         with patch.object(dag_module, "_run_task", run_and_answer):
-            return self.run(dag), questions
+            return (self.clear if isinstance(dag, DagRunResult) else self.run)(dag), questions
 
     def _result(self, dag, run_id):
         from airflow.models.asset import AssetEvent

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.providers.standard.operators.hitl import HITLOperator
 from airflow.sdk import Param
 
+from airflow_gpkg_quality.errors import PublicationError
 from airflow_gpkg_quality.operators.alerts import send_alerts
 from airflow_gpkg_quality.operators.base import core_calls
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
@@ -44,11 +45,17 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
 
         case = self.open_case(context)
         report = case.held("Not published: it is waiting for approval.")
-        case.show(self, context, report)
         # The answer holds for these bytes and these failures, even if the scan is run again meanwhile.
         keys = tuple(record.key for record in report.blocking)
         question = Override(reason="", rules=keys, sha256=report.manifest.sha256)
-        (case.address / _QUESTION).write_bytes(question.model_dump_json().encode())
+        asked, text = case.address / _QUESTION, question.model_dump_json().encode()
+        # When a cleared task asks again, Airflow 3.3 shows the person its first question.
+        if not asked.create(text) and asked.read_bytes() != text:
+            raise PublicationError(
+                "Not published: this run has already asked about another file, or other failures. "
+                "Start a new run."
+            )
+        case.show(self, context, report)
         self.subject = log_safe(f"Publish {report.dataset} in spite of failed rules?", 200)
         # An indented block is the one piece of Markdown that nothing inside it can end.
         self.body = textwrap.indent(render_text(case.judgement.report), "    ")

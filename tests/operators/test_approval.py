@@ -40,6 +40,17 @@ def test_anything_else_leaves_the_run_red(site, option, reason, why):
     assert site.out.read_bytes() == published
 
 
+def test_a_cleared_run_asks_again_only_about_the_same_file(site):
+    published = site.publish()
+    site.deliver(800)
+    run, _ = site.airflow.answer(site.dag(BODY), "Reject")
+    assert len(site.airflow.answer(run, "Reject")[1]) == 1
+    site.deliver(20)
+    run, questions = site.airflow.answer(run, "Approve", "A new district")
+    assert (run.state, questions, site.out.read_bytes()) == ("failed", [], published)
+    assert "Start a new run" in run.log("quality_gate.approval")
+
+
 def test_nobody_is_asked_about_a_damaged_file_or_a_good_one(site):
     dag = site.dag(BODY)
     edit(site.deliver(400), "DROP TABLE gpkg_geometry_columns")
