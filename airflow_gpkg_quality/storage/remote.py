@@ -87,6 +87,14 @@ class RemoteAddress(Address):
             return [self / entry.rpartition("/")[2] for entry in sorted(found)]
         return []
 
+    def file_names(self) -> set[str]:
+        """Of the children that are not folders, from one listing."""
+        with suppress(NotFoundError), self._reach("list") as (filesystem, path):
+            entries = filesystem.ls(path, detail=True, refresh=True)
+            names = {entry["name"] for entry in entries if entry["type"] != "directory"} - {path}
+            return {name.rpartition("/")[2] for name in names} - {""}
+        return set()
+
     def chunks(self) -> Generator[bytes, None, None]:
         with (
             self._reach("read") as (filesystem, path),
