@@ -22,6 +22,7 @@ from airflow_gpkg_quality.storage import Address, NotFoundError
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.publication import Destination
+    from airflow_gpkg_quality.publication.baseline import Baseline
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,13 @@ def examine(
     """
     started = time.monotonic()
     _refuse_bad_request(request)
-    notes, baseline_sha256 = [], None
+    notes, found = [], None
     if destination:
         destination.refuse_as_input(source)
     with _opened(source, request) as (package, signature):
         if destination:
-            request, baseline_sha256, note = _with_baseline(request, destination, hint)
+            found = destination.baseline(hint, request.run)
+            request, note = _with_baseline(request, found)
             notes.append(note)
         report = check_package(package, source, request)
         snapshot = package.snapshot
@@ -75,7 +77,8 @@ def examine(
             is_copy=snapshot.is_copy,
             signature=signature,
             destination=str(destination) if destination else None,
-            baseline_sha256=baseline_sha256,
+            baseline_sha256=found.sha256 if found else None,
+            rolled_back=bool(found and report.manifest.sha256 in found.rolled_back),
         )
         yield Examination(judgement, package)
 
@@ -104,10 +107,7 @@ def _opened(source: Address, request: Request) -> Iterator[tuple[Package, str]]:
             yield package, signature or snapshot.signature
 
 
-def _with_baseline(
-    request: Request, destination: Destination, hint: Manifest | None
-) -> tuple[Request, str | None, str]:
-    found = destination.baseline(hint, request.run)
+def _with_baseline(request: Request, found: Baseline) -> tuple[Request, str]:
     manifest, fault, note = found.manifest, None, f"Baseline: {found.source}."
     if found.first_run:
         note = f"First run: {found.source}, so there is nothing to compare with."
@@ -134,7 +134,7 @@ def _with_baseline(
     request = replace(
         request, baseline=manifest, earlier=earlier, baseline_fault=fault, first_run=found.first_run
     )
-    return request, found.sha256, note
+    return request, note
 
 
 def measure(file: Address, request: Request) -> tuple[Manifest | None, str | None]:

@@ -38,13 +38,17 @@ def release(
 
     untouched = f"{destination} is as it was" if judgement.baseline_sha256 else f"nothing is at {destination}"
     used = None
-    if not report.passed:
+    # Or the next scheduled run would undo a rollback, with the file that still lies in the inbox.
+    withdrawn = report.passed and judgement.rolled_back
+    if withdrawn or not report.passed:
         refused = refusal(report, override) if override else None
         if refused or not override:
             destination.repair()
             why = f" The override was refused: {refused}." if refused else ""
-            return concluded("blocked", f"Not published: {untouched}.{why}")
-        used = override.model_copy(update={"rules": tuple(dict.fromkeys(r.rule for r in report.blocking))})
+            cause = " This very file was rolled back, so only an override publishes it." if withdrawn else ""
+            return concluded("blocked", f"Not published: {untouched}.{cause}{why}")
+        rules = tuple(dict.fromkeys(record.rule for record in report.blocking)) or ("rollback",)
+        used = override.model_copy(update={"rules": rules})
     if report.scope == "sampled" and not publish_sampled:
         return concluded("withheld", f"Not published, because only a sample was checked: {untouched}.")
 

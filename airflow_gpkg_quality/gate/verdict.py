@@ -21,6 +21,8 @@ class Judgement(Stored):
     destination: str | None = None
     # Of the file that was published when the drift rules looked.
     baseline_sha256: str | None = None
+    # These bytes were published there before, and a rollback took them away.
+    rolled_back: bool = False
 
     def save(self, folder: RunFolder) -> Judgement:
         """Store it for the run's other tasks. Call this while the snapshot is still open."""

@@ -12,6 +12,7 @@ from openlineage.client.facet_v2 import output_statistics_output_dataset as stat
 
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.lineage.facets import PRODUCER, describing, judging
+from airflow_gpkg_quality.operators.base import given
 from airflow_gpkg_quality.operators.gate import GpkgGateBranchOperator
 from airflow_gpkg_quality.operators.rollback import GpkgRollbackOperator
 from airflow_gpkg_quality.operators.steps import GpkgStepOperator
@@ -64,7 +65,7 @@ def _names(*locations: Any) -> Iterator[tuple[str, str]]:
     for location in filter(None, locations):
         # An address that cannot be understood has failed the task already.
         with suppress(GpkgQualityError):
-            address = locate(location)
+            address = locate(given("path", location))
             if address.local_path:
                 yield "file", str(address.local_path.absolute())
             elif url := URL.fullmatch(str(address)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,12 +16,13 @@ from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageErr
 from airflow_gpkg_quality.lineage import GivesLineage
 from airflow_gpkg_quality.operators.alerts import send_alerts
 from airflow_gpkg_quality.plugins.link import GpkgReportLink
-from airflow_gpkg_quality.storage import RunFolder, locate, resolve_urls_with
+from airflow_gpkg_quality.storage import Address, RunFolder, locate, resolve_urls_with
 from airflow_gpkg_quality.storage.run_folder import RETENTION
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
+    from airflow_gpkg_quality.contract.model import Contract
     from airflow_gpkg_quality.manifest import Run
     from airflow_gpkg_quality.results import Report
 
@@ -44,6 +45,8 @@ class GpkgOperator(GivesLineage, BaseOperator):
     operator_extra_links = (GpkgReportLink(),)
     # If a task of this kind has failed, no gate downstream of it publishes, whatever its trigger rule.
     vetoes_publication: ClassVar[bool] = False
+    # It tells the sensors upstream when a delivery has had its verdict.
+    judges_deliveries: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -84,6 +87,15 @@ class GpkgOperator(GivesLineage, BaseOperator):
             return os.path.join(os.path.dirname(self.dag.fileloc), os.path.expanduser(address))
         return address
 
+    def read_contract(self, source: Any, variables: Any) -> Contract:
+        """The files that a mapping names are beside the DAG file too."""
+        from airflow_gpkg_quality.contract.loading import load_contract
+
+        source, folder = self.beside_dag(given("contract", source)), os.path.dirname(self.dag.fileloc)
+        # The folder of a zipped DAG is no folder.
+        with chdir(folder if os.path.isdir(folder) else "."):
+            return load_contract(source, variables)
+
     def create_run_folder(self, context: Context, dataset: str) -> RunFolder:
         """This task's own folder in this run. Each try gets the same one."""
         ti = context["ti"]
@@ -123,6 +135,10 @@ def map_index_of(context: Context) -> int:
     return -1 if index is None else index
 
 
+def history_folder(history: Any, work_dir: Any) -> Address:
+    return locate(history or RunFolder("", "", work_dir).make_work_dir() / "history")
+
+
 def templatable(address: Any) -> Any:
     """A path object as text, in which Airflow renders templates and which holds no storage options."""
     return str(address) if isinstance(address, ObjectStoragePath | os.PathLike) else address
@@ -132,8 +148,9 @@ def given(name: str, value: Any) -> Any:
     """An address from a template or a task. A task that returned nothing must not mean "no contract"."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
-    if value is None or value == "" or isinstance(value, list):
-        raise UsageError(f"{name} should be one address, and came out as {value!r}")
+    if value in (None, "", "None") or isinstance(value, list):
+        advice = ". Give the sensor limit=1, or map over them" if isinstance(value, list) and value else ""
+        raise UsageError(f"{name} should be one address, and came out as {value!r}{advice}")
     return value
 
 

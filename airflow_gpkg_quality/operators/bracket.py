@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.operators.alerts import send_alerts
-from airflow_gpkg_quality.operators.assets import is_fixed
-from airflow_gpkg_quality.operators.base import GpkgOperator, current_run, given, map_index_of, templatable
-from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
+from airflow_gpkg_quality.operators.base import (
+    GpkgOperator,
+    current_run,
+    given,
+    history_folder,
+    map_index_of,
+    templatable,
+)
+from airflow_gpkg_quality.operators.deliveries import note_judged
+from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator, gates_among
+from airflow_gpkg_quality.operators.mapping import index_of
 from airflow_gpkg_quality.operators.steps import number
 from airflow_gpkg_quality.storage import Address, RunFolder, locate
 
@@ -59,6 +66,7 @@ class GpkgBracketOperator(GpkgOperator):
         self.path = templatable(path)
         self.contract = templatable(contract)
         self.has_contract = contract is not None
+        self.has_own_dataset = not isinstance(self.dataset, str | None)
         self.variables = variables
         self.layer = layer
         self.layer_class = layer_class
@@ -75,15 +83,14 @@ class GpkgBracketOperator(GpkgOperator):
         from airflow_gpkg_quality.reports.text import log_progress
 
         request = make_request(
-            self.beside_dag(given("contract", self.contract)) if self.has_contract else None,
-            variables=self.variables,
+            self.read_contract(self.contract, self.variables) if self.has_contract else None,
             run=current_run(context),
             workers=self.workers,
             levels=("topology",),
             progress=log_progress(self.log),
         )
         self.steward = request.contract.steward
-        self.dataset = str(self.dataset or self._dataset_of_gate() or request.contract.name or self.dag_id)
+        self._choose_dataset(context, request.contract.name)
         contract = topology_contract(
             request.contract,
             self.layer,
@@ -97,20 +104,14 @@ class GpkgBracketOperator(GpkgOperator):
         stored = folder.create(self.retention) / measurement_name(source, contract)
         return source, replace(request, contract=contract), stored
 
-    def _dataset_of_gate(self) -> str | None:
-        """The name under which the one gate downstream keeps its history, if that is known before it runs."""
-        names = {
-            task.dataset or (is_fixed(file := task.destination or task.path) and PurePosixPath(file).stem)
-            for task in self.get_flat_relatives(upstream=False)
-            if isinstance(task, GpkgJudgingOperator) and task.scan is None and task.levels is None
-        }
-        name = names.pop() if len(names) == 1 else None
-        return str(name) if is_fixed(name) else None
+    def _choose_dataset(self, context: Context, contract_name: str | None) -> None:
+        from airflow_gpkg_quality.operators.datasets import dataset_downstream
 
-    def history_address(self) -> Address | None:
-        if self.history is False:
-            return None
-        return locate(self.history or RunFolder("", "", self.work_dir).work_dir / "history")
+        own = None if self.dataset else dataset_downstream(self, context)
+        self.dataset = str(self.dataset or own or contract_name or self.dag_id)
+        # A place in the list changes from run to run, so it names a step only where nothing better does.
+        mapped_gate = own and any(index_of(self, gate, context) >= 0 for gate in gates_among(self.dag.tasks))
+        self.shares_dataset = map_index_of(context) >= 0 and not (mapped_gate or self.has_own_dataset)
 
     def record(self, context: Context, report: Report) -> None:
         """Store the counts against the step, and raise if they shut the gate."""
@@ -119,15 +120,37 @@ class GpkgBracketOperator(GpkgOperator):
         from airflow_gpkg_quality.reports.text import log_safe
 
         self.report = report
+        context["ti"].xcom_push(BRACKET_KEY, self._summary(report))
         for record in report.results:
             if record.count is not None:
                 self.log.info("%s", log_safe(f"{record.key}: {record.message}"))
-        if history := self.history_address():
-            index = map_index_of(context)
-            step = self.step if index < 0 else f"{self.step}[{index}]"
-            History(history).append(report, step=step, point=self.point, page=self.report_page)
+        if self.history is not False:
+            step = f"{self.step}[{map_index_of(context)}]" if self.shares_dataset else self.step
+            history = History(history_folder(self.history, self.work_dir))
+            history.append(report, step=step, point=self.point, page=self.report_page)
         if not report.passed:
+            note_judged(self, context, "failed")
             raise failure(report)
+
+    def _summary(self, report: Report) -> dict[str, Any]:
+        from airflow_gpkg_quality.reports.text import cause_line
+
+        judged = [
+            record
+            for record in (*report.blocking, *report.warnings, *report.results)
+            if "new" in record.details
+        ]
+        rules: dict[str, Any] = {
+            record.key: {
+                "after": record.count,
+                "status": record.status.value,
+                "severity": record.severity.value,
+            }
+            | {key: record.details[key] for key in ("before", "new", "grown", "gone")}
+            for record in judged[:_RULES_IN_XCOM]
+        }
+        verdict = {"passed": report.passed, "cause": None if report.passed else cause_line(report.blocking)}
+        return {"dataset": self.dataset, "step": self.step, "rules": rules} | verdict
 
 
 class GpkgBeforeStepOperator(GpkgBracketOperator):
@@ -236,7 +259,6 @@ class GpkgAfterStepOperator(GpkgBracketOperator):
                     write_report_directory(report, package, folder.address, workers=request.workers)
                     self.announce_report(context, folder / PAGE_FILE)
         (folder / "report.json").write_bytes(report.model_dump_json(indent=1).encode())
-        context["ti"].xcom_push(BRACKET_KEY, self._summary(report))
         self.record(context, report)
         if report.warnings:
             self.log.warning(
@@ -244,23 +266,6 @@ class GpkgAfterStepOperator(GpkgBracketOperator):
             )
             send_alerts(context, "has new topology warnings")
         return str(source)
-
-    def _summary(self, report: Report) -> dict[str, Any]:
-        judged = [
-            record
-            for record in (*report.blocking, *report.warnings, *report.results)
-            if "new" in record.details
-        ]
-        rules: dict[str, Any] = {
-            record.key: {
-                "after": record.count,
-                "status": record.status.value,
-                "severity": record.severity.value,
-            }
-            | {key: record.details[key] for key in ("before", "new", "grown", "gone")}
-            for record in judged[:_RULES_IN_XCOM]
-        }
-        return {"dataset": self.dataset, "step": self.step, "passed": report.passed, "rules": rules}
 
 
 def closes_bracket_of(task: Any, step: Any) -> bool:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_gpkg_quality.errors import InputError, PublicationError, StorageError, UsageError
-from airflow_gpkg_quality.gate.deliveries import JudgedDeliveries
 from airflow_gpkg_quality.gate.override import refusal
 from airflow_gpkg_quality.gate.release import keep_in_quarantine, release
 from airflow_gpkg_quality.gate.verdict import Judgement
 from airflow_gpkg_quality.manifest import Override
+from airflow_gpkg_quality.operators.deliveries import note_judged
 from airflow_gpkg_quality.operators.overrides import requested_override
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.reports.text import cause_line, log_safe, render_text
@@ -60,8 +60,6 @@ class Case:
     def override(self, context: Context) -> tuple[Override | None, str]:
         """The run's override if it opens this gate. If not, a sentence on why it does not."""
         report = self.judgement.report
-        if report.passed:
-            return None, ""
         try:
             asked = requested_override(context, self.names)
         except UsageError as error:
@@ -106,14 +104,8 @@ class Case:
         if blocked and self.quarantine:
             report = self._quarantined(report, self.quarantine, operator)
         self._record(operator, context, report)
-        ti = context["ti"]
-        JudgedDeliveries(ti.dag_id, self.work_dir).add(
-            report.path,
-            self.judgement.signature,
-            status=self.summary(report)["status"],
-            run_id=ti.run_id,
-            gate_names=self.names,
-        )
+        read = {report.path: self.judgement.signature}
+        note_judged(operator, context, self.summary(report)["status"], read, self.names)
         if blocked:
             raise failure(report)
         return report

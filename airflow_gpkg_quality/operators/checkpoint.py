@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_gpkg_quality.operators.base import GpkgOperator, given, templatable
+from airflow_gpkg_quality.operators.deliveries import note_judged
+from airflow_gpkg_quality.storage import locate
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -32,7 +34,7 @@ class GpkgCheckpointOperator(GpkgOperator):
     """
 
     template_fields: Sequence[str] = (*GpkgOperator.template_fields, "path", "layer", "where", "parameters")
-    vetoes_publication = True
+    vetoes_publication = judges_deliveries = True
 
     def __init__(
         self,
@@ -60,6 +62,7 @@ class GpkgCheckpointOperator(GpkgOperator):
         self.build_data_docs = build_data_docs
 
     def perform(self, context: Context) -> dict[str, Any]:
+        from airflow_gpkg_quality.gate.deliveries import signature_of
         from airflow_gpkg_quality.gx import read_layer, workflow
         from airflow_gpkg_quality.gx.results import id_name, summarise
         from airflow_gpkg_quality.reports.text import log_safe
@@ -71,7 +74,9 @@ class GpkgCheckpointOperator(GpkgOperator):
         chosen = self.checkpoint
         checkpoint = chosen(project) if callable(chosen) else workflow.stored_checkpoint(project, chosen)
         columns = self.columns and [*self.columns, *filter(None, [self.id_column])]
-        frame = read_layer(given("path", self.path), self.layer, columns=columns, where=self.where)
+        source = locate(given("path", self.path))
+        read = {str(source): signature_of(source)}
+        frame = read_layer(source, self.layer, columns=columns, where=self.where)
         id_column = self.id_column and id_name(frame, self.id_column)
         # GX makes a folder of the run's name.
         run_name = re.sub(r"[^\w-]+", "-", f"{self.dag_id}-{context['ti'].run_id}")[-150:]
@@ -85,6 +90,7 @@ class GpkgCheckpointOperator(GpkgOperator):
         self.log.info("%s of %s expectations are met", summary["met"], summary["expectations"])
         for page in summary.get("data_docs", ()):
             self.log.info("Data Docs: %s", page)
+        note_judged(self, context, "passed" if summary["passed"] else "failed", read)
         if not summary["passed"]:
             cause = log_safe(summary["failures"][0]["message"])
             raise AirflowFailException(f"The Checkpoint {checkpoint.name} did not pass: {cause}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from airflow_gpkg_quality.operators.deliveries import note_judged
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 
 if TYPE_CHECKING:
@@ -29,9 +30,11 @@ class GpkgLevelOperator(GpkgJudgingOperator):
             log_records(self.log, [one for one in report.results if one.level == level], level.title())
             return case.summary(report, level)
         case.show(self, context, report)
+        summary = case.summary(report)
+        note_judged(self, context, summary["status"], {report.path: case.judgement.signature})
         if not report.passed:
             raise failure(report)
-        return case.summary(report)
+        return summary
 
 
 class GpkgFileCheckOperator(GpkgLevelOperator):

@@ -88,7 +88,7 @@ class GpkgGateBranchOperator(GpkgJudgingOperator, BranchMixIn):
         case = self.open_case(context)
         report = case.judgement.report
         override, why_not = case.override(context)
-        if why_not:
+        if why_not and not report.passed:
             self.log.warning("%s", why_not)
         if report.passed or override:
             chosen = self.if_passed

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_gpkg_quality.errors import PublicationError
-from airflow_gpkg_quality.operators.base import GpkgOperator, map_index_of, task_states, templatable
-from airflow_gpkg_quality.storage import RunFolder, locate
+from airflow_gpkg_quality.operators.base import (
+    GpkgOperator,
+    history_folder,
+    map_index_of,
+    task_states,
+    templatable,
+)
+from airflow_gpkg_quality.operators.mapping import index_of
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset, Context
@@ -39,6 +45,7 @@ class GpkgJudgingOperator(GpkgOperator):
     )
     # None for all of them.
     levels: ClassVar[Collection[str] | None] = None
+    judges_deliveries = True
 
     def __init__(
         self,
@@ -103,9 +110,7 @@ class GpkgJudgingOperator(GpkgOperator):
         return case
 
     def history_address(self) -> str | None:
-        if self.history is False:
-            return None
-        return str(locate(self.history or RunFolder("", "", self.work_dir).work_dir / "history"))
+        return None if self.history is False else str(history_folder(self.history, self.work_dir))
 
     @property
     def history_step(self) -> str:
@@ -115,7 +120,7 @@ class GpkgJudgingOperator(GpkgOperator):
 
     def pull_from(self, context: Context, task_id: str, key: str) -> Any:
         """None unless that task stands as a success: an XCom outlives a task that was cleared and not run."""
-        index = self._index_of(self.dag.get_task(task_id), context)
+        index = index_of(self, self.dag.get_task(task_id), context)
         if task_states(context, task_id).get(index) != "success":
             return None
         return context["ti"].xcom_pull(task_ids=task_id, key=key, map_indexes=index)
@@ -124,12 +129,8 @@ class GpkgJudgingOperator(GpkgOperator):
         """What an override may call this gate: only names that no other gate of the DAG answers to."""
         others = [
             task
-            for task in self.dag.tasks
-            if isinstance(task, GpkgJudgingOperator)
-            and task.task_id != self.task_id
-            and task.levels is None
-            and task.scan is None
-            and task.destination is not None
+            for task in gates_among(self.dag.tasks)
+            if task.task_id != self.task_id and task.destination is not None
         ]
         taken = {str(task.dataset or PurePosixPath(str(task.destination)).stem) for task in others}
         names = [] if dataset in taken else [dataset]
@@ -142,14 +143,15 @@ class GpkgJudgingOperator(GpkgOperator):
         for task in self.get_flat_relatives(upstream=True):
             kind = getattr(task, "operator_class", type(task))
             if getattr(kind, "vetoes_publication", False) and not getattr(task, "scan", None):
-                states, index = task_states(context, task.task_id), self._index_of(task, context)
+                states, index = task_states(context, task.task_id), index_of(self, task, context)
                 relevant = states.values() if index < 0 else [states.get(index)]
                 if any(state in ("failed", "upstream_failed") for state in relevant):
                     return task.task_id
         return None
 
-    def _index_of(self, other: Any, context: Context) -> int:
-        """The instance of another task that belongs with this one, or -1 if they are not mapped together."""
-        group = self.get_closest_mapped_task_group()
-        theirs = other.get_closest_mapped_task_group()
-        return map_index_of(context) if group and theirs and group.group_id == theirs.group_id else -1
+
+def gates_among(tasks: Iterable[Any]) -> list[GpkgJudgingOperator]:
+    """The tasks that scan a file for all levels."""
+    return [
+        task for task in tasks if isinstance(task, GpkgJudgingOperator) and not (task.scan or task.levels)
+    ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_gpkg_quality.operators.assets import announce, outlet_for, stay_silent
-from airflow_gpkg_quality.operators.base import GpkgOperator, current_run, templatable
+from airflow_gpkg_quality.operators.base import GpkgOperator, current_run, given, history_folder, templatable
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset, Context
@@ -19,9 +19,10 @@ class GpkgRollbackOperator(GpkgOperator):
     :param to: The start of a kept version's hash. By default, the last judged one before the published one.
     :param reason: Recorded in the manifest.
     :param asset: The Asset that gets the event, if the gate was given one.
+    :param history: The gate's, if it was given one. It knows what the dataset is called.
     """
 
-    template_fields: Sequence[str] = ("destination", "to", "reason", *GpkgOperator.template_fields)
+    template_fields: Sequence[str] = ("destination", "to", "reason", "history", *GpkgOperator.template_fields)
 
     def __init__(
         self,
@@ -30,6 +31,7 @@ class GpkgRollbackOperator(GpkgOperator):
         to: Any = None,
         reason: Any = None,
         asset: Asset | None = None,
+        history: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -37,16 +39,21 @@ class GpkgRollbackOperator(GpkgOperator):
         self.to = to
         self.reason = reason
         self.asset = asset
+        self.history = templatable(history)
         self.outlet = asset or outlet_for(self, self.destination)
         self.outlets = [*self.outlets, self.outlet]
 
     def perform(self, context: Context) -> dict[str, Any]:
+        from airflow_gpkg_quality.gate.naming import DatasetNames
         from airflow_gpkg_quality.gate.rollback import roll_back
         from airflow_gpkg_quality.gate.verdict import dataset_name
         from airflow_gpkg_quality.publication import Destination
 
-        destination = Destination(self.destination, keep=None)
-        self.dataset = self.dataset or dataset_name(destination.address)
+        destination = Destination(given("destination", self.destination), keep=None)
+        names = DatasetNames(history_folder(self.history, self.work_dir))
+        self.dataset = (
+            self.dataset or names.recorded(destination.address) or dataset_name(destination.address)
+        )
         to, reason = (str(value) if value else None for value in (self.to, self.reason))
         restored = roll_back(destination, to, reason, current_run(context))
         sha256 = restored.manifest.sha256

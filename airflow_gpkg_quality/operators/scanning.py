@@ -11,14 +11,15 @@ from airflow_gpkg_quality import api
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.judgement import examine
-from airflow_gpkg_quality.gate.verdict import Judgement, dataset_name
+from airflow_gpkg_quality.gate.verdict import Judgement
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
-from airflow_gpkg_quality.operators.base import current_run, given, map_index_of, whole_number
+from airflow_gpkg_quality.operators.base import current_run, given, whole_number
 from airflow_gpkg_quality.operators.case import Case, optional_output
+from airflow_gpkg_quality.operators.datasets import dataset_of
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.reports.text import log_progress, log_safe
 from airflow_gpkg_quality.results import LEVELS
-from airflow_gpkg_quality.storage import Address, RunFolder, locate, safe_name
+from airflow_gpkg_quality.storage import Address, RunFolder, locate
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -31,12 +32,11 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
     destination = None
     if "destination" in operator.supplied:
         destination = Destination(given("destination", operator.destination), operator.keep)
-    dataset = operator.dataset = _dataset(operator, context, destination.address if destination else source)
+    dataset = operator.dataset = dataset_of(operator, context)
     folder = operator.create_run_folder(context, dataset)
-    contract = given("contract", operator.contract) if "contract" in operator.supplied else None
+    has_contract = "contract" in operator.supplied
     request = api.make_request(
-        operator.beside_dag(contract),
-        variables=operator.variables,
+        operator.read_contract(operator.contract, operator.variables) if has_contract else None,
         run=current_run(context),
         now=_first_judged(folder, source),
         workers=operator.workers,
@@ -89,20 +89,3 @@ def _first_judged(folder: RunFolder, source: Address) -> datetime | None:
         if earlier.signature == signature_of(source):
             return earlier.report.manifest.created_at
     return None
-
-
-def _dataset(operator: GpkgJudgingOperator, context: Context, file: Address) -> str:
-    """Mapped gates for `north/parcels.gpkg` and `south/parcels.gpkg` must not share one history."""
-    if operator.dataset:
-        return str(operator.dataset)
-    name, folder = dataset_name(file), file.parent
-    if map_index_of(context) < 0:
-        return name
-    work_dir = operator.create_run_folder(context, name).work_dir
-    claims = work_dir / "names" / safe_name(f"{operator.dag_id} {operator.task_id}")
-    while folder != folder.parent:
-        claim = claims / safe_name(name)
-        if claim.create(str(file).encode()) or claim.read_bytes() == str(file).encode():
-            break
-        name, folder = f"{folder.name}-{name}", folder.parent
-    return name

@@ -10,6 +10,7 @@ from airflow.sdk import TriggerRule
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_gpkg_quality.operators.base import GpkgOperator, task_states, templatable
+from airflow_gpkg_quality.operators.bracket import BRACKET_KEY, GpkgBracketOperator
 from airflow_gpkg_quality.operators.gate import GpkgScanOperator
 
 if TYPE_CHECKING:
@@ -84,7 +85,18 @@ class GpkgSummaryOperator(GpkgOperator):
             states = {task_id: task_states(context, task_id) for task_id in (*ends, scan.task_id)}
             for index, state in states[scan.task_id].items():
                 if state not in ("skipped", "removed"):
-                    yield _outcome(context, states, scan.task_id, index)
+                    blamed = state == "upstream_failed" and _failed_bracket(context, scan, index)
+                    yield blamed or _outcome(context, states, scan.task_id, index)
+
+
+def _failed_bracket(context: Context, scan: GpkgScanOperator, index: int) -> dict[str, Any] | None:
+    """The bracket that kept this gate from running knows the dataset and the cause."""
+    for task in scan.get_flat_relatives(upstream=True):
+        at = index if task.get_closest_mapped_task_group() else -1
+        if isinstance(task, GpkgBracketOperator) and task_states(context, task.task_id).get(at) == "failed":
+            found = context["ti"].xcom_pull(task_ids=task.task_id, key=BRACKET_KEY, map_indexes=at)
+            return {**found, "status": "failed"} if found else None
+    return None
 
 
 def _outcome(

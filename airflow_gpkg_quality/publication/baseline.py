@@ -25,6 +25,8 @@ class Baseline:
     file: Address | None = None
     # Nothing was published before this run. A retry of the first run is still the first run.
     first_run: bool = False
+    # The hashes of the publications that a rollback has undone.
+    rolled_back: frozenset[str] = frozenset()
 
 
 def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Baseline:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -64,7 +64,9 @@ class Destination:
 
     def baseline(self, hint: Manifest | None = None, run: Run | None = None) -> Baseline:
         """What to compare a delivery with. `hint` is used only if it describes the right bytes."""
-        return find_baseline(State(site_of(self.address)), hint, run)
+        state = State(site_of(self.address))
+        undone = state.ledger.judged() - {entry.sha256 for entry in state.ledger.lineage()}
+        return replace(find_baseline(state, hint, run), rolled_back=frozenset(undone))
 
     def current(self) -> Manifest | None:
         """The manifest of the bytes that are published now, if there are both."""

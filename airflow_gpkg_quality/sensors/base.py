@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
-from airflow.sdk.exceptions import AirflowSensorTimeout
+from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
 from airflow_gpkg_quality.operators.base import core_calls
 
@@ -47,9 +47,14 @@ class GpkgSensor(BaseSensorOperator):
         return self.execute(context)
 
     def poke(self, context: Context) -> PokeReturnValue:
-        with core_calls():
-            watch = self.watch(context)
-            sighting = watch.look()
+        try:
+            with core_calls():
+                watch = self.watch(context)
+                sighting = watch.look()
+        except AirflowFailException:
+            # A bad argument never mends itself: skipping would leave each run green, with nothing judged.
+            self.soft_fail = False
+            raise
         if sighting.waiting and sighting.describe() != self._waiting_for:
             self._waiting_for = sighting.describe()
             self.log.info("%s", self._waiting_for)

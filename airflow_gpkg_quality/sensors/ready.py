@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow_gpkg_quality.operators.base import given, templatable
+from airflow_gpkg_quality.operators.base import core_calls, given, templatable
+from airflow_gpkg_quality.operators.deliveries import DELIVERIES_KEY
 from airflow_gpkg_quality.operators.overrides import overridden_gates
 from airflow_gpkg_quality.sensors.base import GpkgSensor, seconds
 from airflow_gpkg_quality.storage import RunFolder, locate
@@ -30,6 +31,7 @@ class GpkgReadySensor(GpkgSensor):
     """
 
     template_fields: Sequence[str] = ("path", "work_dir")
+    hands_on_deliveries = True
 
     def __init__(
         self,
@@ -56,6 +58,16 @@ class GpkgReadySensor(GpkgSensor):
         self.skip_judged = skip_judged
         self.work_dir = templatable(work_dir)
 
+    def execute(self, context: Context) -> Any:
+        from airflow_gpkg_quality.gate.deliveries import signature_of
+
+        deliveries = super().execute(context)
+        with core_calls():
+            signatures = {path: signature_of(locate(path)) for path in deliveries}
+            handed = {"work_dir": self._notes_folder(context), "signatures": signatures}
+        context["ti"].xcom_push(DELIVERIES_KEY, handed)
+        return deliveries
+
     def watch(self, context: Context) -> Watch:
         from airflow_gpkg_quality.triggers.inbox import InboxWatch
 
@@ -66,9 +78,12 @@ class GpkgReadySensor(GpkgSensor):
             limit=self.limit,
             one_per_folder=self.one_per_folder,
             pipeline=self.dag_id if self.skip_judged else None,
-            work_dir=str(RunFolder("", "", self.work_dir or self._gates_work_dir(context)).work_dir),
+            work_dir=self._notes_folder(context),
             overridden=overridden_gates(context),
         )
+
+    def _notes_folder(self, context: Context) -> str:
+        return str(RunFolder("", "", self.work_dir or self._gates_work_dir(context)).work_dir)
 
     def _gates_work_dir(self, context: Context) -> Any:
         from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator

@@ -42,11 +42,16 @@ class RunFolder:
     def __str__(self) -> str:
         return str(self.address)
 
-    def create(self, retention: timedelta | None = RETENTION) -> RunFolder:
-        """Make the folder, and delete this dataset's run folders that are older than `retention`."""
+    def make_work_dir(self) -> Address:
+        """The default one is for its owner alone, so it is made before anything is written there."""
         if self._private and isinstance(self.work_dir, LocalAddress):
             with self.work_dir.explained("make the work folder"):
                 self.work_dir.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.work_dir
+
+    def create(self, retention: timedelta | None = RETENTION) -> RunFolder:
+        """Make the folder, and delete this dataset's run folders that are older than `retention`."""
+        self.make_work_dir()
         (self / MARKER).write_bytes(self.address.name.encode())
         if retention is not None and self._pruning_is_due(retention):
             self._prune(datetime.now(UTC) - retention)

@@ -10,7 +10,6 @@ from airflow.sdk import TaskGroup, TriggerRule
 
 from airflow_gpkg_quality.operators import checks
 from airflow_gpkg_quality.operators.assets import is_fixed
-from airflow_gpkg_quality.operators.base import templatable
 from airflow_gpkg_quality.operators.gate import GpkgGateBranchOperator, GpkgScanOperator, GpkgVerdictOperator
 from airflow_gpkg_quality.operators.judging import DEFAULT_GROUP, GpkgJudgingOperator
 from airflow_gpkg_quality.operators.publish import GpkgPublishOperator
@@ -49,26 +48,27 @@ def quality_gate(
     :param approvers: The only users who may answer, as Airflow's `assigned_users`.
     :param options: The arguments of `GpkgScanOperator`, and any that Airflow's operators take.
     """
-    if approval and destination is None:
-        raise ValueError("approval= needs a destination= to publish to")
     scanning = {name: options.pop(name) for name in _FOR_THE_SCAN & set(options)}
+    # An argument that is passed as None would hide the one in the DAG's default_args.
+    named = {"contract": contract, "destination": destination}
+    scanning |= {name: value for name, value in named.items() if value is not None}
     placing = {"dag": options.get("dag"), "parent_group": options.pop("task_group", None)}
     outlets = options.pop("outlets", None)
     # A trigger rule in the DAG's default_args must not carry the gate past a failure.
     options["trigger_rule"] = TriggerRule.ALL_SUCCESS
     placing = {name: value for name, value in placing.items() if value}
     with TaskGroup(group_id, add_suffix_on_collision=True, **placing) as group:
-        if any(group.iter_mapped_task_groups()):
+        if mapped := any(group.iter_mapped_task_groups()):
             options.setdefault("map_index_template", "{{ task.dataset }}")
-            if is_fixed(scanning.get("dataset")) and not is_fixed(templatable(destination or path)):
-                raise ValueError("Mapped gates would share one dataset=; map it too, or leave it out")
-        scan = GpkgScanOperator(
-            task_id="scan", path=path, contract=contract, destination=destination, **(options | scanning)
-        )
+        scan = GpkgScanOperator(task_id="scan", path=path, **(options | scanning))
+        if approval and scan.destination is None:
+            raise ValueError("approval= needs a destination= to publish to")
+        if mapped and is_fixed(scan.dataset) and not is_fixed(scan.destination or scan.path):
+            raise ValueError("Mapped gates would share one dataset=; map it too, or leave it out")
         options["scan"] = scan.task_id
         levels = [kind(task_id=kind.levels[0], **options) for kind in _LEVELS if level_tasks]
         scan.set_downstream(levels)
-        if destination is None:
+        if scan.destination is None:
             GpkgVerdictOperator(task_id="verdict", outlets=outlets, **options).set_upstream(levels or scan)
             return group
 

@@ -195,9 +195,10 @@ def test_a_step_links_its_files_and_its_bracket_gives_both_counts(events):
     assert (gaps["step"], gaps["before"], gaps["count"], gaps["new"]) == ("clip", 0, 2, 2)
 
 
-def test_an_object_is_named_without_its_connection(airflow):
+@pytest.mark.parametrize("as_given", [str, lambda path: [path]], ids=["alone", "from a sensor"])
+def test_an_object_is_named_without_its_connection(airflow, as_given):
     from airflow_gpkg_quality.operators import GpkgFileCheckOperator
 
-    operator = GpkgFileCheckOperator(task_id="check", path="s3://store@maps/in/parcels.gpkg")
+    operator = GpkgFileCheckOperator(task_id="check", path=as_given("s3://store@maps/in/parcels.gpkg"))
     (dataset,) = operator.get_openlineage_facets_on_start().inputs
     assert (dataset.namespace, dataset.name) == ("s3://maps", "in/parcels.gpkg")

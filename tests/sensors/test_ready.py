@@ -82,3 +82,9 @@ def test_a_pattern_in_object_storage(airflow, s3, moto, tmp_path):
 def test_bad_arguments_are_refused_when_the_dag_is_parsed(site, options):
     with pytest.raises(ImportError, match=f"{next(iter(options))} must be"):
         site.dag(WAIT, options=options)
+
+
+def test_soft_fail_does_not_hide_a_path_that_can_never_be_ready(site):
+    run = site.airflow.run(site.dag(WAIT, path=site.deliver(20).parent, options={"soft_fail": True}))
+    assert run.state == "failed"
+    assert "is a folder" in run.log("wait")

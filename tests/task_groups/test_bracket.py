@@ -122,6 +122,25 @@ each.expand(path=[source, worse])
     assert gaps == {"each.clip[0]": (3, 3), "each.clip[1]": (2, 1)}
 
 
+def test_the_summary_names_the_dataset_whose_step_was_blamed(airflow, files):
+    body = """
+@task
+def tidy(made):
+    return made
+
+@task_group
+def each(made, name):
+    bracket = topology_bracket(tidy(made), before=source, contract=terms)
+    quality_gate(path=bracket.output, dataset=name, level_tasks=False)
+
+items = [{"made": source, "name": "north"}, {"made": worse, "name": "south"}]
+each.expand_kwargs(items) >> GpkgSummaryOperator(task_id="summary")
+"""
+    run = airflow.run(airflow.dag(body, **files))
+    assert run.xcom("summary")["failed"] == ["south"]
+    assert "south: topology.gaps parcels: 3 before step each.tidy" in run.log("summary")
+
+
 @pytest.mark.parametrize(
     ("wiring", "advice"),
     [

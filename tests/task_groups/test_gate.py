@@ -275,19 +275,51 @@ def test_a_contract_that_is_bad_or_comes_out_as_nothing_fails_at_once(site):
     assert not site.out.exists()
 
 
-def test_mapped_gates_whose_files_have_one_name_stay_apart(site):
+def test_the_contract_and_the_destination_may_come_from_default_args(site):
+    edit(site.deliver(400), "UPDATE parcels SET area_m2 = -1 WHERE fid = 7")
+    options = "{'default_args': {'contract': contract, 'destination': out}}"
+    run = site.airflow.run(site.dag("quality_gate(path=path, level_tasks=False)", options))
+    assert (run.state, run.xcom(BLOCKED)["failed_rules"]) == ("failed", ["column.range parcels.area_m2"])
+
+
+def test_a_mapping_extends_a_contract_beside_the_dag(site):
     site.deliver(400)
-    places = [str(site.folder / name / "parcels.gpkg") for name in ("north", "south")]
-    body = """
-        @task_group
-        def each(destination):
-            quality_gate(**gate | {"destination": destination}, level_tasks=False)
-        each.expand(destination=places)
-    """
-    run = site.airflow.run(site.dag(body, places=places))
-    names = {run.xcom(f"each.{PUBLISH}[{index}]")["dataset"] for index in range(2)}
-    assert names in ({"parcels", "south-parcels"}, {"parcels", "north-parcels"})
-    assert sorted(uri for uri, _ in run.events) == [Path(place).as_uri() for place in places]
+    shutil.copy(CONTRACT, site.airflow.folder / "beside.yaml")
+    body = "GpkgVerdictOperator(task_id='gate', path=path, contract={'extends': 'beside.yaml', 'version': 9})"
+    assert site.airflow.run(site.dag(body)).xcom("gate")["contract"].endswith("_v9")
+
+
+def test_the_default_work_folder_is_its_owners_alone(site, monkeypatch):
+    monkeypatch.delenv("GPKG_QUALITY_WORK_DIR")
+    monkeypatch.setenv("XDG_STATE_HOME", str(site.folder))
+    site.deliver(20)
+    run = site.airflow.run(site.dag("GpkgPublishOperator(task_id='gate', path=path, destination=out)"))
+    assert Path(run.xcom("gate")["work_dir"]).stat().st_mode & 0o777 == 0o700
+
+
+def test_a_template_that_finds_nothing_is_no_destination(site, monkeypatch):
+    monkeypatch.chdir(site.deliver(400).parent)
+    body = """GpkgPublishOperator(task_id="gate", path=path, destination="{{ params.get('to') }}")"""
+    run = site.airflow.run(site.dag(body))
+    assert "destination should be one address" in run.log("gate")
+    assert list(site.path.parent.iterdir()) == [site.path]
+
+
+def test_the_next_run_does_not_undo_a_rollback(site):
+    good = site.publish()
+    site.deliver(390)
+    dag = site.dag()
+    assert site.airflow.run(dag).state == "success"
+    assert main(["rollback", str(site.out)]) == 0
+    run = site.airflow.run(dag)
+    assert (run.state, run.events, site.out.read_bytes()) == ("failed", [], good)
+    assert "This very file was rolled back" in run.log(PUBLISH)
+    assert main(["publish", str(site.path), str(site.out), "--contract", str(CONTRACT)]) == 1
+
+    override = {"gpkg_override": {"gate": "parcels", "reason": "It was sound after all"}}
+    assert len(site.airflow.run(dag, override).events) == 1
+    assert site.manifest()["publication"]["override"]["rules"] == ["rollback"]
+    assert site.airflow.run(dag).xcom(PUBLISH)["status"] == "unchanged"
 
 
 def test_mapped_gates_cannot_share_a_dataset_name(site):
