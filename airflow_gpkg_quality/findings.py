@@ -6,8 +6,9 @@ import heapq
 import pickle
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
+from functools import partial
 from itertools import islice
 from operator import lt
 from typing import NamedTuple
@@ -62,8 +63,16 @@ class Findings:
     def __init__(self, findings: Iterable[Finding] = ()) -> None:
         self.first: list[Finding] = []
         self.severities: Counter[Severity | None] = Counter()
-        self._chunks: list[bytes] = []
+        self._chunks: list[Callable[[], Iterable[Finding]]] = []
         self.extend(findings)
+
+    @classmethod
+    def deferred(cls, count: int, first: list[Finding], build: Callable[[], Iterable[Finding]]) -> Findings:
+        """Findings of no special severity that are built only if read. `build` must pickle."""
+        findings = cls()
+        findings._note(first, Counter({None: count}))
+        findings._chunks.append(build)
+        return findings
 
     def extend(self, findings: Iterable[Finding]) -> None:
         if isinstance(findings, Findings):
@@ -77,7 +86,7 @@ class Findings:
             severities, fids = Counter(columns["severity"]), columns["fid"]
             in_order = len(severities) == 1 and None not in fids and all(map(lt, fids, fids[1:]))
             self._note(chunk[:SHOWN] if in_order else chunk, severities)
-            self._chunks.append(zlib.compress(pickle.dumps(list(columns.values())), 1))
+            self._chunks.append(partial(_unpack, zlib.compress(pickle.dumps(list(columns.values())), 1)))
 
     def _note(self, findings: list[Finding], severities: Counter[Severity | None]) -> None:
         self.first = heapq.nsmallest(SHOWN, self.first + findings, key=_worst_first)
@@ -88,7 +97,11 @@ class Findings:
 
     def __iter__(self) -> Iterator[Finding]:
         for chunk in self._chunks:
-            yield from map(Finding, *pickle.loads(zlib.decompress(chunk)))
+            yield from chunk()
+
+
+def _unpack(columns: bytes) -> Iterator[Finding]:
+    return map(Finding, *pickle.loads(zlib.decompress(columns)))
 
 
 def show(value: object) -> str:

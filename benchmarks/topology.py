@@ -14,7 +14,7 @@ import pyarrow as pa
 import shapely
 
 from benchmarks.harness import OURS, Command, cached, ours, python, race
-from fixtures.fabrics import damaged_rings
+from fixtures.fabrics import DAMAGE, damaged
 from fixtures.parcels import parcel_shapes, parcel_table, write_parcels, write_tables
 
 CONTRACT = Path(__file__).with_name("partition.yaml")
@@ -26,7 +26,7 @@ def fabric(features: int, percent: float = 0, how: str = "vertex") -> Path:
     def tables() -> Iterator[pa.Table]:
         for start in range(0, features, _CHUNK):
             numbers = np.arange(start, min(start + _CHUNK, features))
-            shapes = damaged_rings(parcel_shapes(numbers, features), percent / 100, how, seed=start)
+            shapes = damaged(parcel_shapes(numbers, features), percent / 100, how, seed=start)
             blobs = pa.array(shapely.to_wkb(shapely.multipolygons(shapes[:, None])), pa.binary())
             yield parcel_table(numbers, features).drop_columns("geom").append_column("geom", blobs)
 
@@ -51,17 +51,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Time the topology rules.")
     parser.add_argument("--features", type=int, default=1_000_000)
     parser.add_argument("--damage", type=float, nargs="*", default=[0, 1, 50], help="percentages of polygons")
-    parser.add_argument(
-        "--how", choices=["vertex", "shift"], default="vertex", help="move a vertex, or it all"
-    )
+    parser.add_argument("--how", choices=DAMAGE, nargs="+", default=["vertex", "shift"])
     parser.add_argument("--growth", action="store_true", help="also time a sound fabric ten times as large")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     features = arguments.features
 
-    for percent in arguments.damage:
-        path = fabric(features, percent, arguments.how)
-        title = f"{features:,} parcels, {percent:g}% damaged" + (f" ({arguments.how})" if percent else "")
+    cases = [
+        (percent, how) for percent in arguments.damage for how in arguments.how[: None if percent else 1]
+    ]
+    for percent, how in cases:
+        path = fabric(features, percent, how)
+        title = f"{features:,} parcels, {percent:g}% damaged" + (f" ({how})" if percent else "")
         commands = {OURS: check(path), PEER: python("benchmarks.peers.coverage_edges", path)}
         timings = race(title, commands, arguments.repeats)
         print(f"  we found {found(timings[OURS].output)}\n  the peer found {timings[PEER].output.strip()}")

@@ -120,7 +120,7 @@ class Geometries:
 
     @cached_property
     def vertices(self) -> Vertices:
-        return Vertices(self._linear.buffer, self._linear.runs)
+        return Vertices.read(self._linear.buffer, self._linear.runs)
 
     @cached_property
     def stored_vertices(self) -> Vertices:
@@ -128,7 +128,7 @@ class Geometries:
         if self._linear is self._stored:
             return self.vertices
         runs = self._stored.runs
-        return Vertices(self._stored.buffer, runs.select(self.readable[runs.rows]))
+        return Vertices.read(self._stored.buffer, runs.select(self.readable[runs.rows]))
 
     @cached_property
     def bounds(self) -> Floats:
@@ -162,7 +162,7 @@ class Geometries:
     def hashes(self) -> Hashes:
         """Equal for equal types and vertices (Z and M too) in the same order; 0 if NULL or unreadable."""
         stored = self._stored
-        vertices = self.vertices if self._linear is stored else Vertices(stored.buffer, stored.runs)
+        vertices = self.vertices if self._linear is stored else Vertices.read(stored.buffer, stored.runs)
         return row_hashes(stored, vertices) * self.readable
 
     @cached_property

@@ -1,5 +1,7 @@
 """The vertices of a batch in flat arrays, and the planar measures that follow from them."""
 
+from __future__ import annotations
+
 from functools import cached_property
 
 import numpy as np
@@ -45,17 +47,16 @@ class Vertices:
     Rings come in stored order, so `rows` and `parts` ascend. Empty rings and unreadable rows have none.
     """
 
-    def __init__(self, buffer: Buffer, runs: Runs) -> None:
-        self.row_count = len(buffer.starts)
-        self.rows: Ints = runs.rows
-        self.kinds: Ints = runs.kinds
-        self.counts: Ints = runs.counts
-        self.offsets: Ints = offsets_of(runs.counts)
+    def __init__(self, x: Floats, y: Floats, counts: Ints, kinds: Ints, rows: Ints, row_count: int) -> None:
+        self.x, self.y, self.counts, self.offsets = x, y, counts, offsets_of(counts)
+        self.kinds, self.rows, self.row_count = kinds, rows, row_count
+
+    @classmethod
+    def read(cls, buffer: Buffer, runs: Runs) -> Vertices:
         xy = read_ordinates(buffer, runs, 0, 2)
         with np.errstate(invalid="ignore"):
             # Adding zero makes each column contiguous, and makes -0.0 hash like 0.0.
-            self.x: Floats = xy[:, 0] + 0.0
-            self.y: Floats = xy[:, 1] + 0.0
+            return cls(xy[:, 0] + 0.0, xy[:, 1] + 0.0, runs.counts, runs.kinds, runs.rows, len(buffer.starts))
 
     @cached_property
     def parts(self) -> Ints:

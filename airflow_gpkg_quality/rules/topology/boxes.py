@@ -14,14 +14,14 @@ MOST_PAIRS = 20_000_000
 _FEW = 16
 _QUERIES_AT_ONCE = 2000
 # 64 units in the last place: well above what computing a crossing can be out by.
-_ROUNDING = 2.0**-46
+ROUNDING = 2.0**-46
 
 
 def rounding(boxes: Floats) -> Floats:
     """Within each box, distances below this may be nothing but floating-point error."""
     sizes = np.abs(boxes.T)
     largest: Floats = np.maximum(np.maximum(sizes[0], sizes[1]), np.maximum(sizes[2], sizes[3]))
-    return largest * _ROUNDING
+    return largest * ROUNDING
 
 
 def padded(boxes: Floats, by: Floats) -> Floats:
@@ -39,6 +39,12 @@ def common(first: Floats, second: Floats) -> Floats:
 def owns(tile: Floats, x: Floats, y: Floats) -> Bools:
     """Each place belongs to exactly one tile."""
     inside: Bools = (x >= tile[0]) & (y >= tile[1]) & (x < tile[2]) & (y < tile[3])
+    return inside
+
+
+def holds(boxes: Floats, x: Floats, y: Floats) -> Bools:
+    """Whether each point is in or on its box."""
+    inside: Bools = (x >= boxes[:, 0]) & (y >= boxes[:, 1]) & (x <= boxes[:, 2]) & (y <= boxes[:, 3])
     return inside
 
 
@@ -87,7 +93,10 @@ class BoxIndex:
         asked, found = np.hstack(pairs)
         return asked, found
 
-    def pairs(self) -> tuple[Ints, Ints]:
-        """Each pair of our own boxes that meet, once, with the lower position first."""
-        first, second = self.meeting(self.boxes)
-        return first[first < second], second[first < second]
+    def pairs(self, groups: Ints | None = None) -> Ints:
+        """Two rows: each two of our boxes that meet and are of different `groups`, which must ascend."""
+        groups = np.arange(len(self.boxes)) if groups is None else groups
+        if (quick := self._grid.pairs(groups, MOST_PAIRS)) is not None:
+            return quick
+        pairs = np.array(self.meeting(self.boxes))
+        return pairs[:, groups[pairs[0]] < groups[pairs[1]]]

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.findings import BusinessId, Finding
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings
+from airflow_gpkg_quality.geopackage.geometry import Vertices
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.paths import Places, shapes_of, take_rows
 
 _MESSAGES = {
     "self_intersections": "crosses or touches itself; places: {0:.0f}",
@@ -32,49 +35,63 @@ class Features(NamedTuple):
 
 
 class Defects(NamedTuple):
-    places: Shapes
+    places: Places
     sizes: Floats
     # A defect's position and a row that it involves, sorted by both.
     defect_of: Ints
     rows: Ints
 
     @classmethod
-    def of_rows(cls, places: Shapes, sizes: Floats, *rows: Ints) -> Defects:
+    def of_rows(cls, places: Places, sizes: Floats, *rows: Ints) -> Defects:
         """Defects that each involve the same number of rows."""
         involved = np.column_stack(rows).ravel()
-        return cls(places, sizes, np.arange(len(places)).repeat(len(rows)), involved)
+        return cls(places, sizes, np.arange(len(sizes)).repeat(len(rows)), involved)
 
     def select(self, which: Bools) -> Defects:
         kept = which[self.defect_of]
         renumbered = which.cumsum() - 1
-        return Defects(
-            self.places[which], self.sizes[which], renumbered[self.defect_of[kept]], self.rows[kept]
-        )
+        places = take_rows(self.places, which) if isinstance(self.places, Vertices) else self.places[which]
+        return Defects(places, self.sizes[which], renumbered[self.defect_of[kept]], self.rows[kept])
 
-    def findings(self, rule: str, features: Features, ground: Ground) -> Iterator[Finding]:
-        """Built a column at a time, since a broken fabric has more defects than features."""
-        places = shapely.force_2d(self.places) if shapely.has_z(self.places).any() else self.places
-        points = shapely.point_on_surface(places)
-        spots = zip(shapely.get_x(points).tolist(), shapely.get_y(points).tolist(), strict=True)
-        starts = np.searchsorted(self.defect_of, np.arange(len(places) + 1))
-        # A gap may have no known neighbour; it then takes the None that ends each column.
-        firsts = np.where(starts[1:] > starts[:-1], starts[:-1], -1).tolist()
-        rests = list(map(slice, (starts[:-1] + 1).tolist(), starts[1:].tolist()))
-        fids, ids = (*features.fids[self.rows].tolist(), None), (*features.ids(self.rows), None)
-        sizes, other_fids = self.sizes.tolist(), list(map(fids.__getitem__, rests))
+    def findings(self, rule: str, features: Features, ground: Ground) -> Findings:
+        """A broken fabric has more defects than features, and a plain check shows only the first few."""
         message = _MESSAGES[rule].replace("AREA", ground.area_unit).replace("LENGTH", ground.length_unit)
-        return map(
-            Finding,
-            map(message.format, sizes, other_fids),
-            map(fids.__getitem__, firsts),
-            map(ids.__getitem__, firsts),
-            spots,
-            shapely.to_wkb(places).tolist(),
-            sizes,
-            repeat(None),
-            other_fids,
-            map(ids.__getitem__, rests),
-        )
+        rows, positions = np.unique(self.rows, return_inverse=True)
+        build = partial(_build, message, features.fids[rows], features.ids(rows))
+        defects = self._replace(rows=positions)
+        if not isinstance(self.places, Vertices) or len(self.sizes) <= SHOWN:
+            return Findings(build(defects))
+        first_rows = positions[self.defect_of.searchsorted(np.arange(len(self.sizes)))]
+        first = defects.select(first_rows <= np.partition(first_rows, SHOWN)[SHOWN])
+        return Findings.deferred(len(self.sizes), list(build(first)), partial(build, defects))
+
+
+def _build(
+    message: str, row_fids: Ints, row_ids: Sequence[BusinessId], defects: Defects
+) -> Iterator[Finding]:
+    places = shapes_of(defects.places) if isinstance(defects.places, Vertices) else defects.places
+    places = shapely.force_2d(places) if shapely.has_z(places).any() else places
+    points = shapely.point_on_surface(places)
+    spots = zip(shapely.get_x(points).tolist(), shapely.get_y(points).tolist(), strict=True)
+    starts = np.searchsorted(defects.defect_of, np.arange(len(places) + 1))
+    # A gap may have no known neighbour; it then takes the None that ends each column.
+    firsts = np.where(starts[1:] > starts[:-1], starts[:-1], -1).tolist()
+    rests = list(map(slice, (starts[:-1] + 1).tolist(), starts[1:].tolist()))
+    fids = (*row_fids[defects.rows].tolist(), None)
+    ids = (*map(row_ids.__getitem__, defects.rows.tolist()), None)
+    sizes, other_fids = defects.sizes.tolist(), list(map(fids.__getitem__, rests))
+    return map(
+        Finding,
+        map(message.format, sizes, other_fids),
+        map(fids.__getitem__, firsts),
+        map(ids.__getitem__, firsts),
+        spots,
+        shapely.to_wkb(places).tolist(),
+        sizes,
+        repeat(None),
+        other_fids,
+        map(ids.__getitem__, rests),
+    )
 
 
 def distinct_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:

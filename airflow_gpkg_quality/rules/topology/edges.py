@@ -10,7 +10,9 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Hashes, Ints, Shapes
+from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 from airflow_gpkg_quality.rules.topology.ground import Scale
+from airflow_gpkg_quality.rules.topology.paths import anticlockwise
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -59,10 +61,27 @@ class Edges(NamedTuple):
         along, left, length = self.locate(x, y, scale)
         return np.hypot(along - np.clip(along, 0, length), left)
 
-    def lines(self) -> Shapes:
-        """One line for each edge."""
-        result: Shapes = shapely.linestrings(np.column_stack(self[:4]).reshape(-1, 2, 2))
-        return result
+    def cut_at(self, edges: Ints, along: Floats, x: Floats, y: Floats) -> tuple[Edges, Ints, Ints]:
+        """The pieces in order, the edge of each, and the piece that starts at each cut."""
+        order, cuts = along.argsort(), np.empty_like(edges)
+        order = order[np.sort(edges[order] << 32 | np.arange(len(order))) & 0xFFFFFFFF]
+        cuts[order] = edges[order] + np.arange(1, len(order) + 1)
+        edge_of = np.arange(len(self.owners)).repeat(np.bincount(edges, minlength=len(self.owners)) + 1)
+        pieces = self.select(edge_of)
+        pieces.x0[cuts] = pieces.x1[cuts - 1] = x
+        pieces.y0[cuts] = pieces.y1[cuts - 1] = y
+        return pieces, edge_of, cuts
+
+    def reverses(self, others: Edges) -> Bools:
+        same_x = (self.x0 == others.x1) & (self.x1 == others.x0)
+        same: Bools = same_x & (self.y0 == others.y1) & (self.y1 == others.y0)
+        return same
+
+    def without_twins(self) -> Edges:
+        first, second = _likely_twins(point_hashes(self.x0, self.y0) + point_hashes(self.x1, self.y1))
+        kept = np.ones(len(self.owners), dtype=bool)
+        kept[first] = kept[second] = ~self.select(first).reverses(self.select(second))
+        return self.select(kept)
 
     def ends_chain(self) -> Bools:
         """Which edges the next one does not follow on from."""
@@ -98,48 +117,67 @@ def rings_at(vertices: Vertices, positions: Ints) -> Ints:
     return np.searchsorted(vertices.offsets, positions, side="right") - 1
 
 
-def unshared_edges(vertices: Vertices, rings: Bools) -> Edges:
-    """The edges of those rings of valid polygons, less each that is also run the other way; owned by row.
+def ring_edges(rings: Vertices, which: Bools) -> Edges:
+    """All the edges of those rings, owned by ring."""
+    starts = np.flatnonzero(moves_on(rings) & which.repeat(rings.counts))
+    return _oriented(rings, _interior_on_right(rings), starts)
+
+
+def unshared_edges(rings: Vertices) -> Edges:
+    """The edges of valid polygons, less each that is also run the other way; owned by ring.
 
     Crossing a cancelled edge leaves one polygon and enters another. So the number of polygons that cover
     a place changes only at the edges that are returned, and an edge too many does no harm.
     """
-    backwards = _interior_on_right(vertices, rings)
-    unshared = moves_on(vertices)
-    if not rings.all():
-        unshared &= rings.repeat(vertices.counts)
-    first, second = _likely_twins(vertices, np.flatnonzero(unshared))
+    backwards, unshared = _interior_on_right(rings), moves_on(rings)
+    starts, hashes = np.flatnonzero(unshared), point_hashes(rings.x, rings.y)
+    first, second = (starts[side] for side in _likely_twins((hashes[:-1] + hashes[1:])[starts]))
     # Hashes only propose. Twins must have the same coordinates, and their polygons on opposite sides.
-    turned = backwards.repeat(vertices.counts)
+    turned = backwards.repeat(rings.counts)
     same_order = turned[first] != turned[second]
     start, end = second + ~same_order, second + same_order
     twins = np.ones(len(first), dtype=bool)
-    for axis in (vertices.x, vertices.y):
+    for axis in (rings.x, rings.y):
         twins &= (axis[first] == axis[start]) & (axis[1:][first] == axis[end])
     unshared[first] = unshared[second] = ~twins
-
-    starts = np.flatnonzero(unshared)
-    ring = rings_at(vertices, starts)
-    flip = backwards[ring]
-    order = np.lexsort((np.where(flip, -starts, starts), ring))
-    return Edges.between(vertices, starts + flip, starts + ~flip, vertices.rows[ring]).select(order)
+    return _oriented(rings, backwards, np.flatnonzero(unshared))
 
 
-def _likely_twins(vertices: Vertices, starts: Ints) -> tuple[Ints, Ints]:
-    """The starts of edges whose hash occurs exactly twice. Of three alike, none is preferred."""
-    hashes = _mixed(_mixed(_mixed(vertices.x.view(np.uint64)) + vertices.y.view(np.uint64)))
-    keys = (hashes[:-1] + hashes[1:])[starts]
-    # With the position in the low bits, a plain sort does the work of a much slower argsort.
-    bits = np.uint64(len(hashes).bit_length())
-    low = (np.uint64(1) << bits) - np.uint64(1)
-    keys &= ~low
-    keys |= starts.view(np.uint64)
-    keys.sort()
-    alike = np.zeros(len(keys) + 1, dtype=bool)
-    alike[1:-1] = (keys[1:] ^ keys[:-1]) <= low
+def _oriented(rings: Vertices, backwards: Bools, starts: Ints) -> Edges:
+    """The edges that start at those vertices, with the rings that are `backwards` turned round."""
+    counts = np.diff(starts.searchsorted(rings.offsets))
+    owners = np.arange(len(counts)).repeat(counts)
+    if not backwards.any():
+        return Edges.between(rings, starts, starts + 1, owners)
+    offsets, flip = offsets_of(counts), backwards.repeat(counts)
+    starts = starts[spread(np.where(backwards, offsets[1:] - 1, offsets[:-1]), counts, 1 - 2 * backwards)]
+    return Edges.between(rings, starts + flip, starts + ~flip, owners)
+
+
+def _interior_on_right(rings: Vertices) -> Bools:
+    return np.not_equal(anticlockwise(rings), rings.shells)
+
+
+def _likely_twins(hashes: Hashes) -> tuple[Ints, Ints]:
+    """The positions of each hash that occurs exactly twice. Of three alike, none is preferred."""
+    hashes, positions = sorted_with_positions(hashes)
+    alike = np.zeros(len(hashes) + 1, dtype=bool)
+    alike[1:-1] = hashes[1:] == hashes[:-1]
     at = np.flatnonzero(alike[1:-1] & ~alike[:-2] & ~alike[2:])
-    positions = (keys & low).view(np.int64)
     return positions[at], positions[1:][at]
+
+
+def sorted_with_positions(hashes: Hashes) -> tuple[Hashes, Ints]:
+    """With the position in place of the low bits, a plain sort does the work of a much slower argsort."""
+    low = np.uint64(2 ** len(hashes).bit_length() - 1)
+    keys = hashes & ~low
+    keys |= np.arange(len(hashes), dtype=np.uint64)
+    keys.sort()
+    return keys & ~low, (keys & low).view(np.int64)
+
+
+def point_hashes(x: Floats, y: Floats) -> Hashes:
+    return _mixed(_mixed(_mixed(x.view(np.uint64)) + y.view(np.uint64)))
 
 
 def _mixed(values: Hashes) -> Hashes:
@@ -147,14 +185,3 @@ def _mixed(values: Hashes) -> Hashes:
     mixed ^= values
     mixed *= _MIXER
     return mixed
-
-
-def _interior_on_right(vertices: Vertices, rings: Bools) -> Bools:
-    areas, (west, south, east, north) = vertices.ring_areas, vertices.ring_bounds
-    anticlockwise = areas > 0
-    # Where rounding could have changed the sign of the area, GEOS decides.
-    error = 1e-15 * (vertices.counts * (east - west + north - south)) ** 2
-    for ring in np.flatnonzero(rings & ~(np.abs(areas) > error)).tolist():
-        span = slice(*vertices.offsets[ring : ring + 2])
-        anticlockwise[ring] = shapely.is_ccw(shapely.linearrings(vertices.x[span], vertices.y[span]))
-    return np.not_equal(anticlockwise, vertices.shells)

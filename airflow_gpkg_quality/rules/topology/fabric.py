@@ -5,18 +5,20 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+import shapely
 from shapely import GeometryType
 
-from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints, Shapes
-from airflow_gpkg_quality.rules.topology.boxes import BoxIndex
+from airflow_gpkg_quality.geopackage.geometry import Geometries, Vertices
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.edges import Edges, unshared_edges
 from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.linework import Linework
 from airflow_gpkg_quality.rules.topology.parts import mended
+from airflow_gpkg_quality.rules.topology.paths import take_paths
 from airflow_gpkg_quality.rules.topology.single import measurable
-from airflow_gpkg_quality.rules.topology.tiles import within_reach
+from airflow_gpkg_quality.rules.topology.tiles import reach_around
 
-_RUN_EDGES = 32
 _SAMPLE = 16
 
 
@@ -35,7 +37,7 @@ class Fabric:
         self._shapes: Shapes = np.empty(len(geometries), object)
         self._built = self._unsound.copy()
         self._shapes[self._unsound] = mended(geometries.shapes_at(self._unsound))
-        self.index = BoxIndex(np.where(self._polygonal, geometries.bounds.T, np.nan).T)
+        self.index = boxes.BoxIndex(np.where(self._polygonal, geometries.bounds.T, np.nan).T)
 
     @property
     def rows(self) -> Ints:
@@ -55,53 +57,44 @@ class Fabric:
         self._built[new] = True
         return self._shapes[rows]
 
+    def holds(self, rows: Ints, x: Floats, y: Floats) -> Bools:
+        """Whether each point is in or on its row's polygon."""
+        holds: Bools = shapely.intersects_xy(self.shapes(rows), x, y)
+        return holds
+
+    def polygons_at(self, x: Floats, y: Floats) -> tuple[Ints, Ints]:
+        """Positions of points, ascending, each with a row that holds it."""
+        points, rows = self.index.meeting(boxes.around(x, y))
+        holds = self.holds(rows, x[points], y[points])
+        return points[holds], rows[holds]
+
+    @cached_property
+    def rings(self) -> Vertices:
+        """Those of each row stand together, but the mended rows come last."""
+        stored = self._geometries.vertices
+        sound = np.flatnonzero(stored.closed & (self._polygonal & ~self._unsound)[stored.rows])
+        if len(sound) == len(stored.rows):
+            return stored
+        kept, rows = (
+            take_paths(stored, sound, stored.rows[sound], stored.row_count),
+            self._unsound.nonzero()[0],
+        )
+        more = Geometries.from_shapes(self._shapes[rows]).vertices
+        x, y, counts = np.r_[kept.x, more.x], np.r_[kept.y, more.y], np.r_[kept.counts, more.counts]
+        return Vertices(
+            x, y, counts, np.r_[kept.kinds, more.kinds], np.r_[kept.rows, rows[more.rows]], kept.row_count
+        )
+
+    @cached_property
+    def unshared(self) -> Linework:
+        reaches = reach_around(self.rings.ring_bounds.T, self._reach_m, self.ground)
+        return Linework(unshared_edges(self.rings), reaches)
+
     @cached_property
     def edges(self) -> Edges:
-        vertices = self._geometries.vertices
-        sound = vertices.closed & (self._polygonal & ~self._unsound)[vertices.rows]
-        with np.errstate(all="ignore"):
-            edges = unshared_edges(vertices, sound)
-        if not self._unsound.any():
-            return edges
-        rows = np.flatnonzero(self._unsound)
-        vertices = Geometries.from_shapes(self._shapes[rows]).vertices
-        more = unshared_edges(vertices, vertices.closed)
-        return Edges.joined([edges, more._replace(owners=rows[more.owners])])
+        """The unshared edges, owned by row."""
+        return self.unshared.edges._replace(owners=self.rings.rows[self.unshared.edges.owners])
 
     @cached_property
-    def edge_index(self) -> BoxIndex:
-        return BoxIndex(within_reach(self.edges.boxes, self._reach_m, self.ground))
-
-    @cached_property
-    def all_close_edges(self) -> tuple[Ints, Ints]:
-        """Pairs of unshared edges that may be within reach of each other."""
-        return self.edge_index.pairs()
-
-    @cached_property
-    def close_edges(self) -> tuple[Ints, Ints]:
-        """Those pairs whose edges belong to different features."""
-        candidates = self._near_other_features()
-        if 2 * len(candidates) < len(self.edges.owners):
-            pairs = BoxIndex(self.edge_index.boxes[candidates]).pairs()
-            first, second = (candidates[side] for side in pairs)
-        else:
-            first, second = self.all_close_edges
-        apart = self.edges.owners[first] != self.edges.owners[second]
-        return first[apart], second[apart]
-
-    def _near_other_features(self) -> Ints:
-        """Leaves out long runs of edges, such as a coast, that pass no edge of another feature."""
-        owners, edge_boxes = self.edges.owners, self.edge_index.boxes
-        everything = np.arange(len(owners))
-        starts = np.flatnonzero((np.diff(owners, prepend=-1) != 0) | (everything % _RUN_EDGES == 0))
-        if len(starts) * _RUN_EDGES // 4 >= len(owners):
-            return everything
-        corners = (
-            np.minimum.reduceat(edge_boxes[:, :2], starts),
-            np.maximum.reduceat(edge_boxes[:, 2:], starts),
-        )
-        first, second = BoxIndex(np.hstack(corners)).pairs()
-        apart = owners[starts[first]] != owners[starts[second]]
-        near = np.zeros(len(starts), dtype=bool)
-        near[first[apart]] = near[second[apart]] = True
-        return everything[near.repeat(np.diff(starts, append=len(owners)))]
+    def contours(self) -> Linework:
+        return self.unshared.without_tees()

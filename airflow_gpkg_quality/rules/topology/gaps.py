@@ -31,7 +31,7 @@ def union_of_faces(fabric: Fabric, faces: Faces) -> shapely.Geometry | None:
     doubtful = np.unique(fabric.index.meeting(faces.doubts)[1])
     if len(doubtful) * _PATCH_ONE_IN < len(fabric.rows):
         with suppress(shapely.errors.GEOSException):
-            covered = faces.shapes[faces.depths > 0]
+            covered = faces.covered
             union = covered[0] if len(covered) == 1 else shapely.coverage_union_all(covered)
             return (
                 union.union(shapely.disjoint_subset_union_all(fabric.shapes(doubtful)))

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
-from airflow_gpkg_quality.geopackage.geometry.vertices import spread
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 
 # Beyond these, for each box, the boxes are too unlike or too crowded for a grid.
 _MOST_CELLS, _MOST_CANDIDATES = 16, 100
 _FIRST_COLUMN, _FIRST_ROW = np.uint8(1), np.uint8(2)
+_CANDIDATES_AT_ONCE = 32_768
+_MOST_MASK_SIDE = 1024
 
 
 class _Entries(NamedTuple):
@@ -28,7 +30,8 @@ class Grid:
     def __init__(self, boxes: Floats) -> None:
         self._sides = np.ascontiguousarray(boxes.T)
         self._filed: _Entries | None = None
-        real = self._sides[:, ~np.isnan(self._sides).any(axis=0)]
+        missing = np.isnan(self._sides).any(axis=0)
+        real = self._sides[:, ~missing] if missing.any() else self._sides
         if not (real.size and np.isfinite(real).all()):
             return
         self._corner = real[:2].min(axis=1)
@@ -37,8 +40,8 @@ class Grid:
         self._side = max(usual, np.sqrt(extent.prod() / count) / 2, extent.sum() / count) or 1.0
         self._shape = (extent / self._side).astype(np.int64) + 1
         if entries := self._entries(self._sides):
-            order = np.sort(entries.cells << 32 | np.arange(len(entries.cells))) & 0xFFFFFFFF
-            self._filed = _Entries._make(column[order] for column in entries)
+            keys = np.sort(entries.cells << 34 | entries.positions << 2 | entries.firsts)
+            self._filed = _Entries(keys >> 2 & 0xFFFFFFFF, keys >> 34, keys.astype(np.uint8) & np.uint8(3))
             self._counts = np.bincount(entries.cells, minlength=self._shape.prod())
             self._starts = self._counts.cumsum() - self._counts
 
@@ -50,7 +53,34 @@ class Grid:
         counts = self._counts[entries.cells]
         if counts.sum() > _MOST_CANDIDATES * len(others):
             return None
-        filed = spread(self._starts[entries.cells], counts)
+        return self._meeting(sides, entries, self._starts[entries.cells], counts)
+
+    def pairs(self, groups: Ints, most: int) -> Ints | None:
+        """Two rows of our own boxes, of a lower and a higher group. None if a tree would be quicker."""
+        if not (filed := self._filed):
+            return None
+        # Within its cell, an entry is compared with those of the later groups.
+        lasts = np.flatnonzero(np.diff(filed.cells << 32 | groups[filed.positions], append=-1))
+        starts = (lasts + 1).repeat(np.diff(lasts, prepend=-1))
+        counts = (self._starts + self._counts)[filed.cells] - starts
+        totals = offsets_of(counts)
+        if totals[-1] > min(_MOST_CANDIDATES * len(groups), most):
+            return None
+        cuts = totals.searchsorted(np.arange(_CANDIDATES_AT_ONCE, totals[-1], _CANDIDATES_AT_ONCE))
+        spans = map(slice, [0, *cuts], [*cuts, None])
+        return np.hstack(
+            [
+                self._meeting(
+                    self._sides, _Entries._make(one[span] for one in filed), starts[span], counts[span]
+                )
+                for span in spans
+            ]
+        )
+
+    def _meeting(self, sides: Floats, entries: _Entries, starts: Ints, counts: Ints) -> Ints:
+        """Compares each of the entries, whose boxes have those `sides`, with a run of the filed ones."""
+        assert self._filed
+        filed = spread(starts, counts)
         # Two boxes may share several cells, of which only the lower left one counts.
         firsts = entries.firsts.repeat(counts) | self._filed.firsts[filed]
         once = np.flatnonzero(firsts == _FIRST_COLUMN | _FIRST_ROW)
@@ -63,14 +93,51 @@ class Grid:
         return np.array([asked, found])
 
     def _entries(self, sides: Floats) -> _Entries | None:
-        steps = (sides.reshape(2, 2, -1) - self._corner[:, None]) / self._side
-        low, high = np.fmin(np.fmax(steps, 0), self._shape[:, None] - 1).astype(np.int64)
+        low, high = _cells(sides, self._corner, self._side, self._shape)
         columns, rows = np.maximum(high - low + 1, 0)
-        counts = columns * rows
-        counts[np.isnan(sides).any(axis=0)] = 0
-        if counts.sum() > _MOST_CELLS * len(counts):
+        rows[np.isnan(sides).any(axis=0)] = 0
+        if columns @ rows > _MOST_CELLS * len(rows):
             return None
-        positions = np.arange(len(counts)).repeat(counts)
-        row, column = np.divmod(spread(np.zeros_like(counts), counts), columns[positions])
-        cells = (low[1] * self._shape[0] + low[0])[positions] + row * self._shape[0] + column
-        return _Entries(positions, cells, (column == 0) * _FIRST_COLUMN | (row == 0) * _FIRST_ROW)
+        positions = np.arange(len(rows)).repeat(rows)
+        row, columns = spread(low[1], rows), columns[positions]
+        cells = spread(row * self._shape[0] + low[0][positions], columns)
+        firsts = ((row == low[1][positions]) * _FIRST_ROW).repeat(columns)
+        firsts[offsets_of(columns)[:-1][columns > 0]] |= _FIRST_COLUMN
+        return _Entries(positions.repeat(columns), cells, firsts)
+
+
+class Mask:
+    """The cells that some boxes reach, on a grid over the boxes in `extent`."""
+
+    def __init__(self, boxes: Floats, extent: Floats) -> None:
+        side = min(_MOST_MASK_SIDE, 32 * int(np.sqrt(len(boxes))))
+        corner = extent[:, :2].min(axis=0)
+        self._grid = corner, float((extent[:, 2:] - corner).max()) / side, np.array([side, side])
+        # Each box is a difference at its four corners, which two running sums fill in.
+        steps = np.zeros((side + 1) ** 2, np.int32)
+        for sign, cells in zip((1, -1, -1, 1), self._corners(boxes), strict=True):
+            np.add.at(steps, cells, np.int32(sign))
+        reached = _summed(steps.reshape(side + 1, -1))[:-1, :-1] > 0
+        self._totals = _summed(np.pad(reached, (1, 0))).ravel()
+
+    def may_meet(self, others: Floats) -> Bools:
+        """True for each that meets one of the boxes, and for some that only come close."""
+        low, first, second, high = (self._totals[cells] for cells in self._corners(others))
+        reached: Bools = low + high > first + second
+        return reached
+
+    def _corners(self, boxes: Floats) -> list[Ints]:
+        (low, high), width = _cells(boxes.T, *self._grid), self._grid[2][0] + 1
+        return [row * width + column for row in (low[1], high[1] + 1) for column in (low[0], high[0] + 1)]
+
+
+def _summed(table: NDArray[np.int32] | Bools) -> NDArray[np.int32]:
+    return table.cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32)
+
+
+def _cells(sides: Floats, corner: Floats, side: float, shape: Ints) -> Ints:
+    """The column and row of each box's lower corner, and of its upper one. Those outside go to the edge."""
+    steps = sides.reshape(2, 2, -1) - corner[:, None]
+    steps /= side
+    np.fmin(np.fmax(steps, 0, out=steps), shape[:, None] - 1.0, out=steps)
+    return steps.astype(np.int64)

@@ -9,12 +9,14 @@ import numpy as np
 import pyproj
 import shapely
 
+from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
 
 # A grid this close to true scale is taken at its word, so that sizes are the ones that a GIS shows.
 _TRUE_SCALE = 0.005
 _FINE_CELL_M, _COARSE_CELL_M = 5_000, 200_000
 _COARSE_MARGIN = 1.5
+_FEW_CELLS = 8
 _STEP_M = 10
 _HIGHEST_LATITUDE = np.radians(89.99)
 _EARTH_RADIUS_M = 6_371_000
@@ -67,9 +69,11 @@ class Ground:
     def at(self, x: Floats, y: Floats) -> Scale:
         return self._scale(x, y, _FINE_CELL_M)
 
-    def at_shapes(self, shapes: Shapes) -> Scale:
+    def at_shapes(self, shapes: Shapes | Vertices) -> Scale:
         """At the middle of each shape's bounds."""
-        bounds = np.nan_to_num(shapely.bounds(shapes)) / 2
+        bounds = (
+            np.nan_to_num(shapes.row_bounds() if isinstance(shapes, Vertices) else shapely.bounds(shapes)) / 2
+        )
         return self.at(bounds[:, 0] + bounds[:, 2], bounds[:, 1] + bounds[:, 3])
 
     def reach(self, metres: float, x: Floats, y: Floats) -> Floats:
@@ -78,8 +82,14 @@ class Ground:
             return np.zeros(len(x))
         return _COARSE_MARGIN * metres / self._scale(x, y, _COARSE_CELL_M).least
 
-    def areas(self, shapes: Shapes) -> Floats:
-        areas: Floats = shapely.area(shapes) * self.at_shapes(shapes).area
+    def areas(self, shapes: Shapes | Vertices) -> Floats:
+        """Paths count as polygons without holes."""
+        planar = (
+            shapes.sum_by_row(np.abs(shapes.ring_areas))
+            if isinstance(shapes, Vertices)
+            else shapely.area(shapes)
+        )
+        areas: Floats = planar * self.at_shapes(shapes).area
         return areas
 
     def in_metres(self, shapes: Shapes) -> Shapes:
@@ -96,6 +106,13 @@ class Ground:
         if self._crs.is_geographic:
             return self._geographic(y)
         side = cell_m / self._unit
+        # A few cells at one scale, as in a tile of a national grid, need no look-up for each place.
+        (west, east), (south, north) = np.floor(np.array([[x.min(), x.max()], [y.min(), y.max()]]) / side)
+        if np.hypot(east - west, north - south) < _FEW_CELLS and np.hypot(west, south) < 1e6:
+            columns, rows = (np.mgrid[west : east + 1, south : north + 1].reshape(2, -1) + 0.5) * side
+            scales = np.array(self._projected(columns, rows))
+            if (scales == scales[:, :1]).all():
+                return Scale(*np.broadcast_to(scales[:, :1], (3, len(x))))
         column, row = (np.floor(np.clip(np.nan_to_num(axis) / side, -1e6, 1e6)) for axis in (x, y))
         _, first, cells = np.unique(column * 4e6 + row, return_index=True, return_inverse=True)
         return self._projected((column[first] + 0.5) * side, (row[first] + 0.5) * side).select(cells)

@@ -1,106 +1,129 @@
-"""The commonest damage: a gap or an overlap in otherwise sound surroundings, with one plain loop around it.
-
-Such a lens is a finished shape. Taking its loop away leaves less for GEOS to node.
-"""
+"""Sorts the clear loops into gaps, overlaps and shores, which leaves little or nothing for GEOS to node."""
 
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.rules.topology import boxes
+from airflow_gpkg_quality.geopackage.geometry import Vertices
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.rules.topology import boxes, paths
+from airflow_gpkg_quality.rules.topology.contacts import sides
 from airflow_gpkg_quality.rules.topology.defects import distinct_pairs
 from airflow_gpkg_quality.rules.topology.edges import Edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
 from airflow_gpkg_quality.rules.topology.loops import Loops, loops_of
 
-# With fewer close pairs than this for each edge, most edges are coast, and no lenses would spare GEOS much.
-_LEAST_PAIRS = 0.25
+# How far outside a loop its surroundings are tested, in units of rounding.
+_STAND_OFF = 16
 
 
 class Lenses(NamedTuple):
-    # Covered by nothing. A gap's position, ascending, with each row along its sides.
-    gaps: Shapes
+    # Rings that nothing covers. A gap's position, ascending, with each row along its sides.
+    gaps: Vertices
     gap_of: Ints
     rows: Ints
-    # Covered twice throughout, each with two rows that cover one place in it.
-    doubles: Shapes
-    pairs: Ints
-    # Covered at least twice throughout, and in places more often.
-    heaps: Shapes
-
-    @property
-    def shapes(self) -> Shapes:
-        return np.concatenate([self.gaps, self.doubles, self.heaps])
+    # Boxes of the loops with polygons on both sides: those with more inside, and those with fewer.
+    heaps: Floats
+    hollows: Floats
 
 
-_NO_SHAPES, _NO_ROWS = np.empty(0, object), np.empty(0, np.int64)
-NO_LENSES = Lenses(_NO_SHAPES, _NO_ROWS, _NO_ROWS, _NO_SHAPES, _NO_ROWS.reshape(0, 2), _NO_SHAPES)
+_NO_BOXES, _NO_ROWS = np.empty((0, 4)), np.empty(0, np.int64)
+_NO_RINGS = paths.rings_through(np.empty(0), np.empty(0), _NO_ROWS, _NO_ROWS, _NO_ROWS)
+NO_LENSES = Lenses(_NO_RINGS, _NO_ROWS, _NO_ROWS, _NO_BOXES, _NO_BOXES)
 
 
-def take_lenses(fabric: Fabric, tile: Floats) -> tuple[Lenses, Edges, Bools]:
-    """The lenses, the linework that is left without them, and which unshared edges have a part in that."""
-    edges = fabric.edges
-    if len(fabric.close_edges[0]) <= _LEAST_PAIRS * len(edges.owners):
-        return NO_LENSES, edges, np.ones(len(edges.owners), dtype=bool)
-    with np.errstate(all="ignore"):
-        loops = loops_of(edges, fabric.all_close_edges)
-    shapes, raised = _polygons(loops)
-    bounds, probes = shapely.bounds(shapes), _longest_pieces(loops)
-    x, y = probes.middles
-    plain = shapely.is_valid(shapes) & (raised | boxes.encloses(tile, bounds))
+class Remains(NamedTuple):
+    """The contours without the lenses."""
 
-    # The other polygons at a loop's own edge are those that cover its right. A cancelled edge there
-    # adds one to the count, but only to a count that is then too high for a lens.
-    loop, rows = fabric.index.meeting(boxes.around(np.where(plain, x, np.nan), y))
-    loop, rows = loop[rows != probes.owners[loop]], rows[rows != probes.owners[loop]]
-    holds = shapely.intersects_xy(fabric.shapes(rows), x[loop], y[loop])
-    partners = np.full(len(shapes), -1)
-    partners[loop[holds]] = rows[holds]
-    lens = plain & (np.bincount(loop[holds], minlength=len(shapes)) == raised)
+    linework: Edges
+    # Which of the contours' edges have a part in that.
+    traced: Bools
 
-    outer, inner = boxes.BoxIndex(boxes.around(x, y)).meeting(np.where(lens[:, None], bounds, np.nan))
-    outer, inner = outer[outer != inner], inner[outer != inner]
-    shapely.prepare(shapes[np.bincount(outer, minlength=len(shapes)) > 1])
-    inside = shapely.contains_xy(shapes[outer], x[inner], y[inner])
-    outer, inner = outer[inside], inner[inside]
-    lens[outer[~(raised[outer] & raised[inner] & plain[inner])]] = False
-    heap, taken = np.zeros_like(lens), lens.copy()
-    heap[outer[lens[outer]]] = taken[inner[lens[outer]]] = True
 
-    gap, double = lens & ~raised, lens & raised & ~heap
-    shore = gap[loops.loop_of]
+def take_lenses(fabric: Fabric, tile: Floats) -> tuple[Lenses, shapely.Geometry | Remains]:
+    """The lenses, and the union of the polygons with those filled, unless some loop could not be sorted."""
+    edges = fabric.contours.edges
+    loops = loops_of(edges, fabric.contours.contacts)
+    counts = np.bincount(loops.loop_of)
+    rings = paths.rings_through(*loops.pieces[:2], loops.around, counts, np.arange(len(counts)))
+    raised, bounds, clear = paths.anticlockwise(rings), rings.ring_bounds.T, ~loops.delicate & (counts > 2)
+
+    tested = np.flatnonzero(clear & ~loops.buried)
+    x, y = np.full((2, len(counts)), np.nan)
+    x[tested], y[tested] = _points_outside(fabric, loops, _longest_pieces(loops)[tested], raised[tested])
+    least, most = _depths(fabric, x, y)
+    buried = clear & (loops.buried | (least + raised > 1))
+    shore = ~np.isnan(x) & (most + raised == 1)
+    gap = shore & ~raised & boxes.encloses(tile, bounds)
+    corners = rings.offsets[:-1][~gap & ~buried]
+    with_islands, _ = paths.holding(rings, gap, rings.x[corners], rings.y[corners])
+    gap[with_islands] = False
+
+    along = gap[loops.loop_of]
+    owners = fabric.rings.rows[loops.pieces.owners[along]]
     lenses = Lenses(
-        shapes[gap],
-        *distinct_pairs((gap.cumsum() - 1)[loops.loop_of[shore]], loops.pieces.owners[shore]),
-        shapes[double],
-        np.sort(np.column_stack([probes.owners, partners])[double], axis=1),
-        shapes[heap],
+        paths.take_rows(rings, gap),
+        *distinct_pairs((gap.cumsum() - 1)[loops.loop_of[along]], owners),
+        bounds[buried & raised],
+        bounds[buried & ~raised],
     )
-    left = np.flatnonzero(~taken[loops.loop_of])
-    return lenses, _rejoined(loops, left), np.bincount(loops.edge_of[left], minlength=len(edges.owners)) > 0
+    if (shore | buried).all():
+        holes = np.flatnonzero(shore & ~raised & ~gap)
+        return lenses, _assembled(rings, shore & raised, holes, x[holes], y[holes])
+    left = np.flatnonzero(~(gap | buried)[loops.loop_of])
+    traced = np.bincount(loops.edge_of[left], minlength=len(edges.owners)) > 0
+    return lenses, Remains(_rejoined(loops, left), traced)
 
 
-def _polygons(loops: Loops) -> tuple[Shapes, Bools]:
-    """The inside of each loop, or None if it is delicate, and whether the loop runs anticlockwise."""
-    usable = ~loops.delicate & (np.bincount(loops.loop_of) > 2)
-    around = loops.around[usable[loops.loop_of[loops.around]]]
-    rings = np.empty(len(usable), object)
-    if len(around):
-        corners = np.column_stack([loops.pieces.x0[around], loops.pieces.y0[around]])
-        shapely.linearrings(corners, indices=loops.loop_of[around], out=rings)
-    return shapely.polygons(rings), shapely.is_ccw(rings)
+def _assembled(rings: Vertices, shells: Bools, holes: Ints, x: Floats, y: Floats) -> shapely.Geometry:
+    """Each hole belongs to the smallest shell that holds its point."""
+    around, hole = paths.holding(rings, shells, x, y)
+    order = np.lexsort((rings.ring_areas[around], hole))
+    smallest = order[np.diff(hole[order], prepend=-1) > 0]
+    members = np.r_[np.flatnonzero(shells), holes[hole[smallest]]]
+    parts = (shells.cumsum() - 1)[np.r_[np.flatnonzero(shells), around[smallest]]]
+    polygons = paths.polygons_of(rings, members[parts.argsort(kind="stable")], np.bincount(parts))
+    return shapely.multipolygons(polygons)
 
 
-def _longest_pieces(loops: Loops) -> Edges:
+def _longest_pieces(loops: Loops) -> Ints:
     pieces, loop_of = loops.pieces, loops.loop_of
     lengths = np.abs(pieces.x1 - pieces.x0) + np.abs(pieces.y1 - pieces.y0)
     most, chosen = np.zeros(len(loops.delicate)), np.empty(len(loops.delicate), np.int64)
     np.maximum.at(most, loop_of, lengths)
     longest = np.flatnonzero(lengths == most[loop_of])
     chosen[loop_of[longest]] = longest
-    return pieces.select(chosen)
+    return chosen
+
+
+def _points_outside(fabric: Fabric, loops: Loops, positions: Ints, raised: Bools) -> tuple[Floats, Floats]:
+    """Beside those pieces of loops, whose insides may be too thin for a point. NaN if there is no room."""
+    pieces, own, inwards = loops.pieces.select(positions), loops.edge_of[positions], np.where(raised, 1, -1)
+    (x, y), step = pieces.middles, _STAND_OFF * boxes.rounding(pieces.boxes)
+    dx, dy = pieces.x1 - pieces.x0, pieces.y1 - pieces.y0
+    share = step / np.hypot(dx, dy)
+    usable = share < 1 / _STAND_OFF
+
+    edges = fabric.contours.edges
+    loop, edge = fabric.contours.index.meeting(boxes.padded(boxes.around(x, y), 2 * step))
+    near = (edge != own[loop]) & (edges.select(edge).distances(x[loop], y[loop]) <= 2 * step[loop])
+    loop, theirs = loop[near], edges.select(edge[near])
+    ours = edges.select(own[loop])[:4]
+    ends = inwards[loop] * np.array([sides(*ours, *theirs[:2]), sides(*ours, *theirs[2:4])])
+    usable[loop[(ends.min(axis=0) < 0) | (ends.max(axis=0) == 0)]] = False
+
+    return np.where(usable, x + inwards * share * dy, np.nan), y - inwards * share * dx
+
+
+def _depths(fabric: Fabric, x: Floats, y: Floats) -> tuple[Ints, Ints]:
+    """At least and at most how many polygons cover each point."""
+    loop, rows = fabric.polygons_at(x, y)
+    most = np.bincount(loop, minlength=len(x))
+    # A point on a cancelled edge is in two polygons, or in none. One polygon alone has no such edge.
+    inside = most[loop] == 1
+    inside[~inside] = shapely.contains_xy(fabric.shapes(rows[~inside]), x[loop[~inside]], y[loop[~inside]])
+    return np.bincount(loop[inside], minlength=len(x)), most
 
 
 def _rejoined(loops: Loops, positions: Ints) -> Edges:

@@ -1,4 +1,4 @@
-"""Unshared edges rejoined into loops that may touch but never cross: the contours of the coverage.
+"""Unshared edges rejoined into simple loops that may touch but never cross: the contours of the coverage.
 
 The left of each loop is covered once more than its right. Only plain cases are decided here. A loop that
 passes a place where rounding could matter is marked as delicate, and nothing else about it can be trusted.
@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
-from airflow_gpkg_quality.rules.topology import boxes
-from airflow_gpkg_quality.rules.topology.edges import Edges
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
+from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of
+from airflow_gpkg_quality.rules.topology.contacts import Contacts, sides
+from airflow_gpkg_quality.rules.topology.edges import Edges, point_hashes, sorted_with_positions
+from airflow_gpkg_quality.rules.topology.paths import cycles, next_in_group
 
-_PAIRS_AT_ONCE = 20_000
+# In radians. Directions that differ by less may have been put in the wrong order.
+_LEAST_ANGLE = 1e-14
 
 
 class Loops(NamedTuple):
@@ -23,114 +26,85 @@ class Loops(NamedTuple):
     # The positions of the pieces, loop by loop and in order around each.
     around: Ints
     delicate: Bools
+    # Which loops a crossing shows to be covered on both sides. Others may be too.
+    buried: Bools
 
 
-def loops_of(edges: Edges, close: tuple[Ints, Ints]) -> Loops:
-    """`close` holds every pair of edges that come within rounding of each other."""
-    margins = 2 * boxes.rounding(edges.boxes)
-    crossing, delicate, joined = _contacts(edges, margins, np.array(close))
-    following, delicate = _turns(edges, delicate, joined)
+class _Turns(NamedTuple):
+    """The edges that end at a junction, anticlockwise around each, and those that follow them."""
 
-    # Each crossing starts a piece on both of its edges.
-    ours, theirs = edges.select(crossing.ravel()), edges.select(crossing[::-1].ravel())
-    before, after = _offsets(theirs, ours.x0, ours.y0), _offsets(theirs, ours.x1, ours.y1)
-    count, crossed = len(margins), crossing.shape[1]
-    shares = before / (before - after)
-    x, y = (
-        np.r_[start, np.tile((low + (high - low) * shares)[:crossed], 2)]
-        for start, low, high in ((edges.x0, ours.x0, ours.x1), (edges.y0, ours.y0, ours.y1))
-    )
-    edge_of, shares = np.r_[np.arange(count), crossing.ravel()], np.r_[np.zeros(count), shares]
-    order = np.lexsort((shares, edge_of))
-    position = np.empty_like(order)
-    position[order] = np.arange(len(order))
-    edge_of, shares, x, y = edge_of[order], shares[order], x[order], y[order]
-    firsts, cuts = position[:count], position[count:]
-    lasts = np.r_[firsts[1:], len(order)] - 1
+    junctions: Ints
+    arriving: Ints
+    leaving: Ints
 
+
+def loops_of(edges: Edges, contacts: Contacts) -> Loops:
+    count, crossed = len(edges.owners), contacts.crossings.shape[1]
+    cut, shares, blurs = contacts.crossings.ravel(), contacts.shares.ravel(), contacts.blurs.ravel()
+    pieces, edge_of, cuts = edges.cut_at(cut, shares, *np.tile(contacts.points, 2))
+
+    delicate, is_cut = np.zeros((2, count), dtype=bool)
+    is_cut[cut] = True
+    delicate[contacts.unclear] = delicate[contacts.tees] = True
+    # Cutting an edge bends it a little, perhaps across a vertex that grazes it.
+    delicate[contacts.grazes[:, is_cut[contacts.grazes].any(axis=0)]] = True
+    earliest = np.full(len(edge_of) + 1, np.inf)
+    earliest[cuts] = shares - blurs
+    delicate[cut[earliest[cuts + 1] <= shares + blurs]] = True
+
+    turns = _turns(edges, contacts.corners, delicate)
+    offsets = offsets_of(np.bincount(edge_of, minlength=count))
+    arriving, successors = offsets[turns.arriving + 1] - 1, np.arange(1, len(edge_of) + 1)
     # At a crossing, each edge carries on along the other.
-    successors = np.empty_like(order)
-    successors[lasts], successors[cuts - 1] = firsts[following], np.roll(cuts, crossed)
+    successors[arriving], successors[cuts - 1] = offsets[turns.leaving], np.roll(cuts, crossed)
+    loop_of, around = cycles(successors)
+    spoiled = np.zeros(len(edge_of), dtype=bool)
+    spoiled[loop_of[delicate[edge_of]]] = True
+    spoiled = spoiled[loop_of]
 
-    # The flatter a crossing, the longer the share of its edge that lies within rounding of the other.
-    blurs = np.zeros(len(order))
-    blurs[cuts] = np.tile(margins[crossing].sum(axis=0), 2) / np.abs(before - after)
-    ends = np.roll(shares - blurs, -1)
-    ends[lasts] = 1
-    delicate[edge_of[ends <= shares + blurs]] = True
-
-    loop_of, around = _cycles(successors)
-    pieces = Edges(x, y, x[successors], y[successors], edges.owners[edge_of])
-    return Loops(pieces, edge_of, loop_of, around, np.bincount(loop_of, delicate[edge_of]) > 0)
-
-
-def _offsets(edges: Edges, x: Floats, y: Floats) -> Floats:
-    """How far each point is to the left of its edge's line. Exactly 0 for the edge's own ends."""
-    dx, dy = edges.x1 - edges.x0, edges.y1 - edges.y0
-    return (dx * (y - edges.y0) - dy * (x - edges.x0)) / np.sqrt(dx * dx + dy * dy)
+    # Where a loop touches itself it is parted, as GEOS parts the rings of a polygon.
+    visits = turns.junctions << 32 | loop_of[arriving]
+    order = visits.argsort(kind="stable")
+    next_visit = next_in_group(visits[order])
+    if (next_visit != np.arange(len(order))).any():
+        successors[arriving[order]] = successors[arriving[order[next_visit]]]
+        loop_of, around = cycles(successors)
+    doubted, buried = np.zeros((2, loop_of.max() + 1), dtype=bool)
+    doubted[loop_of[spoiled]] = buried[loop_of[cuts[:crossed]]] = True
+    return Loops(pieces, edge_of, loop_of, around, doubted, buried)
 
 
-def _contacts(edges: Edges, margins: Floats, pairs: Ints) -> tuple[Ints, Bools, Bools]:
-    """Two rows of the edges that clearly cross, which edges meet another in a way that is not clear,
-    and which share a vertex with any but the edges before and after them.
-    """
-    crossing, delicate, joined = [], *np.zeros((2, len(margins)), dtype=bool)
-    for some in np.array_split(pairs, pairs.shape[1] // _PAIRS_AT_ONCE + 1, axis=1):
-        one, other, margin = edges.select(some[0]), edges.select(some[1]), margins[some].sum(axis=0)
-        crosses, unclear, close = np.ones(len(margin), dtype=bool), *np.zeros((2, len(margin)), dtype=bool)
-        for ours, theirs in ((one, other), (other, one)):
-            sides, shared = [], []
-            for x, y in ((theirs.x0, theirs.y0), (theirs.x1, theirs.y1)):
-                sides.append(_offsets(ours, x, y))
-                shared.append(((x == ours.x0) & (y == ours.y0)) | ((x == ours.x1) & (y == ours.y1)))
-                in_line = np.flatnonzero(~(np.abs(sides[-1]) > margin) & ~shared[-1])
-                close[in_line] = True
-                distances = ours.select(in_line).distances(x[in_line], y[in_line])
-                unclear[in_line] |= ~(distances > margin[in_line])
-            crosses &= np.sign(sides[0]) * sides[1] < 0
-            unclear |= shared[0] & shared[1]
-        joined[some[:, (shared[0] | shared[1]) & (np.abs(some[0] - some[1]) > 1)]] = True
-        unclear |= crosses & close
-        delicate[some[:, unclear]] = True
-        crossing.append(some[:, crosses & ~unclear])
-    return np.hstack(crossing), delicate, joined
-
-
-def _turns(edges: Edges, delicate: Bools, joined: Bools) -> tuple[Ints, Bools]:
-    """The edge that follows each, and which edges are delicate or share a junction with one that is.
-
-    Where several meet, a loop keeps to the covered side. Gaps that touch are therefore one loop.
-    """
-    turns = edges.ends_chain() | joined
-    arriving, leaving = np.flatnonzero(turns), np.flatnonzero(np.roll(turns, 1))
+def _turns(edges: Edges, corners: Ints, delicate: Bools) -> _Turns:
+    """A loop keeps to the covered side. Marks as `delicate` all the edges at a junction that is in doubt."""
+    opens = np.roll(edges.ends_chain(), 1)
+    opens[corners] = True
+    arriving, leaving = np.flatnonzero(np.roll(opens, -1)), np.flatnonzero(opens)
     ins, outs = edges.select(arriving), edges.select(leaving)
     x, y = np.r_[outs.x0, ins.x1], np.r_[outs.y0, ins.y1]
-    order = np.lexsort((np.arctan2(np.r_[outs.y1, ins.y0] - y, np.r_[outs.x1, ins.x0] - x), y, x))
+    far_x, far_y = np.r_[outs.x1, ins.x0], np.r_[outs.y1, ins.y0]
+    angles = np.arctan2(far_y - y, far_x - x)
+    order = angles.argsort()
+    hashes, positions = sorted_with_positions(point_hashes(x, y)[order])
+    order, same = order[positions], hashes[1:] == hashes[:-1]
+    junctions = np.r_[0, (~same).cumsum()]
+
+    # Two directions that an angle cannot tell apart are put in order exactly.
+    unsure = (np.diff(x[order]) != 0) | (np.diff(y[order]) != 0)
+    close = np.flatnonzero(same & (np.diff(angles[order]) < _LEAST_ANGLE))
+    first, second = order[close], order[close + 1]
+    turn = sides(x[first], y[first], far_x[first], far_y[first], far_x[second], far_y[second])
+    crowded = np.isin(close, np.r_[close - 1, close + 1])
+    unsure[close[(turn == 0) | crowded]] = True
+    swapped = close[(turn < 0) & ~crowded]
+    order[swapped], order[swapped + 1] = order[swapped + 1], order[swapped]
     spokes, leaves = np.r_[leaving, arriving][order], order < len(leaving)
-    vertex_of = np.r_[0, ((np.diff(x[order]) != 0) | (np.diff(y[order]) != 0)).cumsum()]
-    spoiled = delicate.copy()
-    spoiled[spokes[(np.bincount(vertex_of, delicate[spokes]) > 0)[vertex_of]]] = True
+    doubted = np.zeros(len(spokes), dtype=bool)
+    doubted[junctions[1:][same & unsure]] = doubted[junctions[delicate[spokes]]] = True
+    delicate[spokes[doubted[junctions]]] = True
 
     # Anticlockwise around a vertex, the coverage rises at an edge that leaves and falls at one that arrives.
-    contours = (vertex_of << 32) + np.where(leaves, 1, -1).cumsum() + ~leaves
+    contours = (junctions << 32) + np.where(leaves, 1, -1).cumsum() + ~leaves
     order = contours.argsort(kind="stable")
-    spokes, arrives = spokes[order], ~leaves[order]
-    starts = np.flatnonzero(np.r_[True, np.diff(contours[order]) != 0])
-    before = np.roll(spokes, 1)
-    before[starts] = spokes[np.r_[starts[1:], len(spokes)] - 1]
-    following = np.arange(1, len(turns) + 1)
-    following[spokes[arrives]] = before[arrives]
-    return following, spoiled
-
-
-def _cycles(successors: Ints) -> tuple[Ints, Ints]:
-    """The number of each element's cycle in a permutation, and all the elements in order around those."""
-    # The lowest element within reach, and how far ahead it is. The reach doubles in each round.
-    lowest, reach = np.arange(len(successors)) << 32, 1
-    while ((further := lowest[successors] + reach) < lowest).any():
-        lowest, successors, reach = np.minimum(lowest, further), successors[successors], 2 * reach
-    ahead = lowest & 0xFFFFFFFF
-    cycle_of = ((ahead == 0).cumsum() - 1)[lowest >> 32]
-    around = np.empty_like(ahead)
-    around[np.bincount(cycle_of).cumsum()[cycle_of] - 1 - ahead] = np.arange(len(ahead))
-    return cycle_of, around
+    before = np.empty_like(spokes)
+    before[order[next_in_group(contours[order])]] = spokes[order]
+    return _Turns(junctions[~leaves], spokes[~leaves], before[~leaves])

@@ -83,7 +83,7 @@ def judge_alone(
 ) -> Findings:
     """For the rules that need no other feature."""
     require_units(metres, ground, geometries)
-    return Findings(_ALONE[rule](geometries, metres, ground).findings(rule, features, ground))
+    return _ALONE[rule](geometries, metres, ground).findings(rule, features, ground)
 
 
 def footprints_of(geometries: Geometries, fids: Ints, neighbours: Neighbours) -> Footprints:

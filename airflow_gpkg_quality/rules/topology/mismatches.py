@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
+from airflow_gpkg_quality.geopackage.geometry import Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.topology import boxes
+from airflow_gpkg_quality.rules.topology.contacts import PAIRS_AT_ONCE
 from airflow_gpkg_quality.rules.topology.defects import Defects
 from airflow_gpkg_quality.rules.topology.edges import Edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
-from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.ground import Ground, Scale
+from airflow_gpkg_quality.rules.topology.paths import paths_of
 from airflow_gpkg_quality.rules.topology.widths import HAIR
 
 
@@ -23,14 +25,21 @@ class Stretches(NamedTuple):
 
 def stretches_beside(fabric: Fabric, metres: float) -> Stretches:
     """Where two unshared edges face each other and stay within `metres` for as far as they are abreast."""
-    edges, (first, second) = fabric.edges, fabric.close_edges
-    in_order = edges.owners[first] < edges.owners[second]
-    ours, theirs = (
-        edges.select(np.where(in_order, first, second)),
-        edges.select(np.where(in_order, second, first)),
+    edges, pairs = fabric.edges, fabric.unshared.pairs
+    dx, dy, scale = edges.x1 - edges.x0, edges.y1 - edges.y0, fabric.ground.at(*edges.middles)
+    (dx, dy), found = scale.metres(dx, dy), []
+    for first, second in np.array_split(pairs, pairs.shape[1] // (4 * PAIRS_AT_ONCE) + 1, axis=1):
+        facing = np.flatnonzero(dx[first] * dx[second] + dy[first] * dy[second] < 0)
+        first, second = first[facing], second[facing]
+        in_order = edges.owners[first] < edges.owners[second]
+        first, second = np.where(in_order, first, second), np.where(in_order, second, first)
+        found.append(_beside(edges.select(first), edges.select(second), scale.select(first), metres))
+    return Stretches(
+        Edges.joined([some.edges for some in found]), np.concatenate([some.neighbours for some in found])
     )
-    twins = (ours.x0 == theirs.x1) & (ours.y0 == theirs.y1) & (ours.x1 == theirs.x0) & (ours.y1 == theirs.y0)
-    scale = fabric.ground.at(*ours.middles)
+
+
+def _beside(ours: Edges, theirs: Edges, scale: Scale, metres: float) -> Stretches:
     start, start_off, length = ours.locate(theirs.x1, theirs.y1, scale)
     end, end_off, _ = ours.locate(theirs.x0, theirs.y0, scale)
     low, high = np.maximum(start, 0), np.minimum(end, length)
@@ -40,7 +49,8 @@ def stretches_beside(fabric: Fabric, metres: float) -> Stretches:
         apart = np.maximum(
             np.abs(start_off + slope * (low - start)), np.abs(start_off + slope * (high - start))
         )
-        beside = ~twins & (high - low > noise) & (np.abs(slope) < 1) & (apart <= metres * (1 + HAIR) + noise)
+        close = (high - low > noise) & (np.abs(slope) < 1) & (apart <= metres * (1 + HAIR) + noise)
+    beside = np.flatnonzero(close & (ours.owners != theirs.owners) & ~ours.reverses(theirs))
     ours, low, high, length = ours.select(beside), low[beside], high[beside], length[beside]
     pieces = Edges(*ours.point_along(low / length), *ours.point_along(high / length), ours.owners)
     return Stretches(pieces, theirs.owners[beside])
@@ -54,5 +64,6 @@ def mismatched_edges(stretches: Stretches, metres: float, ground: Ground) -> Def
     pairs, pair_of = np.unique(keys[order], return_inverse=True)
     lengths = np.hypot(*ground.at(*edges.middles).metres(edges.x1 - edges.x0, edges.y1 - edges.y0))
     sizes = np.bincount(pair_of, lengths).astype(np.float64)
-    places = shapely.multilinestrings(edges.lines(), indices=pair_of) if len(pairs) else np.empty(0, object)
+    x, y = np.column_stack([edges.x0, edges.x1]).ravel(), np.column_stack([edges.y0, edges.y1]).ravel()
+    places = paths_of(x, y, np.full(len(pair_of), 2), pair_of, Kind.LINE)
     return Defects.of_rows(places, sizes, pairs >> 32, pairs & 0xFFFFFFFF).select(sizes > metres * (1 + HAIR))

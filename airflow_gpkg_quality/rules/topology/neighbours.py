@@ -19,7 +19,7 @@ from airflow_gpkg_quality.rules.topology.dangles import dangles
 from airflow_gpkg_quality.rules.topology.defects import Defects, Features
 from airflow_gpkg_quality.rules.topology.edges import Edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
-from airflow_gpkg_quality.rules.topology.faces import ALL_IN_DOUBT, Faces, faces_of
+from airflow_gpkg_quality.rules.topology.faces import Faces, faces_of
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.mismatches import Stretches, mismatched_edges, stretches_beside
 from airflow_gpkg_quality.rules.topology.overlaps import overlaps
@@ -78,16 +78,14 @@ class Neighbours:
             loose = dangles(geometries, tile, self.tolerances["dangles"], self.ground)
             self._note(judged, "dangles", loose, features)
         fabric = Fabric(geometries, invalid, self.tolerances.get("mismatched_edges", 0), self.ground)
-        if not len(fabric.rows):
+        if not len(fabric.rings.rows):
             return judged
-        if self.tolerances.keys() & {"overlaps", "gaps"}:
-            # Among scattered polygons there are few pairs, and tracing faces would redraw each polygon.
-            few_pairs = "gaps" not in self.tolerances and fabric.is_scattered
-            faces = ALL_IN_DOUBT if few_pairs else faces_of(fabric, tile)
-            if "overlaps" in self.tolerances:
-                self._note(judged, "overlaps", overlaps(fabric, faces, tile), features)
-            if "gaps" in self.tolerances:
-                self._judge_gaps(judged, fabric, faces, tile, features)
+        faces = faces_of(fabric, tile) if "gaps" in self.tolerances else None
+        if faces:
+            self._judge_gaps(judged, fabric, faces, tile, features)
+        if "overlaps" in self.tolerances:
+            for defects in overlaps(fabric, faces.suspect if faces else _suspect(fabric, tile), tile):
+                self._note(judged, "overlaps", defects, features)
         if "mismatched_edges" in self.tolerances:
             self._judge_mismatches(judged, fabric, tile, features)
         return judged
@@ -104,7 +102,7 @@ class Neighbours:
             self._note(judged, "gaps", Defects(lenses.gaps, sizes, lenses.gap_of, lenses.rows), features)
         holes, outlines = gaps.take_gaps(union, tile)
         self._note(
-            judged, "gaps", gaps.bordered(holes, fabric.edges, fabric.edge_index, self.ground), features
+            judged, "gaps", gaps.bordered(holes, fabric.edges, fabric.unshared.index, self.ground), features
         )
 
         bounds = shapely.bounds(outlines)
@@ -112,10 +110,11 @@ class Neighbours:
         judged.islands = shapely.get_coordinates(shapely.point_on_surface(outlines[held_back]))
         judged.outlines = outlines[boxes.meets(tile, bounds) & ~held_back]
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.
-        shore = fabric.edges.select(boxes.meets(tile, fabric.edges.boxes))
-        if len(holes) or len(faces.lenses.shapes) or held_back.any():
-            _, along = gaps.edges_along(judged.outlines, shore, boxes.BoxIndex(shore.boxes))
-            shore = shore.select(np.unique(along))
+        ashore = boxes.meets(tile, fabric.unshared.index.boxes)
+        if len(holes) or faces.lenses.gaps.row_count or len(faces.suspect) or held_back.any():
+            _, along = gaps.edges_along(judged.outlines, fabric.edges, fabric.unshared.index)
+            ashore &= np.bincount(along, minlength=len(ashore)) > 0
+        shore = fabric.edges.select(ashore)
         judged.shore = shore._replace(owners=_hand_on(shore.owners, features, judged))
 
     def _judge_mismatches(self, judged: Judged, fabric: Fabric, tile: Floats, features: Features) -> None:
@@ -177,6 +176,13 @@ class Neighbours:
             largest = list(shown.findings(rule, features, self.ground))
             found.add(Found(Findings(), len(narrow.sizes), float(narrow.sizes.sum()), largest))
         found.findings.extend(defects.findings(rule, features, self.ground))
+
+
+def _suspect(fabric: Fabric, tile: Floats) -> Floats:
+    """Among scattered polygons there are few pairs, and tracing faces would redraw each polygon."""
+    if fabric.is_scattered:
+        return boxes.common(*fabric.index.boxes[fabric.index.pairs()])
+    return faces_of(fabric, tile).suspect
 
 
 def _hand_on(rows: Ints, features: Features, judged: Judged) -> Ints:

@@ -1,44 +1,72 @@
 """Pairs of polygons that share area."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
-from airflow_gpkg_quality.geopackage.geometry.vertices import spread
-from airflow_gpkg_quality.rules.topology import boxes
-from airflow_gpkg_quality.rules.topology.defects import Defects, distinct_pairs
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.rules.topology import boxes, paths
+from airflow_gpkg_quality.rules.topology.clipping import Clipper, pairs_of, rows_of
+from airflow_gpkg_quality.rules.topology.contacts import contacts_of
+from airflow_gpkg_quality.rules.topology.defects import Defects
+from airflow_gpkg_quality.rules.topology.edges import ring_edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
-from airflow_gpkg_quality.rules.topology.faces import Faces
+from airflow_gpkg_quality.rules.topology.grid import Mask
+from airflow_gpkg_quality.rules.topology.linework import Linework
 from airflow_gpkg_quality.rules.topology.parts import polygons_only
 
-_LARGEST_GROUP = 12
+
+def overlaps(fabric: Fabric, suspect: Floats, tile: Floats) -> Iterator[Defects]:
+    """One for each pair, of any width, whose common box has its lower left corner in the tile.
+
+    All shared area must lie within the `suspect` boxes.
+    """
+    if not len(suspect):
+        return
+    rings, bounds = fabric.rings, fabric.rings.ring_bounds.T
+    mask = Mask(boxes.padded(suspect, 4 * boxes.rounding(suspect)), bounds)
+    in_play = np.zeros(rings.row_count, dtype=bool)
+    in_play[rings.rows[mask.may_meet(bounds)]] = True
+    edges = ring_edges(rings, in_play[rings.rows])
+    chosen = mask.may_meet(edges.boxes) | ~rings.shells[edges.owners]
+    positions = np.flatnonzero(chosen)
+    near = positions[Linework(edges.select(positions), 2 * boxes.rounding(bounds)).pairs]
+    clipped = Clipper(rings, edges).clip(contacts_of(edges, near))
+
+    enclosed = in_play[rings.rows]
+    enclosed[edges.owners[~chosen]] = False
+    doubtful = np.unique(np.r_[clipped.doubtful, _nested(np.flatnonzero(enclosed), clipped.followed, fabric)])
+    traced = _owned(clipped.pairs, fabric, tile) & ~np.isin(clipped.pairs, doubtful)
+    yield _defects(paths.take_rows(clipped.places, traced), clipped.pairs[traced], fabric)
+
+    doubtful = doubtful[_owned(doubtful, fabric, tile)]
+    shared = _intersections(*rows_of(doubtful), fabric)
+    real = shapely.area(shared) > 0
+    yield _defects(polygons_only(shared[real]), doubtful[real], fabric)
 
 
-def overlaps(fabric: Fabric, faces: Faces, tile: Floats) -> Defects:
-    """One for each pair, of any width, whose common box has its lower left corner in the tile."""
-    plain, plain_pairs, other_pairs = _suspects(fabric, faces)
-    suspects = np.concatenate([plain_pairs, other_pairs])
-    keys, pair_of, mentions = np.unique(
-        suspects[:, 0] << 32 | suspects[:, 1], return_inverse=True, return_counts=True
+def _defects(places: paths.Places, pairs: Ints, fabric: Fabric) -> Defects:
+    return Defects.of_rows(places, fabric.ground.areas(places), *rows_of(pairs))
+
+
+def _owned(pairs: Ints, fabric: Fabric, tile: Floats) -> Bools:
+    common = boxes.common(*(fabric.index.boxes[rows] for rows in rows_of(pairs)))
+    return boxes.owns(tile, common[:, 0], common[:, 1]) & (common[:, :2] < common[:, 2:]).all(axis=1)
+
+
+def _nested(candidates: Ints, followed: Ints, fabric: Fabric) -> Ints:
+    """The pairs in which one of those rings may lie inside the other polygon without ever meeting it."""
+    rings = fabric.rings
+    x, y = rings.x[rings.offsets[candidates]], rings.y[rings.offsets[candidates]]
+    at, rows = fabric.index.meeting(boxes.around(x, y))
+    bounds, own = rings.ring_bounds.T[candidates[at]], rings.rows[candidates[at]]
+    some = np.flatnonzero(
+        (own != rows) & (boxes.common(fabric.index.boxes[rows], bounds) == bounds).all(axis=1)
     )
-    first, second = keys >> 32, keys & 0xFFFFFFFF
-    common = boxes.common(fabric.index.boxes[first], fabric.index.boxes[second])
-    wanted = boxes.owns(tile, common[:, 0], common[:, 1]) & (common[:, :2] < common[:, 2:]).all(axis=1)
-
-    # A pair that is suspected nowhere else shares exactly its plain faces.
-    known = np.ones(len(keys), dtype=bool)
-    known[pair_of[len(plain) :]] = False
-    places, pair_of = np.empty(len(keys), object), pair_of[: len(plain)]
-    places[pair_of] = plain
-    several = np.flatnonzero((known & (mentions > 1))[pair_of])
-    if len(several):
-        several = several[pair_of[several].argsort(kind="stable")]
-        shapely.multipolygons(plain[several], indices=pair_of[several], out=places)
-    rest = np.flatnonzero(wanted & ~known)
-    shared = _intersections(first[rest], second[rest], fabric)
-    wanted[rest] = real = shapely.area(shared) > 0
-    places[rest[real]] = polygons_only(shared[real])
-    return Defects.of_rows(places[wanted], fabric.ground.areas(places[wanted]), first[wanted], second[wanted])
+    some = some[~np.isin(candidates[at[some]] << 32 | rows[some], followed)]
+    some = some[fabric.holds(rows[some], x[at[some]], y[at[some]])]
+    return pairs_of(own[some], rows[some])
 
 
 def _intersections(first: Ints, second: Ints, fabric: Fabric) -> Shapes:
@@ -53,51 +81,3 @@ def _intersections(first: Ints, second: Ints, fabric: Fabric) -> Shapes:
     rest = shapely.is_missing(shared)
     shared[rest] = shapely.intersection(fabric.shapes(first[rest]), fabric.shapes(second[rest]))
     return shared
-
-
-def _suspects(fabric: Fabric, faces: Faces) -> tuple[Shapes, Ints, Ints]:
-    """Faces that lie in just two polygons, those pairs, and the pairs that may share area elsewhere."""
-    lenses, deeper = faces.lenses, faces.shapes[faces.depths > 2]
-    shapes = np.concatenate([lenses.doubles, faces.shapes[faces.depths == 2], lenses.heaps, deeper])
-    twice = np.sort(faces.rows[faces.depths[faces.face_of] == 2].reshape(-1, 2), axis=1)
-    pairs = np.concatenate([lenses.pairs, twice])
-    face_of, near = fabric.index.meeting(shapely.bounds(shapes))
-
-    # Only a third polygon that meets a face could take the place of one of its two.
-    held = np.concatenate([pairs, np.full((len(shapes) - len(pairs), 2), -1)])
-    third = (near != held[face_of, 0]) & (near != held[face_of, 1])
-    face_of, near = face_of[third], near[third]
-    shapely.prepare(shapes[face_of])
-    meets = shapely.intersects(shapes[face_of], fabric.shapes(near))
-    face_of, near = face_of[meets], near[meets]
-    crowded, covers = np.unique(face_of[face_of < len(pairs)]), held >= 0
-    covers[crowded] = shapely.covers(fabric.shapes(held[crowded]), shapes[crowded, None])
-    plain = covers[:, 0] & covers[:, 1]
-    # Where one of the two covers the whole face, it is in every pair there.
-    anchors = np.where(covers, held, -1).max(axis=1)
-    unproved, side = np.nonzero(~covers[: len(pairs)])
-    face_of, near = np.r_[face_of, unproved], np.r_[near, pairs[unproved, side]]
-    order = np.flatnonzero(~plain[face_of])
-    order = order[face_of[order].argsort(kind="stable")]
-    face_of, near = face_of[order], near[order]
-    anchored = anchors[face_of] >= 0
-    more = np.hstack(
-        [
-            [anchors[face_of[anchored]], near[anchored]],
-            _pairs_within(face_of[~anchored], near[~anchored], fabric),
-            _pairs_within(*fabric.index.meeting(faces.doubts), fabric),
-        ]
-    )
-    more = np.column_stack(distinct_pairs(more.min(axis=0), more.max(axis=0)))
-    return shapes[plain], held[plain], more
-
-
-def _pairs_within(groups: Ints, rows: Ints, fabric: Fabric) -> Ints:
-    """Two rows of pairs: at least all those of one group whose boxes meet. `groups` must ascend."""
-    large = np.bincount(groups)[groups] > _LARGEST_GROUP
-    crowd = np.unique(rows[large])
-    in_crowd = crowd[np.array(boxes.BoxIndex(fabric.index.boxes[crowd]).pairs())]
-    groups, rows = groups[~large], rows[~large]
-    following = np.arange(1, len(rows) + 1)
-    partners = np.searchsorted(groups, groups, side="right") - following
-    return np.hstack([in_crowd, [rows.repeat(partners), rows[spread(following, partners)]]])

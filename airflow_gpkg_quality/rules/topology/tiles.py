@@ -54,8 +54,14 @@ class Tile(NamedTuple):
 
 def within_reach(bounds: Floats, metres: float, ground: Ground) -> Floats:
     """Boxes that hold everything within `metres` of those bounds."""
+    return boxes.padded(bounds, reach_around(bounds, metres, ground))
+
+
+def reach_around(bounds: Floats, metres: float, ground: Ground) -> Floats:
+    """A distance in units that is surely more than `metres`, anywhere in each box."""
     reach = ground.reach(metres, *np.concatenate([bounds[:, :2], bounds[:, 2:]]).T)
-    return boxes.padded(bounds, reach.reshape(2, -1).max(axis=0) + 2 * boxes.rounding(bounds))
+    farthest: Floats = np.maximum(*reach.reshape(2, -1))
+    return farthest + 2 * boxes.rounding(bounds)
 
 
 def cut_into_tiles(footprints: Footprints) -> Iterator[Tile]:

@@ -3,21 +3,31 @@
 import numpy as np
 import shapely
 
+from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.paths import Places, polygons_of
 
 # On a millimetre grid many things are exactly as wide as the tolerance. Rounding must not decide those.
 HAIR = 1e-5
 
 
-def surely_holds(areas: Floats, perimeters: Floats, holes: Ints, radius: float | Floats) -> Bools:
+def surely_holds(areas: Floats, perimeters: Floats, holes: Ints | int, radius: float | Floats) -> Bools:
     """True only if a circle of `radius` fits: there is more area than lies that close to the boundary."""
     return areas > perimeters * radius + np.pi * radius**2 * holes
 
 
-def wider_than(shapes: Shapes, metres: float, ground: Ground) -> Bools:
+def wider_than(places: Places, metres: float, ground: Ground) -> Bools:
     """For valid polygons and multipolygons. An empty one is wider than nothing."""
-    return _holds_circle(shapes, metres * (1 + HAIR) / 2, ground)
+    radius = metres * (1 + HAIR) / 2
+    if not isinstance(places, Vertices):
+        return _holds_circle(places, radius, ground)
+    scale, wide = ground.at_shapes(places).select(places.rows), np.full(places.row_count, not radius)
+    areas = np.abs(places.ring_areas) * scale.area
+    wide[places.rows[surely_holds(areas, places.ring_lengths * scale.most, 0, radius)]] = True
+    unsure = np.flatnonzero(~wide[places.rows] & (areas >= np.pi * radius**2))
+    wide[places.rows[unsure[_holds_circle(polygons_of(places, unsure), radius, ground)]]] = True
+    return wide
 
 
 def narrower_than(shapes: Shapes, metres: float, ground: Ground) -> Bools:

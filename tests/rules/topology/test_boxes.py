@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from airflow_gpkg_quality.rules.topology.boxes import EVERYWHERE, BoxIndex
+from airflow_gpkg_quality.rules.topology.grid import Mask
 
 
 def scatter(random, count, kind):
@@ -31,3 +32,23 @@ def test_finds_each_meeting_once(kind, count):
     asked, found = BoxIndex(ours).meeting(others)
     assert (np.diff(asked) >= 0).all()
     assert np.array_equal(np.sort(asked * len(ours) + found), np.flatnonzero(meet.all(axis=2)))
+
+
+@pytest.mark.parametrize("kind", ["even", "unlike", "one far away", "in a row", "one point"])
+def test_pairs_leave_out_those_of_one_group(kind):
+    ours, groups = scatter(np.random.default_rng(1), 1500, kind), np.arange(1500) // 7
+    meet = ((ours[:, None, :2] <= ours[:, 2:]) & (ours[:, None, 2:] >= ours[:, :2])).all(axis=2)
+    first, second = BoxIndex(ours).pairs(groups)
+    assert np.array_equal(np.sort(first * 1500 + second), np.flatnonzero(meet & (groups[:, None] < groups)))
+
+
+@pytest.mark.parametrize("kind", ["even", "unlike", "in a row"])
+def test_a_mask_misses_no_meeting(kind):
+    random = np.random.default_rng(2)
+    ours, others = scatter(random, 3, kind), np.nan_to_num(scatter(random, 500, "even"))
+    meet = (
+        ((others[:, None, :2] <= ours[:, 2:]) & (others[:, None, 2:] >= ours[:, :2])).all(axis=2).any(axis=1)
+    )
+    answer = Mask(ours, others).may_meet(others)
+    assert answer[meet].all()
+    assert 0 < answer.sum() < 500

@@ -1,5 +1,6 @@
 """The shortcut and the tiles, held to pairwise intersection and a plain union."""
 
+import pickle
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -8,9 +9,9 @@ import shapely
 from shapely import affinity
 
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, lenses, tiles
+from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, tiles
 from airflow_gpkg_quality.rules.topology.measures import find_defects
-from fixtures.fabrics import damaged_rings, random_fabric, with_bowties
+from fixtures.fabrics import DAMAGE, damaged, random_fabric, with_bowties
 from fixtures.parcels import parcel_shapes
 
 
@@ -86,7 +87,7 @@ def test_invalid_polygons_hide_nothing(seed, tiling):
 
 @pytest.mark.parametrize("how", ["vertex", "shift"])
 def test_widths_agree_with_the_largest_circle(how, tiling):
-    shapes = damaged_rings(parcel_shapes(np.arange(36), 36), 0.5, how, seed=1)
+    shapes = damaged(parcel_shapes(np.arange(36), 36), 0.5, how, seed=1)
     found = find(shapes, 0.01)
     for rule, places in (("overlaps", plain_overlaps(shapes).values()), ("gaps", plain_gaps(shapes))):
         areas = [shapely.multipolygons([p for p in shapely.get_parts(place) if p.area]) for place in places]
@@ -165,8 +166,10 @@ def test_colliding_hashes_cancel_nothing(monkeypatch):
 
 
 def test_geos_takes_over_when_noding_fails(monkeypatch):
-    monkeypatch.setattr(faces, "_polygonize", lambda _: None)
+    failed = []
+    monkeypatch.setattr(faces, "_polygonize", failed.append)
     assert_agrees(random_fabric(1, damage=0.3))
+    assert failed
 
 
 def test_a_sound_fabric_needs_no_overlay(monkeypatch):
@@ -196,7 +199,7 @@ def test_a_heap_of_polygons_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_lenses_under_over_and_beside_other_damage(seed, tiling):
-    shapes = damaged_rings(parcel_shapes(np.arange(49), 49), 0.6, "vertex", seed)
+    shapes = damaged(parcel_shapes(np.arange(49), 49), 0.6, "vertex", seed)
     blanket = shapely.box(420_050, 120_050, 420_170, 120_130 + seed)
     assert_agrees(np.append(np.delete(shapes, [8 + seed, 30]), blanket), least_area=1e-7)
 
@@ -262,14 +265,61 @@ def test_gaps_that_touch_all_around_a_polygon_are_one():
     assert gap.size == 16
 
 
-@pytest.mark.parametrize("how", ["vertex", "shift"])
+@pytest.mark.parametrize("how", DAMAGE)
 def test_plain_damage_is_not_left_to_geos(how, monkeypatch):
-    noded, polygonize = [], faces._polygonize
-    monkeypatch.setattr(faces, "_polygonize", lambda left: noded.append(left) or polygonize(left))
-    shapes = damaged_rings(parcel_shapes(np.arange(144), 144), 0.5, how)
-    assert assert_agrees(shapes, least_area=1e-7)["gaps"].findings
-    monkeypatch.setattr(lenses, "_LEAST_PAIRS", np.inf)
-    find(shapes)
-    coast = 4 * 12 * 5
-    with_lenses, without = (len(left.owners) - coast for left in noded)
-    assert with_lenses < without / 2
+    shapes = damaged(parcel_shapes(np.arange(100), 100), 0.5, how)
+    expected = assert_agrees(shapes, least_area=1e-7)
+    assert expected["gaps"].findings or expected["overlaps"].findings
+    intersected, intersection = [], shapely.intersection
+    monkeypatch.setattr(faces, "_polygonize", None)
+    monkeypatch.setattr(shapely, "intersection", lambda a, b: intersected.extend(a) or intersection(a, b))
+    assert len(find(shapes)["gaps"].findings) == len(expected["gaps"].findings)
+    assert len(intersected) < 3
+
+
+def stars(random):
+    """On a coarse grid, many vertices fall on each other and on other edges."""
+    angles, radii = np.sort(random.uniform(0, 2 * np.pi, (14, 7))), random.uniform(1, 6, (14, 7, 1))
+    corners = np.stack([np.cos(angles), np.sin(angles)], -1) * radii + random.uniform(0, 14, (14, 1, 2))
+    shapes = shapely.polygons(corners.round())
+    return shapes[shapely.is_valid(shapes)]
+
+
+def blots(random):
+    """Multiparts with holes that touch, and sides that run together."""
+    cells = [np.argwhere(random.random((5, 5)) < 0.6) + random.integers(0, 5, 2) for _ in range(4)]
+    shapes = [shapely.union_all(shapely.box(*some.T, *(some + 1).T)) for some in cells]
+    return shapely.transform(shapely.simplify(shapes, 0), lambda xy: xy @ [[3, 1], [-1, 2]] + 450_000)
+
+
+@pytest.mark.parametrize("draw", [stars, blots])
+@pytest.mark.parametrize("seed", range(12))
+def test_shapes_that_touch_in_every_way(draw, seed, tiling):
+    found = assert_agrees(draw(np.random.default_rng(seed)), least_area=1e-7)
+    places = [one.place for rule in found.values() for one in rule.findings]
+    assert places
+    assert shapely.is_valid(shapely.from_wkb(places)).all()
+
+
+def test_an_overlap_that_is_pinched_around_a_hole():
+    frame = shapely.Polygon(
+        [(0, 0), (5, 1), (2, 2), (2, 8), (8, 8), (8, 2), (6, 1), (10, 0), (10, 10), (0, 10)]
+    )
+    notched = shapely.Polygon([(0, -1), (5, 1), (10, -1), (10, 11), (0, 11)])
+    assert_agrees(np.array([frame, notched]))
+    cup = shapely.Polygon([(0, 0), (10, 0), (10, 10), (5, 8), (8, 2), (2, 2), (4, 7), (0, 10)])
+    lid = shapely.Polygon([(-1, 1), (11, 1), (11, 11), (5, 8), (3, 7.5), (-1, 11)])
+    assert_agrees(np.array([cup, lid]))
+
+
+def test_islands_in_lakes_on_islands():
+    bands = [shapely.box(-r, -r, r, r) - shapely.box(1 - r, 1 - r, r - 1, r - 1) for r in (9, 6, 3)]
+    found = assert_agrees(np.array([*bands, shapely.box(-1, -1, 1, 1)]))
+    assert sorted(map(involved, found["gaps"].findings)) == [(0, 1), (1, 2), (2, 3)]
+
+
+def test_findings_that_are_built_late_start_with_the_lowest_fids():
+    findings = find(damaged(parcel_shapes(np.arange(100), 100), 0.5, "grow"))["overlaps"].findings
+    everything = sorted(pickle.loads(pickle.dumps(findings)), key=involved)
+    assert len(findings) == len(everything) > 100
+    assert findings.first == everything[:20]
