@@ -90,6 +90,29 @@ def run_isolated(run: Callable[[], T], seconds: float) -> T:
     return result
 
 
+@contextmanager
+def head_start(job: Job[T], workers: int) -> Iterator[Callable[[], T | Exception]]:
+    """Start one job now, if a core is free. The yielded function waits for its result or exception."""
+    if workers == 1:
+        yield lambda: run_jobs([job], 1)[0]
+        return
+    pipe, process = _fork([job], [])
+
+    def result() -> T | Exception:
+        try:
+            return cast(T | Exception, pipe.recv())
+        except (EOFError, OSError):
+            return _cause_of_death(_reap(pipe, process), job)
+
+    try:
+        with suppress(BrokenPipeError):
+            pipe.send(0)
+        yield result
+    finally:
+        if not pipe.closed:
+            _reap(pipe, process)
+
+
 def run_jobs(
     jobs: Sequence[Job[T]], workers: int, progress: Callable[[int], None] | None = None
 ) -> list[T | Exception]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -23,9 +24,9 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import ContractStamp, LayerManifest, Manifest, Run, Scope, utc_now
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
-from airflow_gpkg_quality.rules.base import Comparison, Phase, Progress, Rule, Scan, Target
+from airflow_gpkg_quality.rules.base import Comparison, Phase, Progress, Rule, Scan, Survey, Target
 from airflow_gpkg_quality.storage import Address
-from airflow_gpkg_quality.workers import Job, run_jobs
+from airflow_gpkg_quality.workers import Job, head_start, run_jobs
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,12 @@ class Request:
     now: datetime = field(default_factory=utc_now)
     workers: int = 1
     progress: Progress | None = None
+    # Gives a survey for a layer's scan, to be run in place of what only the manifest needs.
+    onlooker: Callable[[Scan], Survey[Any, Any]] | None = None
+
+    @property
+    def hashes(self) -> bool:
+        return (self.sample is None or self.always_hash) and not self.onlooker
 
     @property
     def compares(self) -> bool:
@@ -64,7 +71,10 @@ class _Part:
 
 
 def check_package(package: Package, source: Address, request: Request) -> Report:
-    return _Check(package, source, request).report()
+    # Planning keeps one core busy, for long if a rule fetches another layer. The hash can use a second.
+    hashing = Job(package.snapshot.sha256, limits.job_seconds(package.snapshot.bytes))
+    with head_start(hashing, request.workers) if request.hashes else nullcontext(lambda: None) as digest:
+        return _Check(package, source, request).report(digest)
 
 
 class _Check:
@@ -85,9 +95,12 @@ class _Check:
         incremental = any(part.choice.scope == "incremental" for part in self.parts)
         self.scope: Scope = "incremental" if incremental else scope
 
-    def report(self) -> Report:
+    def report(self, digest: Callable[[], str | Exception | None]) -> Report:
         self._evaluate_here(Phase.CATALOGUE)
         self._scan()
+        if isinstance(sha256 := digest(), Exception):
+            raise InputError(f"{self.package.snapshot.input} could not be read to its end: {sha256}")
+        self.sha256 = sha256
         self._conclude()
         groups: dict[object, list[tuple[Rule, Scan]]] = {}
         for rule, scan in self._due(Phase.AFTER_LAYER):
@@ -195,18 +208,12 @@ class _Check:
         for part in self.parts:
             if part.summary:
                 surveys = [survey for rule in self._due_in(part, Phase.AFTER_SCAN) for survey in rule.surveys]
-                planned += [
-                    (one, part.choice.spans) for one in passes(part.scan, surveys + part.summary.surveys)
-                ]
-        snapshot = self.package.snapshot
-        hashing = [snapshot.sha256] if self.request.sample is None or self.request.always_hash else []
+                onlooker = self.request.onlooker
+                surveys += [onlooker(part.scan)] if onlooker else part.summary.surveys
+                planned += [(one, part.choice.spans) for one in passes(part.scan, surveys)]
         measuring = [partial(one.measure, span) for one, spans in planned for span in spans]
         beside = [[due] for due in self._due(Phase.BESIDE_SCAN)]
-        results = iter(self._evaluate_apart("reading", beside, [*hashing, *measuring]))
-        if hashing:
-            if isinstance(digest := next(results), Exception):
-                raise InputError(f"{snapshot.input} could not be read to its end: {digest}")
-            self.sha256 = digest
+        results = iter(self._evaluate_apart("reading", beside, measuring))
         for one, spans in planned:
             one.collect(list(islice(results, len(spans))))
 
@@ -217,7 +224,7 @@ class _Check:
                 # A job for each rule of a small layer would cost more than the rules do.
                 shared = rule.surveys[0] if rule.surveys and len(part.choice.spans) > 1 else part.scan
                 groups.setdefault(rule if rule.seconds else shared, []).append((rule, part.scan))
-        summaries = [part.summary for part in self.parts if part.summary]
+        summaries = [part.summary for part in self.parts if part.summary and not self.request.onlooker]
         # The costly rules come last in the report, and should start first.
         results = self._evaluate_apart(
             "judging", [*reversed(groups.values())], (s.manifest for s in summaries)

@@ -59,6 +59,7 @@ class Ground:
         self.length_unit, self.area_unit = ("m", "m²") if self.known else ("units", "square units")
         # Metres or radians in one unit.
         self._unit: float = self._crs.axis_info[0].unit_conversion_factor if self._crs else 1.0
+        self._blocks: dict[tuple[float, ...], Floats] = {}
 
     def contradicted_by(self, bounds: Floats) -> bool:
         """Whether a CRS in degrees holds coordinates that cannot be degrees."""
@@ -109,8 +110,10 @@ class Ground:
         # A few cells at one scale, as in a tile of a national grid, need no look-up for each place.
         (west, east), (south, north) = np.floor(np.array([[x.min(), x.max()], [y.min(), y.max()]]) / side)
         if np.hypot(east - west, north - south) < _FEW_CELLS and np.hypot(west, south) < 1e6:
-            columns, rows = (np.mgrid[west : east + 1, south : north + 1].reshape(2, -1) + 0.5) * side
-            scales = np.array(self._projected(columns, rows))
+            if (key := (side, west, east, south, north)) not in self._blocks:
+                columns, rows = (np.mgrid[west : east + 1, south : north + 1].reshape(2, -1) + 0.5) * side
+                self._blocks[key] = np.array(self._projected(columns, rows))
+            scales = self._blocks[key]
             if (scales == scales[:, :1]).all():
                 return Scale(*np.broadcast_to(scales[:, :1], (3, len(x))))
         column, row = (np.floor(np.clip(np.nan_to_num(axis) / side, -1e6, 1e6)) for axis in (x, y))
