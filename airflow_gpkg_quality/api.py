@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -18,7 +19,7 @@ from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
 from airflow_gpkg_quality.results import LEVELS, Report
 from airflow_gpkg_quality.rules.base import Progress
-from airflow_gpkg_quality.storage import Location, locate
+from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import worker_count
 
 
@@ -80,6 +81,7 @@ def check(
     if baseline is not None:
         manifest = baseline if isinstance(baseline, Manifest) else read_baseline(baseline, request)
         request = replace(request, baseline=manifest, earlier=(manifest,))
+    dataset = _dataset(dataset, history, locate(path), is_destination=False)
     with examine(locate(path), request, dataset=dataset, verify=verify) as examination:
         return _recorded(examination.judgement.report, examination.package, request, report_dir, history)
 
@@ -132,6 +134,7 @@ def publish(
         always_hash=True,
         progress=progress,
     )
+    dataset = _dataset(dataset, history, target.address, is_destination=True)
     with examine(locate(path), request, destination=target, dataset=dataset) as examination:
         report = release(examination.judgement, target, override=override, publish_sampled=publish_sampled)
         if quarantine and report.publication and report.publication.status == "blocked":
@@ -154,6 +157,25 @@ def read_baseline(location: Location, request: Request) -> Manifest:
         raise StorageError(f"the baseline {address} is not a manifest: {error}") from error
     inner = document.get("manifest", document) if isinstance(document, dict) else document
     return Manifest.from_json(json.dumps(inner), str(address))
+
+
+def _dataset(
+    given: str | None, history: Location | None, file: Address, *, is_destination: bool
+) -> str | None:
+    """Two published files with one name must not share a history."""
+    if not history:
+        return given
+    from airflow_gpkg_quality.gate.naming import DatasetNames
+    from airflow_gpkg_quality.publication.names import sidecar_of
+
+    names = DatasetNames(history)
+    # A history that cannot be written stops no publication, and is reported after it.
+    with suppress(StorageError):
+        if given and is_destination:
+            names.record(file, given)
+        elif not given and (is_destination or sidecar_of(file).exists()):
+            return names.assign(file)
+    return given
 
 
 def _recorded(
