@@ -53,6 +53,8 @@ def judged(path, declared, values, rule, setting=None):
             (2,),
             2,
         ),
+        ("DATETIME", ["0001-01-01T00:00:00+01:00", "2099-01-01"], "range", [None, "now"], (2,), 2),
+        ("DATETIME", ["9999-12-31T23:59:59-01:00", "1999-01-01"], "range", ["now", None], (2,), 2),
         ("DATE", ["2024-06-13", "2024-06-14", "2099-01-01"], "range", ["today - 1 day", "today"], (1, 3), 3),
         ("TEXT", ["12", "x12", "١٢", "12\n", None], "pattern", r"^\d+$", (2,), 4),
         ("TEXT", ["ab", "cb"], "pattern", "(?<=a)b", (2,), 2),

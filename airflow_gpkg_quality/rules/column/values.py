@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,9 @@ from airflow_gpkg_quality.rules.layer import between
 from airflow_gpkg_quality.workers import time_limit
 
 TRUTHS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
+
+# Beyond every offset, since some writers put year 1 in local time for "no date".
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=timezone.max), datetime.max.replace(tzinfo=timezone.min)
 
 
 class Required(ValueRule[bool]):
@@ -63,8 +66,8 @@ class Range(ValueRule[tuple[Any, Any]]):
             return -math.inf if low is None else low, math.inf if high is None else high
         now = self.target.now
         return (
-            datetime.min.replace(tzinfo=UTC) if low is None else resolve_instant(low, now, upper=False),
-            datetime.max.replace(tzinfo=UTC) if high is None else resolve_instant(high, now, upper=True),
+            _EARLIEST if low is None else resolve_instant(low, now, upper=False),
+            _LATEST if high is None else resolve_instant(high, now, upper=True),
         )
 
     def measure(self, batch: Batch) -> Tally:
