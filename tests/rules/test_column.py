@@ -72,6 +72,15 @@ def test_offenders(path, declared, values, rule, setting, fids, checked):
     assert record.blocks == bool(fids)
 
 
+@pytest.mark.parametrize(
+    ("blob", "setting", "blocks"),
+    [("né".encode(), None, False), (b"ok", "text", True), (b"\xff", None, True)],
+)
+def test_text_stored_as_a_blob_only_warns_unless_the_contract_states_the_type(path, blob, setting, blocks):
+    record = judged(path, "TEXT", ["a", blob], "type", setting)
+    assert (record.fids, record.blocks) == ((2,), blocks)
+
+
 def test_a_column_declared_as_another_type_fails_whatever_the_threshold(path):
     record = judged(path, "REAL", [1.0], "type", {"value": "integer", "max_count": 10})
     assert record.blocks and "declared as REAL" in record.message

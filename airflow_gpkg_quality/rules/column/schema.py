@@ -151,6 +151,8 @@ class StoredType(RowRule):
             return None
         if isinstance(value, BrokenText):
             return "which is not valid UTF-8", None
+        if self.kind == "text" and isinstance(value, bytes) and _reads_as_text(value):
+            return "which holds text but is not stored as text", None if self.stated else Severity.WARNING
         if (
             type(value) not in _KINDS[self.kind]
             or (self.kind == "boolean" and value not in (0, 1))
@@ -171,3 +173,8 @@ class StoredType(RowRule):
         if self.longest and isinstance(value, str | bytes) and len(value) > self.longest:
             return f"which is longer than {self.declared} allows", Severity.WARNING
         return None
+
+
+def _reads_as_text(blob: bytes) -> bool:
+    """GDAL gives such a blob as the text that was meant. QGIS styles are often stored so."""
+    return b"\0" not in blob and blob.decode(errors="ignore").encode() == blob
