@@ -6,6 +6,7 @@ python -m benchmarks.steps [ROWS]
 import argparse
 import math
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 STEPS = ("clip", "dissolve", "simplify", "simplify-feature", "repair")
@@ -36,17 +37,15 @@ def write_input(path: Path, count: int) -> None:
 
 
 def with_ours(step: str, source: str, target: str, box: list[float]) -> None:
-    from airflow_gpkg_quality.steps import clip, dissolve, repair, simplify
-
-    if step == "clip":
-        clip.clip(source, target, box=box)
-    elif step == "dissolve":
-        dissolve.dissolve(source, target, by="district", aggregations={"area_m2": "sum"})
-    elif step == "repair":
-        repair.repair(source, target)
-    else:
-        method = "shared" if step == "simplify" else "feature"
-        simplify.simplify(source, target, tolerance_m=TOLERANCE_M, method=method)
+    name, _, method = step.partition("-")
+    settings: dict[str, dict[str, object]] = {
+        "clip": {"box": box},
+        "dissolve": {"by": "district", "aggregations": {"area_m2": "sum"}},
+        "simplify": {"tolerance_m": TOLERANCE_M, "method": method or "shared"},
+    }
+    getattr(import_module(f"airflow_gpkg_quality.steps.{name}"), name)(
+        source, target, **settings.get(name, {})
+    )
 
 
 def with_geopandas(step: str, source: str, target: str, box: list[float], arrow: bool) -> None:

@@ -25,7 +25,7 @@ from airflow_gpkg_quality.diff.matching import (
     connect_to,
 )
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
-from airflow_gpkg_quality.workers import Job, stream_jobs, worker_count
+from airflow_gpkg_quality.steps.ordering import in_order
 
 T = TypeVar("T")
 Change = Literal["added", "removed", "changed"]
@@ -96,16 +96,7 @@ class Changes:
                     return work(own, batch)
 
         seconds = limits.job_seconds(sum(package.snapshot.bytes for package in packages.values()))
-        early, turn = {}, 0
-        for index, result in stream_jobs(
-            [Job(partial(run, one), seconds) for one in batches], worker_count()
-        ):
-            if isinstance(result, Exception):
-                raise result
-            early[index] = result
-            while turn in early:
-                yield early.pop(turn)
-                turn += 1
+        yield from in_order([partial(run, batch) for batch in batches], seconds)
 
 
 def differing(words: Sequence[int]) -> list[int]:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyproj
 import shapely
 
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
-from airflow_gpkg_quality.geopackage.reprojection import reproject
 from airflow_gpkg_quality.steps.parts import leaves
 from airflow_gpkg_quality.steps.source import Source, open_source
 from airflow_gpkg_quality.storage import Location
+
+if TYPE_CHECKING:
+    import pyproj
 
 
 def box_area(box: Sequence[float], crs_text: str | int | None) -> tuple[shapely.Geometry, Crs | None]:
@@ -61,6 +63,10 @@ def placed_on(source: Source, area: shapely.Geometry, crs: Crs | None) -> shapel
     """`area`, which is in `crs`, in the CRS of the source's layer."""
     if crs is None or crs.same_as(source.layer.crs):
         return area
+    import pyproj
+
+    from airflow_gpkg_quality.geopackage.reprojection import reproject
+
     given, wanted = crs.proj, source.layer.crs.proj
     journey = f"the boundary from {crs} to the CRS of {source.layer.name}, {source.layer.crs}"
     if given is None or wanted is None:

@@ -13,6 +13,7 @@ from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.rules.topology.ground import Ground
 
 _BOXES_AT_ONCE = 20_000
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,28 @@ def points_in_boxes(xy: Floats, low: Floats, high: Floats) -> Iterator[tuple[Int
         yield boxes[inside], points[inside]
 
 
-def _ranks(values: NDArray[np.generic]) -> Ints:
-    return np.asarray(np.unique(values, return_inverse=True)[1])
+def _first_alike(*columns: NDArray[np.generic]) -> Ints:
+    """For each position, the first with the same 64 bits in every column.
+
+    One sort of hashes that carry their positions takes a fifth of the time of ranking each column.
+    """
+    words = [column.view(np.uint64) for column in columns]
+    hashes = np.zeros(len(words[0]), np.uint64)
+    for word in words:
+        hashes ^= word
+        hashes ^= hashes >> 32
+        hashes *= _ODD_MULTIPLIER
+    bits = len(hashes).bit_length()
+    hashes = (hashes >> bits << bits).view(np.int64)
+    first, left = np.empty(len(hashes), np.int64), np.arange(len(hashes))
+    while len(left):
+        keys = np.sort(hashes[left] | left)
+        positions = keys & (1 << bits) - 1
+        starts = np.flatnonzero(np.r_[True, (keys[1:] ^ keys[:-1]) >> bits != 0])
+        first[positions] = positions[starts].repeat(np.diff(starts, append=len(keys)))
+        # Those that only share a hash go round again.
+        left = np.flatnonzero(np.logical_or.reduce([word.take(first) != word for word in words]))
+    return first
 
 
 class Linework:
@@ -70,15 +91,14 @@ class Linework:
         self.paths = paths
         self.shared = shared
         path = np.repeat(np.arange(len(paths.sizes)), paths.sizes)
-        place = _ranks(paths.xy[:, 0]) * len(path) + _ranks(paths.xy[:, 1])
-        if not shared:
-            place = _ranks(paths.feature)[path] * len(path) + _ranks(place)
-        #: The vertex at each stored position. Numbers rise from west to east.
-        self.stored = _ranks(place)
-        self.size = int(self.stored.max()) + 1
-        a_position = np.empty(self.size, dtype=np.int64)
-        a_position[self.stored] = np.arange(len(path))
-        self.xy = paths.xy[a_position]
+        x, y = (axis + 0.0 for axis in paths.xy.T)  # Makes -0.0 the same as 0.0.
+        first = _first_alike(x, y) if shared else _first_alike(x, y, paths.feature[path])
+        is_first = first == np.arange(len(path))
+        a_position = np.flatnonzero(is_first)
+        #: The vertex at each stored position. Vertices are numbered as they first appear.
+        self.stored = (np.cumsum(is_first) - 1).take(first)
+        self.size = len(a_position)
+        self.xy = paths.xy.take(a_position, axis=0)
         self.feature = paths.feature[path[a_position]]
         self._scale = ground.at(*self.xy.T)
 
@@ -88,7 +108,7 @@ class Linework:
         self._sizes = np.bincount(self._path)
         self._starts = np.cumsum(self._sizes) - self._sizes
         onward = self._path[1:] == self._path[:-1]
-        keys = self.edge_keys(self._walk[:-1][onward], self._walk[1:][onward])
+        keys = self.edge_keys(self._walk[:-1], self._walk[1:])[onward]
         self.edges, self._uses = np.unique(keys, return_counts=True)
 
     def edge_keys(self, a: Ints, b: Ints) -> Ints:
@@ -155,8 +175,13 @@ class Linework:
         """
         walk, path, starts = self._walk, self._path, self._starts
         free = ~np.logical_or.reduceat(fixed[walk], starts)
-        anchors = np.minimum.reduceat(walk, starts) if self.shared else walk[starts]
-        fixed[anchors[free]] = True
+        if self.shared and free.any():
+            anchors = free[path]
+            for axis in self.xy.take(walk, axis=0).T:
+                anchors &= axis == np.minimum.reduceat(np.where(anchors, axis, np.inf), starts)[path]
+            fixed[walk[anchors]] = True
+        else:
+            fixed[walk[starts[free]]] = True
         # Turn each ring so that it starts at a fixed vertex. Lines do already.
         stops = np.flatnonzero(fixed[walk])
         turn = stops[np.searchsorted(stops, starts)] - starts

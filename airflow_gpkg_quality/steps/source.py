@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +12,14 @@ from typing import TypeVar
 import shapely
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Column, GeometryColumn, Layer
 from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
 from airflow_gpkg_quality.geopackage.spans import split
+from airflow_gpkg_quality.steps.ordering import in_order
 from airflow_gpkg_quality.storage import Address, Location, locate
-from airflow_gpkg_quality.workers import Job, stream_jobs, worker_count
 
 T = TypeVar("T")
 # An overlay costs far more than the pass over a file that the limit is made for.
@@ -37,7 +36,7 @@ class Source:
     def column(self, name: str) -> Column:
         if found := self.layer.column(name):
             return found
-        advice = suggest(name, [column.name for column in self.layer.columns])
+        advice = _advice(name, self.layer.columns)
         raise UsageError(f"{self.layer.name} has no attribute column {name!r}; {advice}")
 
     def scan(self, work: Callable[[Batch], T]) -> Iterator[T]:
@@ -52,16 +51,7 @@ class Source:
 
     def side_by_side(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
         """The results of the tasks, in order, from worker processes."""
-        seconds = _PASSES * limits.job_seconds(self.package.snapshot.bytes)
-        early: dict[int, T] = {}
-        due = 0
-        for index, result in stream_jobs([Job(task, seconds) for task in tasks], worker_count()):
-            if isinstance(result, Exception):
-                raise result
-            early[index] = result
-            while due in early:
-                yield early.pop(due)
-                due += 1
+        return in_order(tasks, _PASSES * limits.job_seconds(self.package.snapshot.bytes))
 
     def require_unchanged(self) -> None:
         require_unchanged(self.package.snapshot.input, self.package.snapshot.signature)
@@ -91,12 +81,19 @@ def open_source(location: Location, layer: str | None, argument: str = "layer") 
             raise InputError(f"{address}: {found.name} cannot be processed: {error}") from error
 
 
+def _advice(name: str, among: Iterable[Column | Layer]) -> str:
+    # Building the contract's models would add a twentieth to a small step's time.
+    from airflow_gpkg_quality.contract.setting import suggest
+
+    return suggest(name, [one.name for one in among])
+
+
 def _choose(package: Package, address: Address, name: str | None, argument: str) -> Layer:
     layers = package.catalogue.layers
     if name is not None:
         if found := package.catalogue.layer(name):
             return found
-        raise UsageError(f"{address} has no layer {name!r}; {suggest(name, [one.name for one in layers])}")
+        raise UsageError(f"{address} has no layer {name!r}; {_advice(name, layers)}")
     spatial = [one for one in layers if one.data_type == "features" and not one.is_housekeeping]
     spatial = [one for one in spatial if not one.is_view] or spatial
     if not spatial:

@@ -12,6 +12,8 @@ from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.rtree import CELL, ROOT
 
+_ROWS_AT_ONCE = 400
+
 
 def fill_index(db: sqlite3.Connection, index: str, fids: Ints, bounds: Floats) -> None:
     """Replace the index's entries. `bounds` are (minx, miny, maxx, maxy); a row with NaN gets no entry."""
@@ -38,10 +40,11 @@ def fill_index(db: sqlite3.Connection, index: str, fids: Ints, bounds: Floats) -
             db.execute(f"INSERT OR REPLACE INTO {nodes} VALUES (?, ?)", (number, data))
         home = np.empty(len(ids), dtype=np.int64)
         home[order] = numbers[np.arange(len(ids)) // capacity]
-        db.executemany(
-            f"INSERT INTO {parents if depth else rows} VALUES (?, ?)",
-            zip(ids.tolist(), home.tolist(), strict=True),
-        )
+        entries = np.column_stack([ids, home])
+        for start in range(0, len(entries), _ROWS_AT_ONCE):
+            some = entries[start : start + _ROWS_AT_ONCE]
+            values = ", ".join(["(?, ?)"] * len(some))
+            db.execute(f"INSERT INTO {parents if depth else rows} VALUES {values}", some.ravel().tolist())
         if count == 1:
             break
         members = boxes[order]

@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.steps import linework
 from airflow_gpkg_quality.steps.simplify import simplify
 from fixtures.parcels import parcel_shapes
 from tests.builder import build
@@ -137,3 +138,11 @@ def test_edges_stay_shared_across_batches(tmp_path, monkeypatch):
     assert result.changed.count > 390
     assert shapely.coverage_is_valid(after)
     assert holes(after) == []
+
+
+@pytest.mark.parametrize("multiplier", [linework._ODD_MULTIPLIER, np.uint64(0)])
+def test_vertices_are_told_apart_even_if_all_their_hashes_collide(monkeypatch, multiplier):
+    monkeypatch.setattr(linework, "_ODD_MULTIPLIER", multiplier)
+    x, y = np.random.default_rng(0).integers(-4, 4, (2, 300)) * 0.5
+    places = list(zip(x, y, strict=True))
+    assert linework._first_alike(x, y).tolist() == list(map(places.index, places))
