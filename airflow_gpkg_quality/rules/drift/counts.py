@@ -20,6 +20,8 @@ COUNT_BAND = 0.1
 SIZE_BAND = 0.5
 # A few pages, such as a saved style or a small index takes.
 _FEW_BYTES = 64 * 1024
+# What an empty table and its index take, which depends on the writer's page size.
+_LAYER_BYTES = 32 * 1024
 
 
 class Layers(DriftRule[DriftSwitch]):
@@ -127,7 +129,7 @@ class Size(DriftRule[Band]):
         """Why a change outside the default band is to be expected."""
         if is_stated("size", self.setting, rising=change.share > 0):
             return None
-        if abs(change.now - change.before) <= _FEW_BYTES:
+        if abs(change.now - change.before) <= _FEW_BYTES + _LAYER_BYTES * len(published[0].layers):
             return "which is only a few pages"
         ratios = []
         for name, layer in comparison.manifest.layers.items():

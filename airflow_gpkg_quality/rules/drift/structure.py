@@ -48,6 +48,8 @@ class Schema(LayerDriftRule[DriftSwitch]):
                 yield Finding(f"column {name} was removed")
             elif _meaning(new) != _meaning(old):
                 yield Finding(f"column {name} changed from {old or 'no type'} to {new or 'no type'}")
+        if key and key.casefold() in _ROW_NUMBERS and form and form.get("fid") not in before.columns:
+            renamed = key  # Any export gives a key to a table that had none.
         for name, new in now.columns.items():
             if named(before.columns, name) is None and name != renamed:
                 yield Finding(f"column {name} ({new or 'no type'}) was added", severity=Severity.WARNING)

@@ -104,6 +104,14 @@ def test_another_writers_name_for_the_fid_only_warns(gate):
     assert gate.faults(3) == {"drift.schema": "warning"}
 
 
+def test_a_table_without_a_key_may_be_given_one(gate):
+    path = gate.file(3, columns={"n INTEGER": [1, 2, 3]}, **TABLE)
+    for statement in ("ALTER TABLE parcels RENAME TO old", "CREATE TABLE parcels AS SELECT n FROM old"):
+        edit(path, statement)
+    assert gate.send(edit(path, "DROP TABLE old")).passed
+    assert gate.faults(3, columns={"n INTEGER": [1, 2, 3]}, **TABLE) == {}
+
+
 def test_a_key_that_may_be_the_business_id_cannot_go(gate):
     gate.send(with_key(gate, "uprn"))
     assert gate.faults(3) == {"drift.schema": "error"}

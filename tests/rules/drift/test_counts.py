@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from airflow_gpkg_quality import check
@@ -152,3 +155,13 @@ def test_a_bad_setting_names_its_cause(gate, drift, message):
     gate.contract["drift"] = drift
     with pytest.raises(ContractError, match=message):
         gate.send(3)
+
+
+def test_another_writers_page_size_is_no_change_in_a_file_of_small_layers(gate):
+    path = gate.file(3)
+    for number in range(8):
+        build(path, 3, layer=f"layer_{number}")
+    for page_size in (512, 4096, 512):
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript(f"PRAGMA page_size = {page_size}; VACUUM")
+        assert gate.faults(path) == {}
