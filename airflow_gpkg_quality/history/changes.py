@@ -17,6 +17,7 @@ from airflow_gpkg_quality.results import Status
 Cause = Literal["data", "contract", "data and contract", "checker", "sampling", "person"]
 Kind = Literal[
     "started failing",
+    "started warning",
     "recovered",
     "added",
     "removed",
@@ -153,9 +154,16 @@ def _verdict_changes(
 ) -> Iterator[Event]:
     for key, new in now.items():
         old_run, old = known.get(key, (earlier, None))
-        if (new.ran or new.is_failing) and new.is_failing != bool(old and old.is_failing):
-            kind: Kind = "started failing" if new.is_failing else "recovered"
-            yield key, kind, _cause(old_run, old, run, new), new.message
+        # Once a drift is published it is the baseline, so its end is no news.
+        settled = new.rule.startswith("drift.") and old_run.outcome == "published"
+        if (new.is_failing or (new.ran and not settled)) and new.is_failing != bool(old and old.is_failing):
+            yield key, _turn(new), _cause(old_run, old, run, new), new.message
+
+
+def _turn(result: Result) -> Kind:
+    if not result.is_failing:
+        return "recovered"
+    return "started warning" if result.severity == Severity.WARNING else "started failing"
 
 
 def _more_waived(old: Result, new: Result, rewritten: bool) -> int:

@@ -7,14 +7,17 @@ from datetime import datetime
 
 import yaml
 
+from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.history.bands import Proposal, as_contract_keys
 from airflow_gpkg_quality.history.changes import Change
 from airflow_gpkg_quality.history.coverage import Coverage
 from airflow_gpkg_quality.history.deltas import Delta
 from airflow_gpkg_quality.history.growth import Growth
 from airflow_gpkg_quality.history.rows import LoggedRun
-from airflow_gpkg_quality.history.trend import Series
+from airflow_gpkg_quality.history.trend import Point, Series
 from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.reports.wording import failed_standing
+from airflow_gpkg_quality.results import Status
 
 _WHEN = "when (UTC)"
 
@@ -80,11 +83,16 @@ def deltas_table(deltas: list[Delta]) -> str:
     return f"{table}\n{clean:,} counts were 0 both before and after.".lstrip("\n") if clean else table
 
 
+def _status(point: Point) -> str:
+    failed = point.status == Status.FAILED
+    return failed_standing(Severity(point.severity), False).value if failed else point.status
+
+
 def trend_table(series: list[Series]) -> str:
     blocks = []
     for one in series:
         headings = (_WHEN, "status", "count", "of", "rate", "threshold")
-        rows = ((p.checked_at, p.status, p.count, p.checked, p.rate, p.threshold) for p in one.points)
+        rows = ((p.checked_at, _status(p), p.count, p.checked, p.rate, p.threshold) for p in one.points)
         heading, *lines = _table(headings, rows).split("\n")
         block = [log_safe(f"{one.key}, at {_place(one.step, one.point)}"), heading]
         for point, line in zip(one.points, lines, strict=True):

@@ -16,6 +16,7 @@ class Point:
     checked_at: datetime
     run_id: str
     status: str
+    severity: str
     # None when the rule was skipped or errored.
     count: int | None
     checked: int | None
@@ -78,9 +79,14 @@ def trends(log: Log, rule: str | None = None) -> list[Series]:
             if result.ran:
                 reason = incomparable(last_counted[name], (run, result)) if name in last_counted else None
                 last_counted[name] = run, result
-            counts = result.count, result.checked, result.rate, result.threshold
+            counts = result.severity, result.count, result.checked, result.rate, result.threshold
             found[name].points.append(Point(run.checked_at, run.run_id, result.status, *counts, reason))
-    return [one for _, one in sorted(found.items()) if rule or any(point.count for point in one.points)]
+    return [
+        one
+        for _, one in sorted(found.items())
+        # A drift rule compares totals, so its count has no rate worth following.
+        if rule or (any(point.count for point in one.points) and not one.rule.startswith("drift."))
+    ]
 
 
 def failing_since(log: Log, place: tuple[str, str] | None = None) -> dict[str, Streak]:

@@ -35,6 +35,7 @@ _VERDICTS = {"blocked": "Not published", "withheld": "Withheld"}
 class Failure(NamedTuple):
     key: str
     standing: Standing
+    subject: str
     message: str
     since: str
 
@@ -153,7 +154,13 @@ def _state(log: Log, standing: overview.Standing, now: datetime) -> DatasetState
     run = _deciding_run(log)
     results, streaks = log.results_of(run).values(), failing_since(log, run.place)
     failing = [
-        Failure(one.key, _standing(one), headline(one.message), streak_in_words(streaks.get(one.key)))
+        Failure(
+            one.key,
+            _standing(one),
+            _subject(one, log.dataset),
+            headline(one.message),
+            streak_in_words(streaks.get(one.key)),
+        )
         for one in results
         if one.is_failing
     ]
@@ -187,6 +194,11 @@ def _deciding_run(log: Log) -> LoggedRun:
         if run.outcome in _BAD_OUTCOMES and not replaced and is_current and run.point != "before":
             return run
     return log.runs[-1]
+
+
+def _subject(result: Result, dataset: str) -> str:
+    """Its layer and column, but not a layer that only repeats the dataset's name."""
+    return ".".join(filter(None, (None if result.layer == dataset else result.layer, result.column_name)))
 
 
 def _standing(result: Result) -> Standing:

@@ -7,6 +7,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.reports.wording import (
@@ -109,7 +110,9 @@ def cause_line(records: Sequence[Record]) -> str:
     if not records:
         return "nothing was checked"
     first, others = worst_first(records)[0], len(records) - 1
-    return log_safe(f"{first.key}: {first.message}") + (f" (and {others:,} more)" if others else "")
+    return log_safe(f"{first.key}: {first.message}") + (
+        f" (and {plural(others, 'more rule')})" if others else ""
+    )
 
 
 def _group(log: logging.Logger, title: str, lines: Sequence[str]) -> None:
@@ -167,11 +170,13 @@ def _detail(record: Record, most: int | None) -> Iterator[str]:
     # A message already spells out a few findings that are about no feature and have no place.
     examples = [one for one in record.examples if one.at or one.fid or one.message not in record.message]
     yield from (f"- {log_safe(example_line(example), 300)}" for example in examples[:most])
-    if len(record.fids) > 1:
+    # One feature can have several findings.
+    features = dict(zip_longest(record.fids, record.ids))
+    if len(features) > 1:
         more = (record.count or 0) - len(record.fids)
-        yield f"fids: {', '.join(map(str, record.fids))}" + (f" and {more:,} more" if more > 0 else "")
+        yield f"fids: {', '.join(map(str, features))}" + (f" and {more:,} more" if more > 0 else "")
         if record.ids:
-            shown = ("NULL" if one is None else printable(one, _LONGEST_ID) for one in record.ids)
+            shown = ("NULL" if one is None else printable(one, _LONGEST_ID) for one in features.values())
             yield f"ids: {log_safe(', '.join(shown))}"
     if record.waived and record.fids:
         yield f"waived: {record.waived:,} more"

@@ -3,14 +3,16 @@ from datetime import timedelta
 import pytest
 import yaml
 
+from airflow_gpkg_quality import publish
 from airflow_gpkg_quality.history.bands import Proposal
 from airflow_gpkg_quality.history.changes import changes
 from airflow_gpkg_quality.history.coverage import coverage, is_overdue
 from airflow_gpkg_quality.history.deltas import step_deltas
 from airflow_gpkg_quality.history.growth import growth
 from airflow_gpkg_quality.history.overview import standing
-from airflow_gpkg_quality.history.tables import bands_text, deltas_table
+from airflow_gpkg_quality.history.tables import bands_text, deltas_table, trend_table
 from airflow_gpkg_quality.history.trend import trends
+from tests.builder import build, square
 
 GAPS = "topology.gaps parcels"
 
@@ -136,3 +138,18 @@ def test_a_layers_name_starts_no_line_of_the_proposed_bands():
     text = bands_text([Proposal("parcels", "drift.area", name, 9, 0, 0, 0.05, 0.05, [])])
     assert [*yaml.safe_load(text)["layers"]] == [name]
     assert not [line for line in text.splitlines() if line.strip().startswith("::")]
+
+
+def test_a_warning_is_called_one_and_a_published_drift_does_not_recover(tmp_path, history):
+    added = {"owner TEXT": ["x"] * 3}
+    for night, (last, columns) in enumerate([(square(2), {}), (square(0), added), (square(2), added)]):
+        path = build(tmp_path / f"{night}.gpkg", [square(0), square(1), last], columns=columns)
+        publish(path, tmp_path / "out" / "parcels.gpkg", history=history.address, dataset="parcels")
+    log = history.read("parcels")
+    assert sorted((one.key, one.kind) for one in changes(log)) == [
+        ("drift.schema parcels", "started warning"),
+        ("geometry.unique parcels", "recovered"),
+        ("geometry.unique parcels", "started warning"),
+    ]
+    table = trend_table(trends(log))
+    assert "warning" in table and "failed" not in table and "drift" not in table

@@ -49,7 +49,7 @@ def test_datasets_come_worst_first_with_what_changed(deliver, summarise, page):
     ]
     assert not nightly.passed
     text = text_of(page)
-    assert "1 of 4 datasets failed d: 2 of 16 values are not between 1 and 100" in text
+    assert "1 of 4 datasets failed d: parcels.area: 2 of 16 values are not between 1 and 100" in text
     assert "column.range parcels.area started failing (cause: data)" in text
     assert "column.range parcels.area last ran on 1 Mar" in text
     assert "Bulk import" in text

@@ -11,8 +11,19 @@ from airflow_gpkg_quality.reports.evidence import write_evidence
 from airflow_gpkg_quality.reports.pages import write_pages
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import locate
-from tests.builder import contract
-from tests.reports.scenes import CONTRACT, HOSTILE, data_of, faulty, grid, hostile, night, tags_of, text_of
+from tests.builder import build, contract
+from tests.reports.scenes import (
+    BOWTIE,
+    CONTRACT,
+    HOSTILE,
+    data_of,
+    faulty,
+    grid,
+    hostile,
+    night,
+    tags_of,
+    text_of,
+)
 
 
 @pytest.fixture
@@ -45,6 +56,15 @@ def test_the_verdict_and_its_cause_come_first_and_then_the_levels_in_order(path,
     assert "Not published parcels.area: 1 of 5 values are not between 1 and 100" in text[:200]
     assert "(Survey limits) column.range parcels.area 1 of 5 (20%), none allowed" in text
     assert re.findall(r"<h2>(\w+)", page.read_text())[:5] == ["File", "Layer", "Column", "Geometry", "Drift"]
+
+
+def test_the_heading_spells_out_the_other_faults_and_a_card_names_its_layer(path, gate, page):
+    build(faulty(path), [BOWTIE], layer="zones")
+    gate(0)
+    text = text_of(page)
+    assert "Also parcels: 1 of 5 geometries are invalid zones: 1 of 1 geometries" in text[:500]
+    assert "failed zones: 1 of 1 geometries" in text
+    assert "0 of 5 at fault" in text and "exists column.present parcels.area · it exists 0 of 1" not in text
 
 
 def test_an_override_shows_its_reason_and_person(path, gate, page):

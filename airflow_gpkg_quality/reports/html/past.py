@@ -133,9 +133,7 @@ def draw_trends(log: Log, latest: LoggedRun, most_rates: int) -> list[Trend]:
             if one.rate is not None
         ]
         # A rule that only says yes or no has no rate, and a rule that has stopped has no present.
-        is_rate = any((one.checked or 0) > 1 for one in series.points) and not series.rule.startswith(
-            "drift."
-        )
+        is_rate = any((one.checked or 0) > 1 for one in series.points)
         is_current = series.points[-1].run_id == latest.run_id
         if (series.step, series.point) == latest.place and len(readings) > 1 and is_rate and is_current:
             rates.append(Trend(series.key, "rate", readings))

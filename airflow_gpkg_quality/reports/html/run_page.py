@@ -44,8 +44,10 @@ class Entry:
     drawn: MapData
 
     @property
-    def subject(self) -> str:
-        return subject(self.record)
+    def prefix(self) -> str:
+        """The layer and column, unless the summary starts with them."""
+        where = subject(self.record)
+        return "" if self.summary.startswith(f"{where} ") else where
 
     @property
     def marks(self) -> list[Mark]:
@@ -59,9 +61,9 @@ class Entry:
 
     @property
     def allowance(self) -> str:
-        """Drift rules and steps state theirs in the expectation."""
+        """Steps state theirs in the expectation."""
         record = self.record
-        states_its_own = record.level == "drift" or "step" in record.details
+        states_its_own = "step" in record.details
         return threshold(record) or (
             "none allowed" if record.status is Status.FAILED and not states_its_own else ""
         )
