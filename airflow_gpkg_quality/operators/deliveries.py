@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_gpkg_quality.operators.base import map_index_of
+from airflow_gpkg_quality.operators.judging import gates_among
 from airflow_gpkg_quality.operators.mapping import index_of, mapped_items
 
 if TYPE_CHECKING:
@@ -57,9 +58,10 @@ def _handed_on(task: GpkgOperator, context: Context) -> list[dict[str, Any]]:
 
 
 def _sources(signatures: dict[str, str], task: GpkgOperator, context: Context) -> dict[str, str]:
-    """The deliveries from which the task's file was made: all, unless each has a task of its own."""
-    index = map_index_of(context)
-    if index < 0 or len(signatures) == 1:
-        return signatures
-    own = mapped_items(task, context)[index]
-    return {path: signature for path, signature in signatures.items() if path in own}
+    """The deliveries from which the task's file was made: those that have no task of their own."""
+    index, paths = map_index_of(context), set(signatures)
+    if index >= 0 and len(paths) > 1:
+        paths &= mapped_items(task, context)[index]
+    before = task.get_flat_relative_ids(upstream=True)
+    paths -= {str(gate.path) for gate in gates_among(task.dag.tasks) if gate.task_id not in before}
+    return {path: signatures[path] for path in paths}

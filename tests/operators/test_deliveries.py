@@ -64,6 +64,15 @@ each.expand(path=wait.output)
     assert [airflow.run(dag).xcom("wait") for _ in range(2)] == [deliveries, deliveries[1:]]
 
 
+def test_a_gate_does_not_answer_for_the_delivery_of_another(airflow, pipeline, deliveries):
+    body = """
+wait >> GpkgVerdictOperator(task_id="other", path=worse)
+wait >> GpkgVerdictOperator(task_id="own", path=inbox + "/day 1.gpkg", contract="missing.yaml")
+"""
+    dag = pipeline(body)
+    assert [airflow.run(dag).xcom("wait") for _ in range(2)] == [deliveries[:1]] * 2
+
+
 def test_a_pass_is_no_verdict_while_a_later_check_has_none(airflow, pipeline, deliveries, tmp_path):
     body = """
 quick = GpkgVerdictOperator(task_id="quick", path=wait.output, sample=5)
