@@ -14,7 +14,9 @@ from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 _MOST_CELLS, _MOST_CANDIDATES = 16, 100
 _FIRST_COLUMN, _FIRST_ROW = np.uint8(1), np.uint8(2)
 _CANDIDATES_AT_ONCE = 32_768
-_MOST_MASK_SIDE = 1024
+# A cell is this many average boxes wide.
+_BOXES_ACROSS = 3
+_MOST_MASK_SIDE = 512
 
 
 class _Entries(NamedTuple):
@@ -36,7 +38,7 @@ class Grid:
             return
         self._corner = real[:2].min(axis=1)
         extent, count = real[2:].max(axis=1) - self._corner, real.shape[1]
-        usual = (real[2:] - real[:2]).sum() / count
+        usual = _BOXES_ACROSS * (real[2:] - real[:2]).mean()
         self._side = max(usual, np.sqrt(extent.prod() / count) / 2, extent.sum() / count) or 1.0
         self._shape = (extent / self._side).astype(np.int64) + 1
         if entries := self._entries(self._sides):

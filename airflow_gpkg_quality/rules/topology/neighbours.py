@@ -26,6 +26,9 @@ from airflow_gpkg_quality.rules.topology.overlaps import overlaps
 from airflow_gpkg_quality.rules.topology.tiles import within_reach
 from airflow_gpkg_quality.rules.topology.widths import wider_than
 
+# Islands as small as this cost less to hand on than to fetch by judging their tile again.
+_FEW_VERTICES = 2000
+
 
 @dataclass
 class Found:
@@ -106,7 +109,9 @@ class Neighbours:
         )
 
         bounds = shapely.bounds(outlines)
-        held_back = boxes.encloses(tile, bounds) & (not self.hand_on_islands)
+        held_back = boxes.encloses(tile, bounds)
+        if self.hand_on_islands or shapely.get_num_coordinates(outlines[held_back]).sum() < _FEW_VERTICES:
+            held_back[:] = False
         judged.islands = shapely.get_coordinates(shapely.point_on_surface(outlines[held_back]))
         judged.outlines = outlines[boxes.meets(tile, bounds) & ~held_back]
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.

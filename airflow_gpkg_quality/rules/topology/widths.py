@@ -5,11 +5,13 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.ground import Ground, Scale
 from airflow_gpkg_quality.rules.topology.paths import Places, polygons_of
 
 # On a millimetre grid many things are exactly as wide as the tolerance. Rounding must not decide those.
 HAIR = 1e-5
+# Beyond this, trying each vertex against each edge takes longer than GEOS does.
+_MOST_CHORD_VERTICES = 20
 
 
 def surely_holds(areas: Floats, perimeters: Floats, holes: Ints | int, radius: float | Floats) -> Bools:
@@ -26,8 +28,30 @@ def wider_than(places: Places, metres: float, ground: Ground) -> Bools:
     areas = np.abs(places.ring_areas) * scale.area
     wide[places.rows[surely_holds(areas, places.ring_lengths * scale.most, 0, radius)]] = True
     unsure = np.flatnonzero(~wide[places.rows] & (areas >= np.pi * radius**2))
+    unsure = unsure[_longest_chords(places, unsure, scale) >= 2 * radius * (1 - HAIR)]
     wide[places.rows[unsure[_holds_circle(polygons_of(places, unsure), radius, ground)]]] = True
     return wide
+
+
+def _longest_chords(rings: Vertices, which: Ints, scale: Scale) -> Floats:
+    """In metres, no less than the longest line across each ring's main axis, and so than its width."""
+    chords, counts = np.full(len(which), np.inf), rings.counts[which]
+    for count in np.unique(counts[counts <= _MOST_CHORD_VERTICES]).tolist():
+        some = which[counts == count]
+        at = rings.offsets[some] + np.arange(count)[:, None]
+        x, y = scale.select(some).metres(rings.x[at] - rings.x[at[0]], rings.y[at] - rings.y[at[0]])
+        points = x + 1j * y
+        farthest = points[np.abs(points).argmax(axis=0), np.arange(len(some))]
+        points *= np.abs(farthest) / farthest
+        along, across = points.real, points.imag
+        # The length inside changes evenly between vertices, so it is greatest just before or after one.
+        run, rise, longest = np.diff(along, axis=0), np.diff(across, axis=0), np.zeros(len(some))
+        for spot in along[:-1]:
+            heights = across[:-1] + rise * ((spot - along[:-1]) / np.where(run, run, 1)).clip(0, 1)
+            for passed in (along <= spot, along < spot):
+                longest = np.maximum(longest, np.abs((heights * np.diff(1.0 * passed, axis=0)).sum(axis=0)))
+        chords[counts == count] = longest
+    return chords
 
 
 def narrower_than(shapes: Shapes, metres: float, ground: Ground) -> Bools:

@@ -8,8 +8,10 @@ import pytest
 import shapely
 from shapely import affinity
 
+from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, tiles
+from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, neighbours, tiles, widths
+from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.measures import find_defects
 from fixtures.fabrics import DAMAGE, damaged, random_fabric, with_bowties
 from fixtures.parcels import parcel_shapes
@@ -56,6 +58,7 @@ def tiling(request, monkeypatch):
     if request.param == "many tiles":
         monkeypatch.setattr(tiles, "TILE_VERTICES", 120)
         monkeypatch.setattr(tiles, "_MOST_GROWTH", 1.8)
+        monkeypatch.setattr(neighbours, "_FEW_VERTICES", 8)
 
 
 @pytest.mark.parametrize("square", [False, True])
@@ -323,3 +326,16 @@ def test_findings_that_are_built_late_start_with_the_lowest_fids():
     everything = sorted(pickle.loads(pickle.dumps(findings)), key=involved)
     assert len(findings) == len(everything) > 100
     assert findings.first == everything[:20]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_circle_is_wider_than_the_longest_chord(seed):
+    random, ground = np.random.default_rng(seed), Ground(None)
+    shapes = np.r_[
+        stars(random), [affinity.scale(star, 1, 0.01) for star in stars(random)], [shapely.box(0, 0, 9, 2)]
+    ]
+    rings = Geometries.from_shapes(shapes).vertices
+    chords = widths._longest_chords(rings, np.arange(len(shapes)), ground.at_shapes(shapes))
+    circles = 2 * shapely.length(shapely.maximum_inscribed_circle(shapes, 1e-4))
+    assert (chords >= circles).all()
+    assert np.median(chords / circles) < 1.5
