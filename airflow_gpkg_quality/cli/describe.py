@@ -5,7 +5,7 @@ import json
 
 from airflow_gpkg_quality.cli.output import write_json
 from airflow_gpkg_quality.drafting.entries import Entry
-from airflow_gpkg_quality.drafting.observations import observe
+from airflow_gpkg_quality.drafting.observing import observe
 from airflow_gpkg_quality.workers import worker_count
 
 

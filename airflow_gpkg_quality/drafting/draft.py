@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from airflow_gpkg_quality.contract.loading import escape_variables
 from airflow_gpkg_quality.contract.model import Contract, named
 from airflow_gpkg_quality.drafting.entries import Entry, comment_lines
 from airflow_gpkg_quality.drafting.layers import draft_layer
-from airflow_gpkg_quality.drafting.observations import LayerFacts, observe
+from airflow_gpkg_quality.drafting.observations import LayerFacts
+from airflow_gpkg_quality.drafting.observing import observe, observe_and_check
 from airflow_gpkg_quality.engine.run import Request
 from airflow_gpkg_quality.gate.judgement import examine
 from airflow_gpkg_quality.gate.verdict import dataset_name
@@ -28,11 +30,18 @@ def draft_contract(
 ) -> str:
     """YAML that fits all of `deliveries`. It accepts none of their faults, and names each in a comment."""
     sources, workers, now = [locate(one) for one in deliveries], worker_count(workers), utc_now()
-    layers = _draft_layers([observe(source, workers) for source in sources], now)
-    request, faults = Request(_trial(layers), now=now, workers=workers), []
-    for source in sources:
-        with examine(source, request) as examination:
-            faults += _faults([examination.judgement.report])
+    # A glimpse nearly always shows the class, and one pass can then both observe and judge.
+    guess = _draft_layers([observe(source, workers, glimpse=True) for source in sources], now)
+    request = Request(_trial(guess), now=now, workers=workers)
+    seen, reports = zip(*(observe_and_check(source, request) for source in sources), strict=True)
+    layers, faults = _draft_layers(seen, now), _faults(reports)
+
+    if misjudged := {key: layer for key, layer in layers.items() if _class(layer) != _class(guess[key])}:
+        faults = [one for one in faults if one.level != "topology" or not named(misjudged, one.layer or "")]
+        again = replace(request, contract=_trial(misjudged), levels=("topology",))
+        for source in sources:
+            with examine(source, again) as examination:
+                faults += _faults([examination.judgement.report])
 
     header = [
         f"Drafted from {', '.join(source.name for source in sources)}. Ranges and extents have headroom."
@@ -53,6 +62,10 @@ def _draft_layers(deliveries: Sequence[list[LayerFacts]], now: datetime) -> dict
         found[0].layer.name: draft_layer(found, optional=len(found) < len(deliveries), now=now)
         for found in seen.values()
     }
+
+
+def _class(layer: Entry) -> str | None:
+    return entry.value if (entry := layer.children.get("class")) else None
 
 
 def _trial(layers: dict[str, Entry]) -> Contract:

@@ -6,26 +6,18 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.errors import InputError
-from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import Column, Layer
 from airflow_gpkg_quality.geopackage.geometry import TYPE_NAMES, Geometries, Kind
-from airflow_gpkg_quality.geopackage.package import Package, open_package
-from airflow_gpkg_quality.geopackage.spans import split
 from airflow_gpkg_quality.geopackage.values import Values
-from airflow_gpkg_quality.storage import Location, locate
-from airflow_gpkg_quality.workers import Job, stream_jobs
 
 _MOST_CODES = 30
 _CENTRES_A_BATCH = 200
-_BYTES_A_KEPT_CORNER = 4_000_000
 
 
 @dataclass
@@ -157,12 +149,15 @@ class LayerFacts:
         self.columns = {c.name: ColumnFacts(c) for c in columns if c.name != layer.fid_column}
         self.geometry = GeometryFacts()
 
-    def observe(self, batch: Batch, thinning: int) -> None:
-        self.rows += len(batch)
-        for name, facts in self.columns.items():
-            facts.observe(batch.values(name))
-        if self.layer.geometry:
-            self.geometry.observe(batch.geometries, thinning)
+    @classmethod
+    def of(cls, batch: Batch, thinning: int) -> LayerFacts:
+        facts = cls(batch.layer)
+        facts.rows = len(batch)
+        for name, column in facts.columns.items():
+            column.observe(batch.values(name))
+        if batch.layer.geometry:
+            facts.geometry.observe(batch.geometries, thinning)
+        return facts
 
     def merge(self, other: LayerFacts) -> None:
         self.rows += other.rows
@@ -196,33 +191,3 @@ def _column_json(facts: ColumnFacts) -> dict[str, Any]:
     elif facts.codes:
         described["values"] = {str(value): count for value, count in facts.codes.most_common()}
     return described
-
-
-def observe(source: Location, workers: int) -> list[LayerFacts]:
-    """Raises `InputError` if the file, or any of its layers, cannot be read."""
-    with locate(source).local_file() as path, open_package(path) as package:
-        layers = [LayerFacts(layer) for layer in package.catalogue.layers]
-        size = package.snapshot.bytes
-        for facts in layers:
-            if facts.layer.fault:
-                raise InputError(f"{locate(source)}: layer {facts.layer.name!r} {facts.layer.fault}")
-        spans = [(facts, span) for facts in layers for span in split(package.connection, facts.layer, size)]
-        jobs = [
-            Job(partial(_observe_span, package, f.layer, span), limits.job_seconds(size)) for f, span in spans
-        ]
-        for index, result in stream_jobs(jobs, workers):
-            facts = spans[index][0]
-            if isinstance(result, Exception):
-                raise InputError(f"{locate(source)}: layer {facts.layer.name!r} cannot be read: {result}")
-            facts.merge(result)
-    for facts in layers:
-        for column in facts.columns.values():
-            column.count_repeats()
-    return layers
-
-
-def _observe_span(package: Package, layer: Layer, span: Selection) -> LayerFacts:
-    facts = LayerFacts(layer)
-    for batch in read_batches(package.connection, layer, facts.columns, span):
-        facts.observe(batch, 1 + package.snapshot.bytes // _BYTES_A_KEPT_CORNER)
-    return facts

@@ -119,3 +119,10 @@ def test_describe_judges_nothing(path, capsys):
     assert main(["describe", str(path)]) == 0 and "rows: 2" in capsys.readouterr().out
     path.write_text("junk")
     assert main(["init", str(path)]) == 2
+
+
+def test_a_class_that_a_glimpse_does_not_show_is_still_tried(path, monkeypatch):
+    monkeypatch.setattr("airflow_gpkg_quality.drafting.observing._GLIMPSED_ROWS", 5)
+    overlapping = shapely.affinity.translate(square(48), 5)
+    text, layer, contract = drafted(build(path, [*map(square, range(50)), overlapping]))
+    assert "class" not in layer and "topology.overlaps" in text and check(path, contract).passed
