@@ -43,10 +43,13 @@ class Entries:
         return self._boxes.take(self._places[positions], axis=0)
 
 
-def read_entries(db: sqlite3.Connection, index: str) -> Entries:
-    """Read the two-dimensional R-tree of that name. Raises `BrokenIndexError`."""
+def read_entries(db: sqlite3.Connection, index: str, *, nodes_only: bool = False) -> Entries:
+    """Read the two-dimensional R-tree of that name. Raises `BrokenIndexError`.
+
+    `nodes_only` checks what a search by place walks, and not the tables that edits use to find a node.
+    """
     try:
-        return _Tree(db, index).read()
+        return _Tree(db, index).read(nodes_only)
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_INTERRUPT, sqlite3.SQLITE_IOERR):
             raise  # no fault of the index
@@ -68,7 +71,7 @@ class _Tree:
         if self.depth > _MAX_DEPTH:
             raise BrokenIndexError(f"it claims to be {self.depth:,} levels deep")
 
-    def read(self) -> Entries:
+    def read(self, nodes_only: bool) -> Entries:
         numbers = seen = np.array([ROOT])
         covers = np.array([[-np.inf, np.inf, -np.inf, np.inf]], np.float32)
         parents = np.zeros(1, np.int64)
@@ -84,12 +87,12 @@ class _Tree:
             numbers, covers = children[order], covers[order]
         ids, boxes, homes = self._level(numbers, covers)
         ids, places = _sorted(ids)
-        children, found_at = _sorted(seen[1:])
-        self.proven = (
-            self.proven
-            and self._maps(self.parent_table, "nodeno", "parentnode", children, parents[1:], found_at)
-            and self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[places])
-        )
+        if self.proven and not nodes_only:
+            children, found_at = _sorted(seen[1:])
+            self.proven = self._maps(
+                self.parent_table, "nodeno", "parentnode", children, parents[1:], found_at
+            )
+            self.proven &= self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[places])
         return Entries(ids, [] if self.proven else self._rtreecheck(), places, boxes)
 
     def _level(self, numbers: Ints, covers: Boxes) -> tuple[Ints, Boxes, NDArray[np.uint32]]:

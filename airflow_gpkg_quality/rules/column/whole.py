@@ -64,7 +64,7 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
             return Tally(0)
         ordered = np.concatenate([hashes for hashes, _ in partials])
         ordered.sort()
-        repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
         if not len(repeated):
             return Tally(len(ordered))
         suspects = np.concatenate(

@@ -107,8 +107,9 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
     def total(self, partials: list[_Rows], scan: Scan) -> Tally:
         index = self.target.layer.rtree
         assert index is not None
+        sampled = self.target.scope == "sampled"
         try:
-            entries = read_entries(scan.connection, index)
+            entries = read_entries(scan.connection, index, nodes_only=sampled)
         except BrokenIndexError as error:
             return _failed(f"the spatial index {index!r} is broken: {error}")
         columns = [fold(row[1]) for row in scan.connection.execute(f"PRAGMA table_info({quote(index)})")]
@@ -134,7 +135,7 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
                 tally.findings.extend(findings)
         others = list(self._other_faults(index, entries))
         tally.findings.extend(others)
-        tally.details.update(counts)
+        tally.details.update(counts, **({"structure": "nodes only"} if sampled else {}))
         summaries = [_SUMMARIES[kind].format(count, rows) for kind, count in counts.items() if count]
         tally.message = "; ".join([*summaries, *(finding.message for finding in others)]) or None
         return tally

@@ -112,6 +112,17 @@ def test_a_sample_does_not_take_the_other_rows_entries_for_surplus(tmp_path):
     assert (record.count, record.checked) == (0, 5)
 
 
+def test_a_sample_walks_the_nodes_and_says_so(tmp_path):
+    path = edit(
+        build(tmp_path / "delivery.gpkg", 200), f"UPDATE {INDEX}_rowid SET nodeno = 99 WHERE rowid = 2"
+    )
+    record = check(path, sample=5).record("geometry.spatial_index")
+    assert (record.count, record.details["structure"]) == (0, "nodes only")
+    assert index(path).blocks
+    edit(path, f"DELETE FROM {INDEX}_node WHERE nodeno = 3")
+    assert check(path, sample=5).record("geometry.spatial_index").blocks
+
+
 def test_no_index_is_a_warning_unless_the_contract_asks_for_one(tmp_path):
     path = build(tmp_path / "delivery.gpkg", index=False)
     assert index(path).warns
