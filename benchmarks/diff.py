@@ -61,13 +61,13 @@ def main(count: int, repeats: int) -> None:
     for case in CASES:
         new = cached(f"diff_{case.replace(' ', '_')}_{count}.gpkg", partial(write_version, count, case))
         commands = {
-            OURS: ours("diff", old, new, "--id-column", "id", "--json", "-"),
+            # The merge only counts, as the text does. The JSON also lists every change.
+            OURS: ours("diff", old, new, "--id-column", "id"),
+            f"{OURS} --json": ours("diff", old, new, "--id-column", "id", "--json", "-"),
             "GeoPandas merge, with Arrow": python("benchmarks.diff", "--merge", old, new),
         }
-        mine, theirs = (
-            json.loads(one.output)
-            for one in race(f"diff, {count:,} rows, {case}", commands, repeats).values()
-        )
+        _, *timings = race(f"diff, {count:,} rows, {case}", commands, repeats).values()
+        mine, theirs = (json.loads(one.output) for one in timings)
         if {name: mine["layers"][0][name] for name in COUNTS} != theirs:
             raise RuntimeError(f"the counts differ from those of the merge, {theirs}")
 
