@@ -6,6 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from airflow.sdk.bases.branch import BranchMixIn
+from airflow.sdk.bases.skipmixin import XCOM_SKIPMIXIN_FOLLOWED, XCOM_SKIPMIXIN_KEY
+from airflow.sdk.exceptions import AirflowSkipException
+
 from airflow_gpkg_quality.errors import PublicationError
 from airflow_gpkg_quality.operators.base import (
     GpkgOperator,
@@ -101,6 +105,8 @@ class GpkgJudgingOperator(GpkgOperator):
 
             case = scan(self, context)
         else:
+            if map_index_of(context) >= 0:
+                self._skip_unless_chosen(context, self.scan)
             stored = self.pull_from(context, self.scan, CASE_KEY)
             if not stored:
                 raise PublicationError(f"There is no verdict, because {self.scan} has not succeeded")
@@ -108,6 +114,15 @@ class GpkgJudgingOperator(GpkgOperator):
         self.report = case.judgement.report
         self.dataset = self.report.dataset
         return case
+
+    def _skip_unless_chosen(self, context: Context, scan: str) -> None:
+        """In a mapped group, Airflow 3.3 runs every task behind a branch."""
+        if task_states(context, scan).get(index_of(self, self.dag.get_task(scan), context)) == "skipped":
+            raise AirflowSkipException(f"{scan} was skipped")
+        for branch in (task for task in self.upstream_list if isinstance(task, BranchMixIn)):
+            choice = self.pull_from(context, branch.task_id, XCOM_SKIPMIXIN_KEY)
+            if choice and self.task_id not in choice[XCOM_SKIPMIXIN_FOLLOWED]:
+                raise AirflowSkipException(f"{branch.task_id} chose another way")
 
     def history_address(self) -> str | None:
         return None if self.history is False else str(history_folder(self.history, self.work_dir))

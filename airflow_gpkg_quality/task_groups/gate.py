@@ -82,12 +82,14 @@ def quality_gate(
             ways["if_approvable"] = GpkgApprovalOperator(
                 task_id="approval", response_timeout=timeout, assigned_users=approvers, **options
             )
+        # Airflow 3.3 skips a task that needs one success before a mapped group has been expanded.
+        rule = TriggerRule.NONE_FAILED if mapped else TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
         # The group's only leaf, so that `gate >> next` runs after a publication and never after a block.
         publish = GpkgPublishOperator(
             task_id="publish",
             approval=ways["if_approvable"].task_id if approval else None,
             outlets=outlets,
-            **(options | {"trigger_rule": TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS}),
+            **(options | {"trigger_rule": rule}),
         )
         publish.set_upstream(list(ways.values()))
         ways["if_passed"] = publish

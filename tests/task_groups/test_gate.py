@@ -322,6 +322,38 @@ def test_the_next_run_does_not_undo_a_rollback(site):
     assert site.airflow.run(dag).xcom(PUBLISH)["status"] == "unchanged"
 
 
+def test_each_mapped_gate_goes_its_own_way_even_if_airflow_ignores_the_branch(site, monkeypatch):
+    dependency = "airflow.ti_deps.deps.not_previously_skipped_dep.NotPreviouslySkippedDep"
+    monkeypatch.setattr(f"{dependency}._get_dep_statuses", lambda *_, **__: iter(()))
+    site.publish()
+    site.deliver(20)
+    body = """
+        @task
+        def find(destination):
+            from airflow.sdk.exceptions import AirflowSkipException
+            if destination == "nowhere":
+                raise AirflowSkipException
+            return path
+
+        @task_group
+        def each(destination):
+            quality_gate(path=find(destination), destination=destination, approval=True, level_tasks=False)
+
+        each.expand(destination=task(lambda: [new, out, "nowhere"], task_id="places")())
+    """
+    run, questions = site.airflow.answer(site.dag(body, new=site.folder / "new.gpkg"), "Reject")
+    ways = [
+        [run.states[f"each.quality_gate.{name}[{index}]"] for name in ("blocked", "approval", "publish")]
+        for index in range(3)
+    ]
+    assert ways == [
+        ["skipped", "skipped", "success"],
+        ["skipped", "failed", "upstream_failed"],
+        ["skipped", "skipped", "skipped"],
+    ]
+    assert len(questions) == 1
+
+
 def test_mapped_gates_cannot_share_a_dataset_name(site):
     body = """
         @task_group
