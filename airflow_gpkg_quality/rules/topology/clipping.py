@@ -31,7 +31,7 @@ class Clipped(NamedTuple):
     # A row for each of those pairs.
     places: Vertices
     doubtful: Ints
-    # Each ring << 32 | row where some of the ring was followed inside that row's polygon.
+    # Each ring << 32 | row where the ring meets that row's boundary on the outline of what they share.
     followed: Ints
 
 
@@ -85,7 +85,8 @@ class Clipper:
         holed = stations.pairs[1:][(np.diff(stations.sites) == 0) & (np.diff(loop_of) == 0)]
         wrong = np.isin(pairs, holed)
         wrong[places.rows[~(places.ring_areas > 0)]] = True
-        followed = self._edges.owners[stations.edges[1]] << 32 | self._others(stations)[1]
+        met = np.hstack([contacts.crossings, touches[:, at_vertices.sites]])
+        followed = (self._edges.owners[met] << 32 | self._rows[met[::-1]]).ravel()
         return Clipped(
             pairs[~wrong], paths.take_rows(places, ~wrong), np.r_[doubtful, pairs[wrong]], followed
         )
@@ -117,7 +118,9 @@ class Clipper:
         along, _, length = bars.locate(*points[:, at])
         on_bar = (ways == 0) & (some[at] >= corner_count)
         shares, blurs = on_bar * (along / length), on_bar * (boxes.rounding(bars.boxes) / length)
-        return _Stations(self._pairs(touches[:, at]), at, points[:, at], touches[ways, at], shares, blurs)
+        return _Stations(
+            self._pairs(touches[:, at]), some[at], points[:, at], touches[ways, at], shares, blurs
+        )
 
     def _runs(self, stations: _Stations) -> tuple[Ints, Bools, Ints]:
         """The station after each, whether that is past the ring's end, and the pairs with no clear order."""

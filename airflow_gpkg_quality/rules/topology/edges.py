@@ -78,7 +78,8 @@ class Edges(NamedTuple):
         return same
 
     def without_twins(self) -> Edges:
-        first, second = _likely_twins(point_hashes(self.x0, self.y0) + point_hashes(self.x1, self.y1))
+        starts, ends = point_hashes(self.x0, self.y0), point_hashes(self.x1, self.y1)
+        first, second = _likely_twins(starts + ends, starts < ends)
         kept = np.ones(len(self.owners), dtype=bool)
         kept[first] = kept[second] = ~self.select(first).reverses(self.select(second))
         return self.select(kept)
@@ -131,9 +132,10 @@ def unshared_edges(rings: Vertices) -> Edges:
     """
     backwards, unshared = _interior_on_right(rings), moves_on(rings)
     starts, hashes = np.flatnonzero(unshared), point_hashes(rings.x, rings.y)
-    first, second = (starts[side] for side in _likely_twins((hashes[:-1] + hashes[1:])[starts]))
-    # Hashes only propose. Twins must have the same coordinates, and their polygons on opposite sides.
     turned = backwards.repeat(rings.counts)
+    ways = (hashes[:-1] < hashes[1:]) != turned[:-1]
+    first, second = starts[_likely_twins((hashes[:-1] + hashes[1:])[starts], ways[starts])]
+    # Hashes only propose. Twins must have the same coordinates, and their polygons on opposite sides.
     same_order = turned[first] != turned[second]
     start, end = second + ~same_order, second + same_order
     twins = np.ones(len(first), dtype=bool)
@@ -158,13 +160,15 @@ def _interior_on_right(rings: Vertices) -> Bools:
     return np.not_equal(anticlockwise(rings), rings.shells)
 
 
-def _likely_twins(hashes: Hashes) -> tuple[Ints, Ints]:
-    """The positions of each hash that occurs exactly twice. Of three alike, none is preferred."""
-    hashes, positions = sorted_with_positions(hashes)
-    alike = np.zeros(len(hashes) + 1, dtype=bool)
-    alike[1:-1] = hashes[1:] == hashes[:-1]
-    at = np.flatnonzero(alike[1:-1] & ~alike[:-2] & ~alike[2:])
-    return positions[at], positions[1:][at]
+def _likely_twins(hashes: Hashes, ways: Bools) -> Ints:
+    """Two rows of positions with equal hashes and opposite ways. Each is used once, and as many as can be."""
+    way = np.uint64(2 ** len(hashes).bit_length())
+    hashes, positions = sorted_with_positions(hashes & ~way | ways * way)
+    low = np.flatnonzero((hashes[1:] ^ hashes[:-1]) == way)
+    pairs, repeats = [np.array([low, low + 1])], np.r_[False, hashes[1:] == hashes[:-1], False]
+    while (more := repeats[pairs[-1][0]] & repeats[pairs[-1][1] + 1]).any():
+        pairs.append(pairs[-1][:, more] + [[-1], [1]])
+    return positions[np.hstack(pairs)]
 
 
 def sorted_with_positions(hashes: Hashes) -> tuple[Hashes, Ints]:

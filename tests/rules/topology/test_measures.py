@@ -89,7 +89,7 @@ def test_duplicate_vertices():
 
 def test_nested_and_equal_polygons_overlap():
     found = find("overlaps", box(0, 0, 9, 9), box(2, 2, 4, 4), box(0, 0, 9, 9), box(9, 0, 12, 9))
-    assert [(one.fid, one.other_fids, one.size) for one in found] == [
+    assert sorted((one.fid, one.other_fids, one.size) for one in found) == [
         (0, (1,), 4),
         (0, (2,), 81),
         (1, (2,), 4),

@@ -339,3 +339,15 @@ def test_no_circle_is_wider_than_the_longest_chord(seed):
     circles = 2 * shapely.length(shapely.maximum_inscribed_circle(shapes, 1e-4))
     assert (chords >= circles).all()
     assert np.median(chords / circles) < 1.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_that_were_appended_again(seed, tiling):
+    shapes, random = (
+        damaged(parcel_shapes(np.arange(36), 36), 0.2, "shift", seed),
+        np.random.default_rng(seed),
+    )
+    found = assert_agrees(
+        shapes[random.permutation(np.arange(36).repeat(random.integers(1, 4, 36)))], least_area=1e-7
+    )
+    assert sum(one.size > 1000 for one in found["overlaps"].findings) > 20
