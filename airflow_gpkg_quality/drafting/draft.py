@@ -11,13 +11,14 @@ from airflow_gpkg_quality.contract.model import Contract, named
 from airflow_gpkg_quality.drafting.entries import Entry, comment_lines
 from airflow_gpkg_quality.drafting.layers import draft_layer
 from airflow_gpkg_quality.drafting.observations import LayerFacts
-from airflow_gpkg_quality.drafting.observing import observe, observe_and_check
+from airflow_gpkg_quality.drafting.observing import Observer, observe
 from airflow_gpkg_quality.engine.run import Request
 from airflow_gpkg_quality.gate.judgement import examine
 from airflow_gpkg_quality.gate.verdict import dataset_name
 from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.results import Record, Report
-from airflow_gpkg_quality.storage import Location, locate
+from airflow_gpkg_quality.rules.base import Scan, Survey
+from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import worker_count
 
 _LONGEST_MESSAGE = 220
@@ -33,7 +34,7 @@ def draft_contract(
     # A glimpse nearly always shows the class, and one pass can then both observe and judge.
     guess = _draft_layers([observe(source, workers, glimpse=True) for source in sources], now)
     request = Request(_trial(guess), now=now, workers=workers)
-    seen, reports = zip(*(observe_and_check(source, request) for source in sources), strict=True)
+    seen, reports = zip(*(_observe_and_check(source, request) for source in sources), strict=True)
     layers, faults = _draft_layers(seen, now), _faults(reports)
 
     if misjudged := {key: layer for key, layer in layers.items() if _class(layer) != _class(guess[key])}:
@@ -52,6 +53,22 @@ def draft_contract(
     draft = Entry(children={"name": Entry(title), "version": Entry(1), "layers": Entry(children=layers)})
     lines = [*(line for comment in header for line in comment_lines(comment)), *draft.lines()]
     return escape_variables("\n".join(lines)) + "\n"
+
+
+class _Onlooker(Observer, Survey[LayerFacts, LayerFacts]):
+    def total(self, partials: list[LayerFacts], scan: Scan) -> LayerFacts:
+        return self.merged([partials])
+
+
+def _observe_and_check(source: Address, request: Request) -> tuple[list[LayerFacts], Report]:
+    onlookers: dict[Scan, _Onlooker] = {}
+
+    def join(scan: Scan) -> _Onlooker:
+        return onlookers.setdefault(scan, _Onlooker(source, scan.target.package, scan.target.layer))
+
+    with examine(source, replace(request, onlooker=join)) as examination:
+        facts = [one.merged([scan.partials[one]]) for scan, one in onlookers.items()]
+        return facts, examination.judgement.report
 
 
 def _draft_layers(deliveries: Sequence[list[LayerFacts]], now: datetime) -> dict[str, Entry]:
