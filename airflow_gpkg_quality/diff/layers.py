@@ -74,7 +74,7 @@ class LayerComparison:
             return pair_rows(self.db, old, new, values, None)
         sifted = sift(old, new, values)
         ages = zip((old.age, new.age), sifted, strict=True)
-        self._sound_rows = {age: one.count for age, one in ages if one.keys_are_sound}
+        self._sound_rows = {age: one.count for age, one in ages if not one.spare_rows}
         pairing, undecided = sort_out(*sifted)
         return pairing + pair_rows(self.db, old, new, values, undecided)
 

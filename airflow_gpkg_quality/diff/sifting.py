@@ -30,6 +30,7 @@ _HASHES = np.dtype([("row", np.int64), ("key", np.int64), ("content", np.int64)]
 # -1 from -2.
 _MARSHAL_VERSION = 2
 _PROBED_ROWS = 1000
+_MOST_SPARE = 0.04
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,24 @@ class Sifted:
     rest: Ints
     key_hashes: Ints
     count: int
-    # True is certain. False may be two ids with one hash.
-    keys_are_sound: bool
+    # At most this many have a NULL id or repeat one. Two ids with one hash count too.
+    spare_rows: int
 
 
 def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sifted]:
     """For two sides that are tables in their files."""
     if _in_one_order(old, new):
-        values = ()
+        before, after = (_sifted(one, np.arange(0)) for one in _hash_files(old, new, ()))
+        # Rows without an id of their own are slow to pair, unless their content has set them aside.
+        if all(one.spare_rows <= _MOST_SPARE * one.count for one in (before, after)):
+            return before, after
+    was, now = _hash_files(old, new, values)
+    _, first, second = np.intersect1d(was["content"], now["content"], return_indices=True)
+    twins = was["key"][first] == now["key"][second]
+    return _sifted(was, first[twins]), _sifted(now, second[twins])
+
+
+def _hash_files(old: Side, new: Side, values: Sequence[Compared]) -> list[NDArray[np.void]]:
     jobs = [
         [
             Job(partial(_hash_rows, side, terms, span), limits.job_seconds(size))
@@ -59,13 +70,7 @@ def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sift
         if isinstance(result, Exception):
             raise result
         hashed.append(result)
-    before, after = np.concatenate(hashed[: len(jobs[0])]), np.concatenate(hashed[len(jobs[0]) :])
-    hashed.clear()
-    if not values:
-        return _sifted(before, np.arange(0)), _sifted(after, np.arange(0))
-    _, first, second = np.intersect1d(before["content"], after["content"], return_indices=True)
-    twins = before["key"][first] == after["key"][second]
-    return _sifted(before, first[twins]), _sifted(after, second[twins])
+    return [np.concatenate(hashed[: len(jobs[0])]), np.concatenate(hashed[len(jobs[0]) :])]
 
 
 def _in_one_order(old: Side, new: Side) -> bool:
@@ -74,7 +79,7 @@ def _in_one_order(old: Side, new: Side) -> bool:
         set(side.package.connection.execute(f"{_select(side, [side.key])} LIMIT {_PROBED_ROWS}"))
         for side in (old, new)
     )
-    return len(before & after) > 0.8 * _PROBED_ROWS
+    return len(before & after) > 0.9 * _PROBED_ROWS
 
 
 def _select(side: Side, terms: Sequence[str]) -> str:
@@ -84,14 +89,14 @@ def _select(side: Side, terms: Sequence[str]) -> str:
 def _sifted(hashes: NDArray[np.void], twinned: Ints) -> Sifted:
     keys = np.sort(np.append(hashes["key"], hash(None)))
     rest = np.delete(hashes["row"], twinned), np.delete(hashes["key"], twinned)
-    return Sifted(*rest, len(hashes), bool((keys[1:] != keys[:-1]).all()))
+    return Sifted(*rest, len(hashes), int((keys[1:] == keys[:-1]).sum()))
 
 
 def sort_out(old: Sifted, new: Sifted) -> tuple[Pairing, list[Ints]]:
     """Also returns the old and the new rows whose id may be repeated or NULL, which hashes cannot pair."""
     unclear = [np.array([hash(None)])]
     for side in (old, new):
-        if not side.keys_are_sound:
+        if side.spare_rows:
             keys = np.sort(side.key_hashes)
             unclear.append(keys[1:][keys[1:] == keys[:-1]])
     in_old, in_new = (np.isin(side.key_hashes, np.concatenate(unclear)) for side in (old, new))
