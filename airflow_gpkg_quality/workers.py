@@ -11,6 +11,7 @@ import fcntl
 import gc
 import math
 import os
+import select
 import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -118,14 +119,27 @@ def run_jobs(
 ) -> list[T | Exception]:
     """Each job's result or exception, in order. `progress` gets the number of jobs finished."""
     results: dict[int, T | Exception] = {}
-    for index, result in stream_jobs(jobs, workers):
+    for index, result in _stream_jobs(jobs, workers):
         results[index] = result
         if progress:
             progress(len(results))
     return [results[index] for index in range(len(jobs))]
 
 
-def stream_jobs(jobs: Sequence[Job[T]], workers: int) -> Iterator[tuple[int, T | Exception]]:
+def in_order(tasks: Sequence[Callable[[], T]], seconds: float, workers: int | None = None) -> Iterator[T]:
+    """The tasks' results one by one, while later ones are worked on. Raises what a task raised."""
+    early: dict[int, T] = {}
+    due = 0
+    for index, result in _stream_jobs([Job(task, seconds) for task in tasks], worker_count(workers)):
+        if isinstance(result, Exception):
+            raise result
+        early[index] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
+def _stream_jobs(jobs: Sequence[Job[T]], workers: int) -> Iterator[tuple[int, T | Exception]]:
     """Start the jobs in order, and yield each one's index and result or exception as it ends."""
     waiting = list(reversed(range(len(jobs))))
     processes: dict[Connection, int] = {}
@@ -192,11 +206,12 @@ def _fork(jobs: Sequence[Job[Any]], inherited: list[Connection]) -> tuple[Connec
 
 
 def _serve(jobs: Sequence[Job[Any]], pipe: Connection) -> NoReturn:
-    parent = os.getppid()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGVTALRM):
         signal.signal(number, signal.SIG_DFL)
     # The end of the pipe raises SIGIO, so a busy worker learns that its parent has died.
-    signal.signal(signal.SIGIO, lambda *_: os.getppid() == parent or os._exit(1))
+    watch = select.poll()
+    watch.register(pipe, select.POLLHUP)
+    signal.signal(signal.SIGIO, lambda *_: watch.poll(0) and os._exit(1))
     signal.siginterrupt(signal.SIGIO, False)
     fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)

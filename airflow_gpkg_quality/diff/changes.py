@@ -25,7 +25,7 @@ from airflow_gpkg_quality.diff.matching import (
     connect_to,
 )
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
-from airflow_gpkg_quality.steps.ordering import in_order
+from airflow_gpkg_quality.workers import in_order
 
 T = TypeVar("T")
 Change = Literal["added", "removed", "changed"]

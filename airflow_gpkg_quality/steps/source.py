@@ -18,8 +18,8 @@ from airflow_gpkg_quality.geopackage.catalogue import Column, GeometryColumn, La
 from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
 from airflow_gpkg_quality.geopackage.spans import split
-from airflow_gpkg_quality.steps.ordering import in_order
 from airflow_gpkg_quality.storage import Address, Location, locate
+from airflow_gpkg_quality.workers import in_order
 
 T = TypeVar("T")
 # An overlay costs far more than the pass over a file that the limit is made for.

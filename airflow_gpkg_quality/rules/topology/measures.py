@@ -21,7 +21,7 @@ from airflow_gpkg_quality.rules.topology.defects import Defects, Features
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.neighbours import Found, Judged, Neighbours
 from airflow_gpkg_quality.rules.topology.tiles import Footprints, Tile, cut_into_tiles
-from airflow_gpkg_quality.workers import Job, stream_jobs
+from airflow_gpkg_quality.workers import in_order
 
 _ALONE: dict[str, Callable[[Geometries, float, Ground], Defects]] = {
     "self_intersections": lambda geometries, *_: single.self_intersections(geometries),
@@ -112,14 +112,9 @@ def judge_together(
         return rules.judge_tile(tile.box, geometries, invalid, features)
 
     def run(rules: Neighbours, numbers: Sequence[int]) -> list[Judged]:
-        jobs = [Job(partial(judge, rules, tiles[number]), seconds) for number in numbers]
-        if min(workers, len(jobs)) == 1:
-            return [job.run() for job in jobs]
-        results = {}
-        for position, result in stream_jobs(jobs, workers):
-            if isinstance(result, Exception):
-                raise result
-            results[position] = result
-        return [results[position] for position in range(len(jobs))]
+        tasks = [partial(judge, rules, tiles[number]) for number in numbers]
+        if min(workers, len(tasks)) == 1:
+            return [task() for task in tasks]
+        return list(in_order(tasks, seconds, workers))
 
     return neighbours.judge_all(len(tiles), run)
