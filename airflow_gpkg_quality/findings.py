@@ -115,6 +115,10 @@ def show(value: object) -> str:
     return repr(value)
 
 
+def feature_name(fid: int | None, id_: BusinessId) -> str:
+    return f"fid {fid}" if id_ is None else f"fid {fid} (id {id_})"
+
+
 def business_id(value: object) -> BusinessId:
     """A stored value in a form that JSON can hold."""
     if isinstance(value, bytes):

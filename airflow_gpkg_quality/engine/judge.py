@@ -13,7 +13,7 @@ from typing import Any
 from airflow_gpkg_quality.engine.plan import Skip
 from airflow_gpkg_quality.engine.waivers import apply_waivers
 from airflow_gpkg_quality.errors import GpkgQualityError
-from airflow_gpkg_quality.findings import Finding, Findings, Severity
+from airflow_gpkg_quality.findings import Finding, Findings, Severity, feature_name
 from airflow_gpkg_quality.manifest import Scope
 from airflow_gpkg_quality.results import Example, Record, Status
 from airflow_gpkg_quality.rules.base import NotApplicable, Rule, Scan, Tally
@@ -137,7 +137,7 @@ def describe(finding: Finding | Example) -> str:
     """A finding with the feature that it is about."""
     if finding.fid is None:
         return finding.message
-    return f"fid {finding.fid}{'' if finding.id is None else f' (id {finding.id})'}: {finding.message}"
+    return f"{feature_name(finding.fid, finding.id)}: {finding.message}"
 
 
 def _record(rule: Rule, status: Status, message: str, **facts: Any) -> Record:

@@ -74,7 +74,7 @@ class Extent(GeometryRule, RowRule):
     @property
     def expectation(self) -> str:
         return (
-            f"every geometry lies {f'within {show_box(self.box)}' if self.box else 'where its CRS applies'}"
+            f"Every geometry lies {f'within {show_box(self.box)}' if self.box else 'where its CRS applies'}"
         )
 
     def measure(self, batch: Batch) -> Tally:
@@ -134,7 +134,7 @@ class DeclaredExtent(GeometryRule):
     """The extent in `gpkg_contents` fits the coordinates. A warning, unless the contract asks for it."""
 
     id = "geometry.declared_extent"
-    expectation = "the extent in gpkg_contents is that of the coordinates"
+    expectation = "The extent in gpkg_contents is that of the coordinates"
     unit = "layers"
     offence = "declare another extent"
     shown_by_sample = False

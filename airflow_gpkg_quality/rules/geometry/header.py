@@ -34,7 +34,7 @@ class Header(GeometryRule, RowRule):
     """Each blob's header is true: its `srs_id`, its empty flag and its envelope."""
 
     id = "geometry.header"
-    expectation = "every blob's header agrees with its geometry and its layer"
+    expectation = "Every blob's header agrees with its geometry and its layer"
     offence = "have a wrong header"
 
     def measure(self, batch: Batch) -> Tally:

@@ -54,7 +54,7 @@ class Precision(GeometryRule, RowRule):
 
     @property
     def expectation(self) -> str:
-        return f"coordinates have at most {self.decimals} decimal places"
+        return f"Coordinates have at most {self.decimals} decimal places"
 
     def measure(self, batch: Batch) -> Tally:
         decimals = self.decimals

@@ -73,7 +73,7 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
     """The R-tree is sound, has its triggers, and finds every feature where its coordinates are."""
 
     id = "geometry.spatial_index"
-    expectation = "the spatial index finds every feature"
+    expectation = "The spatial index finds every feature"
     offence = "are not found through the spatial index"
 
     def __init__(self, target: Target, options: Options | None = None) -> None:

@@ -68,7 +68,7 @@ class Type(GeometryRule, RowRule):
     @property
     def expectation(self) -> str:
         names = self.allowed if self.target.layer_contract.geometry_type else (self.declared_type,)
-        return f"every geometry is a {' or '.join(names)}"
+        return f"Every geometry is a {' or '.join(names)}"
 
     def measure(self, batch: Batch) -> Tally:
         geometries, declared = batch.geometries, self.declared_type
@@ -112,7 +112,7 @@ class Dimensions(GeometryRule, RowRule):
 
     @property
     def expectation(self) -> str:
-        return f"every geometry is {self.wanted}" if self.wanted else "Z and M are as the layer declares them"
+        return f"Every geometry is {self.wanted}" if self.wanted else "Z and M are as the layer declares them"
 
     def measure(self, batch: Batch) -> Tally:
         geometries = batch.geometries

@@ -41,7 +41,7 @@ class Unique(GeometryRule, Survey[_Partial, Tally]):
     """No two rows have the same type and vertices, in order. A warning, unless the contract asks for it."""
 
     id = "geometry.unique"
-    expectation = "no two rows have the same geometry"
+    expectation = "No two rows have the same geometry"
     offence = "are repeated"
     shown_by_sample = False
 

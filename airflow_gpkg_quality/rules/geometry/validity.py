@@ -14,7 +14,7 @@ class Readable(GeometryRule, RowRule):
     """Every geometry that is not NULL decodes: it has its header, all its bytes, and closed rings."""
 
     id = "geometry.readable"
-    expectation = "every geometry can be decoded"
+    expectation = "Every geometry can be decoded"
     offence = "cannot be decoded"
 
     def measure(self, batch: Batch) -> Tally:
@@ -29,7 +29,7 @@ class Present(GeometryRule, RowRule):
     """No geometry is NULL or EMPTY. A warning, unless the contract asks for it."""
 
     id = "geometry.present"
-    expectation = "every row has a geometry that is not empty"
+    expectation = "Every row has a geometry that is not empty"
     offence = "have a NULL or EMPTY geometry"
     unit = "rows"
 
@@ -49,7 +49,7 @@ class Valid(GeometryRule, RowRule):
     """Every geometry is valid by the Simple Features rules, as GEOS judges them. Curves are linearised."""
 
     id = "geometry.valid"
-    expectation = "every geometry is valid"
+    expectation = "Every geometry is valid"
     offence = "are invalid"
 
     def measure(self, batch: Batch) -> Tally:

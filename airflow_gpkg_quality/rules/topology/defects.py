@@ -10,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings
+from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings, feature_name
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.paths import Places, shapes_of, take_rows
 
 _MESSAGES = {
-    "self_intersections": "crosses or touches itself; places: {0:.0f}",
-    "slivers": "has a part of {0:.6g} AREA that is narrower than the tolerance",
-    "duplicate_vertices": "repeats a vertex; places: {0:.0f}",
-    "overlaps": "shares {0:.7g} AREA with fid {1[0]}",
-    "gaps": "borders a gap of {0:.7g} AREA",
-    "mismatched_edges": "runs beside fid {1[0]} for {0:.6g} LENGTH without sharing its vertices",
-    "dangles": "has a loose end, on a line of {0:.6g} LENGTH",
+    "self_intersections": "crosses or touches itself; places: {0}",
+    "slivers": "has a part of {0} AREA that is narrower than the tolerance",
+    "duplicate_vertices": "repeats a vertex; places: {0}",
+    "overlaps": "shares {0} AREA with {1}",
+    "gaps": "borders a gap of {0} AREA",
+    "mismatched_edges": "runs beside {1} for {0} LENGTH without sharing its vertices",
+    "dangles": "has a loose end, on a line of {0} LENGTH",
 }
 
 
@@ -80,9 +80,13 @@ def _build(
     fids = (*row_fids[defects.rows].tolist(), None)
     ids = (*map(row_ids.__getitem__, defects.rows.tolist()), None)
     sizes, other_fids = defects.sizes.tolist(), list(map(fids.__getitem__, rests))
+    # Exact enough to be copied into a waiver.
+    amounts = (f"{size:.0f}" if size >= 1e6 else f"{size:.7g}" for size in sizes)
+    lasts = (starts[1:] - 1).tolist()
+    neighbours = map(feature_name, map(fids.__getitem__, lasts), map(ids.__getitem__, lasts))
     return map(
         Finding,
-        map(message.format, sizes, other_fids),
+        map(message.format, amounts, neighbours),
         map(fids.__getitem__, firsts),
         map(ids.__getitem__, firsts),
         spots,

@@ -60,7 +60,7 @@ class TopologyRule(Rule):
 
     @property
     def expectation(self) -> str:
-        return f"there are no {self._noun(0)}"
+        return f"There are no {self._noun(0)}"
 
     def headline(self, count: int, checked: int) -> str:
         return f"{count:,} {self._noun(count)} in {checked:,} feature{'' if checked == 1 else 's'}"

@@ -217,3 +217,9 @@ def test_no_shapes_and_bad_arguments():
         find_defects([], ["overlap"])
     with pytest.raises(UsageError, match="0 or more"):
         find_defects([], tolerance_m=-1)
+
+
+def test_an_overlap_gives_a_plain_size_and_its_neighbours_id():
+    shapes = [box(0, 0, 9000, 9000), box(1000, 0, 20_000, 9000)]
+    (finding,) = find_defects(shapes, ["overlaps"], tolerance_m=0, ids=["a", "b"])["overlaps"].findings
+    assert finding.message == "shares 72000000 square units with fid 1 (id b)"
