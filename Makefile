@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+OLDEST := apache-airflow==3.3.0 apache-airflow-providers-standard==1.15.0
 
-.PHONY: demo test lint ui cluster benchmarks docs clean
+.PHONY: demo test test-oldest lint ui cluster benchmarks docs clean
 
 demo: .venv/installed  ## Publish a good delivery and block a bad one, in a real Airflow
 	$(BIN)/python -m fixtures.demo
 
 test: .venv/installed-dev  ## Run the tests
 	$(BIN)/python -m pytest -n auto --dist loadfile
+
+test-oldest:  ## Run the DAG tests on the oldest Airflow that we claim
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --editable '.[dev]' $(OLDEST)
+	.venv-oldest/bin/python -m pytest -n auto --dist loadfile -m airflow
 
 lint: .venv/installed-dev  ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -29,7 +35,7 @@ docs: .venv/installed  ## Rewrite the parts of the manual that are generated
 	$(BIN)/python docs/generate.py
 
 clean:
-	rm -rf .venv .demo benchmarks/data
+	rm -rf .venv .venv-oldest .demo benchmarks/data
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
