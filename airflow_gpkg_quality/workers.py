@@ -11,6 +11,7 @@ import fcntl
 import gc
 import math
 import os
+import pickle
 import select
 import signal
 import warnings
@@ -28,6 +29,7 @@ WORKERS_VARIABLE = "GPKG_QUALITY_WORKERS"
 _MOST_DEFAULT_WORKERS = 16
 _GRACE_SECONDS = 3
 _KEPT_MEMORY_BYTES = 24 * 1024 * 1024
+_CUT_OFF = (EOFError, OSError, pickle.UnpicklingError)
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,8 @@ def head_start(job: Job[T], workers: int) -> Iterator[Callable[[], T | Exception
 
     def result() -> T | Exception:
         try:
-            return cast(T | Exception, pipe.recv())
-        except (EOFError, OSError):
+            return cast(T | Exception, _receive(pipe))
+        except _CUT_OFF:
             return _cause_of_death(_reap(pipe, process), job)
 
     try:
@@ -159,8 +161,8 @@ def _stream_jobs(jobs: Sequence[Job[T]], workers: int) -> Iterator[tuple[int, T 
             for pipe in cast(list[Connection], wait(list(running))):
                 index = running.pop(pipe)
                 try:
-                    result = pipe.recv()
-                except (EOFError, OSError):
+                    result = _receive(pipe)
+                except _CUT_OFF:
                     result = _cause_of_death(_reap(pipe, processes.pop(pipe)), jobs[index])
                 else:
                     if waiting:
@@ -171,6 +173,11 @@ def _stream_jobs(jobs: Sequence[Job[T]], workers: int) -> Iterator[tuple[int, T 
     finally:
         for pipe, process in processes.items():
             _reap(pipe, process)
+
+
+def _receive(pipe: Connection) -> Any:
+    with open(pipe.fileno(), "rb", closefd=False) as stream:
+        return pickle.load(stream)
 
 
 def _reap(pipe: Connection, process: int) -> int:
@@ -229,7 +236,9 @@ def _serve(jobs: Sequence[Job[Any]], pipe: Connection) -> NoReturn:
                 result = job.run()
         except Exception as error:
             result = portable(error)
-        pipe.send(result)
+        # Streamed, because a result may hold millions of findings and `send` would copy them.
+        with open(pipe.fileno(), "wb", closefd=False) as stream:
+            pickle.dump(result, stream, protocol=5)
         del result
         gc.collect()
 
