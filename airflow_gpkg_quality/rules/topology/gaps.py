@@ -41,9 +41,9 @@ def union_of_faces(fabric: Fabric, faces: Faces) -> shapely.Geometry | None:
     return None
 
 
-def take_gaps(union: shapely.Geometry, tile: Floats) -> tuple[Shapes, Shapes]:
+def take_gaps(union: Shapes, tile: Floats) -> tuple[Shapes, Shapes]:
     """The holes inside the tile, less their islands, and the polygons that are left once they are filled."""
-    parts, _ = parts_of(np.array([union]), GeometryType.POLYGON)
+    parts, _ = parts_of(union, GeometryType.POLYGON)
     if not len(parts):
         return parts, parts
     rings, part_of = shapely.get_rings(parts, return_index=True)
@@ -61,9 +61,16 @@ def take_gaps(union: shapely.Geometry, tile: Floats) -> tuple[Shapes, Shapes]:
     return gaps, np.delete(outlines, islands)
 
 
-def between(outlines: list[Shapes]) -> Shapes:
-    """The gaps that no one tile could settle."""
-    holes, _ = take_gaps(shapely.disjoint_subset_union_all(np.concatenate(outlines)), boxes.EVERYWHERE)
+def joined(outlines: list[Shapes]) -> Shapes:
+    """The polygons of their union."""
+    union = shapely.disjoint_subset_union_all(np.concatenate(outlines))
+    return parts_of(np.array([union]), GeometryType.POLYGON)[0]
+
+
+def holes_in(polygons: Shapes) -> Shapes:
+    """With whatever lies in them."""
+    rings, part_of = shapely.get_rings(polygons, return_index=True)
+    holes: Shapes = shapely.polygons(rings[np.diff(part_of, prepend=-1) == 0])
     shapely.prepare(holes)
     return holes
 

@@ -54,10 +54,11 @@ class Judged:
 
     found: defaultdict[str, Found] = field(default_factory=lambda: defaultdict(Found))
     outlines: Shapes = field(default_factory=lambda: np.empty(0, object))
-    # The edges along the outlines.
+    # The outlines that lie wholly inside the tile or, if those were held back, a point of each.
+    islands: Shapes = field(default_factory=lambda: np.empty(0, object))
+    held_back: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    # The edges along what was handed on.
     shore: Edges | None = None
-    # A point of each outline that was held back.
-    islands: Floats = field(default_factory=lambda: np.empty((0, 2)))
     stretches: Stretches | None = None
     ids: dict[int, BusinessId] = field(default_factory=dict)
 
@@ -103,21 +104,24 @@ class Neighbours:
             lenses = faces.lenses
             sizes = self.ground.areas(lenses.gaps)
             self._note(judged, "gaps", Defects(lenses.gaps, sizes, lenses.gap_of, lenses.rows), features)
-        holes, outlines = gaps.take_gaps(union, tile)
+        holes, outlines = gaps.take_gaps(np.array([union]), tile)
         self._note(
             judged, "gaps", gaps.bordered(holes, fabric.edges, fabric.unshared.index, self.ground), features
         )
 
         bounds = shapely.bounds(outlines)
-        held_back = boxes.encloses(tile, bounds)
-        if self.hand_on_islands or shapely.get_num_coordinates(outlines[held_back]).sum() < _FEW_VERTICES:
-            held_back[:] = False
-        judged.islands = shapely.get_coordinates(shapely.point_on_surface(outlines[held_back]))
-        judged.outlines = outlines[boxes.meets(tile, bounds) & ~held_back]
+        inside = boxes.encloses(tile, bounds)
+        judged.outlines = outlines[boxes.meets(tile, bounds) & ~inside]
+        if self.hand_on_islands or shapely.get_num_coordinates(outlines[inside]).sum() < _FEW_VERTICES:
+            judged.islands = outlines[inside]
+        else:
+            judged.held_back = shapely.get_coordinates(shapely.point_on_surface(outlines[inside]))
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.
         ashore = boxes.meets(tile, fabric.unshared.index.boxes)
-        if len(holes) or faces.lenses.gaps.row_count or len(faces.suspect) or held_back.any():
-            _, along = gaps.edges_along(judged.outlines, fabric.edges, fabric.unshared.index)
+        if len(holes) or faces.lenses.gaps.row_count or len(faces.suspect) or len(judged.held_back):
+            _, along = gaps.edges_along(
+                np.r_[judged.outlines, judged.islands], fabric.edges, fabric.unshared.index
+            )
             ashore &= np.bincount(along, minlength=len(ashore)) > 0
         shore = fabric.edges.select(ashore)
         judged.shore = shore._replace(owners=_hand_on(shore.owners, features, judged))
@@ -157,15 +161,17 @@ class Neighbours:
     def _settle_gaps(
         self, whole: Judged, tiles: list[Judged], run: Callable[[Neighbours, Sequence[int]], list[Judged]]
     ) -> None:
-        holes = gaps.between([tile.outlines for tile in tiles])
+        land = gaps.joined([tile.outlines for tile in tiles])
+        holes = gaps.holes_in(land)
         if not len(holes):
             return
-        with_islands = [number for number, tile in enumerate(tiles) if gaps.any_holds(holes, tile.islands)]
-        if with_islands:
-            again = run(Neighbours({"gaps": 0}, self.ground, hand_on_islands=True), with_islands)
-            fuller = dict(zip(with_islands, again, strict=True))
+        wanted = [number for number, tile in enumerate(tiles) if gaps.any_holds(holes, tile.held_back)]
+        if wanted:
+            again = run(Neighbours({"gaps": 0}, self.ground, hand_on_islands=True), wanted)
+            fuller = dict(zip(wanted, again, strict=True))
             tiles = [fuller.get(number, tile) for number, tile in enumerate(tiles)]
-            holes = gaps.between([tile.outlines for tile in tiles])
+        islands = np.concatenate([tile.islands for tile in tiles])
+        holes, _ = gaps.take_gaps(np.r_[land, islands], boxes.EVERYWHERE)
         features = _handed_on(tiles)
         shore = _owned_by_row([tile.shore for tile in tiles if tile.shore], features)
         self._note(
