@@ -60,10 +60,12 @@ def _worst_first(finding: Finding) -> tuple[int, bool, int, tuple[int, ...]]:
 class Findings:
     """All of a rule's findings, compressed, with the first few at hand. Cheap to merge and to pickle."""
 
+    # Shared until there is a finding, and so never changed in place: a wide layer makes many empty ones.
+    first: list[Finding] = []
+    severities: Counter[Severity | None] = Counter()
+    _chunks: tuple[Callable[[], Iterable[Finding]], ...] = ()
+
     def __init__(self, findings: Iterable[Finding] = ()) -> None:
-        self.first: list[Finding] = []
-        self.severities: Counter[Severity | None] = Counter()
-        self._chunks: list[Callable[[], Iterable[Finding]]] = []
         self.extend(findings)
 
     @classmethod
@@ -71,12 +73,12 @@ class Findings:
         """Findings of no special severity that are built only if read. `build` must pickle."""
         findings = cls()
         findings._note(first, Counter({None: count}))
-        findings._chunks.append(build)
+        findings._chunks = (build,)
         return findings
 
     def extend(self, findings: Iterable[Finding]) -> None:
         if isinstance(findings, Findings):
-            if findings:
+            if findings._chunks:
                 self._note(findings.first, findings.severities)
                 self._chunks += findings._chunks
             return
@@ -86,11 +88,11 @@ class Findings:
             severities, fids = Counter(columns["severity"]), columns["fid"]
             in_order = len(severities) == 1 and None not in fids and all(map(lt, fids, fids[1:]))
             self._note(chunk[:SHOWN] if in_order else chunk, severities)
-            self._chunks.append(partial(_unpack, zlib.compress(pickle.dumps(list(columns.values())), 1)))
+            self._chunks += (partial(_unpack, zlib.compress(pickle.dumps(list(columns.values())), 1)),)
 
     def _note(self, findings: list[Finding], severities: Counter[Severity | None]) -> None:
         self.first = heapq.nsmallest(SHOWN, self.first + findings, key=_worst_first)
-        self.severities += severities
+        self.severities = self.severities + severities
 
     def __len__(self) -> int:
         return self.severities.total()
