@@ -6,9 +6,11 @@ from fnmatch import fnmatchcase
 
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.manifest import Override
-from airflow_gpkg_quality.results import Record, Report, Status
+from airflow_gpkg_quality.results import Report, Status
 
 _SHORTEST_HASH = 8
+# What an override calls the block on a file that a rollback took away.
+ROLLBACK = "rollback"
 
 
 def require_sound(override: Override | None) -> None:
@@ -32,20 +34,20 @@ def beyond_override(report: Report) -> str | None:
     return None if blocking or report.passed else "nothing was checked"
 
 
-def refusal(report: Report, override: Override) -> str | None:
+def refusal(report: Report, override: Override, *, rolled_back: bool = False) -> str | None:
     """Why this override does not publish this report, or None if it does."""
     if reason := beyond_override(report):
         return reason
     sha256 = report.manifest.sha256 or ""
     if override.sha256 and not sha256.startswith(override.sha256.strip().lower()):
         return f"it is for the file with hash {override.sha256}, and this one has {sha256}"
-    if unnamed := [record.key for record in report.blocking if not _covers(override, record)]:
+    blocks = [(record.rule, record.key) for record in report.blocking]
+    blocks += [(ROLLBACK, ROLLBACK)] if rolled_back else []
+    if unnamed := [key for rule, key in blocks if not _covers(override, rule, key)]:
         return f"it does not name {', '.join(unnamed)}"
     return None
 
 
-def _covers(override: Override, record: Record) -> bool:
+def _covers(override: Override, rule: str, key: str) -> bool:
     """A name is a rule id, a pattern such as `drift.*`, or a record's key."""
-    return not override.rules or any(
-        name == record.key or fnmatchcase(record.rule, name) for name in override.rules
-    )
+    return not override.rules or any(name == key or fnmatchcase(rule, name) for name in override.rules)

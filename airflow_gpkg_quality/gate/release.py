@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_gpkg_quality.errors import InputBusyError, UsageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
-from airflow_gpkg_quality.gate.override import refusal, require_sound
+from airflow_gpkg_quality.gate.override import ROLLBACK, refusal, require_sound
 from airflow_gpkg_quality.gate.verdict import Judgement
 from airflow_gpkg_quality.geopackage.snapshot import inspect_input, require_unchanged
 from airflow_gpkg_quality.manifest import Override
@@ -39,16 +39,16 @@ def release(
     untouched = f"{destination} is as it was" if judgement.baseline_sha256 else f"nothing is at {destination}"
     used = None
     # Or the next scheduled run would undo a rollback, with the file that still lies in the inbox.
-    withdrawn = report.passed and judgement.rolled_back
+    withdrawn = judgement.rolled_back
     if withdrawn or not report.passed:
-        refused = refusal(report, override) if override else None
+        refused = refusal(report, override, rolled_back=withdrawn) if override else None
         if refused or not override:
             destination.repair()
             why = f" The override was refused: {refused}." if refused else ""
             cause = " This very file was rolled back, so only an override publishes it." if withdrawn else ""
             return concluded("blocked", f"Not published: {untouched}.{cause}{why}")
-        rules = tuple(dict.fromkeys(record.rule for record in report.blocking)) or ("rollback",)
-        used = override.model_copy(update={"rules": rules})
+        rules = tuple(dict.fromkeys(record.rule for record in report.blocking))
+        used = override.model_copy(update={"rules": (*rules, ROLLBACK) if withdrawn else rules})
     if report.scope == "sampled" and not publish_sampled:
         return concluded("withheld", f"Not published, because only a sample was checked: {untouched}.")
 

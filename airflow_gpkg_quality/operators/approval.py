@@ -40,6 +40,7 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
         super().__init__(**(kwargs | fixed))
 
     def perform(self, context: Context) -> None:
+        from airflow_gpkg_quality.gate.override import ROLLBACK
         from airflow_gpkg_quality.manifest import Override
         from airflow_gpkg_quality.reports.text import log_safe, render_text
 
@@ -47,6 +48,7 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
         report = case.held("Not published: it is waiting for approval.")
         # The answer holds for these bytes and these failures, even if the scan is run again meanwhile.
         keys = tuple(record.key for record in report.blocking)
+        keys += (ROLLBACK,) if case.judgement.rolled_back else ()
         question = Override(reason="", rules=keys, sha256=report.manifest.sha256)
         asked, text = case.address / _QUESTION, question.model_dump_json().encode()
         # When a cleared task asks again, Airflow 3.3 shows the person its first question.
