@@ -25,7 +25,7 @@ from airflow_gpkg_quality.geopackage.values import Rows, Values
 BATCH_ROWS = 8192
 BATCH_BYTES = 4 * 1024 * 1024
 _ROWS_BETWEEN_WEIGHINGS = 64
-_BYTES_A_CELL = 3
+_BYTES_A_CELL = 8
 _ROW_NUMBER = quote("gpkg-quality row number")
 
 
