@@ -91,8 +91,7 @@ class _Tree:
             children, found_at = _sorted(seen[1:])
             self.proven = self._maps(
                 self.parent_table, "nodeno", "parentnode", children, parents[1:], found_at
-            )
-            self.proven &= self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[places])
+            ) and self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[places])
         return Entries(ids, [] if self.proven else self._rtreecheck(), places, boxes)
 
     def _level(self, numbers: Ints, covers: Boxes) -> tuple[Ints, Boxes, NDArray[np.uint32]]:

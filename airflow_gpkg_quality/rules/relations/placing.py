@@ -20,7 +20,7 @@ from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.geometry import places
 from airflow_gpkg_quality.rules.geometry.base import show_box
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
-from airflow_gpkg_quality.workers import Job, run_jobs
+from airflow_gpkg_quality.workers import in_order
 
 # How far beyond its area of use a projection is trusted with another layer's shapes.
 _MARGIN_DEGREES = 20
@@ -48,12 +48,8 @@ def place(target: Target, other: OtherLayer, rows: OtherRows) -> tuple[Shapes, i
         weights = np.cumsum([len(blob) if isinstance(blob, bytes) else 0 for blob in rows.blobs])
         parts = np.split(np.arange(len(weights)), np.flatnonzero(np.diff(weights // _JOB_BYTES)) + 1)
         seconds = limits.job_seconds(_JOB_BYTES + int(weights.max(initial=0)))
-        jobs = [Job(partial(_placed, rows, part, crs, target.layer), seconds) for part in parts]
-        done = []
-        for result in run_jobs(jobs, target.workers):
-            if isinstance(result, Exception):
-                raise result
-            done.append(result)
+        tasks = [partial(_placed, rows, part, crs, target.layer) for part in parts]
+        done = list(in_order(tasks, seconds, target.workers))
         bounds = np.concatenate([bounds for _, bounds, _ in done])
         _refuse_misplaced(bounds, crs, other, target.layer.crs)
     except Exception as error:

@@ -13,6 +13,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 from airflow_gpkg_quality.rules.topology import boxes, paths
 from airflow_gpkg_quality.rules.topology.contacts import Contacts, sides
+from airflow_gpkg_quality.rules.topology.defects import rows_of
 from airflow_gpkg_quality.rules.topology.edges import Edges
 
 
@@ -20,10 +21,6 @@ def pairs_of(first: Ints, second: Ints) -> Ints:
     """One number for two rows, in either order."""
     pairs: Ints = np.minimum(first, second) << 32 | np.maximum(first, second)
     return pairs
-
-
-def rows_of(pairs: Ints) -> tuple[Ints, Ints]:
-    return pairs >> 32, pairs & 0xFFFFFFFF
 
 
 class Clipped(NamedTuple):
@@ -56,15 +53,9 @@ class Clipper:
 
     def clip(self, contacts: Contacts) -> Clipped:
         """`contacts` must have all those that lie in or on a shared area, and all of the holes'."""
-        is_cut = np.zeros(len(self._rows), dtype=bool)
-        is_cut[contacts.crossings] = True
         touches = np.hstack([contacts.corners, contacts.tees])
         meetings = np.hstack([contacts.crossings, touches])
-        doubts = [
-            contacts.unclear,
-            contacts.grazes[:, is_cut[contacts.grazes].any(axis=0)],
-            meetings[:, self._in_hole[meetings].any(axis=0)],
-        ]
+        doubts = [contacts.doubtful, meetings[:, self._in_hole[meetings].any(axis=0)]]
         crossings = _Stations(
             self._pairs(contacts.crossings),
             -1 - np.arange(contacts.crossings.shape[1]),

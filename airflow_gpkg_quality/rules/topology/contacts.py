@@ -34,6 +34,12 @@ class Contacts(NamedTuple):
     grazes: Ints
     graze_points: Floats
 
+    @property
+    def doubtful(self) -> Ints:
+        """What rounding could decide. A cut bends an edge, perhaps across a vertex that grazes it."""
+        bent = np.isin(self.grazes, self.crossings).any(axis=0)
+        return np.hstack([self.unclear, self.grazes[:, bent]])
+
 
 def sides(x0: Floats, y0: Floats, x1: Floats, y1: Floats, x: Floats, y: Floats) -> Floats:
     """1 for a point to the left of the line from the first end to the second, -1 to its right, 0 on it."""

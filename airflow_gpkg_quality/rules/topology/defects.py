@@ -101,5 +101,9 @@ def _build(
 def distinct_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
     """Sorted, and without repeats."""
     keys = np.sort(first << 32 | second)
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return keys >> 32, keys & 0xFFFFFFFF
+    return rows_of(keys[np.diff(keys, prepend=-1) > 0])
+
+
+def rows_of(pairs: Ints) -> tuple[Ints, Ints]:
+    """The two halves of each `first << 32 | second`."""
+    return pairs >> 32, pairs & 0xFFFFFFFF

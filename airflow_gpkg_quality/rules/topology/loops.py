@@ -43,11 +43,8 @@ def loops_of(edges: Edges, contacts: Contacts) -> Loops:
     cut, shares, blurs = contacts.crossings.ravel(), contacts.shares.ravel(), contacts.blurs.ravel()
     pieces, edge_of, cuts = edges.cut_at(cut, shares, *np.tile(contacts.points, 2))
 
-    delicate, is_cut = np.zeros((2, count), dtype=bool)
-    is_cut[cut] = True
-    delicate[contacts.unclear] = delicate[contacts.tees] = True
-    # Cutting an edge bends it a little, perhaps across a vertex that grazes it.
-    delicate[contacts.grazes[:, is_cut[contacts.grazes].any(axis=0)]] = True
+    delicate = np.zeros(count, dtype=bool)
+    delicate[contacts.doubtful] = delicate[contacts.tees] = True
     earliest = np.full(len(edge_of) + 1, np.inf)
     earliest[cuts] = shares - blurs
     delicate[cut[earliest[cuts + 1] <= shares + blurs]] = True

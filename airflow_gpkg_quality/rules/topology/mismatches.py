@@ -8,7 +8,7 @@ from airflow_gpkg_quality.geopackage.geometry import Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.contacts import PAIRS_AT_ONCE
-from airflow_gpkg_quality.rules.topology.defects import Defects
+from airflow_gpkg_quality.rules.topology.defects import Defects, rows_of
 from airflow_gpkg_quality.rules.topology.edges import Edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
 from airflow_gpkg_quality.rules.topology.ground import Ground, Scale
@@ -66,4 +66,4 @@ def mismatched_edges(stretches: Stretches, metres: float, ground: Ground) -> Def
     sizes = np.bincount(pair_of, lengths).astype(np.float64)
     x, y = np.column_stack([edges.x0, edges.x1]).ravel(), np.column_stack([edges.y0, edges.y1]).ravel()
     places = paths_of(x, y, np.full(len(pair_of), 2), pair_of, Kind.LINE)
-    return Defects.of_rows(places, sizes, pairs >> 32, pairs & 0xFFFFFFFF).select(sizes > metres * (1 + HAIR))
+    return Defects.of_rows(places, sizes, *rows_of(pairs)).select(sizes > metres * (1 + HAIR))

@@ -7,9 +7,9 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.rules.topology import boxes, paths
-from airflow_gpkg_quality.rules.topology.clipping import Clipper, pairs_of, rows_of
+from airflow_gpkg_quality.rules.topology.clipping import Clipper, pairs_of
 from airflow_gpkg_quality.rules.topology.contacts import contacts_of
-from airflow_gpkg_quality.rules.topology.defects import Defects
+from airflow_gpkg_quality.rules.topology.defects import Defects, rows_of
 from airflow_gpkg_quality.rules.topology.edges import ring_edges
 from airflow_gpkg_quality.rules.topology.fabric import Fabric
 from airflow_gpkg_quality.rules.topology.grid import Mask
