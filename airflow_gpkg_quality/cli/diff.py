@@ -10,7 +10,7 @@ from airflow_gpkg_quality.diff.compare import LISTED, comparing
 from airflow_gpkg_quality.diff.geopackage import write_geopackage
 from airflow_gpkg_quality.diff.text import as_text, json_pieces
 from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.steps.target import require_apart
+from airflow_gpkg_quality.publication.outputs import require_apart
 from airflow_gpkg_quality.storage import locate
 
 if TYPE_CHECKING:

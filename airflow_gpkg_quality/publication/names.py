@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from fnmatch import fnmatchcase
 
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.storage import Address, locate
@@ -10,7 +11,7 @@ from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
 # For `NAME.gpkg`, and for any other name. With one suffix, `a.gpkg` and `a` would share a sidecar.
 SIDECAR_SUFFIXES = _USUAL, _OTHER = ".manifest.json", "-manifest.json"
-_SQLITE_SUFFIXES = (*JOURNAL_SUFFIXES, "-shm")
+SQLITE_SUFFIXES = (*JOURNAL_SUFFIXES, "-shm")
 
 
 def sidecar_of(file: Address) -> Address:
@@ -29,18 +30,22 @@ def state_folder_of(file: Address) -> Address:
     return file.parent / f".{file.name}.state"
 
 
+def is_in_state_folder(file: Address) -> bool:
+    return any(fnmatchcase(folder.name, ".?*.state") for folder in (file.parent, file.parent.parent))
+
+
 def refuse_clash(source: Address, destination: Address) -> None:
     """Publishing must overwrite or delete neither the input nor what belongs to another published file."""
     real, delivered = resolved(destination), resolved(source)
     if source.is_same_file(destination):
         raise UsageError(f"The input {source} is the destination itself. Deliver it somewhere else.")
-    written = (sidecar_of(destination), sidecar_of(real), *map(real.beside, _SQLITE_SUFFIXES))
+    written = (sidecar_of(destination), sidecar_of(real), *map(real.beside, SQLITE_SUFFIXES))
     if any(map(source.is_same_file, written)) or delivered.parent.parent.is_same_file(state_folder_of(real)):
         raise UsageError(
             f"The input {source} is among the files that a publication to {destination} overwrites or "
             "deletes. Deliver it somewhere else."
         )
-    if any(file.name.endswith((*SIDECAR_SUFFIXES, *_SQLITE_SUFFIXES)) for file in (destination, real)):
+    if any(file.name.endswith((*SIDECAR_SUFFIXES, *SQLITE_SUFFIXES)) for file in (destination, real)):
         raise UsageError(
             f"The destination {destination} is named like the manifest or journal of another file. "
             "Give it a name that ends in .gpkg."

@@ -2,46 +2,47 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 
 from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES, Address
-from airflow_gpkg_quality.storage.locating import Location, locate
-
-SQLITE_SUFFIXES = (*JOURNAL_SUFFIXES, "-shm")
+from airflow_gpkg_quality.publication.names import SQLITE_SUFFIXES, is_in_state_folder, resolved, sidecar_of
+from airflow_gpkg_quality.storage import Address, Location, locate
 
 # Each file under the words that a message uses for it, such as "source". None stands for no file.
 Files = Mapping[str, Location | None]
 
 
 def require_apart(inputs: Files, outputs: Files) -> None:
-    """Raise `UsageError` if an output is a folder, an input, another output, or a journal of one of them.
+    """Raise `UsageError` if an output is a folder, an input, another output, or belongs to one of them.
 
+    A file's journals and manifest belong to it, and nothing is written in any destination's state folder.
     Symbolic and hard links are seen through, also for files that do not exist yet. No file is opened, so
     the caller's SQLite locks stand.
     """
-    taken = [(role, resolved(locate(place))) for role, place in inputs.items() if place is not None]
+    taken = [(role, locate(place)) for role, place in inputs.items() if place is not None]
     for role, place in outputs.items():
         if place is None:
             continue
         address = locate(place)
         if (found := address.stat()) and found.is_folder:
             raise UsageError(f"the {role} {address} is a folder; give a file name")
-        real = resolved(address)
+        if is_in_state_folder(resolved(address)):
+            raise UsageError(f"the {role} {address} is in a published file's state folder; put it elsewhere")
         for other_role, other in taken:
-            if clash := _clash(real, other, other_role):
+            if clash := _clash(address, other, other_role):
                 raise UsageError(f"the {role} {address} {clash}; give it another name")
-        taken.append((role, real))
+        taken.append((role, address))
 
 
 def _clash(output: Address, other: Address, role: str) -> str | None:
     if same_file(output, other):
         return f"is also the {role}"
+    if any(same_file(output, sidecar_of(name)) for name in {other, resolved(other)}):
+        return f"is also the manifest of the {role}"
     for suffix in SQLITE_SUFFIXES:
-        if same_file(output, other.beside(suffix)):
+        if same_file(output, resolved(other).beside(suffix)):
             return f"is also the journal of the {role}"
-        if same_file(output.beside(suffix), other):
+        if same_file(resolved(output).beside(suffix), other):
             return f"would have the {role} as its journal"
     return None
 
@@ -49,8 +50,3 @@ def _clash(output: Address, other: Address, role: str) -> str | None:
 def same_file(one: Address, other: Address) -> bool:
     """Whether both lead to one file, or will once it is written."""
     return resolved(one) == resolved(other) or one.is_same_file(other)
-
-
-def resolved(address: Address) -> Address:
-    """With symbolic links followed."""
-    return locate(os.path.realpath(address.local_path)) if address.local_path else address
