@@ -66,6 +66,7 @@ class Publication(Stored):
     override: Override | None = None
     rollback: bool = False
     rollback_reason: str | None = None
+    rollback_by: str | None = None
 
 
 class LayerManifest(Stored):
