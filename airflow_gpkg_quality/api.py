@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import uuid
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -10,6 +11,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from airflow_gpkg_quality.contract.files import contract_files
 from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.run import Request
@@ -17,10 +19,13 @@ from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.gate.judgement import examine, measure
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
+from airflow_gpkg_quality.publication.outputs import require_apart
 from airflow_gpkg_quality.results import LEVELS, Report
 from airflow_gpkg_quality.rules.base import Progress
 from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import worker_count
+
+log = logging.getLogger(__name__)
 
 
 def make_request(
@@ -78,6 +83,10 @@ def check(
         levels=[levels] if isinstance(levels, str) else levels,
         progress=progress,
     )
+    if report_dir:
+        earlier = None if isinstance(baseline, Manifest) else baseline
+        inputs = {"input": path, "baseline": earlier, **contract_files(request.contract)}
+        require_apart(inputs, report_files(report_dir))
     if baseline is not None:
         manifest = baseline if isinstance(baseline, Manifest) else read_baseline(baseline, request)
         request = replace(request, baseline=manifest, earlier=(manifest,))
@@ -134,12 +143,22 @@ def publish(
         always_hash=True,
         progress=progress,
     )
+    # A contract may well refer to the published file, to compare the delivery with it.
+    require_apart(contract_files(request.contract, references=False), {"destination": target.address})
+    inputs = {"input": path, "destination": target.address, **contract_files(request.contract)}
+    require_apart(inputs, report_files(report_dir))
     dataset = _dataset(dataset, history, target.address, is_destination=True)
     with examine(locate(path), request, destination=target, dataset=dataset) as examination:
         report = release(examination.judgement, target, override=override, publish_sampled=publish_sampled)
         if quarantine and report.publication and report.publication.status == "blocked":
             report = keep_in_quarantine(report, quarantine, examination.judgement)
         return _recorded(report, examination.package, request, report_dir, history)
+
+
+def report_files(report_dir: Location | None) -> dict[str, Address]:
+    """The files that a report folder gets."""
+    names = {"report page": "report.html", "findings file": "findings.gpkg", "JUnit file": "junit.xml"}
+    return {role: locate(report_dir) / name for role, name in names.items()} if report_dir else {}
 
 
 def read_baseline(location: Location, request: Request) -> Manifest:
@@ -167,13 +186,14 @@ def _dataset(
         return given
     from airflow_gpkg_quality.gate.naming import DatasetNames
     from airflow_gpkg_quality.publication.names import sidecar_of
+    from airflow_gpkg_quality.publication.sidecars import has_manifest
 
     names = DatasetNames(history)
     # A history that cannot be written stops no publication, and is reported after it.
     with suppress(StorageError):
         if given and is_destination:
             names.record(file, given)
-        elif not given and (is_destination or sidecar_of(file).exists()):
+        elif not given and (is_destination or has_manifest(sidecar_of(file))):
             return names.assign(file)
     return given
 
@@ -182,19 +202,32 @@ def _recorded(
     report: Report, package: Package, request: Request, report_dir: Location | None, history: Location | None
 ) -> Report:
     """Add the run to the history, and write its reports. Both load libraries that a plain check does not."""
-    try:
-        if history:
-            from airflow_gpkg_quality.history import History
 
-            History(history).append(
-                report, page=str(locate(report_dir) / "report.html") if report_dir else None
-            )
-        if report_dir:
-            from airflow_gpkg_quality.reports.directory import write_report_directory
+    def add_to_history(folder: Location) -> None:
+        from airflow_gpkg_quality.history import History
 
-            write_report_directory(report, package, report_dir, history, workers=request.workers)
-    except StorageError as error:
-        if report.publication:  # The caller must not be left to think that nothing happened.
-            raise StorageError(f"{report.publication.message} But then: {error}") from error
-        raise
+        History(folder).append(report, page=str(locate(report_dir) / "report.html") if report_dir else None)
+
+    def write_reports(folder: Location) -> None:
+        from airflow_gpkg_quality.reports.directory import write_report_directory
+
+        write_report_directory(report, package, folder, history, workers=request.workers)
+
+    for name, folder, write in (("history", history, add_to_history), ("report", report_dir, write_reports)):
+        if not folder:
+            continue
+        try:
+            write(folder)
+        except Exception as error:
+            outcome = report.publication
+            if outcome and outcome.status in ("published", "unchanged"):
+                from airflow_gpkg_quality.gate.release import with_warnings
+
+                warning = f"The {name} could not be written: {error}."
+                log.warning("%s is published. %s", outcome.destination, warning)
+                report = with_warnings(report, {f"publication.{name}": warning})
+            elif outcome and isinstance(error, StorageError):
+                raise StorageError(f"{outcome.message} But then: {error}") from error
+            else:
+                raise
     return report

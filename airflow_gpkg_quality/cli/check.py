@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
         baseline=arguments.baseline,
         levels=arguments.level or LEVELS,
         verify=arguments.verify,
-        **judging_options(arguments),
+        **judging_options(arguments, {"input": arguments.file, "baseline": arguments.baseline}),
     )
     show_report(report, arguments)
     return 0 if report.passed else 1

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from airflow_gpkg_quality.cli.output import write_json
+from airflow_gpkg_quality.cli.output import guard_json, write_json
 from airflow_gpkg_quality.drafting.entries import Entry
 from airflow_gpkg_quality.drafting.observing import observe
 from airflow_gpkg_quality.workers import worker_count
@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    guard_json(arguments.json, {"input": arguments.file})
     layers = {facts.layer.name: facts.as_json() for facts in observe(arguments.file, worker_count())}
     if arguments.json:
         write_json(json.dumps({"format": 1, "layers": layers}, indent=1), arguments.json)

@@ -6,15 +6,16 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
+from airflow_gpkg_quality.cli.output import guard_json
 from airflow_gpkg_quality.diff.compare import LISTED, comparing
 from airflow_gpkg_quality.diff.geopackage import write_geopackage
 from airflow_gpkg_quality.diff.text import as_text, json_pieces
 from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.publication.outputs import require_apart
+from airflow_gpkg_quality.publication.outputs import Files, require_apart
 from airflow_gpkg_quality.storage import locate
 
 if TYPE_CHECKING:
-    from airflow_gpkg_quality.contract.loading import ContractSource
+    from airflow_gpkg_quality.contract.model import Contract
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,32 +42,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _contract(arguments: argparse.Namespace) -> ContractSource | None:
-    if not arguments.var:
-        contract: str | None = arguments.contract
-        return contract
+def _contract(arguments: argparse.Namespace) -> tuple[Contract | None, Files]:
+    """The contract, and the files that it is made of or names."""
     if arguments.contract is None:
-        raise UsageError("--var sets a variable of a contract, so it needs --contract")
+        if arguments.var:
+            raise UsageError("--var sets a variable of a contract, so it needs --contract")
+        return None, {}
     from airflow_gpkg_quality.cli.judging import contract_variables
+    from airflow_gpkg_quality.contract.files import contract_files
     from airflow_gpkg_quality.contract.loading import load_contract
 
-    return load_contract(arguments.contract, contract_variables(arguments))
+    contract = load_contract(arguments.contract, contract_variables(arguments))
+    return contract, contract_files(contract)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.limit < 0:
         raise UsageError(f"--limit must be 0 or more, not {arguments.limit}")
     json_path = None if arguments.json == "-" else arguments.json
-    inputs = {"old file": arguments.old, "new file": arguments.new, "contract": arguments.contract}
-    require_apart(
-        {role: place for role, place in inputs.items() if place is not None},
-        {"JSON output": json_path, "GeoPackage output": arguments.gpkg},
-    )
+    contract, named = _contract(arguments)
+    inputs = {"old file": arguments.old, "new file": arguments.new, **named}
+    require_apart(inputs, {"GeoPackage output": arguments.gpkg})
+    guard_json(json_path, inputs, {"GeoPackage output": arguments.gpkg})
     with comparing(
         arguments.old,
         arguments.new,
         id_column=arguments.id_column,
-        contract=_contract(arguments),
+        contract=contract,
         layers=arguments.layer,
     ) as comparison:
         if arguments.gpkg:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from airflow_gpkg_quality.cli.output import write_json
+from airflow_gpkg_quality.cli.output import guard_json, write_json
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.values import parse_instant
@@ -106,6 +106,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    guard_json(arguments.json, {})
     history, query = History(arguments.history), QUERIES[arguments.query]
     if arguments.last is not None and arguments.last < 1:
         raise UsageError(f"--last needs at least 1 run, not {arguments.last}")

@@ -6,9 +6,13 @@ import argparse
 import sys
 from typing import Any
 
-from airflow_gpkg_quality.cli.output import refuse_to_overwrite_data, write_json
+from airflow_gpkg_quality.api import report_files
+from airflow_gpkg_quality.cli.output import after_publication, guard_json, write_json
 from airflow_gpkg_quality.contract.document import parse
+from airflow_gpkg_quality.contract.files import contract_files
+from airflow_gpkg_quality.contract.loading import load_contract
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.publication.outputs import Files
 from airflow_gpkg_quality.reports.terminal import progress_bar, use_colour
 from airflow_gpkg_quality.reports.text import render_text
 from airflow_gpkg_quality.results import Report
@@ -46,11 +50,16 @@ def add_judging_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-v", "--verbose", action="store_true", help="list the rules that passed too")
 
 
-def judging_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    refuse_to_overwrite_data(arguments.json)
-    passed_on = ("contract", "history", "dataset", "sample", "seed", "incremental", "workers")
+def judging_options(arguments: argparse.Namespace, inputs: Files) -> dict[str, Any]:
+    """The arguments for `check` or `publish`. `inputs` are the files that `--json` must not replace."""
+    variables, contract = contract_variables(arguments), None
+    if arguments.contract is not None:
+        contract = load_contract(arguments.contract, variables)
+        inputs = {**inputs, **contract_files(contract)}
+    guard_json(arguments.json, inputs, report_files(arguments.report))
+    passed_on = ("history", "dataset", "sample", "seed", "incremental", "workers")
     return {name: getattr(arguments, name) for name in passed_on} | {
-        "variables": contract_variables(arguments),
+        "contract": contract,
         "report_dir": arguments.report,
         "progress": progress_bar(sys.stderr),
     }
@@ -58,6 +67,9 @@ def judging_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def show_report(report: Report, arguments: argparse.Namespace) -> None:
     stream = sys.stderr if arguments.json == "-" else sys.stdout
-    print(render_text(report, colour=use_colour(stream), verbose=arguments.verbose), file=stream)
+    made = report.publication is not None and report.publication.status in ("published", "unchanged")
+    with after_publication(made):
+        print(render_text(report, colour=use_colour(stream), verbose=arguments.verbose), file=stream)
     if arguments.json:
-        write_json(report.model_dump_json(indent=1), arguments.json)
+        with after_publication(made):
+            write_json(report.model_dump_json(indent=1), arguments.json)

@@ -22,6 +22,7 @@ COMMANDS = {
     "waive": "draft waivers for today's findings",
     "diff": "compare two GeoPackages, feature by feature",
     "rollback": "restore an earlier published version",
+    "copies": "list or discard the edited files that publications replaced",
     "history": "query the log of past runs",
     "summary": "write one page on the latest runs of all datasets",
     "suites": "export a contract as Great Expectations suites",

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         publish_sampled=arguments.publish_sampled,
         keep=arguments.keep,
         quarantine=arguments.quarantine,
-        **judging_options(arguments),
+        **judging_options(arguments, {"input": arguments.file, "destination": arguments.destination}),
     )
     show_report(report, arguments)
     return 0 if report.publication and report.publication.status != "blocked" else 1

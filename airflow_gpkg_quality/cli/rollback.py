@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 
-from airflow_gpkg_quality.cli.output import refuse_to_overwrite_data, write_json
+from airflow_gpkg_quality.cli.output import after_publication, guard_json, write_json
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.gate.rollback import roll_back
 from airflow_gpkg_quality.publication import Destination, Published, Version
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     # How many versions to keep is the publisher's setting, so a rollback lets none go.
     destination = Destination(arguments.destination, keep=None)
-    refuse_to_overwrite_data(arguments.json)
+    guard_json(arguments.json, {"published file": destination.address})
     if arguments.list:
         if arguments.to or arguments.reason:
             raise UsageError("--list changes nothing, so it takes neither --to nor --reason")
@@ -33,11 +33,12 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         text, facts = _outcome(destination, roll_back(destination, arguments.to, arguments.reason))
 
-    print(text, file=sys.stderr if arguments.json == "-" else sys.stdout)
+    with after_publication(not arguments.list):
+        print(text, file=sys.stderr if arguments.json == "-" else sys.stdout)
     if arguments.json:
-        write_json(
-            json.dumps({"format": 1, "destination": str(destination), **facts}, indent=2), arguments.json
-        )
+        document = {"format": 1, "destination": str(destination), **facts}
+        with after_publication(not arguments.list):
+            write_json(json.dumps(document, indent=2), arguments.json)
     return 0
 
 
@@ -49,7 +50,12 @@ def _outcome(destination: Destination, result: Published) -> tuple[str, dict[str
         text = f"Rolled back: {destination} now holds {version}, which is the baseline again."
         if not result.manifest.checkers:
             text += " That file is readable and undamaged, but has not been held to a contract."
-    return text, {"outcome": result.outcome, "manifest": result.manifest.model_dump(mode="json")}
+    text = " ".join((text, *result.warnings.values()))
+    return text, {
+        "warnings": list(result.warnings.values()),
+        "outcome": result.outcome,
+        "manifest": result.manifest.model_dump(mode="json"),
+    }
 
 
 def _listing(destination: Destination) -> tuple[str, dict[str, object]]:

@@ -3,8 +3,10 @@
 import argparse
 
 from airflow_gpkg_quality.cli.judging import contract_variables
+from airflow_gpkg_quality.contract.files import contract_files
 from airflow_gpkg_quality.contract.loading import load_contract
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.publication.outputs import require_apart
 from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import locate
 
@@ -23,6 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     suites = [LayerSuite(contract, layer) for layer in contract.layers]
     files = {suite: folder / f"{suite.name}.json" for suite in suites if suite.expectations}
+    require_apart(contract_files(contract), {f"suite of {one.layer}": file for one, file in files.items()})
     for file in files.values():
         if file.exists() and b'"left_out"' not in file.read_bytes():
             raise UsageError(f"{file} exists and was not exported from a contract; move it, or change --out")

@@ -2,7 +2,6 @@
 
 import argparse
 
-from airflow_gpkg_quality.cli.output import refuse_to_overwrite_data
 from airflow_gpkg_quality.reports.nightly import write_nightly_page
 
 
@@ -14,7 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    refuse_to_overwrite_data(arguments.out)
     nightly = write_nightly_page(
         arguments.history, arguments.out, datasets=arguments.dataset, steward=arguments.steward
     )

@@ -8,6 +8,7 @@ from airflow_gpkg_quality.cli.judging import add_contract_arguments, contract_va
 from airflow_gpkg_quality.contract.waivers import parse_day
 from airflow_gpkg_quality.drafting.waivers import add_to_file, draft_waivers
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.publication.outputs import require_apart
 from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import locate
 
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         expires = None if arguments.expires is None else parse_day(arguments.expires)
     except ValueError as error:
         raise UsageError(f"--expires: {error}") from error
+    require_apart({"input": arguments.file}, {"file of waivers": arguments.output})
     draft = draft_waivers(
         locate(arguments.file),
         make_request(arguments.contract, variables=contract_variables(arguments)),

@@ -42,7 +42,8 @@ def load_contract(source: ContractSource, variables: AnyMapping[str, Any] | None
         address = locate(source)
         document = read_document(address)
         document.setdefault("name", address.name.partition(".")[0])
-    document = _extended(document, address, [str(address)])
+    read = [] if isinstance(source, AnyMapping) else [address]
+    document = _extended(document, address, read)
     defaults = document.pop("variables", None) or {}
     if not isinstance(defaults, dict):
         raise ContractError(
@@ -54,11 +55,13 @@ def load_contract(source: ContractSource, variables: AnyMapping[str, Any] | None
             raise ContractError(f"{address} has no variable {name!r}; {suggest(name, known)}")
     document = filled(document, {**defaults, **(variables or {})}, str(address))
     try:
-        # Validators find files that the contract names through `folder`.
-        return Contract.model_validate(document, context={"folder": address.parent})
+        # Validators find files that the contract names through `folder`, and add what they read.
+        contract = Contract.model_validate(document, context={"folder": address.parent, "read": read})
     except ValidationError as error:
         problems = dict.fromkeys(_explain(problem, document, address) for problem in error.errors())
         raise ContractError("\n".join(list(problems)[:_MOST_PROBLEMS])) from None
+    contract._documents = tuple(read)
+    return contract
 
 
 def read_document(address: Address) -> Mapping:
@@ -89,12 +92,12 @@ def _copy(mapping: AnyMapping[str, Any]) -> Mapping:
     return copy
 
 
-def _extended(document: Mapping, address: Address, seen: list[str]) -> Mapping:
+def _extended(document: Mapping, address: Address, seen: list[Address]) -> Mapping:
     written = document.pop("extends", None) or []
     merged = Mapping()
     for name in written if isinstance(written, list) else [written]:
         base = beside(address.parent, str(name))
-        seen.append(str(base))
+        seen.append(base)
         if len(seen) > _MOST_FILES:
             place = document.places.get("extends", address)
             raise ContractError(

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator
 
 from airflow_gpkg_quality.contract.columns import ColumnContract, as_pair, ordered
 from airflow_gpkg_quality.contract.drift import DriftKeys, DriftLayerKeys
@@ -17,6 +17,7 @@ from airflow_gpkg_quality.contract.setting import Section, Setting, WholeSwitch
 from airflow_gpkg_quality.contract.sql import as_query
 from airflow_gpkg_quality.contract.topology import TopologyKeys, TopologyLayerKeys
 from airflow_gpkg_quality.contract.waivers import WaiverKeys, WaiverLayerKeys
+from airflow_gpkg_quality.storage import Address
 
 T = TypeVar("T")
 Count = Annotated[int, Field(ge=0)] | None
@@ -91,6 +92,9 @@ class Contract(TopologyKeys, DriftKeys, RelationKeys, WaiverKeys):
     file: FileContract = Field(default_factory=lambda: FileContract.model_construct())
     layers: Annotated[dict[str, LayerContract], AfterValidator(_distinct_names)] = {}
     other_layers: Permission | None = None
+
+    # The YAML files that it was read from: its own, its bases and its waivers.
+    _documents: tuple[Address, ...] = PrivateAttr(default=())
 
     @field_validator("version", mode="before")
     @classmethod

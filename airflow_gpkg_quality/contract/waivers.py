@@ -119,8 +119,7 @@ class _HasWaivers(Section):
         place_of_key = getattr(written, "places", {}).get("waivers", "")
         for index, entry in enumerate(as_list(written["waivers"] or [])):  # type: ignore[arg-type, var-annotated]
             place = places.get(index, place_of_key)
-            folder = (info.context or {}).get("folder")
-            for waiver, line in _read(entry, place, folder) if isinstance(entry, str) else [(entry, place)]:
+            for waiver, line in _read(entry, place, info) if isinstance(entry, str) else [(entry, place)]:
                 entries.places[len(entries)] = line
                 entries.append(waiver)
         # In the document itself, so that an error gives the line in the waivers' own file.
@@ -128,13 +127,16 @@ class _HasWaivers(Section):
         return written
 
 
-def _read(name: str, place: str, folder: Address | None) -> Iterator[tuple[Any, Any]]:
+def _read(name: str, place: str, info: ValidationInfo) -> Iterator[tuple[Any, Any]]:
     """The waivers in a file, each with its line. The name is relative to the file in which it is written."""
     from airflow_gpkg_quality.contract.loading import beside, filled, read_document
     from airflow_gpkg_quality.storage import locate
 
+    context = info.context or {}
+    folder: Address | None = context.get("folder")
     written_in = place.rpartition(", line ")[0]
     address = beside(locate(written_in).parent if written_in else folder or locate(Path.cwd()), name)
+    context.get("read", []).append(address)
     document = filled(read_document(address), {}, str(address))
     if str(document.get("format", FORMAT)) != str(FORMAT):
         raise ValueError(f"{address} is of format {document['format']}, which needs a later version")

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from airflow_gpkg_quality.errors import InputBusyError, UsageError
+from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.override import ROLLBACK, refusal, require_sound
 from airflow_gpkg_quality.gate.verdict import Judgement
 from airflow_gpkg_quality.geopackage.snapshot import inspect_input, require_unchanged
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.publication import Destination, quarantine
-from airflow_gpkg_quality.results import Outcome, Report
+from airflow_gpkg_quality.results import Outcome, Record, Report, Status
 from airflow_gpkg_quality.storage import Location, locate
 
 
@@ -62,12 +64,31 @@ def release(
         source_version=judgement.signature if remote else None,
     )
     if published.outcome == "unchanged":
-        return concluded("unchanged", f"Unchanged: the delivery is identical to {destination}.")
+        same = concluded("unchanged", f"Unchanged: the delivery is identical to {destination}.")
+        return with_warnings(same, published.warnings)
     report = report.model_copy(update={"manifest": published.manifest})
     how = f", by an override of {', '.join(used.rules)}: {used.reason}" if used else "."
-    return concluded(
+    done = concluded(
         "published", f"Published to {destination}{how}", override=used, repeated=published.repeated
     )
+    return with_warnings(done, published.warnings)
+
+
+def with_warnings(report: Report, warnings: Mapping[str, str]) -> Report:
+    """The report of a file that is published, with a warning for each rule and message."""
+    records = (
+        Record(
+            rule=rule,
+            status=Status.FAILED,
+            severity=Severity.WARNING,
+            count=1,
+            checked=1,
+            message=message,
+            expectation="The publication leaves nothing to see to",
+        )
+        for rule, message in warnings.items()
+    )
+    return report.model_copy(update={"results": (*report.results, *records)})
 
 
 def _require_same_delivery(judgement: Judgement) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from airflow_gpkg_quality.manifest import Manifest, Run
 from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, Entry, has_measures
+from airflow_gpkg_quality.publication.sidecars import has_manifest
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address
 
@@ -34,7 +35,7 @@ def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Basel
     afresh = f"To start afresh, delete {site.sidecars[-1].name} and {site.state.name} too"
     lost = f"{site.file} has gone, and no manifest of it can be read. {afresh}"
     if not lineage:
-        if any(sidecar.exists() for sidecar in site.sidecars):
+        if any(map(has_manifest, site.sidecars)):
             return Baseline(None, None, lost)
         nothing = f"nothing is published at {site.file}, and no sidecar or state folder records a publication"
         return Baseline(None, None, nothing, first_run=True)

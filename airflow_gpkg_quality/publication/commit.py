@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-import logging
 import secrets
+import shlex
+from collections.abc import Callable
 from contextlib import suppress
 
 from airflow_gpkg_quality.errors import PublicationError, StorageError
 from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.publication.journals import retire_journals
 from airflow_gpkg_quality.publication.ledger import Entry
+from airflow_gpkg_quality.publication.reading import sparing_locks
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address, NotFoundError
 from airflow_gpkg_quality.storage.remote import RemoteAddress
 
-log = logging.getLogger(__name__)
-
 
 def replace_file(
     state: State, source: Address, manifest: Manifest, *, keep: int | None, source_version: str | None = None
-) -> None:
-    """Publish `source`, which must be what `manifest` describes. The caller holds the lock."""
+) -> dict[str, str]:
+    """Publish `source`, which must be what `manifest` describes, and return the warnings by rule.
+
+    The caller holds the lock. An exception means that the file was not replaced.
+    """
     site = state.site
     entry = Entry.new(str(manifest.sha256), manifest.bytes, manifest)
     staged = site.staging / f"{secrets.token_hex(8)}.gpkg"
-    kept = state.file_kept_by(entry) if state.sha256 and keep != 0 else None
+    is_wanted = keep != 0 or state.sha256 not in state.ledger.judged()
+    kept = state.file_kept_by(entry) if state.sha256 and is_wanted else None
     try:
         if not _copy_within_store(source, staged, source_version):
             _copy_verified(state, source, staged, entry)
@@ -42,16 +46,34 @@ def replace_file(
     except StorageError as error:
         raise StorageError(f"The publication to {site.file} failed. {error}") from error
     finally:
-        with suppress(StorageError):
+        with suppress(Exception):
             staged.delete()
 
     state.sha256, state.stat = entry.sha256, stat
     state.ledger = state.ledger.with_entry(entry).with_newest(version=stat.version if stat else None)
+    return wind_up(state, lambda: state.tidy(keep))
+
+
+def wind_up(state: State, tidy: Callable[[], None]) -> dict[str, str]:
+    """Run `tidy` for a file that consumers have already, and return the warnings by rule. Nothing fails now."""
+    warnings, file, entry = {}, state.site.file, state.entry
     try:
-        state.tidy(keep)
-    except StorageError as error:
-        # Consumers have the new file, so to report a failure would be false.
-        log.warning("%s is published, but the next run must repair its manifest: %s", site.file, error)
+        tidy()
+    except Exception as error:
+        warnings["publication.state"] = f"The next run must repair its manifest and kept versions: {error}."
+    if state.foreign_sidecars:
+        warnings["publication.sidecar"] = (
+            f"{state.foreign_sidecars[0]} is someone else's file, so it was left as it is, and consumers "
+            "get no manifest there. Rename it to make room for ours."
+        )
+    # With nothing before it, the replaced file is one from before the gate, and no edit.
+    if entry and entry.replaced and entry.replaced not in state.ledger.judged() and state.ledger.entries[2:]:
+        warnings["publication.edited"] = (
+            f"The replaced file had been edited or changed since the gate published it. It is kept as "
+            f"{state.file_kept_by(entry)} until you discard it with "
+            f"`gpkg-quality copies {shlex.quote(str(file))} --discard {entry.replaced[:12]}`."
+        )
+    return warnings
 
 
 def _copy_within_store(source: Address, staged: Address, version: str | None) -> bool:
@@ -71,7 +93,7 @@ def _copy_verified(state: State, source: Address, staged: Address, entry: Entry)
     since = "it was kept" if entry.rollback else "it was checked"
     try:
         with state.site.writer(staged) as write:
-            found = source.sha256(copy_to=write)
+            found = sparing_locks(source).sha256(copy_to=write)
             if found != entry.sha256:
                 raise PublicationError(
                     f"Nothing was published: {source} has changed since {since}, or is still being written. "

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
 from airflow_gpkg_quality.errors import PublicationError, StorageError, UsageError
 from airflow_gpkg_quality.manifest import Manifest, Override, Publication, Run
 from airflow_gpkg_quality.publication.baseline import Baseline, find_baseline
-from airflow_gpkg_quality.publication.commit import replace_file
+from airflow_gpkg_quality.publication.commit import replace_file, wind_up
 from airflow_gpkg_quality.publication.journals import live_journal, refuse_live_journal
 from airflow_gpkg_quality.publication.ledger import Entry
 from airflow_gpkg_quality.publication.names import refuse_clash, sidecar_of
-from airflow_gpkg_quality.publication.site import site_of
+from airflow_gpkg_quality.publication.sidecars import has_manifest
+from airflow_gpkg_quality.publication.site import Site, site_of
 from airflow_gpkg_quality.publication.state import State
+from airflow_gpkg_quality.publication.unjudged import UnjudgedCopy, discard_unjudged, list_unjudged
 from airflow_gpkg_quality.publication.versions import Version, choose_version, list_versions, short
 from airflow_gpkg_quality.storage import Address, Location, locate
 
@@ -31,6 +33,8 @@ class Published:
     manifest: Manifest
     # An earlier try of the same run had already done it.
     repeated: bool = False
+    # What its owner should know, although the file is published, by rule.
+    warnings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,12 @@ class Destination:
         """The manifest of the bytes that are published now, if there are both."""
         return State(site_of(self.address)).manifest()
 
-    def verify(self, *, rehash: bool = True) -> Verification:
-        """Whether consumers get what was published. Without `rehash`, an untouched large file is not read."""
-        state = State(site_of(self.address), rehash=rehash)
+    def verify(self, *, rehash: bool = True, is_input: bool = False) -> Verification:
+        """Whether consumers get what was published. Without `rehash`, an untouched large file is not read.
+
+        With `is_input`, another process reads the file, so that the caller's SQLite locks on it stand.
+        """
+        state = State(site_of(self.address), rehash=rehash, is_input=is_input)
         manifest = state.manifest()
         if manifest and (journal := live_journal(state.site.file)):
             return Verification("changed", f"{self} has been edited: see {journal}", state.sha256, manifest)
@@ -95,6 +102,26 @@ class Destination:
         """The published file and those that a rollback can restore, newest first."""
         return list_versions(State(site_of(self.address)))
 
+    def unjudged_copies(self) -> list[UnjudgedCopy]:
+        """The edited and other unjudged files that publications replaced, newest first."""
+        return list_unjudged(State(self._used_site()))
+
+    def discard(self, sha256: str) -> list[UnjudgedCopy]:
+        """Delete for good the unjudged copy whose hash starts with `sha256`, and return what was deleted."""
+        self._used_site()
+        with self._locked() as state:
+            return discard_unjudged(state, sha256)
+
+    def _used_site(self) -> Site:
+        site = site_of(self.address)
+        if not (site.file.exists() or site.state.exists()):
+            raise UsageError(f"Nothing is published at {self}")
+        return site
+
+    def has_manifest(self) -> bool:
+        """Whether a sidecar that the gate wrote lies beside the file."""
+        return has_manifest(self.sidecar)
+
     def refuse_as_input(self, source: Location) -> None:
         refuse_clash(locate(source), self.address)
 
@@ -102,8 +129,8 @@ class Destination:
         """Finish or undo what a killed publisher left. `publish` does it too; this is for a blocked run."""
         try:
             if site_of(self.address).state.exists():
-                with self._locked():
-                    pass
+                with self._locked() as state:
+                    state.tidy(keep=None)
         except StorageError as error:
             log.warning("%s was not tidied: %s", self, error)  # It must not hide the run's verdict.
 
@@ -135,6 +162,7 @@ class Destination:
                     baseline_sha256 = state.sha256
             if state.entry and state.sha256 == manifest.sha256:
                 return _already_there(state, state.entry, manifest, override)
+            state.tidy(keep=None)
             self._refuse_older(manifest.run, state.ledger.not_before, state)
             if state.last_sha256 != baseline_sha256:
                 raise PublicationError(
@@ -144,8 +172,10 @@ class Destination:
                 )
             publication = Publication(replaced=state.sha256, override=override)
             stored = manifest.model_copy(update={"publication": publication})
-            replace_file(state, locate(source), stored, keep=self.keep, source_version=source_version)
-            return Published("published", stored)
+            warnings = replace_file(
+                state, locate(source), stored, keep=self.keep, source_version=source_version
+            )
+            return Published("published", stored, warnings=warnings)
 
     def rollback(
         self,
@@ -174,7 +204,9 @@ class Destination:
                 and entry.made_by(run)
                 and entry.sha256.startswith(to or "")
             ):
-                return Published("published", manifest, repeated=True)
+                warnings = wind_up(state, lambda: state.tidy(keep=None))
+                return Published("published", manifest, repeated=True, warnings=warnings)
+            state.tidy(keep=None)
             if entry:
                 self._refuse_older(run, entry.run.at if entry.run and not entry.rollback else entry.at, state)
             version = choose_version(state, to)
@@ -193,18 +225,21 @@ class Destination:
                 rollback_reason=reason,
             )
             stored = restored.model_copy(update={"publication": publication, "run": run})
-            replace_file(state, version.file, stored, keep=self.keep)
-            return Published("published", stored)
+            warnings = replace_file(state, version.file, stored, keep=self.keep)
+            return Published("published", stored, warnings=warnings)
 
     @contextmanager
     def _locked(self) -> Iterator[State]:
         site = site_of(self.address)
         if (found := site.file.stat()) and found.is_folder:
             raise UsageError(f"The destination {self} is a folder. Give the file's own name.")
-        with site.locked():
-            state = State(site)
-            state.tidy(keep=None)
-            yield state
+        with ExitStack() as lock:
+            lock.enter_context(site.locked())
+            yield State(site)
+            try:
+                lock.close()
+            except Exception as error:  # The work is done, and a lock that is left runs out by itself.
+                log.warning("The lock on %s was not released: %s", self, error)
 
     def _refuse_older(self, run: Run | None, not_before: datetime | None, state: State) -> None:
         if run and not_before and run.at < not_before:
@@ -216,15 +251,22 @@ class Destination:
 
 
 def _already_there(state: State, entry: Entry, manifest: Manifest, override: Override | None) -> Published:
-    stored = state.manifest()
+    found = stored = state.manifest()
     if stored is None or (manifest.layers and not stored.layers):
         publication = (
             stored.publication if stored else Publication(replaced=entry.replaced, override=override)
         )
         stored = manifest.model_copy(update={"publication": publication})
-        state.write_manifest(stored, state.manifest_file(entry))
     # The file is as new as this run, so an older run with other bytes must not replace it.
     state.ledger = state.ledger.with_newest(judged=True).with_run(manifest.run)
-    state.tidy(keep=None)
+
+    def tidy() -> None:
+        if stored is not found:
+            state.write_manifest(stored, state.manifest_file(entry))
+        state.tidy(keep=None)
+
+    warnings = wind_up(state, tidy)
     repeated = entry.made_by(manifest.run) and not entry.rollback
-    return Published("published" if repeated else "unchanged", stored, repeated)
+    if not repeated:
+        warnings.pop("publication.edited", None)  # This run replaced nothing.
+    return Published("published" if repeated else "unchanged", stored, repeated, warnings)

@@ -108,13 +108,9 @@ class Ledger(Stored):
         return standing
 
     def worth_keeping(self, keep: int) -> list[Entry]:
-        """The last `keep` judged files other than the newest, and at most as many unjudged among them."""
+        """The last `keep` judged files other than the newest."""
         distinct: dict[str, Entry] = {}
         for entry in self.entries:
             distinct.setdefault(entry.sha256, entry)
-        judged: list[Entry] = []
-        others: list[Entry] = []
-        for entry in list(distinct.values())[1:]:
-            if len(judged) < keep:
-                (judged if entry.judged else others).append(entry)
-        return judged + others[:keep]
+        judged = self.judged()
+        return [entry for entry in list(distinct.values())[1:] if entry.sha256 in judged][:keep]

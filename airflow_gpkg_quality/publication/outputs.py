@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
-from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.publication.names import SQLITE_SUFFIXES, is_in_state_folder, resolved, sidecar_of
+from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.publication.names import (
+    SIDECAR_SUFFIXES,
+    SQLITE_SUFFIXES,
+    is_in_state_folder,
+    resolved,
+    sidecar_of,
+)
 from airflow_gpkg_quality.storage import Address, Location, locate
+
+_DATA_SUFFIXES = (".gpkg", ".gpkg-wal", ".gpkg-journal", ".yaml", ".yml", *SIDECAR_SUFFIXES)
+_DATA_STARTS = (b"SQLite format 3\0", b"PAR1")
 
 # Each file under the words that a message uses for it, such as "source". None stands for no file.
 Files = Mapping[str, Location | None]
@@ -32,6 +42,17 @@ def require_apart(inputs: Files, outputs: Files) -> None:
             if clash := _clash(address, other, other_role):
                 raise UsageError(f"the {role} {address} {clash}; give it another name")
         taken.append((role, address))
+
+
+def require_no_data(target: Location) -> None:
+    """Refuse to write JSON or a page where a database, contract, manifest or part of a history belongs."""
+    address, start = locate(target), b""
+    with suppress(StorageError):  # A folder may be for writing only.
+        if (found := address.stat()) and found.size:
+            start = address.read_range(0, 16)
+    names = (file.name.lower() for file in (address, resolved(address)))
+    if start.startswith(_DATA_STARTS) or any(name.endswith(_DATA_SUFFIXES) for name in names):
+        raise UsageError(f"the output would overwrite data at {target}; give it a name of its own")
 
 
 def _clash(output: Address, other: Address, role: str) -> str | None:

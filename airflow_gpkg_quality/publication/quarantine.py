@@ -8,6 +8,8 @@ from datetime import timedelta
 
 from airflow_gpkg_quality.errors import InputBusyError
 from airflow_gpkg_quality.publication.names import resolved
+from airflow_gpkg_quality.publication.privacy import restrict_like
+from airflow_gpkg_quality.publication.reading import sparing_locks
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError, RunFolder, locate
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
@@ -34,22 +36,26 @@ def quarantine(
     # A cleared run may have judged another file, which must not replace the first.
     judged = sha256 or hashlib.sha256(signature.encode()).hexdigest()
     folder = RunFolder(dataset, f"{run_id}-{judged[:12]}", into).create(retention)
+    # The folder first, so that nothing in it can be opened while it is written.
+    restrict_like(source, folder.address)
     for name, result in results.items():
         if isinstance(result, bytes):
             (folder / name).write_bytes(result)
         else:
             result.copy_to(folder / name)
+        restrict_like(source, folder / name)
 
-    copy = folder / source.name
+    copy = folder / (f"{source.name}.gpkg" if source.name in results else source.name)
     if copy.exists():
         return folder.address
     changed = InputBusyError(f"{source} has changed since it was checked, so {folder} holds only the results")
     try:
         with copy.writer() as write:
-            found = source.sha256(copy_to=write)
+            found = sparing_locks(source).sha256(copy_to=write)
             for suffix in JOURNAL_SUFFIXES:
                 if (journal := resolved(source).beside(suffix)).exists():
                     journal.copy_to(copy.beside(suffix))
+                    restrict_like(journal, copy.beside(suffix))
             if not (untouched := signature_of(source) == signature):
                 _delete_journals(copy)
             if not (found == sha256 if sha256 else untouched):
@@ -57,6 +63,7 @@ def quarantine(
     except (InputBusyError, NotFoundError):
         _delete_journals(copy)
         raise changed from None
+    restrict_like(source, copy)
     return folder.address
 
 

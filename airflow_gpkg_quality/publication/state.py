@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import logging
 import re
@@ -11,8 +12,11 @@ from contextlib import suppress
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.publication.journals import live_journal
 from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, SHA256, Entry, Ledger
+from airflow_gpkg_quality.publication.reading import sparing_locks
 from airflow_gpkg_quality.publication.register import Register
+from airflow_gpkg_quality.publication.sidecars import origin_of, parse_manifest, read_manifest
 from airflow_gpkg_quality.publication.site import Site
 from airflow_gpkg_quality.storage import Address, NotFoundError, Stat
 
@@ -21,13 +25,18 @@ log = logging.getLogger(__name__)
 # A local file this small can be written twice within one tick of the clock, and costs little to hash.
 ALWAYS_HASH_BYTES = 16 << 20
 READ_ATTEMPTS = 5
+_KEPT_NAME = re.compile(rf"{SHA256}-[0-9a-f]+\.(gpkg|json)")
 
 
 class State:
     """One consistent reading of a site. Reading needs no lock and writes nothing; the rest needs the lock."""
 
-    def __init__(self, site: Site, *, rehash: bool = False) -> None:
+    def __init__(self, site: Site, *, rehash: bool = False, is_input: bool = False) -> None:
+        """`is_input` says that the published file is also the one being checked, which the caller may have open."""
         self.site = site
+        self._content = sparing_locks(site.file) if is_input else site.file
+        # What the last `tidy` found under a sidecar's name, and left alone.
+        self.foreign_sidecars: list[Address] = []
         self._register = Register(site.ledger)
         for _ in range(READ_ATTEMPTS):
             self.stat = site.file.stat()
@@ -65,16 +74,43 @@ class State:
 
     def kept_files(self) -> dict[str, Address]:
         """The earlier files that are still there, by hash."""
-        present = set(self.site.versions.children())
+        present, judged = self.site.versions.children(), self.ledger.judged()
+        kept = {file.name[:64]: file for file in _kept(present, ".gpkg") if file.name[:64] not in judged}
+        return kept | self._listed(present)
+
+    def _listed(self, present: list[Address]) -> dict[str, Address]:
         files = ((str(entry.replaced), self.file_kept_by(entry)) for entry in reversed(self.ledger.entries))
-        return {sha256: file for sha256, file in files if file in present}
+        there = set(present)
+        return {sha256: file for sha256, file in files if file in there}
+
+    def unjudged_files(self) -> list[Address]:
+        """The kept files that only their owner may discard."""
+        return self._unjudged(self.site.versions.children(), self.ledger.judged())
+
+    def _unjudged(self, present: list[Address], judged: set[str]) -> list[Address]:
+        """A file must be known to have passed the gate to be let go, so a lost ledger costs no one's work."""
+        listed, there = self._listed(present), set(present)
+        # A publisher that stopped before its commit leaves a copy of what is still published, or kept anew.
+        still_published = self.sha256 if self.entry and not self.entry.rollback else None
+
+        def is_only_copy(file: Address) -> bool:
+            sha256 = file.name[:64]
+            if file.beside("-wal") in there and live_journal(file):
+                return True
+            if sha256 in judged:
+                return False
+            if sha256 in listed:
+                return listed[sha256] == file
+            return sha256 != still_published and not (file.local_path and file.is_same_file(self.site.file))
+
+        return [*filter(is_only_copy, _kept(present, ".gpkg")), *_kept(present, ".json")]
 
     def manifest_of(self, entry: Entry, *, borrow: bool = True) -> tuple[Manifest, Address] | None:
         """A manifest of exactly the entry's bytes, and where it was. It may `borrow` another turn's."""
         twins = [self.manifest_file(twin) for twin in self.ledger.entries if twin.sha256 == entry.sha256]
         places = [self.manifest_file(entry), *self.site.sidecars, *(twins if borrow else ())]
         for place in dict.fromkeys(places):
-            manifest = _read_manifest(place)
+            manifest = read_manifest(place)
             if manifest and manifest.sha256 == entry.sha256:
                 return manifest, place
         return None
@@ -87,7 +123,7 @@ class State:
     def last_manifest(self) -> Manifest | None:
         """The manifest last published here, whatever has become of its file."""
         places = [*map(self.manifest_file, self.ledger.entries), *self.site.sidecars]
-        return next(filter(None, map(_read_manifest, places)), None)
+        return next(filter(None, map(read_manifest, places)), None)
 
     def save(self, ledger: Ledger) -> None:
         self.ledger = ledger
@@ -101,7 +137,7 @@ class State:
 
     def write_manifest(self, manifest: Manifest, target: Address) -> None:
         text = (manifest.model_dump_json(indent=2) + "\n").encode()
-        if _read_manifest(target) != manifest:
+        if read_manifest(target) != manifest:
             with self.site.writer(target) as write:
                 write(text)
 
@@ -110,7 +146,7 @@ class State:
 
         With `keep`, also let go of the versions and manifests that are too old.
         """
-        ledger, manifest = self.ledger, self.manifest()
+        ledger, manifest, judged = self.ledger, self.manifest(), self.ledger.judged()
         if keep is not None:
             last_needed = max((ledger.entries.index(e) for e in ledger.worth_keeping(keep)), default=0)
             # Twice the history, since rollbacks take publications out of it.
@@ -124,16 +160,39 @@ class State:
         if ledger.entries or self._stored:
             self.save(ledger)
         if manifest:
-            for sidecar in self.site.sidecars:
-                self.write_manifest(manifest, sidecar)
-        self._sweep(ledger.worth_keeping(len(ledger.entries) if keep is None else keep))
+            self.foreign_sidecars = [
+                one for one in self.site.sidecars if not self._write_sidecar(manifest, one)
+            ]
+        self._sweep(ledger.worth_keeping(len(ledger.entries) if keep is None else keep), judged)
 
-    def _sweep(self, kept: list[Entry]) -> None:
-        files = self.kept_files()
-        names = {files[entry.sha256].name.partition(".")[0] for entry in kept if entry.sha256 in files}
+    def _write_sidecar(self, manifest: Manifest, sidecar: Address) -> bool:
+        """False if someone else's file has that name. One of ours that was altered is kept before it goes."""
+        try:
+            text = sidecar.read_bytes()
+        except NotFoundError:
+            text = b""
+        origin = origin_of(text)
+        if origin == "foreign":
+            return False
+        if parse_manifest(text) != manifest:
+            if origin == "altered" and text:
+                with self.site.writer(
+                    self.site.versions / f"{hashlib.sha256(text).hexdigest()}-0.json"
+                ) as write:
+                    write(text)
+            self.write_manifest(manifest, sidecar)
+        return True
+
+    def _sweep(self, kept: list[Entry], judged: set[str]) -> None:
+        present = self.site.versions.children()
+        listed = self._listed(present)
+        files = [
+            *(listed[one.sha256] for one in kept if one.sha256 in listed),
+            *self._unjudged(present, judged),
+        ]
         unwanted = [
-            *_others(self.site.manifests, {entry.name for entry in self.ledger.entries}),
-            *_others(self.site.versions, names),
+            *_others(self.site.manifests.children(), {entry.name for entry in self.ledger.entries}),
+            *_others(present, {file.name.partition(".")[0] for file in files}),
         ]
         if unwanted:
             self.site.confirm_lock()  # After the listing, so that none of these can be a successor's.
@@ -145,7 +204,7 @@ class State:
         newest = self.ledger.entries[0] if self.ledger.entries else None
         if newest and newest.version == stat.version and stat.exact and not (rehash or small):
             return newest.sha256
-        return self.site.file.sha256()
+        return self._content.sha256()
 
     def _settle(self) -> None:
         """Let the bytes decide whether a pending publication happened, or someone else put a file here."""
@@ -154,7 +213,7 @@ class State:
             if self.ledger.pending and self.ledger.pending.sha256 == self.sha256:
                 ledger = ledger.with_entry(self.ledger.pending)
             elif not ledger.entries or ledger.entries[0].sha256 != self.sha256:
-                beside = (_read_manifest(sidecar) for sidecar in self.site.sidecars)
+                beside = (read_manifest(sidecar) for sidecar in self.site.sidecars)
                 manifest = next((m for m in beside if m and m.sha256 == self.sha256), None)
                 ledger = ledger.with_entry(Entry.new(self.sha256, self.stat.size, manifest))
             ledger = ledger.with_newest(version=self.stat.version)
@@ -162,7 +221,7 @@ class State:
 
     def _adopt_sidecar(self) -> tuple[Manifest, Address] | None:
         """Without a state folder, the sidecar alone tells of the last publication. `tidy` stores a copy."""
-        for manifest in map(_read_manifest, self.site.sidecars):
+        for manifest in map(read_manifest, self.site.sidecars):
             if manifest and re.fullmatch(SHA256, manifest.sha256 or ""):
                 entry = Entry.new(str(manifest.sha256), manifest.bytes, manifest)
                 self.ledger = self.ledger.with_entry(entry)
@@ -186,7 +245,7 @@ class State:
         """A lost ledger must not cost the kept versions, so they are listed again from their manifests."""
         entries = []
         for file in self.site.manifests.glob("[0-9a-f]" * 64 + "-" + "[0-9a-f]" * 8 + ".json"):
-            manifest = _read_manifest(file)
+            manifest = read_manifest(file)
             if manifest and manifest.sha256 == file.name[:64]:
                 entry = Entry.new(file.name[:64], manifest.bytes, manifest)
                 entries.append(entry.model_copy(update={"name": file.name.removesuffix(".json")}))
@@ -196,20 +255,9 @@ class State:
         return ledger
 
 
-def _others(folder: Address, names: set[str]) -> Iterator[Address]:
-    return (file for file in folder.children() if file.name.partition(".")[0] not in names)
+def _kept(files: list[Address], suffix: str) -> Iterator[Address]:
+    return (file for file in files if file.name.endswith(suffix) and _KEPT_NAME.fullmatch(file.name))
 
 
-def _read_manifest(address: Address) -> Manifest | None:
-    """None if it is missing or damaged. A store that cannot be reached is an error, not a lost manifest."""
-    try:
-        text = address.read_bytes()
-    except NotFoundError:
-        return None
-    except StorageError:
-        if address.local_path is None:
-            raise
-        return None
-    with suppress(StorageError):
-        return Manifest.from_json(text, str(address))
-    return None
+def _others(files: list[Address], names: set[str]) -> Iterator[Address]:
+    return (file for file in files if file.name.partition(".")[0] not in names)

@@ -44,6 +44,10 @@ def list_versions(state: State) -> list[Version]:
                 manifest=found[0] if found else None,
                 file=state.site.file if current else kept[entry.sha256],
             )
+    for sha256, file in kept.items():
+        # An unjudged copy outlasts its entry in the ledger.
+        if sha256 not in versions and sha256 not in state.ledger.judged() and (found := file.stat()):
+            versions[sha256] = Version(sha256, found.size, found.modified, False, False, False, None, file)
     return list(versions.values())
 
 
@@ -55,9 +59,8 @@ def choose_version(state: State, to: str | None) -> Version:
         wanted = next((e.sha256 for e in state.ledger.lineage() if e.sha256 in candidates), None)
         gone = f"The last version that the gate judged before this one ({short(wanted)}) is not kept"
         problem = gone if wanted else "There is no earlier version that the gate judged"
-    elif len(wanted := to.strip().lower()) < SHORTEST_HASH:
-        raise UsageError(f"Give at least {SHORTEST_HASH} characters of the version's hash, not {to!r}")
     else:
+        wanted = hash_prefix(to)
         problem = f"{to!r} does not name exactly one kept version"
     matches = [version for version in versions if wanted and version.sha256.startswith(wanted)]
     if len(matches) == 1:
@@ -69,6 +72,12 @@ def choose_version(state: State, to: str | None) -> Version:
         example = short(max(kept, key=lambda version: version.judged).sha256)
         message += f" To restore a kept file, name it: --to {example} (in Airflow, the `to` parameter)."
     raise PublicationError(message)
+
+
+def hash_prefix(written: str) -> str:
+    if len(prefix := written.strip().lower()) < SHORTEST_HASH:
+        raise UsageError(f"Give at least {SHORTEST_HASH} characters of the version's hash, not {written!r}")
+    return prefix
 
 
 def short(sha256: str | None) -> str:

@@ -9,6 +9,7 @@ from datetime import datetime
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.history import History
 from airflow_gpkg_quality.manifest import utc_now
+from airflow_gpkg_quality.publication.outputs import require_apart, require_no_data
 from airflow_gpkg_quality.reports.dataset_state import DatasetState, read_state
 from airflow_gpkg_quality.reports.html.rendering import render
 from airflow_gpkg_quality.reports.text import log_safe
@@ -37,6 +38,8 @@ def write_nightly_page(
     now: datetime | None = None,
 ) -> Nightly:
     """By default on every dataset in the history. One that is named and has no runs is shown as a fault."""
+    require_apart({}, {"page": out})
+    require_no_data(out)
     store, now = History(history), now or utc_now()
     names = store.datasets() if datasets is None else dict.fromkeys(datasets)
     if not names:

@@ -1,0 +1,28 @@
+"""Reading a delivery without dropping the SQLite locks that our caller holds on it."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from functools import partial
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.storage import Address, NotFoundError
+from airflow_gpkg_quality.storage.local import CHUNK_BYTES, LocalAddress
+from airflow_gpkg_quality.workers import in_order
+
+
+class _ReadByWorker(LocalAddress):
+    def chunks(self) -> Generator[bytes, None, None]:
+        if (found := self.stat()) is None:
+            raise NotFoundError(f"Cannot read {self}: No such file or directory")
+        reads = [partial(self.read_range, start, CHUNK_BYTES) for start in range(0, found.size, CHUNK_BYTES)]
+        with self.explained("read"):
+            yield from in_order(reads, limits.job_seconds(CHUNK_BYTES), workers=1)
+
+
+def sparing_locks(file: Address) -> Address:
+    """The same file, with its `chunks` read by another process.
+
+    Closing any descriptor of a file drops all the locks that the process has on it.
+    """
+    return _ReadByWorker(file.local_path) if file.local_path else file
