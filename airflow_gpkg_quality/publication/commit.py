@@ -18,7 +18,13 @@ from airflow_gpkg_quality.storage.remote import RemoteAddress
 
 
 def replace_file(
-    state: State, source: Address, manifest: Manifest, *, keep: int | None, source_version: str | None = None
+    state: State,
+    source: Address,
+    manifest: Manifest,
+    *,
+    keep: int | None,
+    before_commit: Callable[[], None],
+    source_version: str | None = None,
 ) -> dict[str, str]:
     """Publish `source`, which must be what `manifest` describes, and return the warnings by rule.
 
@@ -40,6 +46,7 @@ def replace_file(
             raise PublicationError(f"Nothing was published: something else has just changed {site.file}")
         if kept:
             site.keep(kept)
+        before_commit()
         retire_journals(site.file, kept)
         site.confirm_lock()
         stat = site.commit(staged)
@@ -55,7 +62,7 @@ def replace_file(
 
 
 def wind_up(state: State, tidy: Callable[[], None]) -> dict[str, str]:
-    """Run `tidy` for a file that consumers have already, and return the warnings by rule. Nothing fails now."""
+    """Run `tidy` for a file that consumers have already. Its failure is one of the warnings, by rule."""
     warnings, file, entry = {}, state.site.file, state.entry
     try:
         tidy()
@@ -69,7 +76,7 @@ def wind_up(state: State, tidy: Callable[[], None]) -> dict[str, str]:
     # With nothing before it, the replaced file is one from before the gate, and no edit.
     if entry and entry.replaced and entry.replaced not in state.ledger.judged() and state.ledger.entries[2:]:
         warnings["publication.edited"] = (
-            f"The replaced file had been edited or changed since the gate published it. It is kept as "
+            f"The replaced file had been edited, or put there by something other than the gate. It is kept as "
             f"{state.file_kept_by(entry)} until you discard it with "
             f"`gpkg-quality copies {shlex.quote(str(file))} --discard {entry.replaced[:12]}`."
         )

@@ -53,8 +53,10 @@ class Verification:
 class Destination:
     """`keep` is the number of earlier files to keep for a rollback. Making the object does no I/O."""
 
-    def __init__(self, address: Location, keep: int | None = 3) -> None:
-        """With `keep=None`, no kept file is let go."""
+    def __init__(
+        self, address: Location, keep: int | None = 3, *, before_commit: Callable[[], None] = lambda: None
+    ) -> None:
+        """With `keep=None`, no kept file is let go. `before_commit` may raise, to call a publication off."""
         if keep is not None and keep < 0:
             raise UsageError(f"The number of versions to keep cannot be negative: {keep}")
         self.address = locate(address)
@@ -62,6 +64,7 @@ class Destination:
             raise UsageError(f"The destination {self.address} is a folder. Give the file's own name.")
         self.sidecar = sidecar_of(self.address)
         self.keep = keep
+        self._before_commit = before_commit
 
     def __str__(self) -> str:
         return str(self.address)
@@ -173,7 +176,12 @@ class Destination:
             publication = Publication(replaced=state.sha256, override=override)
             stored = manifest.model_copy(update={"publication": publication})
             warnings = replace_file(
-                state, locate(source), stored, keep=self.keep, source_version=source_version
+                state,
+                locate(source),
+                stored,
+                keep=self.keep,
+                before_commit=self._before_commit,
+                source_version=source_version,
             )
             return Published("published", stored, warnings=warnings)
 
@@ -183,6 +191,7 @@ class Destination:
         reason: str | None = None,
         run: Run | None = None,
         *,
+        by: str | None = None,
         find_damage: Callable[[Address], str | None] = lambda file: (
             "only gate.rollback.roll_back can check it"
         ),
@@ -223,9 +232,12 @@ class Destination:
                 override=restored.publication.override if restored.publication else None,
                 rollback=True,
                 rollback_reason=reason,
+                rollback_by=by,
             )
             stored = restored.model_copy(update={"publication": publication, "run": run})
-            warnings = replace_file(state, version.file, stored, keep=self.keep)
+            warnings = replace_file(
+                state, version.file, stored, keep=self.keep, before_commit=self._before_commit
+            )
             return Published("published", stored, warnings=warnings)
 
     @contextmanager

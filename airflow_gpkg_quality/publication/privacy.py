@@ -35,7 +35,7 @@ def restrict_like(original: Address, copy: Address) -> None:
 
 
 def _allowed(original: Path, copy: Path) -> int:
-    """The permission bits of group and others that `copy` may have. It takes the original's group if need be."""
+    """The bits of group and others that `copy` may have. It takes the original's group if need be."""
     allowed = S_IMODE(original.stat().st_mode)
     doors = [
         (original, 0o044),

@@ -16,9 +16,9 @@ from airflow_gpkg_quality.publication.journals import live_journal
 from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, SHA256, Entry, Ledger
 from airflow_gpkg_quality.publication.reading import sparing_locks
 from airflow_gpkg_quality.publication.register import Register
-from airflow_gpkg_quality.publication.sidecars import origin_of, parse_manifest, read_manifest
+from airflow_gpkg_quality.publication.sidecars import origin_of, parse_manifest, read_if_there, read_manifest
 from airflow_gpkg_quality.publication.site import Site
-from airflow_gpkg_quality.storage import Address, NotFoundError, Stat
+from airflow_gpkg_quality.storage import Address, Stat
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class State:
     """One consistent reading of a site. Reading needs no lock and writes nothing; the rest needs the lock."""
 
     def __init__(self, site: Site, *, rehash: bool = False, is_input: bool = False) -> None:
-        """`is_input` says that the published file is also the one being checked, which the caller may have open."""
+        """With `is_input`, the published file is the one being checked, and the caller may have it open."""
         self.site = site
         self._content = sparing_locks(site.file) if is_input else site.file
         # What the last `tidy` found under a sidecar's name, and left alone.
@@ -167,12 +167,11 @@ class State:
 
     def _write_sidecar(self, manifest: Manifest, sidecar: Address) -> bool:
         """False if someone else's file has that name. One of ours that was altered is kept before it goes."""
-        try:
-            text = sidecar.read_bytes()
-        except NotFoundError:
-            text = b""
-        origin = origin_of(text)
-        if origin == "foreign":
+        text = read_if_there(sidecar)
+        if text is None and sidecar.exists():
+            return False  # What cannot be read may be anyone's.
+        text = text or b""
+        if (origin := origin_of(text)) == "foreign":
             return False
         if parse_manifest(text) != manifest:
             if origin == "altered" and text:
