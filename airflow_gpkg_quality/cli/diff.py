@@ -6,12 +6,11 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from airflow_gpkg_quality.cli.output import guard_json
 from airflow_gpkg_quality.diff.compare import LISTED, comparing
 from airflow_gpkg_quality.diff.geopackage import write_geopackage
 from airflow_gpkg_quality.diff.text import as_text, json_pieces
 from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.publication.outputs import Files, require_apart
+from airflow_gpkg_quality.publication.outputs import Files, require_apart, require_no_data
 from airflow_gpkg_quality.storage import locate
 
 if TYPE_CHECKING:
@@ -62,8 +61,9 @@ def run(arguments: argparse.Namespace) -> int:
     json_path = None if arguments.json == "-" else arguments.json
     contract, named = _contract(arguments)
     inputs = {"old file": arguments.old, "new file": arguments.new, **named}
-    require_apart(inputs, {"GeoPackage output": arguments.gpkg})
-    guard_json(json_path, inputs, {"GeoPackage output": arguments.gpkg})
+    require_apart(inputs, {"JSON output": json_path, "GeoPackage output": arguments.gpkg})
+    if json_path:
+        require_no_data(json_path)
     with comparing(
         arguments.old,
         arguments.new,

@@ -12,8 +12,8 @@ from airflow_gpkg_quality.storage import locate
 def guard_json(target: str | None, inputs: Files, outputs: Files | None = None) -> None:
     """Refuse, before any work, a `--json` that would replace data, an input or one of the other `outputs`."""
     if target and target != "-":
-        require_apart({**inputs, **(outputs or {})}, {"JSON output": target})
         require_no_data(target)
+        require_apart({**inputs, **(outputs or {})}, {"JSON output": target})
 
 
 def write_json(text: str, target: str) -> None:

@@ -76,8 +76,8 @@ def wind_up(state: State, tidy: Callable[[], None]) -> dict[str, str]:
     # With nothing before it, the replaced file is one from before the gate, and no edit.
     if entry and entry.replaced and entry.replaced not in state.ledger.judged() and state.ledger.entries[2:]:
         warnings["publication.edited"] = (
-            f"The replaced file had been edited, or put there by something other than the gate. It is kept as "
-            f"{state.file_kept_by(entry)} until you discard it with "
+            f"The replaced file had been edited, or put there by something other than the gate. "
+            f"It is kept as {state.file_kept_by(entry)} until you discard it with "
             f"`gpkg-quality copies {shlex.quote(str(file))} --discard {entry.replaced[:12]}`."
         )
     return warnings
