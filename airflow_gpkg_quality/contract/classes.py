@@ -111,10 +111,14 @@ class Choice(NamedTuple):
 
     rules: dict[str, TopologySetting]
     tolerance_m: float = DEFAULT_TOLERANCE_M
+    # The shipped class that they derive from.
+    base: str | None = None
 
     def changed(self, rules: Mapping[str, TopologySetting], tolerance_m: float | None) -> Choice:
         changes = {name: setting.over(self.rules.get(name)) for name, setting in rules.items()}
-        return Choice(self.rules | changes, self.tolerance_m if tolerance_m is None else tolerance_m)
+        return Choice(
+            self.rules | changes, self.tolerance_m if tolerance_m is None else tolerance_m, self.base
+        )
 
 
 def resolve(name: str, classes: Mapping[str, LayerClass]) -> Choice:
@@ -131,7 +135,7 @@ def resolve(name: str, classes: Mapping[str, LayerClass]) -> Choice:
         base = own[base].based_on
     shipped = SHIPPED[base] if base else {}
     choice = Choice(
-        {rule: TopologySetting.model_construct(severity=level) for rule, level in shipped.items()}
+        {rule: TopologySetting.model_construct(severity=level) for rule, level in shipped.items()}, base=base
     )
     for key, definition in reversed(lineage.items()):
         omitted = {

@@ -44,7 +44,7 @@ layers:
     topology: {gaps: Warning, overlaps: {mostly: 0.9}, slivers: {max_count: 1}, dangles: }
 """
     contract = load_contract(written(tmp_path, text))
-    rules, tolerance_m = contract.layer("parcels").topology_rules(contract.classes)
+    rules, tolerance_m, _ = contract.layer("parcels").topology_rules(contract.classes)
     assert tolerance_m == 0
     assert (rules["gaps"].is_off, rules["gaps"].severity, rules["gaps"].reason) == (False, "warning", None)
     assert (rules["overlaps"].mostly, rules["overlaps"].max_count) == (0.9, None)

@@ -57,6 +57,14 @@ def meets(tile: Floats, boxes: Floats) -> Bools:
     return np.logical_and((boxes[:, :2] <= tile[2:]).all(axis=1), (boxes[:, 2:] >= tile[:2]).all(axis=1))
 
 
+def all_meeting(first: Floats, second: Floats) -> tuple[Ints, Ints]:
+    """The positions of each two boxes that meet, found by trying all."""
+    theirs, ours = first.T[:, :, None], second.T[:, None, :]
+    meet = (ours[0] <= theirs[2]) & (ours[1] <= theirs[3])
+    asked, found = np.nonzero(meet & (ours[2] >= theirs[0]) & (ours[3] >= theirs[1]))
+    return asked, found
+
+
 class BoxIndex:
     """Finds the boxes that meet others. A box of NaN meets none."""
 
@@ -74,10 +82,7 @@ class BoxIndex:
     def meeting(self, others: Floats) -> tuple[Ints, Ints]:
         """Positions in `others`, ascending, each with the position of a box of ours that it meets."""
         if len(others) <= _FEW:
-            ours, theirs = self.boxes.T[:, None, :], others.T[:, :, None]
-            meet = (ours[0] <= theirs[2]) & (ours[1] <= theirs[3])
-            asked, found = np.nonzero(meet & (ours[2] >= theirs[0]) & (ours[3] >= theirs[1]))
-            return asked, found
+            return all_meeting(others, self.boxes)
         pairs, count = [], 0
         for start in range(0, len(others), _QUERIES_AT_ONCE):
             some = others[start : start + _QUERIES_AT_ONCE]

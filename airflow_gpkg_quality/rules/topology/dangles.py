@@ -9,6 +9,7 @@ from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.defects import Defects
 from airflow_gpkg_quality.rules.topology.edges import Edges, moves_on, rings_at
 from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.nearness import edges_near
 from airflow_gpkg_quality.rules.topology.single import measurable
 from airflow_gpkg_quality.rules.topology.tiles import within_reach
 from airflow_gpkg_quality.rules.topology.widths import HAIR
@@ -39,14 +40,14 @@ def dangles(geometries: Geometries, tile: Floats, metres: float, ground: Ground)
     )
     travelled = np.nan_to_num(steps).cumsum()
 
-    end, edge = boxes.BoxIndex(edges.boxes).meeting(within_reach(boxes.around(x, y), metres, ground))
-    near, scale = edges.select(edge), ground.at(x, y).select(end)
-    allowed = metres * (1 + HAIR) + boxes.rounding(near.boxes) * scale.most
-    touches = near.distances(x[end], y[end], scale) <= allowed
-    # An end is always close to the stretch of its own line that leads up to it.
-    way = np.minimum(*(np.abs(travelled[starts[edge] + side] - travelled[ends[end]]) for side in (0, 1)))
-    touches &= (near.owners != line_of[end]) | (way > 2 * allowed)
-    loose = np.bincount(end[touches], minlength=len(ends)) == 0
+    loose, scales = np.ones(len(ends), dtype=bool), ground.at(x, y)
+    for end, edge in edges_near(edges, within_reach(boxes.around(x, y), metres, ground)):
+        near, scale = edges.select(edge), scales.select(end)
+        allowed = metres * (1 + HAIR) + boxes.rounding(near.boxes) * scale.most
+        touches = near.distances(x[end], y[end], scale) <= allowed
+        # An end is always close to the stretch of its own line that leads up to it.
+        way = np.minimum(*(np.abs(travelled[starts[edge] + side] - travelled[ends[end]]) for side in (0, 1)))
+        loose[end[touches & ((near.owners != line_of[end]) | (way > 2 * allowed))]] = False
     lengths = np.bincount(edges.owners, np.nan_to_num(steps[starts + 1]), len(is_line)).astype(np.float64)
     places = shapely.points(x[loose], y[loose])
     return Defects.of_rows(places, lengths[line_of[loose]], vertices.rows[line_of[loose]])

@@ -16,6 +16,8 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.paths import Places, shapes_of, take_rows
 
+# The search for the crossings of one feature stops at this many.
+MOST_PLACES = 1000
 _MESSAGES = {
     "self_intersections": "crosses or touches itself; places: {0}",
     "slivers": "has a part of {0} AREA that is narrower than the tolerance",
@@ -82,6 +84,8 @@ def _build(
     sizes, other_fids = defects.sizes.tolist(), list(map(fids.__getitem__, rests))
     # Exact enough to be copied into a waiver.
     amounts = (f"{size:.0f}" if size >= 1e6 else f"{size:.7g}" for size in sizes)
+    if message == _MESSAGES["self_intersections"]:
+        amounts = (amount + " or more" * (amount == str(MOST_PLACES)) for amount in amounts)
     lasts = (starts[1:] - 1).tolist()
     neighbours = map(feature_name, map(fids.__getitem__, lasts), map(ids.__getitem__, lasts))
     return map(

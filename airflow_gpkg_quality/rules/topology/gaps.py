@@ -2,7 +2,8 @@
 
 A tile settles the holes that lie inside it, and hands on its union with those filled. The union of
 these outlines has the remaining holes. An outline that lies wholly inside its tile matters only if it
-is an island in one of those, so it is handed on as a point, and fetched if need be.
+is an island in one of those, or lies beside a seam. The others are handed on as points,
+and fetched if need be.
 """
 
 from contextlib import suppress
@@ -53,12 +54,25 @@ def take_gaps(union: Shapes, tile: Floats) -> tuple[Shapes, Shapes]:
     outlines = shapely.polygons(rings[~settled], indices=part_of[~settled])
     if len(parts) == 1:
         return gaps, outlines
-    gap_of, islands = shapely.STRtree(shells).query(gaps, predicate="covers")
-    # A hole's own shell is never inside it.
+    gaps, islands = without_islands(gaps, shells)
+    return gaps, np.delete(outlines, islands)
+
+
+def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
+    """Each hole less the shells that lie in it, and the positions of those. Its own is never inside it."""
+    gaps = holes.copy()
+    gap_of, islands = shapely.STRtree(shells).query(holes)
+    # Boxes first: otherwise each of a polygon's holes would be tried against the whole of its shell.
+    inner = shapely.bounds(shells)[islands]
+    fits = (boxes.common(shapely.bounds(holes)[gap_of], inner) == inner).all(axis=1)
+    gap_of, islands = gap_of[fits], islands[fits]
+    shapely.prepare(holes[gap_of])
+    covered = shapely.covers(holes[gap_of], shells[islands])
+    gap_of, islands = gap_of[covered], islands[covered]
     with_islands, starts = np.unique(gap_of, return_index=True)
     for gap, inside in zip(with_islands, np.split(islands, starts[1:]), strict=False):
         gaps[gap] = gaps[gap].difference(shapely.disjoint_subset_union_all(shells[inside]))
-    return gaps, np.delete(outlines, islands)
+    return gaps, islands
 
 
 def joined(outlines: list[Shapes]) -> Shapes:
@@ -67,19 +81,12 @@ def joined(outlines: list[Shapes]) -> Shapes:
     return parts_of(np.array([union]), GeometryType.POLYGON)[0]
 
 
-def holes_in(polygons: Shapes) -> Shapes:
-    """With whatever lies in them."""
-    rings, part_of = shapely.get_rings(polygons, return_index=True)
-    holes: Shapes = shapely.polygons(rings[np.diff(part_of, prepend=-1) == 0])
-    shapely.prepare(holes)
-    return holes
-
-
 def any_holds(gaps: Shapes, points: Floats) -> bool:
     if not len(points):
         return False
     x, y = points.T
     near = gaps[boxes.meets(np.array([x.min(), y.min(), x.max(), y.max()]), shapely.bounds(gaps))]
+    shapely.prepare(near)
     gap, point = boxes.BoxIndex(boxes.around(x, y)).meeting(shapely.bounds(near))
     return bool(shapely.intersects_xy(near[gap], x[point], y[point]).any())
 

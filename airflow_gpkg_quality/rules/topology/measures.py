@@ -16,11 +16,11 @@ from airflow_gpkg_quality.findings import Findings, business_id
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import single
+from airflow_gpkg_quality.rules.topology import arcs, single
 from airflow_gpkg_quality.rules.topology.defects import Defects, Features
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.neighbours import Found, Judged, Neighbours
-from airflow_gpkg_quality.rules.topology.tiles import Footprints, Tile, cut_into_tiles
+from airflow_gpkg_quality.rules.topology.tiles import TILE_VERTICES, Footprints, Tile, cut_into_tiles
 from airflow_gpkg_quality.workers import in_order
 
 _ALONE: dict[str, Callable[[Geometries, float, Ground], Defects]] = {
@@ -41,7 +41,7 @@ def find_defects(
     """What each of `rules`, such as "overlaps", finds in shapely geometries, of which None is NULL.
 
     A finding's `fid` is a position in `shapes`. `crs` is anything that pyproj takes. Raises `CannotJudge`
-    if a rule needs metres and the units are not known.
+    if a rule needs metres and the units are not known. `shapes` may also be `Geometries`, which keep arcs.
     """
     tolerances = {rule: 0 if rule in WITHOUT_TOLERANCE else tolerance_m for rule in rules}
     if unknown := sorted(tolerances.keys() - SEVERITIES.keys()):
@@ -49,12 +49,15 @@ def find_defects(
     if not 0 <= tolerance_m < np.inf:
         raise UsageError(f"tolerance_m must be 0 or more, not {tolerance_m}")
     ground = Ground(None if crs is None else pyproj.CRS.from_user_input(crs))
-    array, names = np.array(shapes, dtype=object), None if ids is None else list(ids)
+    array = shapes if isinstance(shapes, Geometries) else np.array(shapes, dtype=object)
+    names = None if ids is None else list(ids)
 
     def load(fids: Ints) -> tuple[Geometries, Features]:
         def named(rows: Ints) -> list[Any]:
             return [names and business_id(names[fid]) for fid in fids[rows].tolist()]
 
+        if isinstance(array, Geometries):
+            return Geometries(arcs.blobs_at(array, fids)), Features(fids, named)
         return Geometries.from_shapes(array[fids]), Features(fids, named)
 
     geometries, features = load(np.arange(len(array)))
@@ -83,12 +86,30 @@ def judge_alone(
 ) -> Findings:
     """For the rules that need no other feature."""
     require_units(metres, ground, geometries)
-    return _ALONE[rule](geometries, metres, ground).findings(rule, features, ground)
+    curved = geometries.curved & (rule != "duplicate_vertices")
+    if curved.any():
+        curved &= single.measurable(geometries)
+        if rule == "self_intersections":
+            # For a polygon, validity already tells a fault of its arcs from one of their chords.
+            curved &= ~np.isin(np.arange(len(curved)), geometries.vertices.rows[geometries.vertices.shells])
+    if not curved.any():
+        return _ALONE[rule](geometries, metres, ground).findings(rule, features, ground)
+    findings = Findings()
+    portions = arcs.chord_counts(geometries, curved, metres, ground).cumsum() // TILE_VERTICES
+    for rows in np.split(np.arange(len(curved)), np.flatnonzero(np.diff(portions)) + 1):
+        fine = arcs.with_fine_chords(
+            Geometries(arcs.blobs_at(geometries, rows)), curved[rows], metres, ground
+        )
+        defects = _ALONE[rule](fine, metres, ground)
+        findings.extend(defects._replace(rows=rows[defects.rows]).findings(rule, features, ground))
+    return findings
 
 
 def footprints_of(geometries: Geometries, fids: Ints, neighbours: Neighbours) -> Footprints:
     require_units(max(neighbours.tolerances.values()), neighbours.ground, geometries)
-    return Footprints.of(geometries, fids, neighbours.reach_m, neighbours.ground)
+    curved = geometries.curved & single.measurable(geometries)
+    chords = arcs.chord_counts(geometries, curved, neighbours.finest_m, neighbours.ground)
+    return Footprints.of(geometries, fids, neighbours.reach_m, neighbours.ground, chords)
 
 
 def judge_together(

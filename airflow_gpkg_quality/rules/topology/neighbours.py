@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
 import numpy as np
@@ -14,7 +14,7 @@ import shapely
 from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.rules.topology import boxes, gaps
+from airflow_gpkg_quality.rules.topology import arcs, boxes, gaps, seams
 from airflow_gpkg_quality.rules.topology.dangles import dangles
 from airflow_gpkg_quality.rules.topology.defects import Defects, Features
 from airflow_gpkg_quality.rules.topology.edges import Edges
@@ -23,6 +23,7 @@ from airflow_gpkg_quality.rules.topology.faces import Faces, faces_of
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.mismatches import Stretches, mismatched_edges, stretches_beside
 from airflow_gpkg_quality.rules.topology.overlaps import overlaps
+from airflow_gpkg_quality.rules.topology.single import measurable
 from airflow_gpkg_quality.rules.topology.tiles import within_reach
 from airflow_gpkg_quality.rules.topology.widths import wider_than
 
@@ -73,11 +74,21 @@ class Neighbours:
 
     @property
     def reach_m(self) -> float:
-        return max(self.tolerances.get(rule, 0) for rule in ("mismatched_edges", "dangles"))
+        return max(self.tolerances.get(rule, 0) for rule in ("gaps", "mismatched_edges", "dangles"))
+
+    @property
+    def finest_m(self) -> float:
+        """The tolerance to which arcs are followed."""
+        return min(filter(None, self.tolerances.values()), default=0)
 
     def judge_tile(self, tile: Floats, geometries: Geometries, invalid: Bools, features: Features) -> Judged:
         """The rows must be in fid order, and include every feature within `reach_m` of the tile."""
-        judged = Judged()
+        judged, curved = Judged(), geometries.curved & measurable(geometries)
+        if curved.any():
+            geometries = arcs.with_fine_chords(geometries, curved, self.finest_m, self.ground)
+            # Chords can cross where their arcs only touch.
+            invalid = invalid & ~curved
+            invalid[curved] = ~shapely.is_valid(geometries.shapes_at(curved))
         if "dangles" in self.tolerances:
             loose = dangles(geometries, tile, self.tolerances["dangles"], self.ground)
             self._note(judged, "dangles", loose, features)
@@ -87,6 +98,8 @@ class Neighbours:
         faces = faces_of(fabric, tile) if "gaps" in self.tolerances else None
         if faces:
             self._judge_gaps(judged, fabric, faces, tile, features)
+        if self.hand_on_islands:
+            return judged
         if "overlaps" in self.tolerances:
             for defects in overlaps(fabric, faces.suspect if faces else _suspect(fabric, tile), tile):
                 self._note(judged, "overlaps", defects, features)
@@ -112,13 +125,17 @@ class Neighbours:
         bounds = shapely.bounds(outlines)
         inside = boxes.encloses(tile, bounds)
         judged.outlines = outlines[boxes.meets(tile, bounds) & ~inside]
-        if self.hand_on_islands or shapely.get_num_coordinates(outlines[inside]).sum() < _FEW_VERTICES:
-            judged.islands = outlines[inside]
-        else:
-            judged.held_back = shapely.get_coordinates(shapely.point_on_surface(outlines[inside]))
+        wanted, alone = np.ones(len(outlines), dtype=bool), np.isinf(tile).all()
+        few = shapely.get_num_coordinates(outlines[inside]).sum() < _FEW_VERTICES
+        if not (self.hand_on_islands or alone or few):
+            metres = self.tolerances["gaps"]
+            wanted = seams.beside_seams(outlines, metres, self.ground) if metres else ~wanted
+        judged.islands = outlines[inside & wanted]
+        judged.held_back = shapely.get_coordinates(shapely.point_on_surface(outlines[inside & ~wanted]))
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.
         ashore = boxes.meets(tile, fabric.unshared.index.boxes)
-        if len(holes) or faces.lenses.gaps.row_count or len(faces.suspect) or len(judged.held_back):
+        inland = len(holes) or faces.lenses.gaps.row_count or len(faces.suspect) or len(judged.held_back)
+        if inland and not alone:
             _, along = gaps.edges_along(
                 np.r_[judged.outlines, judged.islands], fabric.edges, fabric.unshared.index
             )
@@ -146,7 +163,7 @@ class Neighbours:
         for tile in tiles:
             for rule, found in tile.found.items():
                 whole.found[rule].add(found)
-        if any(len(tile.outlines) for tile in tiles):
+        if any(tile.shore for tile in tiles):
             self._settle_gaps(whole, tiles, run)
         if several := [tile.stretches for tile in tiles if tile.stretches]:
             features = _handed_on(tiles)
@@ -162,20 +179,29 @@ class Neighbours:
         self, whole: Judged, tiles: list[Judged], run: Callable[[Neighbours, Sequence[int]], list[Judged]]
     ) -> None:
         land = gaps.joined([tile.outlines for tile in tiles])
-        holes = gaps.holes_in(land)
+        holes = self._gaps_among(land, tiles)
         if not len(holes):
             return
         wanted = [number for number, tile in enumerate(tiles) if gaps.any_holds(holes, tile.held_back)]
         if wanted:
-            again = run(Neighbours({"gaps": 0}, self.ground, hand_on_islands=True), wanted)
+            again = run(replace(self, hand_on_islands=True), wanted)
             fuller = dict(zip(wanted, again, strict=True))
             tiles = [fuller.get(number, tile) for number, tile in enumerate(tiles)]
-        islands = np.concatenate([tile.islands for tile in tiles])
-        holes, _ = gaps.take_gaps(np.r_[land, islands], boxes.EVERYWHERE)
+            holes = self._gaps_among(land, tiles)
         features = _handed_on(tiles)
         shore = _owned_by_row([tile.shore for tile in tiles if tile.shore], features)
         self._note(
             whole, "gaps", gaps.bordered(holes, shore, boxes.BoxIndex(shore.boxes), self.ground), features
+        )
+
+    def _gaps_among(self, land: Shapes, tiles: list[Judged]) -> Shapes:
+        """The gaps that no tile could settle: holes across the tiles' sides, and spaces behind seams."""
+        pieces = np.concatenate([land, *(tile.islands for tile in tiles)])
+        holes, outlines = gaps.take_gaps(pieces, boxes.EVERYWHERE)
+        if not (self.tolerances["gaps"] and len(outlines)):
+            return holes
+        return np.concatenate(
+            [holes, seams.gaps_behind_seams(outlines, self.tolerances["gaps"], self.ground)]
         )
 
     def _note(self, judged: Judged, rule: str, defects: Defects, features: Features) -> None:

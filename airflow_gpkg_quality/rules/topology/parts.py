@@ -5,6 +5,10 @@ import shapely
 from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints, Shapes
+from airflow_gpkg_quality.rules.base import CannotJudge
+from airflow_gpkg_quality.rules.topology.tangles import first_crossings, may_cross_so_often
+
+MOST_MENDED_CROSSINGS = 20_000
 
 
 def parts_of(shapes: Shapes, kind: GeometryType) -> tuple[Shapes, Ints]:
@@ -32,4 +36,11 @@ def polygons_only(shapes: Shapes) -> Shapes:
 def mended(shapes: Shapes) -> Shapes:
     """The area that each shape means, as a valid polygon or multipolygon. Parts that overlap are merged."""
     areas = shapely.force_2d(polygons_only(shapes))
+    for at in may_cross_so_often(areas, MOST_MENDED_CROSSINGS):
+        rings = shapely.get_rings(shapely.get_parts(areas[at]))
+        if (places := first_crossings(rings, MOST_MENDED_CROSSINGS)) is not None:
+            raise CannotJudge(
+                f"the polygon near {places[0, 0]:.8g}, {places[0, 1]:.8g} crosses itself "
+                f"{MOST_MENDED_CROSSINGS:,} times or more, which is too often to tell what area it means"
+            )
     return polygons_only(shapely.make_valid(areas, method="structure", keep_collapsed=False))

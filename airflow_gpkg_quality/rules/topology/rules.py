@@ -39,9 +39,17 @@ class TopologyRule(Rule):
             yield cls(target, setting, 0.0 if name in WITHOUT_TOLERANCE else metres)
 
     def _start_survey(self) -> None:
-        from airflow_gpkg_quality.rules.topology import measures, surveys
+        from airflow_gpkg_quality.rules.topology import fitness, measures, surveys
         from airflow_gpkg_quality.rules.topology.ground import Ground
 
+        if not self.target.layer.geometry:
+            self._obstacle = CannotJudge("the layer has no geometry column")
+            return
+        self._needs = "the rule", fitness.LOOKS_AT[self.measure_name]
+        choice = self.target.layer_contract.topology_rules(self.target.contract.classes)
+        # Its one rule suits any geometry, so nothing else would show that this class is the wrong one.
+        if choice.base == "points" and self.measure_name == "duplicate_vertices":
+            self._needs = f"the class {self.target.layer_contract.layer_class}", ("points",)
         ground = Ground(self.target.layer.crs.proj)
         self._units = ground.length_unit
         try:
@@ -53,6 +61,7 @@ class TopologyRule(Rule):
         together = self.compares_features
         self.surveys = (
             surveys.shared_survey(self.target, *arguments) if together else surveys.AloneSurvey(*arguments),
+            surveys.kinds_survey(self.target, self._needs[1], self.options.where),
         )
 
     def _noun(self, count: int) -> str:
@@ -68,8 +77,11 @@ class TopologyRule(Rule):
     def evaluate(self, scan: Scan) -> Tally:
         import shapely
 
+        from airflow_gpkg_quality.rules.topology.fitness import require_kind
+
         if self._obstacle:
             raise self._obstacle
+        require_kind(*self._needs, scan.total(self.surveys[1]))
         rows, by_rule = scan.total(self.surveys[0])
         found = by_rule[self.measure_name]
         details: dict[str, JsonValue] = {
@@ -124,7 +136,7 @@ class Overlaps(NeighbourRule):
 
 
 class Gaps(NeighbourRule):
-    """The polygons enclose no hole that is wider than the tolerance."""
+    """The polygons enclose no space that is wider than the tolerance, even behind a narrower seam."""
 
     id = "topology.gaps"
     nouns = "gap wider than {}", "gaps wider than {}"

@@ -6,10 +6,11 @@ from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
-from airflow_gpkg_quality.rules.topology.defects import Defects
+from airflow_gpkg_quality.rules.topology.defects import MOST_PLACES, Defects
 from airflow_gpkg_quality.rules.topology.edges import moves_on, rings_at
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.parts import mended, parts_of
+from airflow_gpkg_quality.rules.topology.tangles import first_crossings, may_cross_so_often
 from airflow_gpkg_quality.rules.topology.widths import narrower_than, surely_holds
 
 # No place on Earth is this far out, even in millimetres. GEOS would scale its snapping to such a
@@ -47,10 +48,15 @@ def self_intersections(geometries: Geometries) -> Defects:
     linework = shapely.multilinestrings(
         np.concatenate([rings[crossed], lines[tangled]])[order], indices=index
     )
+    listed = [np.empty((0, 3))]
+    for at in may_cross_so_often(linework, MOST_PLACES):
+        if (places := first_crossings(shapely.get_parts(linework[at]), MOST_PLACES)) is not None:
+            listed.append(np.c_[np.full(len(places), at), places])
+            linework[at] = None
     pieces, piece_of = parts_of(shapely.union_all(linework[:, None], axis=1), GeometryType.LINESTRING)
     ends = [np.c_[piece_of, shapely.get_coordinates(shapely.get_point(pieces, end))] for end in (0, -1)]
     nodes, degrees = np.unique(np.concatenate(ends), axis=0, return_counts=True)
-    nodes = nodes[degrees > 2]
+    nodes = np.concatenate([nodes[degrees > 2], *listed])
     # Linework that only runs back over itself has no junction.
     without = np.setdiff1d(np.arange(len(rows)), nodes[:, 0]).astype(np.int64)
     fallback = shapely.get_coordinates(shapely.get_point(shapely.get_geometry(linework[without], 0), 1))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +17,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import Scan, Survey, Target
 from airflow_gpkg_quality.rules.topology import measures
 from airflow_gpkg_quality.rules.topology.defects import Features
+from airflow_gpkg_quality.rules.topology.fitness import KindsSurvey
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.neighbours import Found, Neighbours
 from airflow_gpkg_quality.rules.topology.tiles import Footprints
@@ -87,13 +88,21 @@ class TogetherSurvey(Survey[tuple[int, Footprints], Total]):
         return Geometries(column(target.layer.geometry.name).tolist()), features
 
 
-_SHARED: WeakKeyDictionary[Target, dict[str | None, TogetherSurvey]] = WeakKeyDictionary()
+_TOGETHER: WeakKeyDictionary[Target, dict[str | None, TogetherSurvey]] = WeakKeyDictionary()
+_KINDS: WeakKeyDictionary[Target, dict[str | None, KindsSurvey]] = WeakKeyDictionary()
 
 
 def shared_survey(
     target: Target, rule: str, metres: float, ground: Ground, where: str | None
 ) -> TogetherSurvey:
     """The one survey for all the rules that compare the same rows of a layer."""
-    survey = _SHARED.setdefault(target, {}).setdefault(where, TogetherSurvey(ground, where))
+    survey = _TOGETHER.setdefault(target, {}).setdefault(where, TogetherSurvey(ground, where))
     survey.tolerances[rule] = metres
+    return survey
+
+
+def kinds_survey(target: Target, needed: Collection[str], where: str | None) -> KindsSurvey:
+    """The one survey of the kinds of geometry, for all the rules that look at the same rows of a layer."""
+    survey = _KINDS.setdefault(target, {}).setdefault(where, KindsSurvey(where))
+    survey.needs.append(needed)
     return survey

@@ -19,6 +19,8 @@ TILE_VERTICES = 500_000
 _MOST_GROWTH, _MOST_GROWTH_IF_HUGE = 1.2, 1.7
 _HUGE_TILE_VERTICES = 4_000_000
 _SAMPLE = 1000
+# No arc lies farther outside the bounds of its coarse chords than this share of their diagonal.
+_BULGE = 0.01
 
 
 class Footprints(NamedTuple):
@@ -31,15 +33,22 @@ class Footprints(NamedTuple):
     invalid: Bools
 
     @classmethod
-    def of(cls, geometries: Geometries, fids: Ints, metres: float, ground: Ground) -> Footprints:
+    def of(
+        cls, geometries: Geometries, fids: Ints, metres: float, ground: Ground, chords: Floats
+    ) -> Footprints:
+        """`chords` is the number that each row's arcs will be drawn with."""
         rows = np.flatnonzero(measurable(geometries))
         invalid = np.zeros(len(fids), dtype=bool)
         invalid[list(geometries.invalid)] = True
+        bounds = geometries.bounds[rows]
+        if chords.any():
+            diagonals = np.hypot(*(bounds[:, 2:] - bounds[:, :2]).T)
+            bounds = boxes.padded(bounds, _BULGE * diagonals * (chords[rows] > 0))
         with np.errstate(over="ignore"):
-            sides = within_reach(geometries.bounds[rows], metres, ground).T.astype(np.float32)
+            sides = within_reach(bounds, metres, ground).T.astype(np.float32)
         outwards = np.nextafter(sides, boxes.EVERYWHERE.astype(np.float32)[:, None], order="C")
         counts = geometries.vertices.sum_by_row(geometries.vertices.counts.astype(np.float64))
-        return cls(fids[rows], outwards, counts[rows].astype(np.int32), invalid[rows])
+        return cls(fids[rows], outwards, (counts + chords)[rows].astype(np.int32), invalid[rows])
 
     @classmethod
     def joined(cls, several: Sequence[Footprints]) -> Footprints:

@@ -2,16 +2,23 @@
 
 import numpy as np
 import shapely
+from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.rules.topology.edges import edges_of
 from airflow_gpkg_quality.rules.topology.ground import Ground, Scale
+from airflow_gpkg_quality.rules.topology.parts import parts_of
 from airflow_gpkg_quality.rules.topology.paths import Places, polygons_of
 
 # On a millimetre grid many things are exactly as wide as the tolerance. Rounding must not decide those.
 HAIR = 1e-5
 # Beyond this, trying each vertex against each edge takes longer than GEOS does.
 _MOST_CHORD_VERTICES = 20
+# The time that GEOS takes to erode a shape grows with the square of its rings and of its narrow places.
+_MOST_ERODED_VERTICES = 400
+# GEOS smooths a ring by 1% of the distance before it erodes it, in a way that depends on the first vertex.
+_SURELY_ERODED = 0.95
 
 
 def surely_holds(areas: Floats, perimeters: Floats, holes: Ints | int, radius: float | Floats) -> Bools:
@@ -66,19 +73,54 @@ def _holds_circle(shapes: Shapes, radius: float, ground: Ground) -> Bools:
     most_holes = shapely.get_num_coordinates(shapes) // 4
     holds = surely_holds(areas, shapely.length(shapes) * scale.most, most_holes, radius)
     unsure = np.flatnonzero(~holds & (areas >= np.pi * radius**2))
-    holds[unsure] = _survives_erosion(ground.in_metres(shapes[unsure]), radius)
+    pieces, piece_of = ground.in_metres(shapes[unsure]), unsure
+    while len(pieces):
+        pieces, within = parts_of(pieces, GeometryType.POLYGON)
+        roomy = ~holds[piece_of[within]] & (shapely.area(pieces) >= np.pi * radius**2)
+        pieces, piece_of = pieces[roomy], piece_of[within[roomy]]
+        bounds = shapely.bounds(pieces)
+        large = shapely.get_num_coordinates(pieces) > _MOST_ERODED_VERTICES
+        large &= (bounds[:, 2:] - bounds[:, :2]).max(axis=1) > 16 * radius
+        holds[piece_of[~large][_survives_erosion(pieces[~large], radius)]] = True
+        large &= ~holds[piece_of]
+        pieces, piece_of = _halves(pieces[large], radius), np.tile(piece_of[large], 2)
     return holds
 
 
-def _survives_erosion(shapes: Shapes, radius: float) -> Bools:
+def _halves(polygons: Shapes, radius: float) -> Shapes:
+    """All the first halves, then the second. They overlap, so that any circle lies whole in one."""
+    first = shapely.bounds(polygons) + radius * np.array([-1, -1, 1, 1])
+    second, each = first.copy(), np.arange(len(first))
+    axis = (first[:, 2:] - first[:, :2]).argmax(axis=1)
+    middle = (first[each, axis] + first[each, axis + 2]) / 2
+    first[each, axis + 2], second[each, axis] = middle + 1.5 * radius, middle - 1.5 * radius
+    halves: Shapes = shapely.intersection(np.tile(polygons, 2), shapely.box(*np.r_[first, second].T))
+    return halves
+
+
+def _survives_erosion(polygons: Shapes, radius: float) -> Bools:
     """Erosion comes first because the search for the largest circle gives up early in a long strip."""
-    cores = shapely.buffer(shapes, -radius, quad_segs=16)
+    cores = shapely.buffer(polygons, -_SURELY_ERODED * radius)
     survives: Bools = ~shapely.is_empty(cores)
     left = np.flatnonzero(survives)
     # GEOS can turn a small ring inside out instead of eroding it away, so test a centre that it offers.
     centres = shapely.point_on_surface(cores[left])
-    clear = shapely.distance(centres, shapely.boundary(shapes[left])) >= 0.99 * radius
-    suspect = left[~(clear & shapely.intersects(shapes[left], centres))]
-    radii = shapely.length(shapely.maximum_inscribed_circle(shapes[suspect], radius / 1000))
-    survives[suspect] = radii >= radius
+    clear = shapely.distance(centres, shapely.boundary(polygons[left])) >= radius
+    for at in left[~(clear & shapely.intersects(polygons[left], centres))].tolist():
+        survives[at] = _has_centre(polygons[at], radius)
     return survives
+
+
+def _has_centre(polygon: shapely.Polygon, radius: float) -> bool:
+    """Whether anything is left once a band is taken away along each edge, and a disc at each vertex."""
+    edges = edges_of(shapely.get_rings(polygon))
+    starts, ends = edges.x0 + 1j * edges.y0, edges.x1 + 1j * edges.y1
+    aside = 1j * radius * (ends - starts) / np.abs(ends - starts)
+    corners = np.column_stack([starts + aside, starts - aside, ends - aside, ends + aside])
+    rest = polygon.difference(shapely.union_all(shapely.polygons(np.dstack([corners.real, corners.imag]))))
+    vertices = shapely.points(edges.x0, edges.y0)
+    discs = shapely.buffer(vertices[shapely.dwithin(rest, vertices, radius)], radius, quad_segs=64)
+    parts = shapely.get_parts(rest.difference(shapely.union_all(discs)) if len(discs) else rest)
+    # Rounding leaves threads between the bands.
+    centres = shapely.point_on_surface(parts)
+    return bool((shapely.distance(centres, polygon.boundary) >= radius * (1 - HAIR / 2)).any())

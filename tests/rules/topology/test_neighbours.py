@@ -10,7 +10,7 @@ from shapely import affinity
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, neighbours, tiles, widths
+from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, tiles, widths
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.measures import find_defects
 from fixtures.fabrics import DAMAGE, damaged, random_fabric, with_bowties
@@ -53,14 +53,6 @@ def assert_agrees(shapes, valid=None, least_area=0):
     return found
 
 
-@pytest.fixture(params=["one tile", "many tiles"])
-def tiling(request, monkeypatch):
-    if request.param == "many tiles":
-        monkeypatch.setattr(tiles, "TILE_VERTICES", 120)
-        monkeypatch.setattr(tiles, "_MOST_GROWTH", 1.8)
-        monkeypatch.setattr(neighbours, "_FEW_VERTICES", 8)
-
-
 @pytest.mark.parametrize("square", [False, True])
 @pytest.mark.parametrize("seed", range(12))
 def test_agrees_with_plain_overlay(seed, square, tiling):
@@ -91,6 +83,9 @@ def test_invalid_polygons_hide_nothing(seed, tiling):
 @pytest.mark.parametrize("how", ["vertex", "shift"])
 def test_widths_agree_with_the_largest_circle(how, tiling):
     shapes = damaged(parcel_shapes(np.arange(36), 36), 0.5, how, seed=1)
+    # A frame closes every bay, so that all the gaps are holes.
+    extent = shapely.box(*shapely.total_bounds(shapes))
+    shapes = np.append(shapes, extent.buffer(9, join_style="mitre") - extent.buffer(1, join_style="mitre"))
     found = find(shapes, 0.01)
     for rule, places in (("overlaps", plain_overlaps(shapes).values()), ("gaps", plain_gaps(shapes))):
         areas = [shapely.multipolygons([p for p in shapely.get_parts(place) if p.area]) for place in places]

@@ -35,9 +35,9 @@ def counts(report):
 
 
 def test_a_clean_rectangle_has_a_zero_record_for_each_rule(checked):
-    report = checked([box(0, 0, 20, 10)], topology={"dangles": True})
+    report = checked([box(0, 0, 20, 10)])
     assert report.passed
-    assert counts(report) == dict.fromkeys(SEVERITIES, 0)
+    assert counts(report) == dict.fromkeys(SEVERITIES.keys() - {"dangles"}, 0)
     record = report.record("topology.gaps")
     assert (record.checked, record.details["tolerance_m"]) == (1, 0.01)
     assert record.details["checker_version"] == __version__
@@ -100,6 +100,31 @@ def test_classes_choose_the_rules(checked):
     assert counts(roads) == {"self_intersections": 0, "duplicate_vertices": 0, "dangles": 2}
     trees = checked(["MULTIPOINT (1 1, 1 1)"], "points", file={"geometry_type": "MULTIPOINT"})
     assert counts(trees) == {"duplicate_vertices": 1}
+
+
+@pytest.mark.parametrize(
+    ("layer_class", "geometry_type", "shapes", "errored"),
+    [
+        ("partition", "GEOMETRY", ["LINESTRING (0 0, 9 0)"], "slivers overlaps gaps mismatched_edges"),
+        ("footprints", "MULTILINESTRING", [], "slivers overlaps"),
+        ("footprints", "POINT", ["POINT (1 1)"], "self_intersections slivers overlaps"),
+        ("network", "GEOMETRY", [box(0, 0, 1, 1), None], "dangles"),
+        ("points", "POLYGON", [box(0, 0, 1, 1)], "duplicate_vertices"),
+        ("footprints", "GEOMETRY", ["POINT (1 1)", box(0, 0, 1, 1)], ""),
+    ],
+)
+def test_a_rule_for_another_kind_of_geometry_blocks(checked, layer_class, geometry_type, shapes, errored):
+    report = checked(shapes, layer_class, file={"geometry_type": geometry_type})
+    records = [record for record in report.results if record.level == "topology" and record.blocks]
+    assert [record.rule.removeprefix("topology.") for record in records] == errored.split()
+    assert all(record.status == "errored" and "there are only" in record.message for record in records)
+
+
+def test_a_sample_that_lacks_polygons_is_no_layer_without_them(tmp_path):
+    shapes = [f"POINT ({x} 0)" for x in range(200)]
+    shapes[77] = box(0, 0, 1, 1)
+    path = build(tmp_path / "mixed.gpkg", shapes, geometry_type="GEOMETRY")
+    assert check(path, contract(topology={"slivers": True}), sample=2).record("topology.slivers").count == 0
 
 
 def test_a_rule_that_is_switched_off_has_no_count(checked):

@@ -1,0 +1,96 @@
+"""Gaps that reach the outside only through seams no wider than the tolerance.
+
+A circle that is wider than the tolerance cannot pass between two points of the shore that are within the
+tolerance of each other. So a line is drawn across each such place, and the spaces that these close are gaps.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.rules.topology import boxes, paths
+from airflow_gpkg_quality.rules.topology.edges import Edges, edges_of
+from airflow_gpkg_quality.rules.topology.gaps import without_islands
+from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.nearness import edges_near
+from airflow_gpkg_quality.rules.topology.tiles import within_reach
+from airflow_gpkg_quality.rules.topology.widths import HAIR, wider_than
+
+
+class _Narrows(NamedTuple):
+    """Each leads from the start of one edge to the place that is `shares` of the way along another."""
+
+    starts: Ints
+    across: Ints
+    shares: Floats
+
+
+def beside_seams(outlines: Shapes, metres: float, ground: Ground) -> Bools:
+    """Which of the polygons come within `metres` of another, or of a distant stretch of themselves."""
+    rings, outline_of = shapely.get_rings(outlines, return_index=True)
+    shore = edges_of(rings)
+    starts, across, _ = _narrows(shore, metres, ground)
+    return np.bincount(outline_of[shore.owners[np.r_[starts, across]]], minlength=len(outlines)) > 0
+
+
+def gaps_behind_seams(outlines: Shapes, metres: float, ground: Ground) -> Shapes:
+    """Those wider than `metres`, less their islands. The outlines have no holes, and do not overlap."""
+    shore = edges_of(shapely.get_exterior_ring(outlines))
+    starts, across, shares = _narrows(shore, metres, ground)
+    if not len(starts):
+        return outlines[:0]
+    involved = np.bincount(shore.owners[np.r_[starts, across]], minlength=len(outlines)) > 0
+    x, y = shore.select(across).point_along(shares)
+    bars = Edges(shore.x0[starts], shore.y0[starts], x, y, starts)
+    # With a vertex where each bar lands, rounding cannot leave it short of the shore.
+    pieces, _, _ = shore.cut_at(across, shares, x, y)
+    lines = Edges.joined([pieces.select(involved[pieces.owners]), bars])
+    lines = lines.select((lines.x0 != lines.x1) | (lines.y0 != lines.y1))
+    faces = shapely.get_parts(
+        shapely.polygonize([shapely.union_all(shapely.multilinestrings(lines.chains()))])
+    )
+    faces = faces[shapely.area(faces) * ground.at_shapes(faces).area > np.pi * metres**2 / 4]
+    x, y = shapely.get_coordinates(shapely.point_on_surface(faces)).T
+    land = outlines[involved]
+    face, outline = boxes.BoxIndex(shapely.bounds(land)).meeting(boxes.around(x, y))
+    shapely.prepare(land[np.bincount(outline, minlength=len(land)) > 1])
+    spaces = np.delete(faces, face[shapely.intersects_xy(land[outline], x[face], y[face])])
+    gaps, _ = without_islands(spaces, outlines[~involved])
+    return gaps[wider_than(gaps, metres, ground)]
+
+
+def _narrows(shore: Edges, metres: float, ground: Ground) -> _Narrows:
+    """The places to bar. `shore` has closed rings, in order. A long seam needs a bar only at its ends."""
+    following = paths.next_in_group(shore.owners)
+    preceding = np.empty_like(following)
+    preceding[following] = np.arange(len(following))
+    scale, corners = ground.at(shore.x0, shore.y0), boxes.around(shore.x0, shore.y0)
+    allowed = metres * (1 + HAIR) + boxes.rounding(corners) * scale.most
+
+    def apart(vertex: Ints, edge: Ints) -> Floats:
+        return shore.select(edge).distances(shore.x0[vertex], shore.y0[vertex], scale.select(vertex))
+
+    found = [np.empty((2, 0), np.int64)]
+    for vertex, edge in edges_near(shore, within_reach(corners, metres, ground)):
+        if ((edge == vertex) | (edge == preceding[vertex])).all():
+            continue
+        keys = np.sort((vertex << 32 | edge)[apart(vertex, edge) <= allowed[vertex]])
+        vertex, edge = keys >> 32, keys & 0xFFFFFFFF
+        # Consecutive edges near one vertex are one stretch of shore, which needs one bar at most.
+        opens = (np.diff(keys, prepend=-2) > 1) | (np.diff(shore.owners[edge], prepend=-1) != 0)
+        firsts, stretch_of = np.flatnonzero(opens), opens.cumsum() - 1
+        own, ahead, behind = np.logical_or.reduceat(
+            [
+                (edge == vertex) | (edge == preceding[vertex]),
+                *(apart(beside[vertex], edge) <= allowed[vertex] for beside in (following, preceding)),
+            ],
+            firsts,
+            axis=1,
+        )
+        nearest = np.lexsort((apart(vertex, edge), stretch_of))[firsts][~own & ~(ahead & behind)]
+        found.append(np.array([vertex[nearest], edge[nearest]]))
+    starts, across = np.hstack(found)
+    along, _, length = shore.select(across).locate(shore.x0[starts], shore.y0[starts], scale.select(starts))
+    return _Narrows(starts, across, np.clip(along / length, 0, 1))
