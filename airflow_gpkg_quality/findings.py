@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import heapq
 import pickle
 import zlib
@@ -51,6 +52,8 @@ class Finding(NamedTuple):
     other_ids: tuple[BusinessId, ...] = ()
     # The reason of the waiver that covers it.
     waiver: str | None = None
+    # A digest of the values that the message cuts short or leaves out, so that a waiver sees them change.
+    unshown: str | None = None
 
 
 def _worst_first(finding: Finding) -> tuple[int, bool, int, tuple[int, ...]]:
@@ -115,6 +118,13 @@ def show(value: object) -> str:
     if isinstance(value, str) and len(value) > _LONGEST_VALUE:
         return f"{value[:_LONGEST_VALUE]!r}..."
     return repr(value)
+
+
+def digest_of_unshown(shown: Iterable[object], left_out: Iterable[object] = ()) -> str | None:
+    """Of the values that `show` cuts short, and of those left out. Waivers store it, so it must not change."""
+    cut = (one for one in shown if isinstance(one, bytes) or len(str(one)) > _LONGEST_VALUE)
+    values = [int(one) if isinstance(one, float) and one.is_integer() else one for one in (*cut, *left_out)]
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16] if values else None
 
 
 def feature_name(fid: int | None, id_: BusinessId) -> str:

@@ -48,6 +48,30 @@ def as_condition(text: str) -> str:
     return _strict(text)
 
 
+def _text_of(token: re.Match[str]) -> str | None:
+    return token[0][1:-1].replace("''", "'") if token[0].startswith("'") else None
+
+
+def texts_in(query: str) -> list[str]:
+    """The values that stand in single quotes."""
+    return [text for token in _TOKEN.finditer(query) if (text := _text_of(token)) is not None]
+
+
+def with_texts(query: str, replacements: dict[str, str]) -> str:
+    """The query with other values in some of its single quotes."""
+
+    def rewrite(token: re.Match[str]) -> str:
+        text = _text_of(token)
+        return "'{}'".format(replacements[text].replace("'", "''")) if text in replacements else token[0]
+
+    return _TOKEN.sub(rewrite, query)
+
+
+def fid_names(fid_column: str | None) -> str:
+    """A pattern for the names under which a query returns fids, such as other_fid, fid_b, fid2 and fid:1."""
+    return rf"(?:(?:\w+_)?(?:fid|rowid)(?:_\w+|\d+)?|{re.escape(fid_column or 'fid')})(?::\d+)?"
+
+
 def mentions(query: str, name: str) -> bool:
     names = (
         (t["ticked"] or "").replace("``", "`") or t["boxed"] or t["word"] or ""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.diff.layers import LayerComparison
-from airflow_gpkg_quality.diff.matching import Side, connect_to
+from airflow_gpkg_quality.diff.matching import Side, can_attach, connect_to
 from airflow_gpkg_quality.diff.model import Diff, LayerDiff
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.catalogue import Layer
@@ -132,7 +132,7 @@ def _paired_layers(
 
 def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, number: int) -> Side:
     alias = age[0]
-    if layer.fid_sql and not layer.is_view:
+    if layer.fid_sql and not layer.is_view and can_attach(package):
         fid = f"{alias}.{layer.fid_sql}"
         return Side(package, layer, age, f"{age}_file.{quote(layer.name)}", fid, fid)
     # Rows without a key cannot be found again, and a view must run where it can do no harm. So copy them.
@@ -140,10 +140,12 @@ def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, numb
     names += [quote(layer.geometry.name)] if layer.geometry else []
     table, row = f"{age}_copy_{number}", quote("gpkg-quality row number")
     db.execute(f"CREATE TABLE {table} ({row} INTEGER PRIMARY KEY, {', '.join(names)})")
+    # A table's fid may be its rowid, which is among no columns.
+    number_sql = layer.fid_sql if layer.fid_sql and not layer.is_view else None
     db.execute("BEGIN")
     db.executemany(
-        f"INSERT INTO {table} VALUES (NULL{', ?' * len(names)})",
-        package.connection.execute(f"SELECT {', '.join(names)} FROM {quote(layer.name)}"),
+        f"INSERT INTO {table} VALUES (?{', ?' * len(names)})",
+        package.connection.execute(f"SELECT {number_sql or 'NULL'}, {', '.join(names)} FROM {quote(layer.name)}"),
     )
     db.execute("COMMIT")
-    return Side(package, layer, age, table, f"{alias}.{row}", f"{alias}.{layer.fid_sql or row}")
+    return Side(package, layer, age, table, f"{alias}.{row}", f"{alias}.{row if number_sql else layer.fid_sql or row}")

@@ -105,12 +105,13 @@ def _write_rows(db: sqlite3.Connection, compared: LayerComparison, side: Side) -
         "INSERT INTO output.gpkg_geometry_columns VALUES (?, ?, 'GEOMETRY', ?, 2, 2)",
         (name, free("geom"), srs_id),
     )
-    if db.execute(f"SELECT 1 FROM {age}_file.sqlite_master WHERE name = 'gpkg_extensions'").fetchall():
-        db.execute(
-            f"INSERT OR IGNORE INTO output.gpkg_extensions SELECT ?, ?, extension_name, definition, scope "
-            f"FROM {age}_file.gpkg_extensions WHERE table_name = ? AND extension_name LIKE 'gpkg_geom_%'",
+    if "gpkg_extensions" in side.package.catalogue.tables:
+        extensions = side.package.connection.execute(
+            "SELECT ?, ?, extension_name, definition, scope FROM gpkg_extensions "
+            "WHERE table_name = ? AND extension_name LIKE 'gpkg_geom_%'",
             (name, free("geom"), side.layer.name),
         )
+        db.executemany("INSERT OR IGNORE INTO output.gpkg_extensions VALUES (?, ?, ?, ?, ?)", extensions)
 
 
 def _srs_id(db: sqlite3.Connection, crs: Crs) -> int:

@@ -49,7 +49,13 @@ def connect_quickly(packages: Mapping[str, Package]) -> apsw.Connection:
 
 def _attach(db: Database, packages: Mapping[str, Package]) -> None:
     for age, package in packages.items():
-        db.execute(f"ATTACH ? AS {age}_file", (f"{package.snapshot.path.as_uri()}?mode=ro&immutable=1",))
+        if can_attach(package):
+            db.execute(f"ATTACH ? AS {age}_file", (f"{package.snapshot.path.as_uri()}?mode=ro&immutable=1",))
+
+
+def can_attach(package: Package) -> bool:
+    """SQLite joins only databases of one encoding, so the rows of a UTF-16 file have to be copied."""
+    return bool(package.connection.execute("PRAGMA encoding").fetchone()[0] == "UTF-8")
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class Side:
 
     @property
     def is_copy(self) -> bool:
-        return self.layer.is_view or self.layer.fid_sql is None
+        return self.layer.is_view or self.layer.fid_sql is None or not can_attach(self.package)
 
     @property
     def source(self) -> str:

@@ -23,6 +23,7 @@ from airflow_gpkg_quality.results import Record, Report
 from airflow_gpkg_quality.storage import Address
 from airflow_gpkg_quality.waivers.marks import Mark, marks_of
 from airflow_gpkg_quality.waivers.matching import places_of, rounded_place, rounded_size
+from airflow_gpkg_quality.waivers.outlines import outline_of
 
 # More than these would not fit in one YAML file of the largest size that we read.
 MOST_DRAFTED = 70_000
@@ -124,7 +125,9 @@ def _keys(record: Record, mark: Mark, bounds: list[float]) -> Iterator[tuple[str
         yield "size", rounded_size(mark.size)
     if mark.place is not None:
         yield "within", rounded_place(bounds)
-    for key in ("row", "value", "shape", "found"):
+        if outline := outline_of(mark.place):
+            yield "outline", outline
+    for key in ("row", "value", "shape", "found", "unshown"):
         if getattr(mark, key) is not None:
             yield key, getattr(mark, key)
 

@@ -14,13 +14,16 @@ from airflow_gpkg_quality.engine.plan import Skip
 from airflow_gpkg_quality.engine.waivers import apply_waivers
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity, feature_name
+from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.manifest import Scope
-from airflow_gpkg_quality.results import Example, Record, Status
-from airflow_gpkg_quality.rules.base import NotApplicable, Rule, Scan, Tally
+from airflow_gpkg_quality.results import Example, Record, Status, level_of
+from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Phase, Rule, Scan, Tally
+from airflow_gpkg_quality.rules.conditions import chooses_a_row
 from airflow_gpkg_quality.workers import portable, time_limit
 
 _CONFIDENCE = 0.95
 _FINDINGS_IN_A_MESSAGE = 3
+_COUNT_ROWS = ("layer.feature_count", "count.", "gx.expect_table_row_count")
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,32 @@ def evaluate(rule: Rule, scan: Scan) -> Judged:
     """Never raises: a rule that crashes is recorded as errored."""
     try:
         with time_limit(rule.seconds) if rule.seconds else nullcontext():
+            _require_geometry(rule)
             tally = rule.evaluate(scan)
+            _require_chosen_rows(rule, scan, tally)
         return judge(rule, tally)
     except NotApplicable as reason:
         return skipped(rule, Skip(str(reason)))
     except Exception as error:
         return errored(rule, error)
+
+
+def _require_geometry(rule: Rule) -> None:
+    if level_of(rule.name) == "topology" and rule.target.layer.geometry is None:
+        raise CannotJudge(f"{rule.target.layer.name} has no geometry column")
+
+
+def _require_chosen_rows(rule: Rule, scan: Scan, tally: Tally) -> None:
+    """A rule whose `where` chooses no row has not passed, unless the number of rows is what it asks for."""
+    where = rule.options.where
+    if not where or tally.findings or tally.checked > 1 or rule.name.startswith(_COUNT_ROWS):
+        return
+    if rule.phase in (Phase.CATALOGUE, Phase.DRIFT):
+        return
+    among = Selection() if rule.shown_by_sample is None else scan.selection
+    if not chooses_a_row(scan.connection, rule.target.layer, where, among):
+        some = "" if among == Selection() else " of those that this check read"
+        raise NotApplicable(f"where {where} chooses no row{some}")
 
 
 def skipped(rule: Rule, skip: Skip) -> Judged:

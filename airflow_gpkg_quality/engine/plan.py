@@ -67,7 +67,7 @@ def reason_to_skip(rule: Rule, layer: Layer, records: dict[str, Record]) -> Skip
         if layer.column(column) is None:
             return _missing_column(rule, column, records)
     crs = records.get(record_key("layer.crs", layer.name, None))
-    if rule.about_places and crs and crs.details.get("wrong"):
+    if rule.about_places and crs and crs.blocks and crs.details.get("wrong"):
         return Skip(crs.message, crs.key)
     if rule.phase is Phase.AFTER_LAYER:
         for record in records.values():

@@ -35,13 +35,22 @@ def _by_record(contract: Contract) -> dict[str, list[Waiver]]:
 
 
 def apply_waivers(rule: Rule, tally: Tally) -> Findings:
-    """Take the waived findings out of `tally`, and return them. Its details tell how the waivers fared."""
+    """Take the waived findings out of `tally`, and return them. Its details tell how the waivers fared.
+
+    A waived gap that has opened to the outside is added to its findings.
+    """
     target = rule.target
     own = _by_record(target.contract).get(rule.key.casefold())
     if not own:
         return Findings()
     live = [(waiver, subject) for waiver in own if waiver.holds_at(target.now) for subject in waiver.subjects]
     subjects = [subject for _, subject in live]
+    if rule.name == "topology.gaps" and subjects:
+        from airflow_gpkg_quality.waivers.openings import opened_gaps
+
+        tolerance = float(str(tally.details["tolerance_m"]))
+        if opened := [*opened_gaps(rule, subjects, tally.findings, tolerance)]:
+            tally.findings, tally.message = Findings([*tally.findings, *opened]), None
     refused = bool(tally.findings) and (tally.absolute or _is_file_error(rule, tally))
     covered: dict[int, int] = {}
     outgrown: dict[int, str] = {}
@@ -51,7 +60,7 @@ def apply_waivers(rule: Rule, tally: Tally) -> Findings:
         from airflow_gpkg_quality.waivers.marks import marks_of
         from airflow_gpkg_quality.waivers.matching import Matcher
 
-        layer = None if rule.about_file else target.layer
+        layer = target.package.catalogue.layer(rule.layer_name) if rule.layer_name else None
         pairing = Matcher(subjects, target.layer.crs).pair(
             tally.findings,
             lambda found: marks_of(found, rule.name, target.package, layer, rule.column, target.contract),

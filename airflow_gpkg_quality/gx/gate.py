@@ -21,7 +21,7 @@ from great_expectations.validator.validator import Validator
 from airflow_gpkg_quality.contract.columns import parse_number, resolve_instant
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.findings import Finding, show
+from airflow_gpkg_quality.findings import Finding, digest_of_unshown, show
 from airflow_gpkg_quality.geopackage.batches import Selection, read_batches, select_sql
 from airflow_gpkg_quality.gx import needs
 from airflow_gpkg_quality.gx.base import Worded
@@ -131,10 +131,10 @@ class Sitting:
         messages = dict(zip(rows, _messages(question, columns, rows), strict=True)) | misfits
         if {"element_count", "unexpected_count"} <= result.result.keys() and (rows or result.success):
             checked = result.result["element_count"] - (result.result.get("missing_count") or 0)
-            return Tally(checked + len(misfits), self._findings(messages, scan))
+            return Tally(checked + len(misfits), self._findings(question, messages, scan))
         tally = _verdict(result)
         if messages and (misfits or not result.success):
-            findings = self._findings(messages, scan)
+            findings = self._findings(question, messages, scan)
             return Tally(int(chosen.sum()) + len(misfits), findings, details=tally.details, absolute=True)
         return tally
 
@@ -182,8 +182,9 @@ class Sitting:
             as_stored = not self._is_attribute(question, name) or (column.holds_dates and not as_instants)
             as_stored |= _asks_for_nulls(question) and name not in question.conditions
             values = column.objects if as_stored else column.typed
-            # Comparing two columns where one has pandas' NA gives neither true nor false.
-            if len(question.subjects) > 1 and column.type in ("integer", "boolean"):
+            # A comparison with pandas' NA is neither true nor false, so `n != 3` would drop the NULL rows.
+            compared = len(question.subjects) > 1 or name in question.conditions
+            if compared and column.type in ("integer", "boolean"):
                 plain = values.to_numpy(object, na_value=np.nan) if values.hasnans else values.to_numpy()
                 values = pd.Series(plain)
             series[name] = values
@@ -212,7 +213,7 @@ class Sitting:
             changes["value_set"] = _comparable_set(list(values), column, expectation.column)
         return expectation.copy(update=changes)
 
-    def _findings(self, messages: dict[int, str], scan: Scan) -> Iterator[Finding]:
+    def _findings(self, question: Question, messages: dict[int, str], scan: Scan) -> Iterator[Finding]:
         """The failing rows are read again, for their business ids and places."""
         if not messages:
             return
@@ -223,8 +224,11 @@ class Sitting:
             for batch in read_batches(scan.connection, layer, (), rows, id_column=self.target.id_column)
             for feature in batch.findings(range(len(batch)), "")
         }
-        for fid, message in zip(fids, messages.values(), strict=True):
-            yield Finding(message, fid, features[fid].id, features[fid].at)
+        attributes = [name for name in question.subjects if self._is_attribute(question, name)]
+        judged = [self._columns[str(question.sources[name])].stored for name in attributes]
+        for fid, (row, message) in zip(fids, messages.items(), strict=True):
+            unshown = digest_of_unshown(stored[row] for stored in judged)
+            yield Finding(message, fid, features[fid].id, features[fid].at, unshown=unshown)
 
 
 def _comparable_set(values: list[Any], column: StoredColumn, name: str) -> list[Any]:

@@ -198,7 +198,7 @@ class Rule(ABC):
     id: ClassVar[str]
     phase: ClassVar[Phase] = Phase.AFTER_SCAN
     about_file: ClassVar[bool] = False  # Planned once, and not for each layer.
-    about_places: ClassVar[bool] = False  # Skipped when the CRS is wrong.
+    about_places: ClassVar[bool] = False  # Skipped when a wrong CRS blocks the file.
     # False if a clean sample proves nothing, as with uniqueness. None if it ignores the sample.
     shown_by_sample: bool | None = True
     # Ends the sentence "3 of 1,000 rows ...", with `unit` for the rows.

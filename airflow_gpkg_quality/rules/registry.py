@@ -2,6 +2,7 @@
 
 from airflow_gpkg_quality.rules import (
     column,
+    conditions,
     conformance,
     drift,
     file,
@@ -17,6 +18,7 @@ RULES: tuple[type[Rule], ...] = (
     *file.RULES,
     *conformance.RULES,
     *layer.RULES,
+    conditions.Conditions,
     *column.RULES,
     *gx.RULES,
     *relations.RULES,

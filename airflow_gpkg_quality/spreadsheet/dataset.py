@@ -102,6 +102,8 @@ class Dataset:
     @cached_property
     def shapes(self) -> Shapes:
         """Each entity's geometry, made valid; None if it has none."""
+        if self._target.layer.geometry is None:
+            raise CannotJudge(f"{self._target.layer.name} has no geometry column")
         return np.concatenate([np.empty(0, object), *(_sound(one.geometries) for one in self._batches())])
 
     @cached_property

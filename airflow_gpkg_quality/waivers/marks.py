@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from airflow_gpkg_quality.contract.model import Contract
-from airflow_gpkg_quality.contract.sql import mentions
+from airflow_gpkg_quality.contract.sql import fid_names, mentions
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
@@ -45,6 +45,7 @@ class Mark(NamedTuple):
     value: str | None = None
     shape: str | None = None
     found: str | None = None
+    unshown: str | None = None
 
 
 def plain(value: object) -> str:
@@ -72,11 +73,7 @@ def marks_of(
 ) -> list[Mark]:
     """One for each finding of a rule. Reads the offending rows again where the finding says too little."""
     stored = layer.column(column) if layer and column else None
-    own_fid = re.escape((layer and layer.fid_column) or "fid")
-    # A query's other fids have names such as other_fid, fid_b, fid2 and fid:1.
-    fid_in_words = re.compile(
-        rf"\b((?:(?:\w+_)?(?:fid|rowid)(?:_\w+|\d+)?|{own_fid})(?::\d+)?[ =])-?\d+", re.IGNORECASE
-    )
+    fid_in_words = re.compile(rf"\b({fid_names(layer and layer.fid_column)}[ =])-?\d+", re.IGNORECASE)
 
     def in_words(finding: Finding) -> str:
         return _printable(fid_in_words.sub(r"\1#", finding.message))
@@ -121,7 +118,7 @@ def marks_of(
         # Of the paths in a cell that stays as it is, more can go missing.
         says_all = stored and fid in values and rule != "attachment.exists"
         found = None if says_all or (rule in _ABOUT_THE_SHAPE and fid in shapes) else in_words(finding)
-        return Mark(*name, size, place, values.get(fid), shapes.get(fid), found)
+        return Mark(*name, size, place, values.get(fid), shapes.get(fid), found, found and finding.unshown)
 
     return [*map(mark, findings)]
 

@@ -18,6 +18,7 @@ from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.waivers.marks import Mark, id_key, ids_of, plain
+from airflow_gpkg_quality.waivers.outlines import keeps_within
 
 # Two places this close are one, so that a waiver's coordinates can be rounded.
 SAME_PLACE_M = 0.01
@@ -171,6 +172,10 @@ class Matcher:
             min(bounds[0] - box[0], bounds[1] - box[1], box[2] - bounds[2], box[3] - bounds[3]) >= -slack
         ):
             return "it has spread beyond the box that within gives"
+        if subject.outline and not keeps_within(mark.place, subject.outline, slack):
+            return "it has spread beyond its outline"
+        if subject.unshown not in (None, ANY, mark.unshown) and subject.found != ANY:
+            return "something has changed that its message leaves out"
         for key in ("value", "shape", "found"):
             accepted, now = getattr(subject, key), getattr(mark, key)
             if accepted is None and now is not None:

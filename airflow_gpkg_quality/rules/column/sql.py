@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.model import SqlSetting
-from airflow_gpkg_quality.contract.sql import mentions
+from airflow_gpkg_quality.contract.sql import fid_names, mentions
 from airflow_gpkg_quality.errors import LimitError
-from airflow_gpkg_quality.findings import Finding, business_id, show
+from airflow_gpkg_quality.findings import Finding, business_id, digest_of_unshown, show
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.rules.base import Rule, Scan, Tally, Target
@@ -69,6 +70,12 @@ class Sql(Rule):
     ) -> Iterator[Finding]:
         most, count = limits.most_query_rows(self.target.package.snapshot.bytes), 0
         id_position = _position(names, self.target.id_column) if self.target.id_column else None
+        layer = self.target.layer
+        # Neither a fid nor the bytes of the feature's geometry outlast an export.
+        is_fid = re.compile(fid_names(layer.fid_column), re.IGNORECASE).fullmatch
+        geometry = _position(names, layer.geometry.name) if layer.geometry and fid is not None else None
+        lasting = [at for at, name in enumerate(names) if at != geometry and not is_fid(name)]
+        shown, left_out = ([at for at in lasting if (at < _COLUMNS_SHOWN) is side] for side in (True, False))
 
         def finding(row: tuple[Any, ...]) -> Finding:
             cells = zip(names[:_COLUMNS_SHOWN], row, strict=False)
@@ -76,6 +83,7 @@ class Sql(Rule):
                 ", ".join(f"{name}={show(value)}" for name, value in cells),
                 row[fid] if fid is not None and type(row[fid]) is int else None,
                 business_id(row[id_position]) if id_position is not None else None,
+                unshown=digest_of_unshown((row[at] for at in shown), (row[at] for at in left_out)),
             )
 
         # Rows may be huge, so each becomes a short finding before the next is read.
@@ -92,7 +100,7 @@ class Sql(Rule):
             }
             for found in findings:
                 feature = features.get(found.fid)
-                yield Finding(found.message, found.fid, feature.id, feature.at) if feature else found
+                yield found._replace(id=feature.id, at=feature.at) if feature else found
 
 
 def _position(names: list[str], *wanted: str) -> int | None:

@@ -12,7 +12,7 @@ from airflow_gpkg_quality.contract.relations import CountSetting, RelationSettin
 from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
-from airflow_gpkg_quality.rules.base import CannotJudge, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Scan, Tally, Target
 from airflow_gpkg_quality.rules.layer import between
 from airflow_gpkg_quality.rules.relations.base import OutwardRule, once_a_check
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
@@ -166,6 +166,8 @@ class Relation(OutwardRule["Boundaries", Tally]):
 
     def total(self, partials: list[Tally], scan: Scan) -> Tally:
         tally = Tally.merged(partials)
+        if self.setting.avoids and not self.fetched.read.fids:
+            raise NotApplicable(f"{self.setting.other} has no rows to avoid")
         tally.details = {**self.fetched.details, "tolerance_m": self.metres}
         return tally
 
@@ -220,6 +222,8 @@ class Count(OutwardRule["Boundaries", tuple[Ints, Ints]]):
 
     def total(self, partials: list[tuple[Ints, Ints]], scan: Scan) -> Tally:
         boundaries = self.fetched
+        if not boundaries.read.fids:
+            raise NotApplicable(f"{self.setting.inside} has no rows to count features in")
         counts = np.zeros(len(boundaries.shapes), np.int64)
         for theirs, numbers in partials:
             counts[theirs] += numbers

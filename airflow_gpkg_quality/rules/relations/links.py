@@ -1,0 +1,102 @@
+"""The links between tables that a file declares: foreign keys, and those of the Related Tables extension."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Column, Layer
+from airflow_gpkg_quality.geopackage.connection import fold, quote
+
+_RELATIONS = "gpkgext_relations"
+_PARENT = quote("gpkg-quality parent")
+
+
+class Link(NamedTuple):
+    """Columns of one table whose values are keys of another."""
+
+    table: Layer
+    columns: tuple[str, ...]
+    parent: str
+    # Empty if the parent, or its key, does not exist.
+    keys: tuple[str, ...]
+
+    @property
+    def orphans(self) -> str:
+        """An SQL condition for the rows that lead nowhere. As in SQLite, one with a NULL is no orphan."""
+        ours = [f"{quote(self.table.name)}.{quote(column)}" for column in self.columns]
+        filled = " AND ".join(f"{column} IS NOT NULL" for column in ours)
+        if not self.keys:
+            return filled
+        # With the plus, and the key on the left, the parent's affinity and collation decide.
+        pairs = zip(self.keys, ours, strict=True)
+        same = " AND ".join(f"{_PARENT}.{quote(key)} = +{column}" for key, column in pairs)
+        parent = f"{quote(self.parent)} AS {_PARENT}"
+        # The outer join lets SQLite build an index for a key that has none.
+        match = f"SELECT {_PARENT}.{quote(self.keys[0])} FROM (SELECT 1) LEFT JOIN {parent} ON {same}"
+        return f"{filled} AND ({match}) IS NULL"
+
+
+def read_links(connection: sqlite3.Connection, catalogue: Catalogue) -> list[Link]:
+    """Those between users' tables, listed or not. The rest are left to `file.conformance`."""
+
+    def table(name: str) -> Layer:
+        return catalogue.layer(name) or _unlisted(connection, name)
+
+    links = []
+    for child, columns, parent, keys in (*_foreign_keys(connection), *_mappings(connection, catalogue)):
+        ours, theirs = table(child), table(parent)
+        found = tuple(column.name for name in columns if (column := ours.column(name)))
+        if len(found) < len(columns) or ours.fault or ours.is_housekeeping or theirs.is_housekeeping:
+            continue
+        if not (theirs.fault and theirs.is_view):
+            links.append(Link(ours, found, parent, keys if all(map(theirs.column, keys)) else ()))
+    return list(dict.fromkeys(links))
+
+
+_Declared = tuple[str, tuple[str, ...], str, tuple[str, ...]]
+
+
+def _foreign_keys(connection: sqlite3.Connection) -> Iterator[_Declared]:
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%REFERENCES%'"
+    for (name,) in connection.execute(tables).fetchall():
+        try:
+            connection.execute(f"EXPLAIN PRAGMA foreign_key_check({quote(name)})").fetchall()
+        except sqlite3.OperationalError:
+            continue  # A key that SQLite itself could not enforce, of which `file.conformance` warns.
+        parts: dict[tuple[int, str], list[tuple[str, str | None]]] = {}
+        for number, _, parent, column, key, *_ in connection.execute(f"PRAGMA foreign_key_list({quote(name)})"):
+            parts.setdefault((number, parent), []).append((column, key))
+        for (_, parent), pairs in parts.items():
+            keys = tuple(key for _, key in pairs if key) or _primary_key(connection, parent)
+            yield name, tuple(column for column, _ in pairs), parent, keys
+
+
+def _primary_key(connection: sqlite3.Connection, table: str) -> tuple[str, ...]:
+    columns = connection.execute(f"PRAGMA table_info({quote(table)})")
+    return tuple(name for _, name in sorted((place, name) for _, name, *_, place in columns if place))
+
+
+def _mappings(connection: sqlite3.Connection, catalogue: Catalogue) -> Iterator[_Declared]:
+    """A mapping table's `base_id` and `related_id` lead to the two tables that it relates."""
+    if _RELATIONS not in catalogue.tables:
+        return
+    cursor = connection.execute(f"SELECT * FROM {_RELATIONS}")
+    names = [fold(column[0]) for column in cursor.description]
+    for cells in cursor.fetchall():
+        row = {name: cell for name, cell in zip(names, cells, strict=True) if isinstance(cell, str)}
+        for end in ("base", "related"):
+            if (mapping := row.get("mapping_table_name")) and (parent := row.get(f"{end}_table_name")):
+                yield mapping, (f"{end}_id",), parent, (row.get(f"{end}_primary_column", "id"),)
+
+
+def _unlisted(connection: sqlite3.Connection, name: str) -> Layer:
+    """A table that is no layer, with enough of a layer's description to read its rows."""
+    described = connection.execute(f"PRAGMA table_xinfo({quote(name)})")
+    columns = tuple(Column(column, declared) for _, column, declared, *_ in described)
+    try:
+        connection.execute(f"SELECT _rowid_ FROM {quote(name)} LIMIT 0")
+    except sqlite3.OperationalError:
+        return Layer(name, "attributes", columns=columns)
+    return Layer(name, "attributes", columns=columns, fid_sql="_rowid_")
