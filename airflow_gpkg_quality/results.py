@@ -13,6 +13,7 @@ from airflow_gpkg_quality.manifest import Manifest, Override, Scope, Stored
 LEVELS = ("file", "layer", "column", "geometry", "topology", "drift")
 # Families of rules that belong to a level with another name.
 _LEVEL_OF_FAMILY = {
+    "publication": "file",
     "sql": "column",
     "gx": "column",
     "reference": "column",

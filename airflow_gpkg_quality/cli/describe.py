@@ -6,7 +6,10 @@ import json
 from airflow_gpkg_quality.cli.output import guard_json, write_json
 from airflow_gpkg_quality.drafting.entries import Entry
 from airflow_gpkg_quality.drafting.observing import observe
+from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.workers import worker_count
+
+_LONGEST_LINE = 100_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,5 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
             keys = {key: Entry(value) for key, value in metrics.items() if value is not None}
             keys["columns"] = Entry(children={key: Entry(value) for key, value in metrics["columns"].items()})
             outline.children[name] = Entry(children=keys)
-        print("\n".join(outline.lines()) or "The file has no layers.")
+        print(
+            "\n".join(log_safe(line, _LONGEST_LINE) for line in outline.lines()) or "The file has no layers."
+        )
     return 0

@@ -13,7 +13,7 @@ from airflow_gpkg_quality.contract.drift import DriftKeys, DriftLayerKeys
 from airflow_gpkg_quality.contract.geometry import CrsSetting, GeometryContract, GeometryTypeSetting
 from airflow_gpkg_quality.contract.gx import GxLayerKeys
 from airflow_gpkg_quality.contract.relations import RelationKeys, RelationLayerKeys
-from airflow_gpkg_quality.contract.setting import Section, Setting, WholeSwitch
+from airflow_gpkg_quality.contract.setting import Section, Setting, Switch, WholeSwitch
 from airflow_gpkg_quality.contract.sql import as_query
 from airflow_gpkg_quality.contract.topology import TopologyKeys, TopologyLayerKeys
 from airflow_gpkg_quality.contract.waivers import WaiverKeys, WaiverLayerKeys
@@ -68,6 +68,7 @@ class LayerContract(TopologyLayerKeys, DriftLayerKeys, GxLayerKeys, RelationLaye
     change_column: str | None = None
     columns: Annotated[dict[str, ColumnContract], AfterValidator(_distinct_names)] = {}
     other_columns: Permission | None = None
+    foreign_keys: Switch | None = None
     geometry: GeometryContract = Field(default_factory=lambda: GeometryContract.model_construct())
     sql: dict[str, SqlSetting] = {}
 
@@ -81,6 +82,7 @@ class LayerContract(TopologyLayerKeys, DriftLayerKeys, GxLayerKeys, RelationLaye
 class FileContract(Section):
     conformance: WholeSwitch | None = None
     sidecar: WholeSwitch | None = None
+    foreign_keys: WholeSwitch | None = None
 
 
 class Contract(TopologyKeys, DriftKeys, RelationKeys, WaiverKeys):

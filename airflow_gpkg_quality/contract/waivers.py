@@ -58,9 +58,13 @@ class Subject(Section):
     row: str | None = None
     size: Annotated[FiniteFloat, Field(ge=0)] | None = None
     within: Annotated[tuple[FiniteFloat, ...], AfterValidator(_box)] | None = None
+    # The area that a defect may not leave, as `waivers/outlines.py` writes it.
+    outline: str | None = None
     value: str | None = None
     shape: str | None = None
     found: str | None = None
+    # A digest of what `found` cuts short or leaves out.
+    unshown: str | None = None
 
     @classmethod
     def from_shorthand(cls, written: Any) -> Any:

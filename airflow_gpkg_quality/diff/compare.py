@@ -145,7 +145,11 @@ def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, numb
     db.execute("BEGIN")
     db.executemany(
         f"INSERT INTO {table} VALUES (?{', ?' * len(names)})",
-        package.connection.execute(f"SELECT {number_sql or 'NULL'}, {', '.join(names)} FROM {quote(layer.name)}"),
+        package.connection.execute(
+            f"SELECT {number_sql or 'NULL'}, {', '.join(names)} FROM {quote(layer.name)}"
+        ),
     )
     db.execute("COMMIT")
-    return Side(package, layer, age, table, f"{alias}.{row}", f"{alias}.{row if number_sql else layer.fid_sql or row}")
+    return Side(
+        package, layer, age, table, f"{alias}.{row}", f"{alias}.{row if number_sql else layer.fid_sql or row}"
+    )

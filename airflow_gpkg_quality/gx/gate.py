@@ -184,7 +184,7 @@ class Sitting:
             values = column.objects if as_stored else column.typed
             # A comparison with pandas' NA is neither true nor false, so `n != 3` would drop the NULL rows.
             compared = len(question.subjects) > 1 or name in question.conditions
-            if compared and column.type in ("integer", "boolean"):
+            if compared and not as_stored and column.type in ("integer", "boolean"):
                 plain = values.to_numpy(object, na_value=np.nan) if values.hasnans else values.to_numpy()
                 values = pd.Series(plain)
             series[name] = values

@@ -46,7 +46,9 @@ def area_in(outline: str, slack: float) -> shapely.Geometry:
     try:
         text = zlib.decompressobj().decompress(base64.b64decode(outline), _MOST_BYTES)
         decimals, polygons = json.loads(text)
-        rings = [[np.reshape(ring, (-1, 2)).cumsum(axis=0) / 10.0**decimals for ring in one] for one in polygons]
+        rings = [
+            [np.reshape(ring, (-1, 2)).cumsum(axis=0) / 10.0**decimals for ring in one] for one in polygons
+        ]
         areas = shapely.MultiPolygon([shapely.Polygon(shell, holes) for shell, *holes in rings])
     except (ValueError, TypeError, OverflowError, zlib.error) as error:
         raise ContractError(f"a waiver's outline {outline[:20]!r} is damaged; draft it again") from error

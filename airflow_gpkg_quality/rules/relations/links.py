@@ -66,7 +66,9 @@ def _foreign_keys(connection: sqlite3.Connection) -> Iterator[_Declared]:
         except sqlite3.OperationalError:
             continue  # A key that SQLite itself could not enforce, of which `file.conformance` warns.
         parts: dict[tuple[int, str], list[tuple[str, str | None]]] = {}
-        for number, _, parent, column, key, *_ in connection.execute(f"PRAGMA foreign_key_list({quote(name)})"):
+        for number, _, parent, column, key, *_ in connection.execute(
+            f"PRAGMA foreign_key_list({quote(name)})"
+        ):
             parts.setdefault((number, parent), []).append((column, key))
         for (_, parent), pairs in parts.items():
             keys = tuple(key for _, key in pairs if key) or _primary_key(connection, parent)

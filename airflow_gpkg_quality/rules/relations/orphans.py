@@ -89,6 +89,10 @@ class Orphans(Rule):
             for batch in read_batches(
                 scan.connection, target.layer, link.columns, rows, id_column=target.id_column
             ):
-                values = (", ".join(map(show, row)) for row in zip(*map(batch.stored, link.columns), strict=True))
-                messages = (f"{self.column} is {one}, which matches no row of {link.parent}" for one in values)
+                values = (
+                    ", ".join(map(show, row)) for row in zip(*map(batch.stored, link.columns), strict=True)
+                )
+                messages = (
+                    f"{self.column} is {one}, which matches no row of {link.parent}" for one in values
+                )
                 yield from batch.findings(range(len(batch)), messages)
