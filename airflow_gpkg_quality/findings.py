@@ -121,7 +121,7 @@ def show(value: object) -> str:
 
 
 def digest_of_unshown(shown: Iterable[object], left_out: Iterable[object] = ()) -> str | None:
-    """Of the values that `show` cuts short, and of those left out. Waivers store it, so it must not change."""
+    """Of the values that `show` cuts short, and of those left out. Waivers store it: never change it."""
     cut = (one for one in shown if isinstance(one, bytes) or len(str(one)) > _LONGEST_VALUE)
     values = [int(one) if isinstance(one, float) and one.is_integer() else one for one in (*cut, *left_out)]
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:16] if values else None

@@ -1,7 +1,7 @@
 """Waived gaps that have opened to the outside.
 
-Such a gap is no hole any more, so no rule finds it, though features were lost to open it. Only its waiver still
-knows that the ground was enclosed.
+Such a gap is no hole any more, so no rule finds it, though features were lost to open it. Only its waiver
+still knows that the ground was enclosed.
 """
 
 from __future__ import annotations

@@ -1,7 +1,8 @@
 """The outline of a waived defect, as one short word, so that the defect cannot move within its box.
 
 Outlines are stored in users' contracts, so those that were written must always be read. One is the base64 of
-zlib of the JSON `[decimals, polygons]`, in which a ring is its steps in x and y, in units of the last decimal.
+zlib of the JSON `[decimals, polygons]`, in which a ring is its steps in x and y, in units of the last
+decimal.
 """
 
 from __future__ import annotations

@@ -24,6 +24,6 @@ def test_files_are_compared_whatever_their_encoding(tmp_path, old, new):
     assert (layer.added, layer.removed, layer.changed, layer.unchanged) == (1, 1, 1, 1)
     (changed,) = (feature for feature in layer.features if feature.change == "changed")
     assert (changed.new_fid, changed.attributes) == (5, {"name": ("東京", "京都")})
-    assert main(["diff", str(before), str(after), "--gpkg", str(tmp_path / "out.gpkg")]) == 1
+    assert main(["diff", str(before), str(after), "--gpkg", str(tmp_path / "out.gpkg")]) == 0
     with closing(sqlite3.connect(tmp_path / "out.gpkg")) as output:
         assert sorted(output.execute("SELECT name FROM parcels_new")) == [("c",), ("京都",)]

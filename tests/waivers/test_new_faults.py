@@ -51,7 +51,7 @@ def test_a_waived_lake_may_only_shrink(tmp_path, lake, missing, east, passes):
         ("SELECT fid, t FROM parcels", "x" * 200, "x" * 20_000),
         ("SELECT DISTINCT t FROM parcels", "x" * 200 + "1", "x" * 200 + "2"),
         ("SELECT fid, CAST(t AS BLOB) AS t FROM parcels", "a", "b"),
-        (f"SELECT {'1, ' * 12}t FROM parcels", "a", "b"),
+        (f"SELECT {', '.join(map(str, range(12)))}, t FROM parcels", "a", "b"),
     ],
     ids=["long text", "no fid", "blob", "thirteenth column"],
 )
