@@ -125,7 +125,9 @@ class TypeSetting(Setting[Any]):
 class ColumnContract(Section):
     description: str | None = None
     present: WholeSwitch | None = None
+    visible: WholeSwitch | None = None
     type: TypeSetting | None = None
+    portable: WholeSwitch | None = None
     required: Switch | None = None
     unique: Switch | None = None
     range: (

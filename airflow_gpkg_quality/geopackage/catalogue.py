@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from airflow_gpkg_quality.errors import UnreadableError
 from airflow_gpkg_quality.geopackage.connection import BrokenText, fold, quote
 from airflow_gpkg_quality.geopackage.crs import Crs, stored_crs
+from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, nga_tables
 from airflow_gpkg_quality.geopackage.types import ColumnType, column_type
 
 _TILES = ("tiles", "2d-gridded-coverage", "vector-tiles")
-_HOUSEKEEPING = ("layer_styles", "qgis_projects", "ogr_empty_table")
-_HOUSEKEEPING_PREFIXES = ("gpkg_", "gpkgext_", "nga_", "t_ili2db_")
+# What GDAL never takes for a layer unless gpkg_contents lists it.
+_NEVER_LAYERS = re.compile(r"(v?gpkg|rtree|sqlite).+|(st_)?(spatial_ref_sys|geometry_columns)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class GeometryColumn:
 
 @dataclass(frozen=True)
 class Layer:
-    """A row of `gpkg_contents`, with its table or view."""
+    """A row of `gpkg_contents` with its table or view, or a table without one that GDAL shows even so."""
 
     name: str
     data_type: str = "features"
@@ -66,6 +68,10 @@ class Layer:
     is_computed: bool = False
     # Why its rows cannot be read at all.
     fault: str | None = None
+    # Whether gpkg_contents has a row for it.
+    is_listed: bool = True
+    # Whether an extension that the file registers keeps it for itself.
+    is_of_extension: bool = False
 
     @property
     def is_tiles(self) -> bool:
@@ -74,7 +80,7 @@ class Layer:
     @property
     def is_housekeeping(self) -> bool:
         """Whether an application keeps it for itself, as QGIS does with its styles."""
-        return fold(self.name) in _HOUSEKEEPING or fold(self.name).startswith(_HOUSEKEEPING_PREFIXES)
+        return self.is_of_extension or is_housekeeping_name(self.name)
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
@@ -93,6 +99,8 @@ class Catalogue:
     triggers: dict[str, str] = field(default_factory=dict)
     crs_by_id: dict[int, Crs] = field(default_factory=dict)
     free_bytes: int = 0
+    # What GDAL lists from outside gpkg_contents but cannot be read, and why. These are not in `layers`.
+    unreadable: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def _layers(self) -> dict[str, Layer]:
@@ -126,6 +134,9 @@ class _Reader:
             fold(str(name)): (kind, name) for kind, name, _ in objects if kind in ("table", "view")
         }
         self.triggers = {fold(str(name)): str(sql) for kind, name, sql in objects if kind == "trigger"}
+        self.virtual = {
+            fold(str(name)) for _, name, sql in objects if str(sql).upper().startswith("CREATE VIRTUAL")
+        }
 
     def catalogue(self) -> Catalogue:
         if "gpkg_contents" not in self.tables:
@@ -136,21 +147,52 @@ class _Reader:
             row.get("srs_id"): stored_crs(
                 row.get("organization"),
                 row.get("organization_coordsys_id"),
-                [row.get("definition_12_063"), row.get("definition")],
+                {column: row.get(column) for column in ("definition_12_063", "definition")},
             )
             for row in self.rows("gpkg_spatial_ref_sys")
         }
         geometries, counts = self.by_table("gpkg_geometry_columns"), self.by_table("gpkg_ogr_contents")
-        layers = tuple(
-            self.layer(row, geometries.get(key), counts.get(key, {}).get("feature_count"), crs_by_id)
-            for key, row in sorted(self.by_table("gpkg_contents").items())
-        )
+        contents, registry = self.by_table("gpkg_contents"), self.optional_rows("gpkg_extensions")
+        of_extensions = nga_tables(self.tables, registry)
+        unlisted = {
+            key: {"table_name": self.tables[key][1], "data_type": "attributes"}
+            for key in self.shown_by_gdal(contents, registry) - contents.keys() - of_extensions
+            if not is_housekeeping_name(key)
+        }
+        layers = []
+        for key, row in sorted((contents | unlisted).items()):
+            geometry = geometries.get(key) if key in contents else None
+            layer = self.layer(row, geometry, counts.get(key, {}).get("feature_count"), crs_by_id)
+            is_own = key in of_extensions and not (layer.geometry or layer.is_tiles)
+            layers.append(replace(layer, is_listed=key in contents, is_of_extension=is_own))
         free_pages, page_size = (
             self.connection.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("freelist_count", "page_size")
         )
         known = {srs_id: crs for srs_id, crs in crs_by_id.items() if isinstance(srs_id, int)}
-        return Catalogue(layers, frozenset(self.tables), self.triggers, known, free_pages * page_size)
+        return Catalogue(tuple(layers), frozenset(self.tables), self.triggers, known, free_pages * page_size)
+
+    def shown_by_gdal(self, contents: dict[str, dict[str, Any]], registry: list[dict[str, Any]]) -> set[str]:
+        """The tables that GDAL lists without being told to, apart from full-text and other indexes."""
+        shown = {fold(str(row.get("mapping_table_name"))) for row in self.optional_rows("gpkgext_relations")}
+        # A file that lists one table without geometry is trusted to list them all.
+        lists_all = any(row.get("data_type") == "attributes" for row in contents.values()) or any(
+            row.get("extension_name") == "gdal_aspatial" and row.get("table_name") is None for row in registry
+        )
+        if not lists_all:
+            shown |= {
+                key
+                for key in self.tables.keys() - self.virtual
+                if not _NEVER_LAYERS.fullmatch(key) and key.rpartition("_")[0] not in self.virtual
+            }
+        return shown & self.tables.keys()
+
+    def optional_rows(self, table: str) -> list[dict[str, Any]]:
+        """No rows if an extension's table cannot be read, which is for `file.conformance` to report."""
+        try:
+            return self.rows(table)
+        except (sqlite3.DatabaseError, UnreadableError):
+            return []
 
     def rows(self, table: str) -> list[dict[str, Any]]:
         if table not in self.tables:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,8 @@ class Crs:
     # Such as EPSG:27700.
     code: str | None = None
     wkt: str | None = None
+    # Each column of `gpkg_spatial_ref_sys` that has text for it, with that text. WKT 2 comes first.
+    definitions: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
     @property
     def proj(self) -> pyproj.CRS | None:
@@ -60,13 +62,23 @@ class Crs:
         return Crs(wkt=self.wkt)
 
 
-def stored_crs(organization: object, code: object, definitions: list[object]) -> Crs:
-    """The CRS of one row, given its WKT 2 and WKT 1 definitions in that order."""
+def stored_crs(organization: object, code: object, definitions: dict[str, object]) -> Crs:
+    """The CRS of one row, given its WKT 2 and WKT 1 definitions by column, in that order."""
     known = (
         isinstance(organization, str) and organization.upper() not in ("", "NONE") and isinstance(code, int)
     )
-    texts = [text for text in definitions if isinstance(text, str) and "[" in text]
-    return Crs(f"{str(organization).upper()}:{code}" if known else None, texts[0] if texts else None)
+    texts = tuple(
+        (column, text)
+        for column, text in definitions.items()
+        if isinstance(text, str) and text.strip().lower() not in ("", "undefined")
+    )
+    wkt = next((text for _, text in texts if "[" in text), None)
+    return Crs(f"{str(organization).upper()}:{code}" if known else None, wkt, texts)
+
+
+def is_wkt(text: str) -> bool:
+    """Whether the text parses as the WKT of a CRS, be it a local or an undefined one."""
+    return "[" in text and _read(text) is not None
 
 
 def crs_from_text(text: str) -> Crs:
@@ -78,14 +90,19 @@ def crs_from_text(text: str) -> Crs:
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str | None) -> pyproj.CRS | None:
-    if not text:
-        return None
+def _read(text: str) -> pyproj.CRS | None:
     import pyproj
 
     try:
-        crs = pyproj.CRS.from_user_input(text)
+        return pyproj.CRS.from_user_input(text)
     except pyproj.exceptions.CRSError:
+        return None
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str | None) -> pyproj.CRS | None:
+    crs = _read(text) if text else None
+    if crs is None:
         return None
     if crs.is_bound and crs.source_crs:
         crs = crs.source_crs

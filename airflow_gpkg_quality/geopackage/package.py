@@ -69,8 +69,11 @@ def load_package(snapshot: Snapshot, workers: int = 1) -> Package:
             views, run_jobs([Job(partial(settle, v), seconds) for v in views], workers), strict=True
         )
     }
+    layers = [settled.get(one.name, one) for one in catalogue.layers]
     package.catalogue = replace(
-        catalogue, layers=tuple(settled.get(one.name, one) for one in catalogue.layers)
+        catalogue,
+        layers=tuple(one for one in layers if one.is_listed or not one.fault),
+        unreadable={one.name: one.fault for one in layers if one.fault and not one.is_listed},
     )
     return package
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 # In the order of their WKB codes.
@@ -32,6 +33,11 @@ _COLUMN_TYPES: dict[ColumnType, str] = {
     "blob": "BLOB BINARY",
 }
 _COLUMN_SPELLINGS = {name: kind for kind, names in _COLUMN_TYPES.items() for name in names.split()}
+# GDAL knows the standard's types, NUMERIC, and whatever starts like an integer, a text or a blob.
+_KNOWN_TO_GDAL = re.compile(
+    r"(INT|TEXT|BLOB).*|(TINY|SMALL|MEDIUM)INT|BOOLEAN|FLOAT|DOUBLE|REAL|NUMERIC|DATE|DATETIME",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def geometry_type(name: str) -> str | None:
@@ -49,3 +55,13 @@ def is_kind_of(name: str | None, ancestor: str) -> bool:
 def column_type(declared: str) -> ColumnType | None:
     """`INT` and `INTEGER` are one type, as are `VARCHAR(32)` and `TEXT`. None if it promises nothing."""
     return _COLUMN_SPELLINGS.get("".join(declared.partition("(")[0].upper().split()))
+
+
+def is_unknown_to_gdal(declared: str) -> bool:
+    """Whether a column has a type that GDAL does not know. Without geometry, a layer shows it as text."""
+    return bool(declared) and not _KNOWN_TO_GDAL.fullmatch(declared)
+
+
+def is_hidden_by_gdal(name: str, declared: str, *, has_geometry: bool) -> bool:
+    """In a layer with geometry, GDAL takes a type that it does not know for a geometry type, and drops it."""
+    return has_geometry and is_unknown_to_gdal(declared) and name.upper() != "OGC_FID"

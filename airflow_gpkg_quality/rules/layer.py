@@ -7,7 +7,7 @@ from typing import Self
 
 from airflow_gpkg_quality.contract.geometry import UNDEFINED_CRS
 from airflow_gpkg_quality.findings import Finding, Severity, show
-from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
+from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text, is_wkt
 from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_kind_of
 from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
@@ -60,10 +60,7 @@ class LayerCrs(Rule):
             yield Finding(f"the CRS is {found}, but the contract asks for {expected}")
         elif not expected and found.proj is None:
             yield Finding("the CRS is undefined, so places and units are unknown", severity=Severity.WARNING)
-        if other := found.contradiction():
-            yield Finding(f"the CRS is registered as {found}, but its WKT defines {other}")
-        elif found.contradiction(pedantic=True):
-            yield Finding(f"the WKT cites {found.label}, but has other parameters", severity=Severity.WARNING)
+        yield from _definition_faults(found)
         if layer.geometry and layer.contents_srs_id != layer.geometry.srs_id:
             listed = self.target.package.catalogue.crs_by_id.get(layer.contents_srs_id or 0, Crs())
             harmless = layer.contents_srs_id is None or listed.same_as(found)
@@ -72,6 +69,22 @@ class LayerCrs(Rule):
                 f"but gpkg_contents gives {show(layer.contents_srs_id)} ({listed.label})",
                 severity=Severity.WARNING if harmless else None,
             )
+
+
+def _definition_faults(found: Crs) -> Iterator[Finding]:
+    for column, text in found.definitions:
+        source, defined = f"gpkg_spatial_ref_sys.{column}", Crs(found.code, text)
+        if not is_wkt(text):
+            yield Finding(f"{source} does not parse as WKT: {show(text)}", severity=Severity.WARNING)
+        elif other := defined.contradiction():
+            # GDAL goes by the WKT 2 where there is one, so the older column misleads only older readers.
+            yield Finding(
+                f"the CRS is registered as {found}, but its WKT defines {other}, in {source}",
+                severity=None if text == found.wkt else Severity.WARNING,
+            )
+        elif defined.contradiction(pedantic=True):
+            message = f"the WKT cites {found.label}, but has other parameters, in {source}"
+            yield Finding(message, severity=Severity.WARNING)
 
 
 class DeclaredGeometryType(Rule):

@@ -47,6 +47,7 @@ class Layout:
         self.nesting = np.zeros(size, np.uint64)
         self.curved = np.zeros(size, dtype=bool)
         self.faceted = np.zeros(size, dtype=bool)
+        self.empty_part = np.zeros(size, dtype=bool)
         self.problems: dict[int, str] = {}
 
         found = self._walk_together() if size >= FEWEST_ROWS_IN_STEP else []
@@ -143,6 +144,8 @@ class Layout:
             run_counts.append(len(walk.runs) // 5)
             self.types[row] = walk.type
             self.dimensions[row] = walk.has_z + 2 * walk.has_m
+            if walk.empty_part:
+                self.empty_part[row] = True
             if walk.nesting:
                 self.nesting[row] = walk.nesting
                 self.curved[row] = walk.curved

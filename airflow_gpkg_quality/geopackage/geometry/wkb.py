@@ -96,7 +96,18 @@ def wkb_start(value: object) -> int:
 class Walk:
     """The structure of one blob. Raises `BlobError`. Time and memory are linear in the blob's size."""
 
-    __slots__ = ("arcs", "blob", "curved", "faceted", "has_m", "has_z", "nesting", "runs", "type")
+    __slots__ = (
+        "arcs",
+        "blob",
+        "curved",
+        "empty_part",
+        "faceted",
+        "has_m",
+        "has_z",
+        "nesting",
+        "runs",
+        "type",
+    )
 
     def __init__(self, value: object) -> None:
         start = wkb_start(value)
@@ -106,6 +117,8 @@ class Walk:
         self.runs: list[int] = []
         self.curved = False
         self.arcs = 0
+        # Whether a member or a hole has no vertices.
+        self.empty_part = False
         # Where the members that GEOS has no type for start.
         self.faceted: list[int] = []
         # A digest of how collections and curves nest, which the runs alone do not tell.
@@ -150,7 +163,10 @@ class Walk:
         if depth >= MAX_DEPTH:
             raise BlobError(f"collections are nested more than {MAX_DEPTH} deep")
         for _ in range(count):
+            runs = len(self.runs)
             at = self._geometry(at, base, depth + 1)
+            if len(self.runs) == runs:
+                self.empty_part = True
         return at
 
     def _point(self, at: int, ordinates: int, little: int) -> int:
@@ -168,7 +184,9 @@ class Walk:
         end = self._run(at, _SHELL, ordinates, little)
         shell_is_empty = end == at + 4
         for _ in range(count - 1):
-            end = self._run(end, _HOLE, ordinates, little)
+            start, end = end, self._run(end, _HOLE, ordinates, little)
+            if end == start + 4:
+                self.empty_part = True
         if shell_is_empty and end != at + 4 * count:
             raise BlobError("a polygon has holes but an empty outer ring")
         return end

@@ -143,6 +143,8 @@ class StoredType(RowRule):
             return all(values.instants)
         if self.kind == "boolean" or self.bits:
             return not (self._fault(min(values.present)) or self._fault(max(values.present)))
+        if self.kind == "text" and "\0" in "".join(values.present):
+            return False
         return not self.longest or max(map(len, values.present)) <= self.longest
 
     def _fault(self, value: object) -> tuple[str, Severity | None] | None:
@@ -172,6 +174,8 @@ class StoredType(RowRule):
             return f"which {self.declared} cannot hold", Severity.WARNING if abs(value) < 2**15 else None
         if self.longest and isinstance(value, str | bytes) and len(value) > self.longest:
             return f"which is longer than {self.declared} allows", Severity.WARNING
+        if self.kind == "text" and isinstance(value, str) and "\0" in value.rstrip("\0"):
+            return "which GDAL cuts short at its NUL character", Severity.WARNING
         return None
 
 

@@ -10,11 +10,12 @@ from airflow_gpkg_quality.rules.conformance import (
     definitions,
     extensions,
     features,
+    gdal,
     metadata,
     tiles,
     user_tables,
 )
-from airflow_gpkg_quality.rules.conformance.departure import Departure, error
+from airflow_gpkg_quality.rules.conformance.departure import FOR_GDAL, Departure, error
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
 
 Check = Callable[[RawFile], Iterator[Departure]]
@@ -23,6 +24,8 @@ Check = Callable[[RawFile], Iterator[Departure]]
 _CATALOGUE_CHECKS: dict[Check, int] = {
     core.header: 2,
     definitions.standard_tables: 13,
+    gdal.queried_tables: FOR_GDAL,
+    gdal.attribute_only_file: FOR_GDAL,
     core.required_reference_systems: 11,
     core.contents: 14,
     features.data_type_spellings: 18,

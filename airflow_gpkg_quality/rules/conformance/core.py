@@ -18,7 +18,6 @@ from airflow_gpkg_quality.rules.conformance.raw_file import (
 _APPLICATION_ID = 0x47504B47
 _REQUIRED_SYSTEMS = {4326: "EPSG", -1: "NONE", 0: "NONE"}
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z", re.ASCII)
-_HOUSEKEEPING_PREFIXES = ("gpkg_", "gpkgext_", "nga_")
 
 
 def header(file: RawFile) -> Iterator[Departure]:
@@ -97,7 +96,7 @@ def user_foreign_keys(file: RawFile) -> Iterator[Departure]:
 def _foreign_keys(file: RawFile, *, housekeeping: bool) -> Iterator[Departure]:
     # Table by table, because one malformed key makes the pragma give up on the whole file.
     for key, (name, kind) in file.kinds.items():
-        if kind != "table" or key.startswith(_HOUSEKEEPING_PREFIXES) != housekeeping:
+        if kind != "table" or file.is_of_standard_or_extension(key) != housekeeping:
             continue
         try:
             yield from _dangling_rows(file, name, housekeeping=housekeeping)
@@ -117,7 +116,7 @@ def _dangling_rows(file: RawFile, name: str, *, housekeeping: bool) -> Iterator[
     for number, parts in keys.items():
         parent, columns = parts[0][0], ", ".join(show(column) for _, column in parts)
         # Where a stale catalogue row costs a consumer data, the requirement on that row gives the error.
-        report = warning if housekeeping or folded(parent).startswith(_HOUSEKEEPING_PREFIXES) else error
+        report = warning if housekeeping or file.is_of_standard_or_extension(parent) else error
         departures[number] = report(7, f"{columns} in {show(name)} matches no row of {show(parent)}", name)
     table = None if housekeeping else file.table(name)
     lookup = None

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from airflow_gpkg_quality.findings import Severity
 
+# In place of a requirement's number, for what the standard leaves open and GDAL cannot read.
+FOR_GDAL = 0
+
 
 class Departure(NamedTuple):
     """One way in which a file differs from a numbered requirement of the standard."""
@@ -15,8 +18,12 @@ class Departure(NamedTuple):
     fid: int | None = None
 
     @property
+    def source(self) -> str:
+        return "For GDAL" if self.requirement == FOR_GDAL else f"Requirement {self.requirement}"
+
+    @property
     def cited(self) -> str:
-        return f"Requirement {self.requirement}: {self.message}"
+        return f"{self.source}: {self.message}"
 
 
 def error(requirement: int, message: str, table: object = None, fid: object = None) -> Departure:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.housekeeping import nga_tables
 
 MAX_CATALOGUE_ROWS = 250_000
 OLD_APPLICATION_IDS = {0x47503130: 10000, 0x47503131: 10100}
@@ -167,6 +168,13 @@ class RawFile:
             (folded(row["extension_name"]), folded(row["table_name"]), folded(row["column_name"]))
             for row in self.extensions
         }
+
+    def is_of_standard_or_extension(self, name: object) -> bool:
+        return folded(name).startswith(("gpkg_", "gpkgext_")) or folded(name) in self._nga_tables
+
+    @cached_property
+    def _nga_tables(self) -> frozenset[str]:
+        return nga_tables(self.kinds, self.extensions)
 
     @cached_property
     def _srs_ids(self) -> set[object]:

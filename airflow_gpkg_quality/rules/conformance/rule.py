@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Self
 
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
 from airflow_gpkg_quality.rules.conformance.checks import departures
-from airflow_gpkg_quality.rules.conformance.departure import Departure
+from airflow_gpkg_quality.rules.conformance.departure import FOR_GDAL, Departure, warning
 
 _REQUIREMENTS_SPELT_OUT = 5
 
@@ -35,12 +36,18 @@ class Conformance(Rule):
 
     def evaluate(self, scan: Scan) -> Tally:
         scan_rows = self.target.scope != "sampled"
-        unreadable = [layer.name for layer in self.target.package.catalogue.layers if layer.fault]
+        catalogue = self.target.package.catalogue
+        unreadable = [*catalogue.unreadable, *(layer.name for layer in catalogue.layers if layer.fault)]
+        unlisted = [
+            warning(FOR_GDAL, f"{name!r} is a layer although gpkg_contents lacks it, and it {fault}", name)
+            for name, fault in catalogue.unreadable.items()
+        ]
         counts: Counter[int] = Counter()
         examples: dict[int, Departure] = {}
 
         def findings() -> Iterator[Finding]:
-            for departure in departures(scan.connection, scan_rows=scan_rows, unreadable=unreadable):
+            found = departures(scan.connection, scan_rows=scan_rows, unreadable=unreadable)
+            for departure in chain(found, unlisted):
                 counts[departure.requirement] += 1
                 if (
                     examples.setdefault(departure.requirement, departure).severity.rank
@@ -74,5 +81,5 @@ def _summary(counts: Counter[int], examples: dict[int, Departure]) -> str:
         for found in ordered[:_REQUIREMENTS_SPELT_OUT]
     ]
     if rest := ordered[_REQUIREMENTS_SPELT_OUT:]:
-        parts.append("also " + ", ".join(f"Requirement {found.requirement}" for found in rest))
+        parts.append("also " + ", ".join(found.source for found in rest))
     return "; ".join(parts)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from airflow_gpkg_quality.contract.drift import Band, CountBand, DriftSwitch
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.geopackage.connection import fold
+from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, is_nga_name
+from airflow_gpkg_quality.manifest import LayerManifest, Manifest
 from airflow_gpkg_quality.rules.base import Comparison, Scan, Tally, Target
 from airflow_gpkg_quality.rules.drift.bands import Change, band_in_words, percent
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, DriftRule, LayerDriftRule, Versions
@@ -56,12 +58,27 @@ class Layers(DriftRule[DriftSwitch]):
     def _differences(self, baseline: Manifest) -> Iterator[Finding]:
         catalogue, contract = self.target.package.catalogue, self.target.contract
         for name, layer in baseline.layers.items():
-            if not catalogue.layer(name) and not Layer(name).is_housekeeping:
+            if not catalogue.layer(name) and not _was_housekeeping(name, layer):
                 severity = None if contract.layer(name).required else Severity.WARNING
-                yield Finding(f"layer {name} is gone; it had {layer.count:,} features", severity=severity)
+                message = f"layer {name} is gone; it had {layer.count:,} features"
+                if fold(name) in catalogue.tables:
+                    message += (
+                        "; its table exists, but gpkg_contents does not list it and GDAL cannot show it"
+                    )
+                yield Finding(message, severity=severity)
         for found in catalogue.layers:
             if named(baseline.layers, found.name) is None and not found.is_housekeeping:
-                yield Finding(f"layer {found.name} is new", severity=Severity.WARNING)
+                doubt = (
+                    "" if found.is_listed else ", or was not counted before: gpkg_contents does not list it"
+                )
+                yield Finding(f"layer {found.name} is new{doubt}", severity=Severity.WARNING)
+
+
+def _was_housekeeping(name: str, layer: LayerManifest) -> bool:
+    """Older manifests do not say which tables were an extension's, so NGA's own names count too."""
+    form: Any = layer.profile.get("form", {})
+    of_extension = form.get("of_extension") or (is_nga_name(name) and not layer.geometry_type)
+    return bool(of_extension) or is_housekeeping_name(name)
 
 
 class FeatureCount(LayerDriftRule[CountBand]):
@@ -133,7 +150,9 @@ class Size(DriftRule[Band]):
             return "which is only a few pages"
         ratios = []
         for name, layer in comparison.manifest.layers.items():
-            before = named(published[0].layers, name)
+            before, found = named(published[0].layers, name), self.target.package.catalogue.layer(name)
+            if not before and found and not found.is_listed:
+                continue  # An older manifest leaves such tables out, so its rows may well not be new.
             if before and before.count and self._count_passes(name, comparison, published):
                 ratios.append(layer.count / before.count)
             elif not (before and before.count) and layer.count and change.share > 0:

@@ -23,4 +23,7 @@ class FormSurvey(Survey[Ints, JsonValue]):
 
     def total(self, partials: list[Ints], scan: Scan) -> JsonValue:
         counts = sum(partials, np.zeros(len(PARTS), np.int64)).tolist()
-        return {"fid": scan.target.layer.fid_column, **dict(zip(PARTS, counts, strict=True))}
+        layer = scan.target.layer
+        form: dict[str, JsonValue] = {"fid": layer.fid_column, **dict(zip(PARTS, counts, strict=True))}
+        # The next delivery may lack both this table and the row that registers it.
+        return form | {"of_extension": True} if layer.is_of_extension else form

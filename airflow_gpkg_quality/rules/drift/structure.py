@@ -8,7 +8,13 @@ from typing import Any
 from airflow_gpkg_quality.contract.drift import DriftSwitch
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.findings import Finding, Severity
-from airflow_gpkg_quality.geopackage.types import column_type, geometry_type, is_kind_of
+from airflow_gpkg_quality.geopackage.types import (
+    column_type,
+    geometry_type,
+    is_hidden_by_gdal,
+    is_kind_of,
+    is_unknown_to_gdal,
+)
 from airflow_gpkg_quality.manifest import LayerManifest
 from airflow_gpkg_quality.rules.base import Tally, Target
 from airflow_gpkg_quality.rules.drift.base import LayerDriftRule, Versions, crs_of
@@ -19,6 +25,10 @@ _ROW_NUMBERS = ("fid", "ogc_fid", "objectid", "oid", "gid")
 
 def _meaning(declared: str) -> str:
     return column_type(declared) or " ".join(declared.partition("(")[0].upper().split())
+
+
+def _is_hidden(name: str, declared: str, layer: LayerManifest) -> bool:
+    return is_hidden_by_gdal(name, declared, has_geometry=layer.geometry_type is not None)
 
 
 class Schema(LayerDriftRule[DriftSwitch]):
@@ -46,8 +56,12 @@ class Schema(LayerDriftRule[DriftSwitch]):
                 yield Finding(f"the fid column is now {key}, and was {name}", severity=Severity.WARNING)
             elif new is None:
                 yield Finding(f"column {name} was removed")
+            elif _is_hidden(name, new, now) and not _is_hidden(name, old, before):
+                yield Finding(f"column {name} was removed for GDAL, which hides one declared {new}")
             elif _meaning(new) != _meaning(old):
                 yield Finding(f"column {name} changed from {old or 'no type'} to {new or 'no type'}")
+            elif is_unknown_to_gdal(new) and not is_unknown_to_gdal(old) and _meaning(old) != "text":
+                yield Finding(f"column {name} changed from {old} to {new}, which GDAL reads as text")
         if key and key.casefold() in _ROW_NUMBERS and form and form.get("fid") not in before.columns:
             renamed = key  # Any export gives a key to a table that had none.
         for name, new in now.columns.items():

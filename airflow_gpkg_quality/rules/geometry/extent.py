@@ -17,6 +17,9 @@ from airflow_gpkg_quality.rules.geometry.places import Box
 # As a share of the largest coordinate: writers round the declared extent to as few as six digits.
 _DECLARED_ROUNDING = 1e-5
 _CAUSES = (places.SWAPPED, places.DEGREES_AS_METRES, places.METRES_AS_DEGREES)
+# The share of its rows that makes a layer swapped as a whole. A few strays, at (0, 0) say, do not hide that.
+_WHOLE_LAYER = 0.9
+_WITNESSES_A_BATCH = 64
 
 
 def outside(geometries: Geometries, box: Box) -> Bools:
@@ -34,8 +37,10 @@ def outside(geometries: Geometries, box: Box) -> Bools:
 class _Reach:
     """The bounds of all finite coordinates in some rows."""
 
-    def __init__(self, bounds: Floats, rows: int, slack: float) -> None:
+    def __init__(self, bounds: Floats, rows: int, slack: float, witnesses: Floats) -> None:
         self.rows, self.slack = rows, slack
+        # The bounds of a few of the rows, which tell whether the layer is worth reading again.
+        self.witnesses = witnesses
         low, high = bounds[:, :2].min(axis=0, initial=np.inf), bounds[:, 2:].max(axis=0, initial=-np.inf)
         self.bounds: Floats = np.concatenate([low, high])
 
@@ -46,12 +51,14 @@ class _ReachSurvey(Survey[_Reach, _Reach]):
         finite = np.isfinite(geometries.bounds).all(axis=1)
         slack = chord_slack(geometries).max(initial=0, where=finite) if geometries.curved.any() else 0
         bounds = geometries.bounds if finite.all() else geometries.bounds[finite]
-        return _Reach(bounds, len(bounds), float(slack))
+        witnesses = bounds[:: 1 + len(bounds) // _WITNESSES_A_BATCH].copy()
+        return _Reach(bounds, len(bounds), float(slack), witnesses)
 
     def total(self, partials: list[_Reach], scan: Scan) -> _Reach:
         bounds = np.array([partial.bounds for partial in partials]).reshape(-1, 4)
         slack = max((partial.slack for partial in partials), default=0)
-        return _Reach(bounds, sum(partial.rows for partial in partials), slack)
+        witnesses = np.concatenate([np.empty((0, 4)), *(partial.witnesses for partial in partials)])
+        return _Reach(bounds, sum(partial.rows for partial in partials), slack, witnesses)
 
 
 _REACH = _ReachSurvey()
@@ -118,11 +125,29 @@ class Extent(GeometryRule, RowRule):
         origin = np.zeros(4)
         if area and places.within(reach.bounds, area) and not places.within(origin, area):
             return Tally.merged(map(self._all_in_degrees, scan.batches()))
+        if swapped := self._swapped_as_a_whole(scan, reach):
+            return swapped
         if places.within(reach.bounds, box):
             return Tally(reach.rows)
         # No place has such degrees, whereas a projection still works far from home.
         severity = None if places.in_degrees(crs) else Severity.WARNING
         return Tally.merged(self._strays(batch, box, severity) for batch in scan.batches())
+
+    def _swapped_as_a_whole(self, scan: Scan, reach: _Reach) -> Tally | None:
+        """An error where the CRS leaves no doubt, and a warning where the layer is only far from its area."""
+        crs = self.target.layer.crs
+        far, telling = places.around_area(crs, places.FAR_METRES), places.telling_box(crs)
+        if far is None or places.look_swapped(reach.witnesses, crs, far).mean() < 0.5:
+            return None
+        suspect = certain = 0
+        for batch in scan.batches():
+            suspect += int(places.look_swapped(batch.geometries.bounds, crs, far).sum())
+            certain += int(places.look_swapped(batch.geometries.bounds, crs, telling).sum())
+        if suspect < _WHOLE_LAYER * reach.rows:
+            return None
+        impossible = places.in_degrees(crs) and not places.within(reach.bounds, places.DEGREES)
+        severity = None if impossible or 2 * certain > reach.rows else Severity.WARNING
+        return Tally.merged(self._strays(batch, far, severity) for batch in scan.batches())
 
     @staticmethod
     def _all_in_degrees(batch: Batch) -> Tally:

@@ -16,6 +16,9 @@ DEGREES: Box = (-361, -91, 361, 91)
 SWAPPED = "x and y look swapped"
 DEGREES_AS_METRES = "the coordinates look like degrees, but the CRS is projected"
 METRES_AS_DEGREES = "the coordinates look projected, but the CRS is in degrees"
+# How far beyond a CRS's area of use coordinates are still at home, far from it, and no longer plausible.
+NEAR_METRES, FAR_METRES, _PLAUSIBLE_METRES = 50_000, 500_000, 1_500_000
+_METRES_A_DEGREE = 111_000
 
 
 def within(bounds: Floats, box: Box) -> Bools:
@@ -45,24 +48,56 @@ def area_of_use(crs: Crs) -> Box | None:
     return area.bounds if area else None
 
 
-@lru_cache(maxsize=256)
 def plausible_box(crs: Crs) -> Box | None:
     """A generous limit for coordinates: data often spills into the next zone, or out to sea."""
+    return DEGREES if in_degrees(crs) else around_area(crs, _PLAUSIBLE_METRES)
+
+
+def around_area(crs: Crs, metres: float) -> Box | None:
+    """The CRS's area of use in its own coordinates, widened by about that much."""
+    area = _area_in_own_units(crs)
+    if area is None or crs.proj is None:
+        return None
+    margin = metres / (_METRES_A_DEGREE if in_degrees(crs) else crs.proj.axis_info[0].unit_conversion_factor)
+    return area[0] - margin, area[1] - margin, area[2] + margin, area[3] + margin
+
+
+@lru_cache(maxsize=256)
+def _area_in_own_units(crs: Crs) -> Box | None:
     import pyproj
 
     if in_degrees(crs):
-        return DEGREES
+        return crs.proj.area_of_use.bounds if crs.proj and crs.proj.area_of_use else None
     area = area_of_use(crs)
     if area is None or crs.proj is None:
         return None
     try:
         projection = pyproj.Transformer.from_crs(crs.proj.geodetic_crs, crs.proj, always_xy=True)
-        west, south, east, north = projection.transform_bounds(*area)
+        box: Box = projection.transform_bounds(*area)
     except pyproj.exceptions.ProjError:
         return None
-    margin = 1_500_000 / crs.proj.axis_info[0].unit_conversion_factor
-    box = (west - margin, south - margin, east + margin, north + margin)
     return box if math.isfinite(sum(box)) else None
+
+
+def look_swapped(bounds: Floats, crs: Crs, far: Box | None) -> Bools:
+    """Which bounds lie outside `far`, but in the CRS's area of use once x and y change places."""
+    near = around_area(crs, NEAR_METRES)
+    if near is None or far is None:
+        return np.zeros(len(bounds), dtype=bool)
+    return within(bounds[:, [1, 0, 3, 2]], near) & ~within(bounds, far)
+
+
+def telling_box(crs: Crs) -> Box | None:
+    """Outside this box, coordinates that fit once swapped are no accident.
+
+    Data spills far from a long UTM zone, and near the equator it then fits both ways. A small country's grid
+    leaves no such doubt.
+    """
+    area = around_area(crs, 0)
+    if area is None or crs.proj is None or in_degrees(crs):
+        return plausible_box(crs)
+    across = math.dist(area[:2], area[2:]) * crs.proj.axis_info[0].unit_conversion_factor
+    return around_area(crs, min(max(across, FAR_METRES), _PLAUSIBLE_METRES))
 
 
 def likely_causes(bounds: Floats, box: Box, crs: Crs) -> list[str]:

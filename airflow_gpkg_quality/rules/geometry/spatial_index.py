@@ -14,6 +14,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.rtree import Boxes, BrokenIndexError, Entries, read_entries
 from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally, Target
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids, chord_slack, show_box
+from airflow_gpkg_quality.rules.geometry.index_triggers import mishandled_edits
 
 _COLUMNS = ["id", "minx", "maxx", "miny", "maxy"]
 # GeoPackage 1.4 replaced update1 with update6 and update7, and update3 with update5.
@@ -100,7 +101,7 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
         if "gpkg_extensions" not in self.target.package.catalogue.tables:
             return False
         # All columns, since a registry that lacks some is for file.conformance to report.
-        names = {fold(self.target.layer.name), "gpkg_rtree_index"}
+        names = {fold(self.target.layer.name), fold(self.declared.name), "gpkg_rtree_index"}
         rows = scan.connection.execute("SELECT * FROM gpkg_extensions LIMIT 100000")
         return any(names <= {fold(str(cell)) for cell in row} for row in rows if "gpkg_rtree_index" in row)
 
@@ -154,6 +155,9 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
             message = (
                 f"edits will not reach the index, which lacks these triggers: {', '.join(sorted(lacking))}"
             )
+            yield Finding(message, severity=Severity.WARNING)
+        elif mishandled := mishandled_edits(self.target.layer, triggers):
+            message = f"the index's triggers have the right names, but mishandle {', '.join(mishandled)}"
             yield Finding(message, severity=Severity.WARNING)
 
 
