@@ -18,11 +18,12 @@ from airflow_gpkg_quality.rules.conformance.checks import departures
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
 
 BOX = (0, 0, 500_001.5, 9e6)
-TYPES = (
-    "int,INT8,INTEGER(10),BIGINT,UNSIGNED INT,MEDIUMINT,MEDIUMINT(4),SMALLINT,TINYINT,TINYINT(1),BOOLEAN,BOOL,"
-    "FLOAT,FLOAT8,DOUBLE,DOUBLE PRECISION,REAL,NUMERIC,NUMERIC(10),DECIMAL,TEXT,text(9),TEXT (9),VARCHAR(32),"
-    "CHAR(1),BLOB,BLOB(9),DATE,DATETIME,DATETIME(3),TIMESTAMP,TIME,JSON,POINT,"
-).split(",")
+TYPES = [
+    *("int", "INT8", "INTEGER(10)", "BIGINT", "UNSIGNED INT", "MEDIUMINT", "MEDIUMINT(4)", "SMALLINT"),
+    *("TINYINT", "TINYINT(1)", "BOOLEAN", "BOOL", "FLOAT", "FLOAT8", "DOUBLE", "DOUBLE PRECISION", "REAL"),
+    *("NUMERIC", "NUMERIC(10)", "DECIMAL", "TEXT", "text(9)", "TEXT (9)", "VARCHAR(32)", "CHAR(1)", "BLOB"),
+    *("BLOB(9)", "DATE", "DATETIME", "DATETIME(3)", "TIMESTAMP", "TIME", "JSON", "POINT", ""),
+]
 NUMBERS = ["0", "1", "2", "-200", "40000", "16777217", "3000000000", "0.5", "1e39", "1e-50", "'n/a'"]
 TIMES = [
     *(
