@@ -11,7 +11,7 @@ DATA = os.environ.get("GPKG_QUALITY_DATA", os.path.expanduser("~/gpkg-quality-da
 with DAG(
     "rollback",
     params={
-        "dataset": Param("parcels", type="string", pattern=r"^[\w-]+(/[\w-]+)?$"),
+        "dataset": Param("parcels", type="string", pattern=r"^[\w-]+(/[\w-]+)?$(?!\n)"),
         "reason": Param(None, type=["null", "string"]),
         "to": Param(None, type=["null", "string"], description="The start of a kept version's hash."),
     },

@@ -134,8 +134,11 @@ class Airflow:
 
         return self.run(result.dag, opened_by=reopen)
 
-    def answer(self, dag, option=None, reason="", user="Duty steward"):
-        """Run a DAG, or clear a run, and answer as Airflow's API does. Without `option`, let it time out."""
+    def answer(self, dag, option=None, reason="", user="Duty steward", **options):
+        """Run a DAG, or clear a run, and answer as Airflow's API does. Without `option`, let it time out.
+
+        `reason` may be a list, with one for each time that the question is asked.
+        """
         from airflow.models.hitl import HITLDetail
         from airflow.models.taskinstance import TaskInstance
         from airflow.models.trigger import handle_event_submit
@@ -155,7 +158,9 @@ class Airflow:
                     detail.responded_at = utcnow()
                     detail.responded_by = option and {"id": "1", "name": user}
                     detail.chosen_options = [option] if option else detail.defaults
-                    detail.params_input = {"reason": reason}
+                    detail.params_input = {
+                        "reason": reason if isinstance(reason, str) else reason[len(questions) - 1]
+                    }
                     event = TriggerEvent(detail.as_resume_event_payload(timedout=not option))
                     handle_event_submit(
                         event, task_instance=session.get(TaskInstance, ti.id), session=session
@@ -163,7 +168,7 @@ class Airflow:
             return result
 
         with patch.object(dag_module, "_run_task", run_and_answer):
-            return (self.clear if isinstance(dag, DagRunResult) else self.run)(dag), questions
+            return (self.clear if isinstance(dag, DagRunResult) else self.run)(dag, **options), questions
 
     def _result(self, dag, run_id):
         from airflow.models.asset import AssetEvent

@@ -10,6 +10,7 @@ from airflow_gpkg_quality.cli.output import after_publication, guard_json, write
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.gate.rollback import roll_back
 from airflow_gpkg_quality.publication import Destination, Published, Version
+from airflow_gpkg_quality.reports.text import log_safe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--to", metavar="HASH", help="the start of a version's hash (default: the last that the gate judged)"
     )
     parser.add_argument("--reason", help="why, for the manifest")
+    parser.add_argument("--by", metavar="NAME", help="who decided it (default: your login name)")
+    parser.add_argument("--history", metavar="DIR", help="record the rollback in this history")
+    parser.add_argument("--dataset", metavar="NAME", help="its name in the history; by default the gate's")
     parser.add_argument("--list", action="store_true", help="show the kept versions and change nothing")
     parser.add_argument("--json", metavar="PATH", help="write the result as JSON; - is standard output")
 
@@ -31,7 +35,12 @@ def run(arguments: argparse.Namespace) -> int:
             raise UsageError("--list changes nothing, so it takes neither --to nor --reason")
         text, facts = _listing(destination)
     else:
-        text, facts = _outcome(destination, roll_back(destination, arguments.to, arguments.reason))
+        restored = roll_back(destination, arguments.to, arguments.reason, by=arguments.by)
+        if arguments.history:
+            from airflow_gpkg_quality.history.rollbacks import record_rollback  # Loads Arrow.
+
+            record_rollback(arguments.history, destination, restored, arguments.dataset)
+        text, facts = _outcome(destination, restored)
 
     with after_publication(not arguments.list):
         print(text, file=sys.stderr if arguments.json == "-" else sys.stdout)
@@ -50,7 +59,7 @@ def _outcome(destination: Destination, result: Published) -> tuple[str, dict[str
         text = f"Rolled back: {destination} now holds {version}, which is the baseline again."
         if not result.manifest.checkers:
             text += " That file is readable and undamaged, but has not been held to a contract."
-    text = " ".join((text, *result.warnings.values()))
+    text = "\n".join(map(log_safe, (text, *result.warnings.values())))
     return text, {
         "warnings": list(result.warnings.values()),
         "outcome": result.outcome,

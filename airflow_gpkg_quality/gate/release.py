@@ -9,6 +9,7 @@ from typing import Any
 from airflow_gpkg_quality.errors import InputBusyError, UsageError
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.gate.deliveries import signature_of
+from airflow_gpkg_quality.gate.in_place import find_in_place
 from airflow_gpkg_quality.gate.override import ROLLBACK, refusal, require_sound
 from airflow_gpkg_quality.gate.verdict import Judgement
 from airflow_gpkg_quality.geopackage.snapshot import inspect_input, require_unchanged
@@ -38,20 +39,18 @@ def release(
         outcome = Outcome(status=status, destination=str(destination), message=message, **facts)
         return report.model_copy(update={"publication": outcome})
 
-    untouched = f"{destination} is as it was" if judgement.baseline_sha256 else f"nothing is at {destination}"
     used = None
     # Or the next scheduled run would undo a rollback, with the file that still lies in the inbox.
     withdrawn = judgement.rolled_back
     if withdrawn or not report.passed:
         refused = refusal(report, override, rolled_back=withdrawn) if override else None
-        if refused or not override:
-            destination.repair()
-            why = f" The override was refused: {refused}." if refused else ""
-            cause = " This very file was rolled back, so only an override publishes it." if withdrawn else ""
-            return concluded("blocked", f"Not published: {untouched}.{cause}{why}")
-        rules = tuple(dict.fromkeys(record.rule for record in report.blocking))
-        used = override.model_copy(update={"rules": (*rules, ROLLBACK) if withdrawn else rules})
+        if override and not refused:
+            rules = tuple(dict.fromkeys(record.rule for record in report.blocking))
+            used = override.model_copy(update={"rules": (*rules, ROLLBACK) if withdrawn else rules})
+        elif not (used := find_in_place(report, destination).override):
+            return block(judgement, destination, f"The override was refused: {refused}." if refused else "")
     if report.scope == "sampled" and not publish_sampled:
+        untouched = _untouched(judgement)
         return concluded("withheld", f"Not published, because only a sample was checked: {untouched}.")
 
     _require_same_delivery(judgement)
@@ -64,7 +63,9 @@ def release(
         source_version=judgement.signature if remote else None,
     )
     if published.outcome == "unchanged":
-        same = concluded("unchanged", f"Unchanged: the delivery is identical to {destination}.")
+        how = f", and has an override of {', '.join(used.rules)}: {used.reason}" if used else "."
+        message = f"Unchanged: the delivery is identical to {destination}{how}"
+        same = concluded("unchanged", message, override=used, already_published=True)
         return with_warnings(same, published.warnings)
     report = report.model_copy(update={"manifest": published.manifest})
     how = f", by an override of {', '.join(used.rules)}: {used.reason}" if used else "."
@@ -89,6 +90,30 @@ def with_warnings(report: Report, warnings: Mapping[str, str]) -> Report:
         for rule, message in warnings.items()
     )
     return report.model_copy(update={"results": (*report.results, *records)})
+
+
+def block(judgement: Judgement, destination: Destination, why: str = "") -> Report:
+    """The report of a delivery that its verdict or a rollback keeps out, with the sentence `why` added."""
+    destination.repair()
+    found = find_in_place(judgement.report, destination).found
+    if found:
+        message = f"Already published: {destination} holds this very file, so consumers have its faults."
+    else:
+        message = f"Not published: {_untouched(judgement)}."
+        if judgement.rolled_back:
+            message += " This very file was rolled back, so only an override publishes it."
+    outcome = Outcome(
+        status="blocked",
+        destination=str(destination),
+        message=f"{message} {why}".strip(),
+        already_published=found,
+    )
+    return judgement.report.model_copy(update={"publication": outcome})
+
+
+def _untouched(judgement: Judgement) -> str:
+    where = judgement.destination
+    return f"{where} is as it was" if judgement.baseline_sha256 else f"nothing is at {where}"
 
 
 def _require_same_delivery(judgement: Judgement) -> None:

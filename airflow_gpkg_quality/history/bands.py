@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Any
 
 from airflow_gpkg_quality.history.log import Log
-from airflow_gpkg_quality.history.rows import Result
+from airflow_gpkg_quality.history.rows import LoggedRun, Result
 
 FEWEST_RUNS = 5
 # For each rule, the narrowest band worth having.
@@ -36,9 +36,25 @@ class Proposal:
     left_out: list[datetime]
 
 
+def _not_undone(runs: list[LoggedRun]) -> list[LoggedRun]:
+    """Leave out the publications that a rollback took away: they are no guide to what is usual."""
+    undone: set[str] = set()
+    published: list[LoggedRun] = []
+    for run in runs:
+        if run.outcome == "published":
+            published.append(run)
+        while run.is_rollback and published and published[-1].sha256 != run.sha256:
+            undone.add(published.pop().attempt)
+            if all(one.sha256 != run.sha256 for one in published):
+                break  # The restored file is older than this log, so only its last file is surely undone.
+    return [run for run in runs if run.attempt not in undone]
+
+
 def propose_bands(log: Log) -> list[Proposal]:
     """From runs that passed by themselves. A rule with fewer than `FEWEST_RUNS` of them gets no proposal."""
-    runs = [run for run in log.runs if run.outcome in ("published", "passed") and not run.override]
+    runs = [
+        run for run in _not_undone(log.runs) if run.outcome in ("published", "passed") and not run.override
+    ]
     results = log.results(runs, _NARROWEST)
     seen: dict[tuple[str, str | None], list[tuple[datetime, float, float]]] = defaultdict(list)
     for run in runs:

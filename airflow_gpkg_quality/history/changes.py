@@ -26,6 +26,7 @@ Kind = Literal[
     "changed",
     "overridden",
     "not checked",
+    "rolled back",
 ]
 Event = tuple[str | None, Kind, Cause, str]
 
@@ -58,12 +59,17 @@ def changes(log: Log) -> list[Change]:
 
 def _gaps(log: Log, runs: list[LoggedRun]) -> Iterator[tuple[LoggedRun, Event]]:
     starts = [
-        run for at, run in enumerate(runs) if not run.was_checked and (not at or runs[at - 1].was_checked)
+        run
+        for at, run in enumerate(runs)
+        if run.is_rollback or (not run.was_checked and (not at or runs[at - 1].was_checked))
     ]
     results = log.results(starts)
     for run in starts:
         for result in results[run.attempt].values():
-            yield run, (None, "not checked", "data", result.message)
+            if run.is_rollback:
+                yield run, (result.key, "rolled back", "person", result.message)
+            else:
+                yield run, (None, "not checked", "data", result.message)
 
 
 def _events(log: Log, runs: list[LoggedRun]) -> Iterator[tuple[LoggedRun, Event]]:

@@ -36,6 +36,8 @@ def coverage(log: Log) -> list[Coverage]:
     """One for each step, point and rule, with those that have stopped first."""
     found = []
     for (step, point), runs in log.by_place().items():
+        if runs[0].is_rollback:
+            continue
         verdicts, weights = log.verdicts(runs), Counter(run.fingerprint for run in runs)
         first = {run.fingerprint: run for run in reversed(runs)}
         last = {run.fingerprint: run for run in runs}
@@ -43,7 +45,9 @@ def coverage(log: Log) -> list[Coverage]:
         seen: dict[str, dict[str, Result]] = {}
         for fingerprint, results in verdicts.items():
             for key, result in results.items():
-                seen.setdefault(key, {})[fingerprint] = result
+                # These are logged only when they warn, so their absence says nothing.
+                if not result.rule.startswith("publication."):
+                    seen.setdefault(key, {})[fingerprint] = result
         for key, results in seen.items():
             ran = [fingerprint for fingerprint, result in results.items() if result.ran]
             last_run = max((last[one] for one in ran), key=lambda run: run.checked_at, default=None)
@@ -80,7 +84,8 @@ def _why_stopped(latest: Result | None, last_run: LoggedRun, runs: list[LoggedRu
 
 def is_overdue(log: Log, now: datetime) -> bool:
     """Whether the whole dataset has gone quiet: for twice as long as its longer usual pauses."""
-    times = sorted({run.identity[:2]: run.checked_at for run in log.runs}.values())[-_RECENT_RUNS:]
+    checks = {run.identity[:2]: run.checked_at for run in log.runs if not run.is_rollback}
+    times = sorted(checks.values())[-_RECENT_RUNS:]
     if len(times) < _FEWEST_RUNS:
         return False
     pauses = [(later - earlier).total_seconds() for earlier, later in pairwise(times)]

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from airflow_gpkg_quality.errors import StorageError
-from airflow_gpkg_quality.history.rows import FORMAT, RUN_COLUMNS, LoggedRun
+from airflow_gpkg_quality.history.rows import ADDED_COLUMNS, FORMAT, RUN_COLUMNS, LoggedRun
 from airflow_gpkg_quality.storage import Address
 
 _NAME = re.compile(r"(?P<tier>\d)-(?P<first>\d{8}T\d{6})-(?P<last>\d{8}T\d{6})-(?P<label>[\w-]+)\.parquet")
@@ -78,8 +78,14 @@ class OpenPart:
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         """Chosen columns come with their text dictionary-encoded, which is much quicker."""
         with self._explained():
-            file = pq.ParquetFile(pa.BufferReader(self._bytes), read_dictionary=columns)
-            table = file.read(columns, use_threads=False)
+            source = pa.BufferReader(self._bytes)
+            metadata = pq.read_metadata(source)
+            absent = set(ADDED_COLUMNS) - set(metadata.schema.names)
+            stored = columns and [name for name in columns if name not in absent]
+            file = pq.ParquetFile(source, metadata=metadata, read_dictionary=stored)
+            table = file.read(stored, use_threads=False)
+            for name in sorted(absent):
+                table = table.append_column(name, pa.nulls(len(table), pa.string()))
             return table.select(columns) if columns else table
 
     @cached_property

@@ -12,17 +12,23 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.manifest import Manifest, Run
 from airflow_gpkg_quality.results import Record, Report, Status, record_key
 
 FORMAT = 1
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _LONGEST_MESSAGE = 500
+# The step, the point and the one rule of a rollback's row, and its outcome.
+ROLLBACK, ROLLED_BACK = "rollback", "rolled back"
+# Files that were written before these columns existed read as if they held NULL.
+ADDED_COLUMNS = ("rollback_reason", "rollback_by")
 
 
 # These two are not frozen, which would triple the time that it takes to make years of them.
 @dataclass(slots=True)
 class LoggedRun:
-    """One measurement: a run of the gate, or one side of a bracket."""
+    """One measurement: a run of the gate, or one side of a bracket. A rollback is logged as one too."""
 
     dataset: str
     run_id: str
@@ -32,7 +38,7 @@ class LoggedRun:
     # Tells the tries of one run apart. The one that sorts last counts.
     attempt: str
     checked_at: datetime
-    # published, unchanged, blocked or withheld; without a destination, passed or failed.
+    # published, unchanged, blocked or withheld; without a destination, passed or failed; or rolled back.
     outcome: str
     contract: str | None
     contract_version: str | None
@@ -52,6 +58,8 @@ class LoggedRun:
     rules: int
     # Equal for runs that had the same rules, with the same settings and verdicts.
     fingerprint: str
+    rollback_reason: str | None = None
+    rollback_by: str | None = None
 
     @property
     def place(self) -> tuple[str, str]:
@@ -62,6 +70,10 @@ class LoggedRun:
     def was_checked(self) -> bool:
         """False for a run that ended before any rule ran, as when the delivery is missing."""
         return bool(self.checkers)
+
+    @property
+    def is_rollback(self) -> bool:
+        return self.outcome == ROLLED_BACK
 
     @property
     def identity(self) -> tuple[str | None, str, str, str]:
@@ -153,6 +165,23 @@ def table_of(report: Report, **given: str | None) -> pa.Table:
     )
 
 
+def rollback_report(dataset: str, restored: Manifest) -> Report:
+    """A rollback as a run that checked nothing. `restored` is the manifest that it published."""
+    done = restored.publication
+    assert done
+    who = f" by {done.rollback_by}" if done.rollback_by else ""
+    why = f": {done.rollback_reason}" if done.rollback_reason else ""
+    message = f"from {(done.replaced or 'no file')[:12]} to {str(restored.sha256)[:12]}{who}{why}"
+    run = restored.run or Run(id=f"{done.at:%Y%m%dT%H%M%S%fZ}-rollback")
+    facts = {"created_at": done.at, "run": run, "checkers": {}, "contract": None}
+    return Report(
+        path=dataset,
+        dataset=dataset,
+        results=(Record(rule=ROLLBACK, status=Status.SKIPPED, severity=Severity.WARNING, message=message),),
+        manifest=restored.model_copy(update=facts),
+    )
+
+
 def _run_facts(report: Report) -> dict[str, Any]:
     manifest, publication = report.manifest, report.publication
     contract, override = manifest.contract, publication.override if publication else None
@@ -160,7 +189,7 @@ def _run_facts(report: Report) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "checked_at": manifest.created_at.astimezone(UTC).isoformat(),
-        "outcome": publication.status if publication else "passed" if report.passed else "failed",
+        "outcome": _outcome(report),
         "contract": contract and contract.name,
         "contract_version": contract and str(contract.version),
         "contract_sha256": contract and contract.sha256,
@@ -174,6 +203,14 @@ def _run_facts(report: Report) -> dict[str, Any]:
         "rules": len(report.results),
         "fingerprint": hashlib.sha256(json.dumps(verdicts).encode()).hexdigest()[:16],
     }
+
+
+def _outcome(report: Report) -> str:
+    publication = report.publication
+    # Published bytes that now fail were not kept from anyone.
+    if publication and not (publication.status == "blocked" and publication.already_published):
+        return publication.status
+    return "passed" if report.passed else "failed"
 
 
 def _result_facts(record: Record, report: Report) -> dict[str, Any]:

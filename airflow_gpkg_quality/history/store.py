@@ -8,7 +8,7 @@ import logging
 import secrets
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
@@ -16,8 +16,9 @@ import pyarrow as pa
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.history.parts import OpenPart, Part, last_tries, list_parts, write_part
-from airflow_gpkg_quality.history.rows import table_of
-from airflow_gpkg_quality.manifest import utc_now
+from airflow_gpkg_quality.history.rows import ROLLBACK, ROLLED_BACK, rollback_report, table_of
+from airflow_gpkg_quality.manifest import Manifest, utc_now
+from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError, locate
 
@@ -59,21 +60,44 @@ class History:
         """
         if not report.dataset:
             raise UsageError("a report needs a dataset name to go into the history")
-        folder, run = self._folder(report.dataset), report.manifest.run
+        step = step or ("gate" if report.publication else "check")
+        address = self._write(report.dataset, report, step, point, page=page)
+        last = report.baseline.publication if report.publication and report.baseline else None
+        if report.baseline and last and last.rollback_by:
+            # Whoever rolled the file back may not have known where the history is.
+            try:
+                self.append_rollback(report.dataset, report.baseline)
+            except StorageError as error:
+                log.warning("An earlier rollback could not be added to the history: %s", log_safe(error))
+        return address
+
+    def append_rollback(self, dataset: str, restored: Manifest) -> None:
+        """Log the rollback that published this manifest, if one did and it is not logged yet."""
+        done = restored.publication
+        if not (done and done.rollback):
+            return
+        logged = self.read(dataset, since=done.at, until=done.at + timedelta(microseconds=1))
+        if not any(run.is_rollback for run in logged.runs):
+            facts = done.model_dump(include={"rollback_reason", "rollback_by"})
+            report = rollback_report(dataset, restored)
+            self._write(dataset, report, ROLLBACK, ROLLBACK, outcome=ROLLED_BACK, **facts)
+
+    def _write(self, dataset: str, report: Report, step: str, point: str, **facts: str | None) -> Address:
+        folder, run = self._folder(dataset), report.manifest.run
         attempt = f"{utc_now():%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}"
         identity = {
             "dag_id": run.dag_id if run else None,
             "run_id": run.id if run else attempt,
-            "step": step or ("gate" if report.publication else "check"),
+            "step": step,
             "point": point,
         }
         prefix = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
-        table, label = table_of(report, **identity, attempt=attempt, page=page), f"{prefix}-{attempt}"
+        table, label = table_of(report, **identity, attempt=attempt, **facts), f"{prefix}-{attempt}"
         address = write_part(folder, table, 0, [report.manifest.created_at], label)
         try:
-            _tidy(folder, report.dataset, prefix, label)
+            _tidy(folder, dataset, prefix, label)
         except StorageError as error:
-            log.warning("The run is in the history, but its files could not be merged: %s", error)
+            log.warning("The run is in the history, but its files could not be merged: %s", log_safe(error))
         return address
 
     def read(
@@ -146,7 +170,7 @@ def _merge(folder: Address, dataset: str, parts: list[Part], tier: int) -> None:
         except NotFoundError:
             return  # Another run is merging them.
         except StorageError as error:
-            log.warning("%s", error)
+            log.warning("%s", log_safe(error))
     if len(tables) < MERGED_AT:
         return
     runs = last_tries(tables)

@@ -54,16 +54,17 @@ def _signed(value: int | None) -> str | None:
 
 
 def _place(step: str, point: str) -> str:
-    return step if point == "delivery" else f"{step} ({point})"
+    return step if point in ("delivery", step) else f"{step} ({point})"
 
 
 def runs_table(runs: list[LoggedRun]) -> str:
     return _table(
-        (_WHEN, "run", "step", "outcome", "features", "contract", "scope", "override"),
+        (_WHEN, "run", "step", "outcome", "features", "contract", "scope", "override", "by", "reason"),
         (
             (
                 *(one.checked_at, one.run_id, _place(*one.place), one.outcome, one.features),
                 *(one.contract and f"{one.contract}_v{one.contract_version}", one.run_scope, one.override),
+                *(one.override_by or one.rollback_by, one.rollback_reason),
             )
             for one in runs
         ),

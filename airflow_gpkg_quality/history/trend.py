@@ -67,10 +67,11 @@ def incomparable(first: Measured, second: Measured) -> str | None:
 
 def trends(log: Log, rule: str | None = None) -> list[Series]:
     """A series for each step, point and rule that matches, or without `rule` for each that had offenders."""
-    results = log.results(log.runs, log.rule_ids(rule or "*", with_offenders=rule is None))
+    runs = [run for run in log.runs if not run.is_rollback]
+    results = log.results(runs, log.rule_ids(rule or "*", with_offenders=rule is None))
     found: dict[tuple[str, str, str], Series] = {}
     last_counted: dict[tuple[str, str, str], Measured] = {}
-    for run in log.runs:
+    for run in runs:
         for key, result in results[run.attempt].items():
             name = (run.step, run.point, key)
             if name not in found:

@@ -48,8 +48,9 @@ def _alert(operator: GpkgOperator, context: Context, event: str) -> Alert:
 
     ti: Any = context["ti"]
     report = operator.report
-    dataset = str((report and report.dataset) or operator.dataset or ti.dag_id)
-    if report and report.publication and report.publication.status == "blocked" and event == "failed":
+    dataset = str(getattr(report, "dataset", None) or operator.dataset or ti.dag_id)
+    outcome = None if report is None else report.publication
+    if outcome and outcome.status == "blocked" and not outcome.already_published and event == "failed":
         event = "was not published"
     step = getattr(operator, "step", ti.task_id)
     subject = log_safe(f"{dataset} {event} at step {step} of {ti.dag_id}", 200)
@@ -57,9 +58,9 @@ def _alert(operator: GpkgOperator, context: Context, event: str) -> Alert:
     parts = [
         f"{subject}, in run {ti.run_id}.",
         error and str(error),
-        report and render_text(report),
+        report is not None and render_text(report),
         operator.report_page and f"Report: {operator.report_page}",
     ]
     text = "\n\n".join(part for part in parts if isinstance(part, str) and part)
-    steward = (report and report.steward) or operator.steward
+    steward = getattr(report, "steward", None) or operator.steward
     return Alert(dataset, step, steward, subject, text, operator.report_page)

@@ -11,19 +11,27 @@ from airflow.sdk import Param
 
 from airflow_gpkg_quality.errors import PublicationError
 from airflow_gpkg_quality.operators.alerts import send_alerts
-from airflow_gpkg_quality.operators.base import core_calls
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 from airflow_gpkg_quality.operators.publish import APPROVAL_KEY
+from airflow_gpkg_quality.plugins.link import report_url
+from airflow_gpkg_quality.storage import locate
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
+    from airflow_gpkg_quality.gate.verdict import Judgement
+    from airflow_gpkg_quality.operators.case import Case
+
 _APPROVE, _REJECT = "Approve", "Reject"
 _QUESTION = "approval.json"
+_LONGEST_LINE = 2000
 
 
 class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
-    """Succeeds only on an approval with a reason. It also takes `response_timeout` and `assigned_users`."""
+    """Fails on a rejection, and asks again if an approval has no reason.
+
+    It also takes `response_timeout` and `assigned_users`.
+    """
 
     template_fields: Sequence[str] = GpkgJudgingOperator.template_fields
 
@@ -40,16 +48,25 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
         super().__init__(**(kwargs | fixed))
 
     def perform(self, context: Context) -> None:
+        case = self.open_case(context)
+        if case.in_place.found:
+            self.log.info("Nobody is asked, because this very file is already published.")
+            return
+        self._ask(context, case)
+
+    def _ask(self, context: Context, case: Case, remark: str = "") -> None:
         from airflow_gpkg_quality.gate.override import ROLLBACK
         from airflow_gpkg_quality.manifest import Override
-        from airflow_gpkg_quality.reports.text import log_safe, render_text
+        from airflow_gpkg_quality.reports.text import log_safe
 
-        case = self.open_case(context)
-        report = case.held("Not published: it is waiting for approval.")
+        report = case.held("It is waiting for approval.")
         # The answer holds for these bytes and these failures, even if the scan is run again meanwhile.
         keys = tuple(record.key for record in report.blocking)
         keys += (ROLLBACK,) if case.judgement.rolled_back else ()
         question = Override(reason="", rules=keys, sha256=report.manifest.sha256)
+        if not keys:  # An override that names no rule would pass any.
+            self.log.info("Nobody is asked, because nothing blocks this file.")
+            return
         asked, text = case.address / _QUESTION, question.model_dump_json().encode()
         # When a cleared task asks again, Airflow 3.3 shows the person its first question.
         if not asked.create(text) and asked.read_bytes() != text:
@@ -58,16 +75,18 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
                 "Start a new run."
             )
         case.show(self, context, report)
-        self.subject = log_safe(f"Publish {report.dataset} in spite of failed rules?", 200)
+        obstacles = ["failed rules"] * (not report.passed) + ["its rollback"] * case.judgement.rolled_back
+        self.subject = log_safe(f"Publish {report.dataset} in spite of {' and '.join(obstacles)}?", 200)
+        request = _request(case.judgement, [remark, case.override(context)[1]])
         # An indented block is the one piece of Markdown that nothing inside it can end.
-        self.body = textwrap.indent(render_text(case.judgement.report), "    ")
+        self.body = f"[Open the report]({report_url(context['ti'])})\n\n{textwrap.indent(request, '    ')}"
         self.notifiers = [lambda context: send_alerts(context, "is waiting for approval")]  # type: ignore[list-item]
         HITLOperator.execute(self, context)
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         from airflow_gpkg_quality.manifest import Override
 
-        with core_calls():
+        with self.running():
             case = self.open_case(context)
             person = (event.get("responded_by_user") or {}).get("name")
             reason = str((event.get("params_input") or {}).get("reason") or "").strip()
@@ -76,10 +95,33 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
             elif event.get("chosen_options") != [_APPROVE]:
                 why_not = f"{person} rejected it" + (f": {reason}" if reason else ".")
             elif not reason:
-                why_not = f"{person} approved it without a reason, and an approval needs one."
+                return self._ask(context, case, f"{person} approved it without a reason. Please give one.")
             else:
                 question = Override.from_json((case.address / _QUESTION).read_bytes(), _QUESTION)
                 answer = question.model_copy(update={"reason": reason, "by": person})
                 context["ti"].xcom_push(APPROVAL_KEY, answer.model_dump(mode="json"))
                 return {"approved_by": person, "reason": reason}
-            return case.conclude(self, context, case.held(f"Not published. {why_not}"))
+            return case.conclude(self, context, case.held(why_not))
+
+
+def _request(judgement: Judgement, remarks: list[str]) -> str:
+    """Everything that an approval would pass, however long the list, and then the findings."""
+    from airflow_gpkg_quality.reports.text import log_safe, render_text
+
+    report = judgement.report
+    passed = [_rollback_in_words(judgement)] if judgement.rolled_back else []
+    passed += [f"{record.key}: {record.message}" for record in report.blocking]
+    lines = [*filter(None, remarks), "An approval needs a reason, and passes all of this:"]
+    lines += [f"- {one}" for one in passed]
+    return "\n".join([*(log_safe(line, _LONGEST_LINE) for line in lines), "", render_text(report)])
+
+
+def _rollback_in_words(judgement: Judgement) -> str:
+    from airflow_gpkg_quality.publication.provenance import rollback_of
+
+    done = rollback_of(locate(str(judgement.destination)), str(judgement.report.manifest.sha256))
+    words = "rollback: this very file was published before, and rolled back"
+    if done is None:
+        return words
+    who = f" by {done.rollback_by}" if done.rollback_by else ""
+    return f"{words} on {done.at:%Y-%m-%d %H:%M %Z}{who}. Reason: {done.rollback_reason or 'none given'}"

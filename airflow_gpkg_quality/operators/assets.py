@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -10,7 +11,7 @@ from airflow.sdk import Asset, AssetAlias
 from airflow.sdk.exceptions import AirflowRuntimeError
 from airflow.sdk.execution_time.context import InletEventsAccessor
 
-from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.storage import locate
 from airflow_gpkg_quality.storage.locating import URL
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 MANIFEST_KEY = "manifest"
 # A larger manifest is left to the copy beside the published file.
 _LARGEST_XCOM_BYTES = 64_000
+# By how much a worker's clock may be ahead of that of Airflow's database.
+_CLOCK_ERROR = timedelta(hours=1)
 
 
 def published_asset(destination: Any) -> Asset:
@@ -53,15 +56,20 @@ def announce(
     destination: str,
     manifest: Manifest,
     dataset: str,
+    *,
+    asset: Asset | None = None,
+    is_new: bool,
 ) -> None:
-    """Emit the event for a new file, unless an earlier try of this run has."""
-    ti = context["ti"]
-    if len(manifest.model_dump_json()) <= _LARGEST_XCOM_BYTES:
-        ti.xcom_push(MANIFEST_KEY, manifest.model_dump(mode="json"))
-    asset = outlet if isinstance(outlet, Asset) else published_asset(destination)
-    last = _last_event(asset)
-    ours = (ti.dag_id, ti.run_id, manifest.sha256)
-    if last and (last.source_dag_id, last.source_run_id, (last.extra or {}).get("sha256")) == ours:
+    """Emit the event for the published file. Unless this try published it, only if no task has yet.
+
+    :param asset: The Asset that the user named in place of the destination's own.
+    """
+    asset = asset or published_asset(destination)
+    is_owed = is_new or _last_announced(asset, destination, manifest) != manifest.sha256
+    ours = manifest.run and (manifest.run.dag_id, manifest.run.id) == (operator.dag_id, context["ti"].run_id)
+    if (is_owed or ours) and len(manifest.model_dump_json()) <= _LARGEST_XCOM_BYTES:
+        context["ti"].xcom_push(MANIFEST_KEY, manifest.model_dump(mode="json"))
+    if not is_owed:
         stay_silent(operator)
         return
     facts: dict[str, Any] = {
@@ -76,6 +84,44 @@ def announce(
         context["outlet_events"][outlet].extra = facts
     else:
         context["outlet_events"][outlet].add(asset, extra=facts)
+
+
+def announce_if_owed(
+    operator: BaseOperator,
+    context: Context,
+    outlet: Asset | AssetAlias,
+    destination: str,
+    dataset: str,
+    asset: Asset | None,
+) -> None:
+    """A task that failed or was killed after it had published emitted no event, so a later one does."""
+    from airflow_gpkg_quality.publication.provenance import published_by_a_dag
+
+    manifest = None
+    with suppress(StorageError):  # It changes no outcome, and the event stays owed.
+        manifest = published_by_a_dag(locate(destination))
+    if manifest:
+        announce(operator, context, outlet, destination, manifest, dataset, asset=asset, is_new=False)
+    else:
+        stay_silent(operator)
+
+
+def _last_announced(asset: Asset, destination: str, manifest: Manifest) -> str | None:
+    """The hash in the newest event for this file. Other tasks and files may share its Asset."""
+    since = (manifest.publication.at if manifest.publication else manifest.created_at) - _CLOCK_ERROR
+    with suppress(AirflowRuntimeError):
+        for event in _events(asset).after(since.isoformat()):
+            facts = event.extra or {}
+            if "sha256" in facts and _is_same_file(str(facts.get("destination")), destination):
+                return str(facts["sha256"])
+    return None
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    """Whichever connection reaches it."""
+    with suppress(UsageError):
+        return published_asset(one).uri == published_asset(other).uri
+    return False
 
 
 def stay_silent(operator: BaseOperator) -> None:
@@ -103,8 +149,11 @@ def last_manifest(context: Context, asset: Asset) -> Manifest | None:
 
 
 def _last_event(asset: Asset) -> Any:
-    # Not `inlet_events`, which knows only the Assets that were declared at parse time.
     with suppress(AirflowRuntimeError):
-        events = InletEventsAccessor(asset_name=asset.name, asset_uri=asset.uri)
-        return next(iter(events.ascending(False).limit(1)), None)
+        return next(iter(_events(asset).limit(1)), None)
     return None
+
+
+def _events(asset: Asset) -> Any:
+    """Newest first. Not `inlet_events`, which knows only the Assets that were declared at parse time."""
+    return InletEventsAccessor(asset_name=asset.name, asset_uri=asset.uri).ascending(False)

@@ -15,6 +15,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
 from airflow_gpkg_quality.lineage import GivesLineage
 from airflow_gpkg_quality.operators.alerts import send_alerts
+from airflow_gpkg_quality.operators.endings import TaskStopped
 from airflow_gpkg_quality.plugins.link import GpkgReportLink
 from airflow_gpkg_quality.storage import Address, RunFolder, locate, resolve_urls_with
 from airflow_gpkg_quality.storage.run_folder import RETENTION
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 Notifier = Callable[["Context"], object]
 # The XCom that holds the address of a task's `report.html`.
 REPORT_KEY = "gpkg_report"
+LONGEST_ERROR = 4000
 
 
 class GpkgOperator(GivesLineage, BaseOperator):
@@ -68,6 +70,7 @@ class GpkgOperator(GivesLineage, BaseOperator):
         self.report: Report | None = None
         self.steward: str | None = None
         self.report_page: str | None = None
+        self._is_running = self._is_stopped = False
 
     if TYPE_CHECKING:
         # Airflow's logger has the methods of the standard library's, which the core asks for.
@@ -75,8 +78,33 @@ class GpkgOperator(GivesLineage, BaseOperator):
         def log(self) -> Any: ...
 
     def execute(self, context: Context) -> Any:
-        with core_calls():
+        with self.running():
             return self.perform(context)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The task's own work, which `on_kill` cuts short."""
+        self._is_running, self._is_stopped = True, False
+        try:
+            with core_calls():
+                yield
+        finally:
+            self._is_running = False
+
+    def on_kill(self) -> None:
+        """Airflow calls this on SIGTERM, and lets the task go on unless it raises."""
+        self._is_stopped = True
+        if self._is_running:
+            self._is_running = False  # A second signal must not cut the cleaning up short.
+            raise TaskStopped(f"{self.task_id} was told to stop")
+
+    def require_running(self, context: Context) -> None:
+        """Call just before a commit. A task that is marked failed is signalled only at its next heartbeat."""
+        state = (
+            "stopped" if self._is_stopped else task_states(context, self.task_id).get(map_index_of(context))
+        )
+        if state != "running":
+            raise TaskStopped(f"Nothing was published, because the state of {self.task_id} is {state}")
 
     def perform(self, context: Context) -> Any:
         raise NotImplementedError
@@ -118,8 +146,10 @@ def core_calls() -> Iterator[None]:
     try:
         yield
     except GpkgQualityError as error:
+        from airflow_gpkg_quality.reports.text import log_safe
+
         kind = AirflowException if isinstance(error, InputError | StorageError) else AirflowFailException
-        raise kind(str(error)) from None
+        raise kind("\n".join(log_safe(line, LONGEST_ERROR) for line in str(error).split("\n"))) from None
 
 
 def current_run(context: Context) -> Run:

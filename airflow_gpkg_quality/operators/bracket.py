@@ -261,9 +261,10 @@ class GpkgAfterStepOperator(GpkgBracketOperator):
         (folder / "report.json").write_bytes(report.model_dump_json(indent=1).encode())
         self.record(context, report)
         if report.warnings:
-            self.log.warning(
-                "Step %s is blamed for %s", self.step, ", ".join(one.rule for one in report.warnings)
-            )
+            from airflow_gpkg_quality.reports.text import log_safe
+
+            rules = ", ".join(one.rule for one in report.warnings)
+            self.log.warning("%s", log_safe(f"Step {self.step} is blamed for {rules}"))
             send_alerts(context, "has new topology warnings")
         return str(source)
 

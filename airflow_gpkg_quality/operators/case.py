@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_gpkg_quality.errors import InputError, PublicationError, StorageError, UsageError
+from airflow_gpkg_quality.gate.in_place import InPlace, find_in_place
 from airflow_gpkg_quality.gate.override import refusal
-from airflow_gpkg_quality.gate.release import keep_in_quarantine, release
+from airflow_gpkg_quality.gate.release import block, keep_in_quarantine, release, with_warnings
 from airflow_gpkg_quality.gate.verdict import Judgement
 from airflow_gpkg_quality.manifest import Override
+from airflow_gpkg_quality.operators.base import LONGEST_ERROR
 from airflow_gpkg_quality.operators.deliveries import note_judged
+from airflow_gpkg_quality.operators.endings import VerdictFailure
 from airflow_gpkg_quality.operators.overrides import requested_override
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.reports.text import cause_line, log_safe, render_text
@@ -57,6 +60,13 @@ class Case:
             )
         return Judgement.load(self.address)
 
+    @cached_property
+    def in_place(self) -> InPlace:
+        """Whether the destination holds these very bytes now."""
+        if self.judgement.destination is None:
+            return InPlace()
+        return find_in_place(self.judgement.report, self._destination())
+
     def override(self, context: Context) -> tuple[Override | None, str]:
         """The run's override if it opens this gate. If not, a sentence on why it does not."""
         report = self.judgement.report
@@ -66,7 +76,7 @@ class Case:
             return None, f"The override was refused: {error}."
         if asked is None:
             return None, ""
-        if reason := refusal(report, asked):
+        if reason := refusal(report, asked, rolled_back=self.judgement.rolled_back):
             return None, f"The override was refused: {reason}."
         # Clearing the run after the next delivery has arrived must not wave that one through too.
         first, sha256 = self.address / "override.sha256", (report.manifest.sha256 or "").encode()
@@ -78,23 +88,34 @@ class Case:
         self, operator: GpkgOperator, context: Context, override: Override | None, why: str
     ) -> Report:
         """Publish if the verdict allows it, and record the outcome. Raises if nothing was published."""
+        destination = self._destination(before_commit=lambda: operator.require_running(context))
         try:
             report = release(
-                self.judgement, self._destination(), override=override, publish_sampled=self.publish_sampled
+                self.judgement, destination, override=override, publish_sampled=self.publish_sampled
             )
         except (PublicationError, InputError) as error:
             # No retry of this task can help. The delivery stays unjudged, so that a new run takes it up.
             self._record(operator, context, self.held(str(error)))
-            raise AirflowFailException(str(error)) from None
+            raise AirflowFailException(log_safe(error, LONGEST_ERROR)) from None
         if report.publication and report.publication.status == "blocked":
             report = _with_message(report, f"{report.publication.message} {why}")
         elif self.judgement.is_copy:
-            locate(self.judgement.snapshot).delete()
+            with suppress(StorageError):  # It goes with the run folder in any case.
+                locate(self.judgement.snapshot).delete()
         return self.conclude(operator, context, report)
 
+    def blocked(self, why: str) -> Report:
+        """The report of a delivery that its verdict or a rollback keeps out, with `why` added."""
+        return block(self.judgement, self._destination(), why)
+
     def held(self, message: str) -> Report:
-        """The report of a delivery that was not published, for the reason in `message`."""
-        outcome = Outcome(status="blocked", destination=str(self.judgement.destination), message=message)
+        """The report of a delivery that this run did not publish, for the reason in `message`."""
+        found, destination = self.in_place.found, str(self.judgement.destination)
+        if found:
+            message = f"Already published: {destination} holds this very file. {message}"
+        elif not message.startswith("Nothing was published"):
+            message = f"Not published. {message}"
+        outcome = Outcome(status="blocked", destination=destination, message=message, already_published=found)
         return self.judgement.report.model_copy(update={"publication": outcome})
 
     def conclude(self, operator: GpkgOperator, context: Context, report: Report) -> Report:
@@ -103,9 +124,10 @@ class Case:
         blocked = outcome.status == "blocked" if outcome else not report.passed
         if blocked and self.quarantine:
             report = self._quarantined(report, self.quarantine, operator)
-        self._record(operator, context, report)
+        report = self._record(operator, context, report)
         read = {report.path: self.judgement.signature}
-        note_judged(operator, context, self.summary(report)["status"], read, self.names)
+        with _harmless_once_published(operator.log, report, "The note of the judged delivery"):
+            note_judged(operator, context, self.summary(report)["status"], read, self.names)
         if blocked:
             raise failure(report)
         return report
@@ -146,25 +168,33 @@ class Case:
             "history": self.history,
         }
 
-    def _destination(self) -> Destination:
+    def _destination(self, **options: Any) -> Destination:
         if self.judgement.destination is None:
             raise UsageError("The scan was given no destination, so there is nowhere to publish")
-        return Destination(self.judgement.destination, self.keep)
+        return Destination(self.judgement.destination, self.keep, **options)
 
-    def _record(self, operator: GpkgOperator, context: Context, report: Report) -> None:
+    def _record(self, operator: GpkgOperator, context: Context, report: Report) -> Report:
         try:
             if self.history:
                 from airflow_gpkg_quality.reports.pages import PAGE_FILE
 
                 add_to_history(self.history, report, self.step, str(self.address / PAGE_FILE))
+        except Exception as error:
+            if not _is_published(report):
+                raise
+            report = with_warnings(
+                report, {"publication.history": f"The history could not be written: {error}."}
+            )
         finally:
-            self.show(operator, context, report)
+            with _harmless_once_published(operator.log, report, "The report"):
+                self.show(operator, context, report)
+        return report
 
     def _quarantined(self, report: Report, into: str, operator: GpkgOperator) -> Report:
         try:
             return keep_in_quarantine(report, into, self.judgement)
         except (InputError, StorageError) as error:
-            operator.log.error("The delivery could not be kept in quarantine: %s", error)
+            operator.log.error("The delivery could not be kept in quarantine: %s", log_safe(error))
             return report
 
 
@@ -190,7 +220,7 @@ def failure(report: Report) -> AirflowFailException:
     """Bad data stays bad, so Airflow is told not to retry."""
     cause = "" if report.passed else f" failed: {cause_line(report.blocking).rstrip('.')}"
     outcome = f" {log_safe(report.publication.message)}" if report.publication else ""
-    return AirflowFailException(f"{log_safe(report.dataset)}{cause}.{outcome}")
+    return VerdictFailure(f"{log_safe(report.dataset)}{cause}.{outcome}")
 
 
 @contextmanager
@@ -200,6 +230,15 @@ def optional_output(log: Any, name: str) -> Iterator[None]:
         yield
     except Exception:
         log.exception("%s could not be written", name)
+
+
+def _harmless_once_published(log: Any, report: Report, name: str) -> AbstractContextManager[None]:
+    """Once consumers have the file, a record that cannot be written must not fail the task."""
+    return optional_output(log, name) if _is_published(report) else nullcontext()
+
+
+def _is_published(report: Report) -> bool:
+    return bool(report.publication and report.publication.status in ("published", "unchanged"))
 
 
 def _with_message(report: Report, message: str) -> Report:

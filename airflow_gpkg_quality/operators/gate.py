@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from airflow.sdk import AssetAlias
 from airflow.sdk.bases.branch import BranchMixIn
 
 from airflow_gpkg_quality.errors import GpkgQualityError
+from airflow_gpkg_quality.operators.assets import announce_if_owed
 from airflow_gpkg_quality.operators.base import current_run
 from airflow_gpkg_quality.operators.judging import CASE_KEY, GpkgJudgingOperator
 from airflow_gpkg_quality.storage import locate
@@ -21,13 +23,15 @@ class GpkgScanOperator(GpkgJudgingOperator):
     """Read the file once, for all levels. Bad data does not fail this task."""
 
     def perform(self, context: Context) -> dict[str, Any]:
+        from airflow_gpkg_quality.reports.text import log_safe
+
         try:
             case = self.open_case(context)
         except GpkgQualityError as error:
             self._record_failure(context, error)
             raise
         summary = case.summary(case.judgement.report)
-        self.log.info("Verdict: %s", summary["cause"] or "passed")
+        self.log.info("Verdict: %s", log_safe(summary["cause"] or "passed"))
         context["ti"].xcom_push(CASE_KEY, asdict(case))
         return summary
 
@@ -81,22 +85,29 @@ class GpkgGateBranchOperator(GpkgJudgingOperator, BranchMixIn):
         self.if_passed = if_passed
         self.if_blocked = if_blocked
         self.if_approvable = if_approvable
+        # Only a task that succeeds emits events, and in a blocked run this is the last that does.
+        self.outlet = AssetAlias(f"{self.dag_id}.{self.task_id}")
+        self.outlets = [*self.outlets, self.outlet]
 
     def perform(self, context: Context) -> Any:
         from airflow_gpkg_quality.gate.override import beyond_override
+        from airflow_gpkg_quality.reports.text import log_safe
 
         case = self.open_case(context)
-        report = case.judgement.report
+        judgement, report = case.judgement, case.judgement.report
         override, why_not = case.override(context)
-        if why_not and not report.passed:
-            self.log.warning("%s", why_not)
-        if report.passed or override:
-            chosen = self.if_passed
-        elif self.if_approvable and not beyond_override(report):
-            chosen = self.if_approvable
-        else:
-            chosen = self.if_blocked
-        return self.do_branch(context, chosen)
+        needs_override = judgement.rolled_back or not report.passed
+        if why_not and needs_override:
+            self.log.warning("%s", log_safe(why_not))
+        if override or not needs_override or case.in_place.override:
+            return self.do_branch(context, self.if_passed)
+        if judgement.destination:
+            scan: Any = self.dag.get_task(self.scan) if self.scan else self
+            announce_if_owed(self, context, self.outlet, judgement.destination, self.dataset, scan.asset)
+        if self.if_approvable and not (beyond_override(report) or case.in_place.found):
+            return self.do_branch(context, self.if_approvable)
+        # The publisher itself refuses a file that was rolled back.
+        return self.do_branch(context, self.if_passed if report.passed else self.if_blocked)
 
 
 class GpkgVerdictOperator(GpkgJudgingOperator):
@@ -108,5 +119,5 @@ class GpkgVerdictOperator(GpkgJudgingOperator):
         case = self.open_case(context)
         report = case.judgement.report
         if case.judgement.destination and not report.passed:
-            return case.summary(case.publish(self, context, None, case.override(context)[1]))
+            report = case.blocked(case.override(context)[1])
         return case.summary(case.conclude(self, context, report))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from airflow_gpkg_quality.errors import PublicationError
-from airflow_gpkg_quality.operators.assets import announce, outlet_for, stay_silent
+from airflow_gpkg_quality.operators.assets import announce, announce_if_owed, outlet_for
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 from airflow_gpkg_quality.operators.overrides import offer_parameter
 
@@ -31,6 +31,7 @@ class GpkgPublishOperator(GpkgJudgingOperator):
         scan: Any = self.dag.get_task(self.scan) if self.scan else self
         if scan.destination is None:
             raise ValueError(f"{scan.task_id} needs a destination= for {self.task_id} to publish to")
+        self.asset = scan.asset
         self.outlet = scan.asset or outlet_for(self, scan.destination)
         self.outlets = [*self.outlets, self.outlet]
         if self.get_dag():
@@ -43,10 +44,12 @@ class GpkgPublishOperator(GpkgJudgingOperator):
         override, why_not = case.override(context)
         report = case.publish(self, context, override or self._approved(context), why_not)
         outcome = report.publication
-        if outcome and outcome.status == "published":
-            announce(self, context, self.outlet, outcome.destination, report.manifest, self.dataset)
+        assert outcome
+        if outcome.status == "published":
+            facts = outcome.destination, report.manifest, self.dataset
+            announce(self, context, self.outlet, *facts, asset=self.asset, is_new=not outcome.repeated)
         else:
-            stay_silent(self)
+            announce_if_owed(self, context, self.outlet, outcome.destination, self.dataset, self.asset)
         return case.summary(report)
 
     def _approved(self, context: Context) -> Override | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_gpkg_quality.operators.assets import announce, outlet_for, stay_silent
+from airflow_gpkg_quality.operators.assets import announce, announce_if_owed, outlet_for
 from airflow_gpkg_quality.operators.base import GpkgOperator, current_run, given, history_folder, templatable
 
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ class GpkgRollbackOperator(GpkgOperator):
 
     :param destination: The published file.
     :param to: The start of a kept version's hash. By default, the last judged one before the published one.
-    :param reason: Recorded in the manifest.
+    :param reason: Recorded in the manifest and the history, with the user who triggered the run.
     :param asset: The Asset that gets the event, if the gate was given one.
-    :param history: The gate's, if it was given one. It knows what the dataset is called.
+    :param history: The gate's, if it was given one. It names the dataset, and records the rollback.
     """
 
     template_fields: Sequence[str] = ("destination", "to", "reason", "history", *GpkgOperator.template_fields)
@@ -47,22 +47,37 @@ class GpkgRollbackOperator(GpkgOperator):
         from airflow_gpkg_quality.gate.naming import DatasetNames
         from airflow_gpkg_quality.gate.rollback import roll_back
         from airflow_gpkg_quality.gate.verdict import dataset_name
+        from airflow_gpkg_quality.history.rollbacks import record_rollback
         from airflow_gpkg_quality.publication import Destination
+        from airflow_gpkg_quality.reports.text import log_safe
 
-        destination = Destination(given("destination", self.destination), keep=None)
-        names = DatasetNames(history_folder(self.history, self.work_dir))
+        destination = Destination(
+            given("destination", self.destination),
+            keep=None,
+            before_commit=lambda: self.require_running(context),
+        )
+        history = history_folder(self.history, self.work_dir)
         self.dataset = (
-            self.dataset or names.recorded(destination.address) or dataset_name(destination.address)
+            self.dataset
+            or DatasetNames(history).recorded(destination.address)
+            or dataset_name(destination.address)
         )
         to, reason = (str(value) if value else None for value in (self.to, self.reason))
-        restored = roll_back(destination, to, reason, current_run(context))
-        sha256 = restored.manifest.sha256
+        run: Any = context["dag_run"]
+        by = run.triggering_user_name or f"DAG {self.dag_id}"
+        restored = roll_back(destination, to, reason, current_run(context), by=by)
+        sha256, where = restored.manifest.sha256, str(destination)
+        for warning in restored.warnings.values():
+            self.log.warning("%s", log_safe(warning))
+        if self.history is not False:
+            record_rollback(history, destination, restored, self.dataset)
         if restored.outcome == "published":
-            self.log.info("Rolled %s back to the version with hash %s", destination, sha256)
-            announce(self, context, self.outlet, str(destination), restored.manifest, self.dataset)
+            self.log.info("Rolled %s back to the version with hash %s", log_safe(where), sha256)
+            facts = where, restored.manifest, self.dataset
+            announce(self, context, self.outlet, *facts, asset=self.asset, is_new=not restored.repeated)
         else:
-            self.log.info("Unchanged: %s already is the version with hash %s", destination, sha256)
-            stay_silent(self)
+            self.log.info("Unchanged: %s already is the version with hash %s", log_safe(where), sha256)
+            announce_if_owed(self, context, self.outlet, where, self.dataset, self.asset)
         return {
             "dataset": self.dataset,
             "destination": str(destination),

@@ -56,7 +56,7 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
         hint = last_manifest(context, operator.asset or published_asset(destination.address))
     verify = operator.verify
     if verify is None:
-        verify = not destination and not operator.levels and Destination(source).sidecar.exists()
+        verify = not destination and not operator.levels and Destination(source).has_manifest()
 
     operator.log.info("Checking %s", log_safe(source))
     with examine(

@@ -20,12 +20,14 @@ def task_query(task_id: str, map_index: int) -> str:
     return "?" + urlencode({"task_id": task_id, "map_index": map_index})
 
 
+def report_url(ti: Any) -> str:
+    """Where Airflow's UI serves the report of a task instance."""
+    map_index = -1 if ti.map_index is None else ti.map_index
+    return run_url(quote(ti.dag_id), quote(ti.run_id, safe="")) + task_query(ti.task_id, map_index)
+
+
 class GpkgReportLink(BaseOperatorLink):
     name = TITLE
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        if not (operator.report or operator.report_page):
-            return ""
-        map_index = -1 if ti_key.map_index is None else ti_key.map_index
-        run = run_url(quote(ti_key.dag_id), quote(ti_key.run_id, safe=""))
-        return run + task_query(ti_key.task_id, map_index)
+        return "" if operator.report is None and not operator.report_page else report_url(ti_key)

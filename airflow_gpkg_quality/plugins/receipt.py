@@ -36,7 +36,7 @@ class Receipt(Stored):
 
 def write_receipt(page: Address, dag_id: str, run_id: str, report: Report | None) -> None:
     dataset = status = None
-    if report:
+    if report is not None:
         verdict = "passed" if report.passed else "failed"
         dataset, status = report.dataset, report.publication.status if report.publication else verdict
     sha256 = hashlib.sha256(page.read_bytes()).hexdigest()

@@ -130,7 +130,7 @@ def run_standing(run: LoggedRun) -> Standing:
         return Standing.FAILED
     if run.override:
         return Standing.OVERRIDDEN
-    if run.outcome == "withheld":
+    if run.outcome == "withheld" or run.is_rollback:
         return Standing.WARNING
     return Standing.PASSED if run.run_scope == "full" else Standing.SAMPLED
 
@@ -187,7 +187,7 @@ def _deciding_run(log: Log) -> LoggedRun:
 
     A check of the published file does not undo a blocked delivery, and only a new file undoes a failed check.
     """
-    published = [run for run in log.runs if run.outcome == "published"]
+    published = [run for run in log.runs if run.outcome == "published" or run.is_rollback]
     for *_, run in sorted(log.by_place().values(), key=lambda runs: runs[-1].checked_at, reverse=True):
         replaced = any(one.checked_at > run.checked_at and one.sha256 != run.sha256 for one in published)
         is_current = run.point == "delivery" or run.identity[:2] == log.runs[-1].identity[:2]

@@ -73,7 +73,11 @@ def verdict(report: Report) -> str:
         return f"Passed{seen}{warned}" if report.passed else "Failed"
     if report.publication.status == "published":
         return "Published by override" if report.publication.override else f"Published{warned}"
-    return "Unchanged" if report.publication.status == "unchanged" else "Not published"
+    if report.publication.status == "unchanged":
+        return "Unchanged"
+    if report.publication.already_published:
+        return "Already published" if report.passed else "Already published, and now fails"
+    return "Not published"
 
 
 def subject(record: Record) -> str:
