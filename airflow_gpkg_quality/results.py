@@ -118,6 +118,8 @@ class Outcome(Stored):
     quarantine: str | None = None
     # An earlier try of the same run had already published it.
     repeated: bool = False
+    # The destination held these very bytes before this run judged them.
+    already_published: bool = False
 
 
 class Report(Stored, arbitrary_types_allowed=True):
@@ -144,6 +146,12 @@ class Report(Stored, arbitrary_types_allowed=True):
     def passed(self) -> bool:
         """No error and no crash, and at least one rule ran. An override does not change it."""
         return not self.blocking and any(record.count is not None for record in self.results)
+
+    def __bool__(self) -> bool:
+        """So that `assert check(path)` fails for a file that failed, or was kept from its destination."""
+        return self.passed and (
+            self.publication is None or self.publication.status in ("published", "unchanged")
+        )
 
     @property
     def blocking(self) -> list[Record]:
