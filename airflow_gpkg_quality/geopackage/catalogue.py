@@ -101,6 +101,8 @@ class Catalogue:
     free_bytes: int = 0
     # What GDAL lists from outside gpkg_contents but cannot be read, and why. These are not in `layers`.
     unreadable: dict[str, str] = field(default_factory=dict)
+    # The folded names of the tables that NGA's extensions keep, layers or not.
+    of_extensions: frozenset[str] = frozenset()
 
     @cached_property
     def _layers(self) -> dict[str, Layer]:
@@ -109,6 +111,12 @@ class Catalogue:
     def layer(self, name: str) -> Layer | None:
         """In any letter case."""
         return self._layers.get(name) or self._layers.get(name.casefold())
+
+    def is_housekeeping(self, table: str) -> bool:
+        """Like `Layer.is_housekeeping`, for any table."""
+        if layer := self.layer(table):
+            return layer.is_housekeeping
+        return fold(table) in self.of_extensions or is_housekeeping_name(table)
 
 
 def _by_name(named: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -170,7 +178,14 @@ class _Reader:
             for name in ("freelist_count", "page_size")
         )
         known = {srs_id: crs for srs_id, crs in crs_by_id.items() if isinstance(srs_id, int)}
-        return Catalogue(tuple(layers), frozenset(self.tables), self.triggers, known, free_pages * page_size)
+        return Catalogue(
+            tuple(layers),
+            frozenset(self.tables),
+            self.triggers,
+            known,
+            free_pages * page_size,
+            of_extensions=of_extensions,
+        )
 
     def shown_by_gdal(self, contents: dict[str, dict[str, Any]], registry: list[dict[str, Any]]) -> set[str]:
         """The tables that GDAL lists without being told to, apart from full-text and other indexes."""

@@ -96,7 +96,7 @@ def user_foreign_keys(file: RawFile) -> Iterator[Departure]:
 def _foreign_keys(file: RawFile, *, housekeeping: bool) -> Iterator[Departure]:
     # Table by table, because one malformed key makes the pragma give up on the whole file.
     for key, (name, kind) in file.kinds.items():
-        if kind != "table" or file.is_of_standard_or_extension(key) != housekeeping:
+        if kind != "table" or file.is_housekeeping(key) != housekeeping:
             continue
         try:
             yield from _dangling_rows(file, name, housekeeping=housekeeping)
@@ -116,13 +116,21 @@ def _dangling_rows(file: RawFile, name: str, *, housekeeping: bool) -> Iterator[
     for number, parts in keys.items():
         parent, columns = parts[0][0], ", ".join(show(column) for _, column in parts)
         # Where a stale catalogue row costs a consumer data, the requirement on that row gives the error.
-        report = warning if housekeeping or file.is_of_standard_or_extension(parent) else error
-        departures[number] = report(7, f"{columns} in {show(name)} matches no row of {show(parent)}", name)
+        if housekeeping or file.is_housekeeping(parent):
+            departures[number] = warning(
+                7, f"{columns} in {show(name)} matches no row of {show(parent)}", name
+            )
+    if not departures:
+        # Orphans between users' tables are for `reference.declared`. This only raises for a malformed key.
+        file.connection.execute(f"EXPLAIN PRAGMA foreign_key_check({quote(name)})").fetchall()
+        return
     table = None if housekeeping else file.table(name)
     lookup = None
     if table and table.primary_key and file.rowid_alias(table) is None:
         lookup = f"SELECT {file.fid_sql(table)} FROM {quote(name)} WHERE _rowid_ = ?"
     for _, fid, _, number in file.pragma("foreign_key_check", name):
+        if number not in departures:
+            continue
         if lookup and fid is not None:
             (fid,) = file.connection.execute(lookup, (fid,)).fetchone() or (None,)
         yield departures[number]._replace(fid=fid if table and isinstance(fid, int) else None)

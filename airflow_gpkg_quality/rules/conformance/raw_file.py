@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from airflow_gpkg_quality.geopackage.connection import fold, quote
-from airflow_gpkg_quality.geopackage.housekeeping import nga_tables
+from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, nga_tables
 
 MAX_CATALOGUE_ROWS = 250_000
 OLD_APPLICATION_IDS = {0x47503130: 10000, 0x47503131: 10100}
@@ -169,8 +169,8 @@ class RawFile:
             for row in self.extensions
         }
 
-    def is_of_standard_or_extension(self, name: object) -> bool:
-        return folded(name).startswith(("gpkg_", "gpkgext_")) or folded(name) in self._nga_tables
+    def is_housekeeping(self, name: object) -> bool:
+        return is_housekeeping_name(folded(name)) or folded(name) in self._nga_tables
 
     @cached_property
     def _nga_tables(self) -> frozenset[str]:

@@ -36,7 +36,6 @@ def as_view(table, select):
 
 
 ERRORS = [
-    (7, "DELETE FROM owners WHERE fid = 2"),
     (10, "DROP TABLE gpkg_spatial_ref_sys"),
     (10, "ALTER TABLE gpkg_spatial_ref_sys DROP definition"),
     (13, "DROP TABLE gpkg_contents"),
@@ -163,6 +162,7 @@ WARNINGS = [
     (153, as_view("photos", "tile_data, zoom_level, tile_column, tile_row")),
 ]
 SOUND = [
+    "DELETE FROM owners WHERE fid = 2",  # An orphan is a fault of the data.
     "",
     "PRAGMA user_version = 10400",
     f"PRAGMA application_id = {0x47503131}; PRAGMA user_version = 0; {UNREGISTER('gpkg_metadata')}",

@@ -70,8 +70,8 @@ def test_the_column_names_of_version_1_0_are_understood(departures_after):
 def test_a_dangling_reference_names_its_row(departures_after, key, options, fid):
     found = departures_after(
         f"""CREATE TABLE malformed (name TEXT REFERENCES owners(name));
-        CREATE TABLE deeds (id {key} PRIMARY KEY, parcel INTEGER REFERENCES parcels) {options};
-        INSERT INTO deeds VALUES (60, 1), (70, 99), (80, NULL)"""
+        CREATE TABLE deeds (id {key} PRIMARY KEY, srs INTEGER REFERENCES gpkg_spatial_ref_sys) {options};
+        INSERT INTO deeds VALUES (60, 0), (70, 99), (80, NULL)"""
     )
     assert offenders(found, 7) == [("malformed", None), ("deeds", fid)]
 
@@ -87,8 +87,6 @@ def test_stray_tiles_and_repeated_view_keys_are_named(departures_after):
 
 
 def test_rows_can_be_left_unread(departures_after):
-    script = (
-        "UPDATE parcels SET owner = 9, code = '?'; UPDATE photos SET tile_row = 9; PRAGMA user_version = 0"
-    )
-    assert {found.requirement for found in departures_after(script)} == {2, 7, 57, 106}
+    script = "UPDATE parcels SET code = '?'; UPDATE photos SET tile_row = 9; PRAGMA user_version = 0"
+    assert {found.requirement for found in departures_after(script)} == {2, 57, 106}
     assert {found.requirement for found in departures_after(script, scan_rows=False)} == {2}

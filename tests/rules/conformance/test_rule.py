@@ -35,7 +35,7 @@ def test_offending_rows_are_counted_and_named(altered):
 
 
 def test_a_sampled_run_says_that_it_left_the_rows_unread(altered):
-    record = conformance(check(altered("UPDATE parcels SET owner = 9"), sample=1))
+    record = conformance(check(altered("UPDATE parcels SET code = '?'"), sample=1))
     assert record.count == 0
     assert "left to a full run" in record.message
 
