@@ -23,12 +23,16 @@ def published_files(folder: Location) -> list[str]:
         return found
 
 
-def _files(folder: Address) -> Iterator[Address]:
+def _files(folder: Address, depth: int = _DEEPEST) -> Iterator[Address]:
+    """Each folder is listed once. Hidden ones, such as those of a destination's state, are not entered."""
     from airflow_gpkg_quality.publication.names import SIDECAR_SUFFIXES, file_of
 
-    for depth in range(_DEEPEST):
-        yield from folder.glob("*/" * depth + "*.[gG][pP][kK][gG]")
-        for suffix in SIDECAR_SUFFIXES:
-            named = map(file_of, folder.glob("*/" * depth + f"*{suffix}"))
-            # `build-manifest.json` may be anyone's.
-            yield from (file for file in named if file.name.lower().endswith(".gpkg"))
+    files, folders = ({name for name in names if not name.startswith(".")} for names in folder.listing())
+    for name in files:
+        file = file_of(folder / name) if name.endswith(SIDECAR_SUFFIXES) else folder / name
+        # `build-manifest.json` may be anyone's.
+        if file.name.lower().endswith(".gpkg"):
+            yield file
+    if depth > 1:
+        for name in folders:
+            yield from _files(folder / name, depth - 1)

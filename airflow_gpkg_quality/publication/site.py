@@ -57,7 +57,17 @@ class Site(ABC):
 
     @abstractmethod
     def commit(self, staged: Address) -> Stat | None:
-        """Replace the published file in one step. Its state just after, if it is still what was staged."""
+        """Replace the published file in one step, and raise nothing once it is replaced.
+
+        Returns its state just after, if that can be seen and it is still what was staged.
+        """
+
+    @contextmanager
+    def _after_commit(self) -> Iterator[None]:
+        try:
+            yield
+        except StorageError as error:
+            log.warning("%s is published, but a step after that failed: %s", self.file, error)
 
     def _wait_for(self, try_lock: Callable[[], bool]) -> None:
         if try_lock():
@@ -148,9 +158,15 @@ class LocalSite(Site):
                 write(chunk)
 
     def commit(self, staged: Address) -> Stat | None:
-        before = staged.stat()
+        before, after = staged.stat(), None
         with self._real.explained("replace"):
-            os.replace(_path(staged), self._real.path)
+            try:
+                os.replace(_path(staged), self._real.path)
+            except OSError:
+                # A network filesystem can rename the file and lose its answer.
+                if staged.exists() or not (before and before.looks_like(self.file.stat())):
+                    raise
+        with self._after_commit(), self._real.explained("sync"):
             after = self.file.stat()
             sync_folder(self._real.path.parent)
         return after if after and after.looks_like(before) else None
@@ -190,10 +206,26 @@ class RemoteSite(Site):
         self.file.copy_to(target)
 
     def commit(self, staged: Address) -> Stat | None:
-        before = staged.stat()
-        staged.copy_to(self.file)
-        after = self.file.stat()
+        assert isinstance(staged, RemoteAddress)
+        before, old, headers, after = staged.stat(), self.file.stat(), self._remote.headers(), None
+        try:
+            staged.copy_to(self.file, headers)
+        except StorageError as error:
+            if not self._replaced_despite(error, staged, old):
+                raise
+        with self._after_commit():
+            after = self.file.stat()
         return after if before and after and before.size == after.size else None
+
+    def _replaced_despite(self, error: StorageError, staged: Address, old: Stat | None) -> bool:
+        """The store may have made the copy and lost its answer, so the published bytes decide."""
+        try:
+            changed = self.file.stat() not in (None, old)
+            return changed and staged.exists() and self.file.sha256() == staged.sha256()
+        except StorageError:
+            raise StorageError(
+                f"{error}. The store does not say whether it replaced the file; the next run finds out."
+            ) from None
 
 
 def site_of(address: Address) -> Site:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from airflow_gpkg_quality.errors import StorageError
 
@@ -23,6 +23,17 @@ Write = Callable[[bytes], object]
 
 class NotFoundError(StorageError):
     """There is nothing at the address."""
+
+
+class DeniedError(StorageError):
+    """An object store does not allow the request."""
+
+
+class Listing(NamedTuple):
+    """The names directly inside a folder. In object storage, one name can be both a file and a folder."""
+
+    files: set[str]
+    folders: set[str]
 
 
 @dataclass(frozen=True)
@@ -69,12 +80,12 @@ class Address(ABC):
         """Never from a cache. None when there is nothing here."""
 
     @abstractmethod
-    def children(self) -> list[Self]:
-        """The files and folders directly inside, by name. Empty when there is no such folder."""
+    def listing(self) -> Listing:
+        """Empty when there is no such folder."""
 
     @abstractmethod
     def chunks(self) -> Generator[bytes, None, None]:
-        """The content, a few megabytes at a time."""
+        """The content, a few megabytes at a time. A read that ends early is an error."""
 
     @abstractmethod
     def read_bytes(self) -> bytes: ...
@@ -126,13 +137,19 @@ class Address(ABC):
         """The neighbour whose name is this one's plus `suffix`."""
         return self.parent / (self.name + suffix)
 
+    def children(self) -> list[Self]:
+        """The files and folders directly inside, by name."""
+        files, folders = self.listing()
+        return [self / name for name in sorted(files | folders)]
+
     def glob(self, pattern: str) -> list[Self]:
         """What matches under this folder. As in a shell, `*` crosses no `/` and skips hidden names."""
         first, _, rest = pattern.partition("/")
+        files, folders = self.listing()
         matches = [
-            child
-            for child in self.children()
-            if fnmatchcase(child.name, first) and (first.startswith(".") or not child.name.startswith("."))
+            self / name
+            for name in sorted(folders if rest else files | folders)
+            if fnmatchcase(name, first) and (first.startswith(".") or not name.startswith("."))
         ]
         return [found for match in matches for found in match.glob(rest)] if rest else matches
 
@@ -163,6 +180,12 @@ class Address(ABC):
 
     def download(self, target: Path) -> None:
         self.copy_to(_local(target))
+
+
+def require_whole(file: Address, received: int, expected: int) -> None:
+    """A read that ends early must not pass for a shorter file."""
+    if received < expected:
+        raise StorageError(f"Cannot read {file}: only {received:,} of {expected:,} bytes arrived")
 
 
 def _local(path: Path) -> Address:

@@ -14,7 +14,7 @@ from stat import S_IMODE, S_ISDIR
 from typing import Self
 
 from airflow_gpkg_quality.errors import StorageError
-from airflow_gpkg_quality.storage.address import Address, NotFoundError, Stat, Write
+from airflow_gpkg_quality.storage.address import Address, Listing, NotFoundError, Stat, Write, require_whole
 
 CHUNK_BYTES = 4 << 20
 PARTIAL_SUFFIX = ".partial"
@@ -66,17 +66,21 @@ class LocalAddress(Address):
             exact=found.st_ctime_ns % 10**7 != 0,
         )
 
-    def children(self) -> list[Self]:
-        with self.explained("list"):
-            try:
-                return [self / name for name in sorted(os.listdir(self.path))]
-            except (FileNotFoundError, NotADirectoryError):
-                return []
+    def listing(self) -> Listing:
+        found = Listing(set(), set())
+        with self.explained("list"), suppress(FileNotFoundError, NotADirectoryError):
+            for name in os.listdir(self.path):
+                (found.folders if os.path.isdir(self.path / name) else found.files).add(name)
+        return found
 
     def chunks(self) -> Generator[bytes, None, None]:
         with self.explained("read"), self.path.open("rb", buffering=0) as file:
+            size, received = os.fstat(file.fileno()).st_size, 0
             while chunk := file.read(CHUNK_BYTES):
+                received += len(chunk)
                 yield chunk
+            # A mounted bucket can end a read early. A file that has just shrunk was read whole.
+            require_whole(self, received, min(size, os.fstat(file.fileno()).st_size))
 
     def read_bytes(self) -> bytes:
         with self.explained("read"):

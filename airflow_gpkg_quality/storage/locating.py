@@ -11,13 +11,18 @@ from typing import Any, Protocol
 from urllib.parse import unquote
 
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.storage import credentials
 from airflow_gpkg_quality.storage.address import Address
 from airflow_gpkg_quality.storage.local import LocalAddress
 from airflow_gpkg_quality.storage.remote import RemoteAddress
 
 # Not `urlsplit`: in an object's key, `?` and `#` are ordinary characters.
 URL = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?:(?P<user>[^/@]*)@)?(?P<key>.*)", re.DOTALL)
-CREDENTIAL = re.compile(r"://[^/:]*:.*@|[?&][\w-]*(sig|token|secret|key|credential)[\w-]*=", re.I | re.DOTALL)
+# The colons of an access point's ARN are not a password's.
+PASSWORD = re.compile(r"[^:]*://(?!(?:[^/@:]*@)?arn:aws)[^/:]*:.*@", re.DOTALL)
+# Only after a `?`. Before it, `&` and `=` are ordinary characters.
+SECRET_PARAMETER = re.compile(r"(?:^|[?&])[\w-]*(sig|token|secret|key|credential)[\w-]*=", re.IGNORECASE)
+AZURE_SCHEMES = ("abfs", "abfss", "az", "wasb", "wasbs")
 LOCAL_SCHEMES = ("", "file", "local")
 
 
@@ -35,15 +40,18 @@ class StoragePath(Protocol):
 Location = str | os.PathLike[str] | Address | StoragePath
 
 _path_class: Callable[[str], StoragePath] | None = None
+_connected: dict[tuple[str, str | None], Any] = {}
 
 
 def resolve_urls_with(path_class: Callable[[str], StoragePath] | None) -> None:
     """Take the filesystems of URL strings from `path_class(url).fs`; with None, from fsspec's own settings.
 
     The Airflow edge passes `ObjectStoragePath`, so that `s3://conn_id@bucket/key` uses that connection.
+    Each connection is looked up once after each call, so a long-lived process sees its new keys.
     """
     global _path_class
     _path_class = path_class
+    _connected.clear()
 
 
 def locate(address: Location) -> Address:
@@ -68,6 +76,8 @@ def _from_storage_path(path: Any) -> Address:
     _refuse_credentials(f"{path.protocol}://{key}", path.protocol)
     connection = getattr(path, "conn_id", None)
     _refuse_credentials(f"{path.protocol}://{connection}@", path.protocol)
+    if _is_airflows(type(path)):
+        return _remote(path.protocol, connection, key, in_airflow=True)
     return RemoteAddress(path.protocol, connection, key, cache(lambda: path.fs))
 
 
@@ -83,8 +93,20 @@ def _from_text(text: str) -> Address:
         return _from_file_url(key.removeprefix("localhost") if key.startswith("localhost/") else key)
     if not key.strip("/"):
         raise UsageError(f"{text} names no bucket")
+    return _remote(scheme, connection, key)
+
+
+def _remote(scheme: str, connection: str | None, key: str, *, in_airflow: bool = False) -> Address:
+    if scheme in ("s3", "s3a") and "?versionId=" in key:
+        raise UsageError(f"An address cannot choose a version of an object: {scheme}://{key}")
     bucket = key.partition("/")[0]
-    return RemoteAddress(scheme, connection, key, cache(lambda: _filesystem(scheme, connection, bucket)))
+    # Azure writes `container@account.dfs.core.windows.net`, and Airflow `connection@container`.
+    may_be_connection = "@" in bucket or ("." not in bucket and (in_airflow or _path_class))
+    if connection and scheme in AZURE_SCHEMES and not may_be_connection:
+        connection, bucket, key = None, f"{connection}@{bucket}", f"{connection}@{key}"
+    return RemoteAddress(
+        scheme, connection, key, cache(lambda: _filesystem(scheme, connection, bucket, in_airflow))
+    )
 
 
 def _from_file_url(path: str) -> Address:
@@ -98,15 +120,30 @@ def _from_file_url(path: str) -> Address:
 
 def _refuse_credentials(url: str, scheme: str) -> None:
     """An address goes into logs and XComs. The refusal does not repeat it."""
-    if CREDENTIAL.search(url) or (scheme in ("http", "https") and re.search(r"\?|://[^/]*@", url)):
+    signed = SECRET_PARAMETER.search(url.partition("?")[2])
+    if signed or PASSWORD.match(url) or (scheme in ("http", "https") and re.search(r"\?|://[^/]*@", url)):
         raise UsageError(
             f"An address ({scheme}://...) may not hold a password, key or signed query. "
             "Put credentials in an Airflow connection or in the environment."
         )
 
 
-def _filesystem(scheme: str, connection: str | None, bucket: str) -> Any:
+def _is_airflows(path_class: object) -> bool:
+    return hasattr(path_class, "conn_id")
+
+
+def _filesystem(scheme: str, connection: str | None, bucket: str, in_airflow: bool) -> Any:
     root = f"{scheme}://{connection + '@' if connection else ''}{bucket}/"
+    if "@" in bucket and not connection:
+        return credentials.from_environment(scheme, root)  # Airflow would ignore the Azure account.
+    if _is_airflows(_path_class):
+        if (found := _connected.get((scheme, connection))) is None:
+            found = credentials.from_airflow(scheme, connection, root)
+            if connection:
+                _connected[scheme, connection] = found
+        return found
+    if in_airflow:
+        return credentials.from_airflow(scheme, connection, root)
     if _path_class:
         return _path_class(root).fs
     if connection:
@@ -114,9 +151,4 @@ def _filesystem(scheme: str, connection: str | None, bucket: str) -> Any:
             f"{root} names the Airflow connection {connection!r}, which only an Airflow task can use. "
             "Leave it out, and put the credentials in the environment."
         )
-    from fsspec.core import url_to_fs
-
-    try:
-        return url_to_fs(root)[0]
-    except (ImportError, ValueError) as error:
-        raise UsageError(f"Cannot open {scheme}:// addresses: {error}") from error
+    return credentials.from_environment(scheme, root)

@@ -12,12 +12,27 @@ from pathlib import Path
 from typing import Any, Self
 
 from airflow_gpkg_quality.errors import GpkgQualityError, InputBusyError, StorageError
-from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES, Address, NotFoundError, Stat, Write
+from airflow_gpkg_quality.storage.address import (
+    JOURNAL_SUFFIXES,
+    Address,
+    DeniedError,
+    Listing,
+    NotFoundError,
+    Stat,
+    Write,
+    require_whole,
+)
+from airflow_gpkg_quality.storage.clients import (
+    CLIENTS,
+    Client,
+    Headers,
+    despite_conflicts,
+    http_status,
+    is_refusal,
+)
 
 # An upload has at most 10,000 parts, so this allows files of 335 GB.
 PART_BYTES = 32 << 20
-# By default s3fs holds ten parts of 50 MB at once.
-S3_DOWNLOAD = {"chunksize": 8 << 20, "max_concurrency": 6}
 SECRET_NAME = re.compile("key|secret|token|passw|credential", re.IGNORECASE)
 # What S3, Google Cloud Storage, Azure and others call these facts.
 TAG_FIELDS = ("ETag", "etag", "generation")
@@ -69,60 +84,93 @@ class RemoteAddress(Address):
                 cause = cause.replace(secret, "***")
             cause = re.sub(r"(?<=://)[^/\s]*:[^/\s]*@", "***@", cause)
             cause = re.sub(r"(https?://[^?\s]*)\?[^\s\"']*", r"\1", cause)
-            raise StorageError(f"Cannot {action} {self}: {cause}") from None
+            kind = DeniedError if http_status(error) == 403 else StorageError
+            raise kind(f"Cannot {action} {self}: {cause}") from None
+
+    def _client(self, filesystem: Any) -> Client:
+        return CLIENTS.get(self.scheme, Client)(filesystem)
 
     def stat(self) -> Stat | None:
-        with suppress(NotFoundError), self._reach("look at") as (filesystem, path):
-            facts = filesystem.info(path, refresh=True)
-            tag = next((facts[field] for field in TAG_FIELDS if facts.get(field)), None)
-            modified = _instant(next((facts[field] for field in TIME_FIELDS if facts.get(field)), 0))
-            size = facts.get("size") or 0
-            version = f"{tag}-{size}-{modified.timestamp()}".replace('"', "")
-            return Stat(size, modified, facts["type"] == "directory", version, exact=tag is not None)
-        return None
+        try:
+            with self._reach("look at") as (filesystem, path):
+                facts = filesystem.info(path, refresh=True)
+                tag = next((facts[field] for field in TAG_FIELDS if facts.get(field)), None)
+                modified = _instant(next((facts[field] for field in TIME_FIELDS if facts.get(field)), 0))
+                size = facts.get("size") or 0
+                version = f"{tag}-{size}-{modified.timestamp()}".replace('"', "")
+                return Stat(size, modified, facts["type"] == "directory", version, exact=tag is not None)
+        except NotFoundError:
+            return None
+        except DeniedError as error:
+            # A store tells a missing object from a forbidden one only to those who may list its bucket.
+            if not self.name.endswith(JOURNAL_SUFFIXES):
+                hint = "Without the right to list the bucket, a missing file gets this answer too."
+                raise DeniedError(f"{str(error).rstrip('.')}. {hint}") from None
+            with suppress(DeniedError):
+                if self.name in self.parent.file_names():
+                    raise StorageError(f"{error}. It may hold changes to the file beside it.") from None
+            return None
 
-    def children(self) -> list[Self]:
+    def listing(self) -> Listing:
+        found = Listing(set(), set())
         with suppress(NotFoundError), self._reach("list") as (filesystem, path):
-            found = {entry.rstrip("/") for entry in filesystem.ls(path, detail=False, refresh=True)} - {path}
-            return [self / entry.rpartition("/")[2] for entry in sorted(found)]
-        return []
+            for entry in filesystem.ls(path, detail=True, refresh=True):
+                if (key := entry["name"].rstrip("/")) != path:
+                    names = found.folders if entry["type"] == "directory" else found.files
+                    names.add(key.rpartition("/")[2])
+        return found
 
     def file_names(self) -> set[str]:
         """Of the children that are not folders, from one listing."""
-        with suppress(NotFoundError), self._reach("list") as (filesystem, path):
-            entries = filesystem.ls(path, detail=True, refresh=True)
-            names = {entry["name"] for entry in entries if entry["type"] != "directory"} - {path}
-            return {name.rpartition("/")[2] for name in names} - {""}
-        return set()
+        return self.listing().files
 
     def chunks(self) -> Generator[bytes, None, None]:
         with (
             self._reach("read") as (filesystem, path),
             filesystem.open(path, "rb", cache_type="none") as file,
         ):
-            while chunk := file.read(PART_BYTES // 2):
+            size, received, step = file.size, 0, PART_BYTES // 2
+            # gcsfs answers a read that goes past the end with nothing. A web server may state no size.
+            while chunk := file.read(step if size is None else min(step, size - received)):
+                if size is not None:
+                    require_whole(self, received + len(chunk), min(received + step, size))
+                received += len(chunk)
                 yield chunk
+            require_whole(self, received, size or 0)
 
     def read_bytes(self) -> bytes:
         with self._reach("read") as (filesystem, path):
-            return bytes(filesystem.cat_file(path))
+            # The object may be rewritten between the two requests, as a lease is.
+            for _ in range(3):
+                data, size = bytes(filesystem.cat_file(path)), filesystem.size(path) or 0
+                if len(data) >= size:
+                    break
+            require_whole(self, len(data), size)
+            return data
 
     def read_range(self, start: int, length: int) -> bytes:
         with self._reach("read") as (filesystem, path):
-            return bytes(filesystem.cat_file(path, start=start, end=start + length))
+            data = bytes(filesystem.cat_file(path, start=start, end=start + length))
+            if len(data) < length:
+                require_whole(self, len(data), min(length, (filesystem.size(path) or 0) - start))
+            return data
 
     def write_bytes(self, data: bytes) -> None:
         with self._reach("write") as (filesystem, path):
-            filesystem.pipe_file(path, data)
+            despite_conflicts(lambda: filesystem.pipe_file(path, data))
 
     @contextmanager
-    def writer(self) -> Iterator[Write]:
+    def writer(
+        self, headers: Headers | None = None, before_commit: Callable[[], None] = lambda: None
+    ) -> Iterator[Write]:
         with self._reach("write") as (filesystem, path):
-            file = filesystem.open(path, "wb", block_size=PART_BYTES, autocommit=False)
+            options = self._client(filesystem).write_options(headers) if headers else {}
+            file = filesystem.open(path, "wb", block_size=PART_BYTES, autocommit=False, **options)
             try:
                 yield file.write
                 file.close()
-                file.commit()
+                before_commit()
+                despite_conflicts(file.commit)
             except BaseException:
                 with suppress(Exception):
                     file.discard()
@@ -133,10 +181,10 @@ class RemoteAddress(Address):
         """`data` must be unique: that is how our own write, sent twice, is told from a rival's."""
         with self._reach("write") as (filesystem, path):
             try:
-                filesystem.pipe_file(path, data, mode="create")
+                despite_conflicts(lambda: filesystem.pipe_file(path, data, mode="create"))
                 return True
             except OSError as error:
-                if not _lost_race(error):
+                if not (isinstance(error, FileExistsError) or http_status(error) == 412):
                     raise
         with suppress(NotFoundError):
             return self.read_bytes() == data
@@ -144,7 +192,7 @@ class RemoteAddress(Address):
 
     def delete(self) -> None:
         with suppress(NotFoundError), self._reach("delete") as (filesystem, path):
-            filesystem.rm_file(path)
+            despite_conflicts(lambda: filesystem.rm_file(path))
 
     def delete_folder(self) -> None:
         # Not `rm(recursive=True)`, which reads brackets and question marks in a name as a pattern.
@@ -155,30 +203,49 @@ class RemoteAddress(Address):
     def shares_store_with(self, other: Address) -> bool:
         return isinstance(other, RemoteAddress) and self._connect() is other._connect()
 
-    def copy_to(self, target: Address) -> None:
-        if isinstance(target, RemoteAddress) and self.shares_store_with(target):
-            with self._reach("copy") as (filesystem, path), target._reach("write") as (_, target_path):
-                filesystem.cp_file(path, target_path)
-        else:
+    def headers(self) -> Headers:
+        """The headers that a new file at this address should keep. Empty when there is no file."""
+        with suppress(NotFoundError), self._reach("look at") as (filesystem, path):
+            return self._client(filesystem).headers(path)
+        return {}
+
+    def copy_to(self, target: Address, headers: Headers | None = None) -> None:
+        """A remote copy has `headers`, and none of this object's own headers or tags."""
+        if not isinstance(target, RemoteAddress):
             super().copy_to(target)
+            return
+        if self.shares_store_with(target) and self._copied_by_store(target, headers or {}):
+            return
+        before = self.stat()
+
+        def require_unchanged() -> None:
+            # As with a copy by the store, to delete the original stops a copy that has stalled.
+            if self.stat() != before:
+                raise StorageError(f"{self} was changed or removed while it was being copied")
+
+        with target.writer(headers, before_commit=require_unchanged) as write:
+            for chunk in self.chunks():
+                write(chunk)
+
+    def _copied_by_store(self, target: RemoteAddress, headers: Headers) -> bool:
+        with self._reach("copy") as (filesystem, path), target._reach("write") as (_, target_path):
+            try:
+                despite_conflicts(lambda: self._client(filesystem).copy(path, target_path, headers))
+            except Exception as error:
+                if not is_refusal(error):
+                    raise
+                return False
+        return True
 
     def abort_uploads(self) -> None:
         """Cancel unfinished S3 uploads to this file or into this folder, so that none can finish later."""
-        # Without the right to list uploads, they are left to the bucket's lifecycle rule.
-        with self._reach("cancel uploads to") as (filesystem, path), suppress(PermissionError):
-            if not hasattr(filesystem, "call_s3"):
-                return
-            bucket, _, key = path.partition("/")
-            listing = filesystem.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=key)
-            for upload in listing.get("Uploads", []):
-                if upload["Key"] == key or upload["Key"].startswith(f"{key}/"):
-                    with suppress(FileNotFoundError):
-                        filesystem.call_s3(
-                            "abort_multipart_upload",
-                            Bucket=bucket,
-                            Key=upload["Key"],
-                            UploadId=upload["UploadId"],
-                        )
+        with self._reach("cancel uploads to") as (filesystem, path):
+            try:
+                self._client(filesystem).abort_uploads(path)
+            except OSError as error:
+                # Where uploads cannot be listed, they are left to the bucket's lifecycle rule.
+                if not is_refusal(error):
+                    raise
 
     @contextmanager
     def local_file(self) -> Iterator[Path]:
@@ -191,8 +258,9 @@ class RemoteAddress(Address):
                 for file, found in zip(files, before, strict=True):
                     if found:
                         with file._reach("download") as (filesystem, path):
-                            options = S3_DOWNLOAD if hasattr(filesystem, "call_s3") else {}
-                            filesystem.get_file(path, os.path.join(folder, file.name), **options)
+                            copy = os.path.join(folder, file.name)
+                            received = self._client(filesystem).download(path, copy)
+                            require_whole(file, received or os.path.getsize(copy), found.size)
             finally:
                 if [file.stat() for file in files] != before:
                     raise InputBusyError(f"{self} changed while it was being downloaded")
@@ -203,12 +271,6 @@ class RemoteAddress(Address):
             return False
         # Two connections may lead to one server, or to two that have a bucket of the same name.
         return self.shares_store_with(other) or (self.exists() and self.stat() == other.stat())
-
-
-def _lost_race(error: OSError) -> bool:
-    response = getattr(error.__cause__, "response", None) or {}
-    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    return isinstance(error, FileExistsError) or status in (409, 412)
 
 
 def _instant(value: datetime | str | float) -> datetime:
