@@ -55,11 +55,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         code: int = arguments.run_command(arguments)
         sys.stdout.flush()
     except GpkgQualityError as error:
-        print(f"gpkg-quality: {error}", file=sys.stderr)
+        _complain(error)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        print(f"gpkg-quality: {error}", file=sys.stderr)
+        _complain(error)
     except KeyboardInterrupt:
         return 130
     except Exception:
@@ -68,3 +68,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         return code
     return COULD_NOT_RUN
+
+
+def _complain(error: Exception) -> None:
+    from airflow_gpkg_quality.reports.text import log_safe
+
+    for line in f"gpkg-quality: {error}".split("\n"):
+        print(log_safe(line, 10_000), file=sys.stderr)

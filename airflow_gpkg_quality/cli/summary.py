@@ -3,6 +3,7 @@
 import argparse
 
 from airflow_gpkg_quality.reports.nightly import write_nightly_page
+from airflow_gpkg_quality.reports.text import log_safe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,6 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.history, arguments.out, datasets=arguments.dataset, steward=arguments.steward
     )
     for dataset in nightly.datasets:
-        print(dataset.line)
+        print(log_safe(dataset.line, 1000))
     print(f"Wrote {nightly.page}")
     return 0 if nightly.passed else 1

@@ -173,7 +173,7 @@ def find_damage(file: Address, workers: int = 1) -> str | None:
 def _verification(source: Address, report: Report) -> Record:
     from airflow_gpkg_quality.publication import Destination
 
-    found = Destination(source).verify(rehash=False)
+    found = Destination(source).verify(rehash=False, is_input=True)
     published = found.manifest.sha256 if found.manifest else None
     # The check has just hashed the file, which also shows damage that leaves its timestamps alone.
     rotten = found.ok and report.manifest.sha256 not in (None, published)

@@ -86,16 +86,17 @@ def test_a_damaged_file_is_no_baseline_and_the_sidecar_alone_serves(local, send,
     assert send(300, local).publication.status == "published"
 
 
-def test_files_that_were_never_judged_are_bounded_and_take_no_slot(local, send):
+def test_files_that_were_never_judged_are_all_kept_and_take_no_slot(local, send):
     for count in (10, 11, 12):
         send(count, local, keep=2)
     for size in range(4):
         local.address.write_bytes(bytes(size))
         send(12, local, keep=2)
-    assert [one.judged for one in local.versions()] == [True, False, False, True, True]
+    assert [one.judged for one in local.versions()] == [True, *[False] * 4, True, True]
     for count in (13, 14):
         send(count, local, keep=2)
-    assert [one.manifest.layers["parcels"].count for one in local.versions()] == [14, 13, 12]
+    assert [one.manifest.layers["parcels"].count for one in local.versions()[:3]] == [14, 13, 12]
+    assert sorted(copy.bytes for copy in local.unjudged_copies()) == [0, 1, 2, 3]
 
 
 @local_and_s3

@@ -167,8 +167,7 @@ def test_the_same_delivery_mends_a_file_that_rotted_unseen(local, deliver, monke
 
 def test_a_repair_that_fails_is_only_a_warning(local, deliver, caplog):
     deliver(1).publish(local)
-    local.sidecar.delete()
-    local.sidecar.local_path.mkdir()
+    (state_of(local) / "manifests" / "stray").local_path.mkdir()
     local.repair()
     assert "was not tidied" in caplog.text
 
