@@ -46,8 +46,8 @@ def list_versions(state: State) -> list[Version]:
             )
     for sha256, file in kept.items():
         # An unjudged copy outlasts its entry in the ledger.
-        if sha256 not in versions and sha256 not in state.ledger.judged() and (found := file.stat()):
-            versions[sha256] = Version(sha256, found.size, found.modified, False, False, False, None, file)
+        if sha256 not in versions and sha256 not in state.ledger.judged() and (stat := file.stat()):
+            versions[sha256] = Version(sha256, stat.size, stat.modified, False, False, False, None, file)
     return list(versions.values())
 
 
