@@ -13,7 +13,7 @@ from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
-from airflow_gpkg_quality.steps.parts import leaves
+from airflow_gpkg_quality.steps.leaves import leaves
 from airflow_gpkg_quality.steps.source import Source, open_source
 from airflow_gpkg_quality.storage import Location
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,10 +11,13 @@ from pydantic import JsonValue
 
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.geometry import wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.steps.boundary import box_area, layer_area, placed_on
 from airflow_gpkg_quality.steps.editing import Edit, editing
-from airflow_gpkg_quality.steps.parts import apply_in_kind, leaves, ordinate_levels
+from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.steps.ordinates import build, coordinates, has_ordinates
+from airflow_gpkg_quality.steps.parts import apply_in_kind
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.steps.target import require_apart
@@ -101,53 +103,65 @@ def _clip_batch(edit: Edit, area: shapely.Geometry, is_box: bool, batch: Batch) 
     cut = ~outside
     cut[cut] = ~shapely.covers(area, judged[cut])
     patch.removed[rows[outside]] = True
+    if (upright := cut & ~valid & geometries.has_z[rows]).any():
+        upright &= ~np.isin(rows, list(geometries.faults))
+        # Lines are cut edge by edge, which a vertical one survives. Faces that share a plan do not.
+        faces = upright & (shapely.get_dimensions(shapes) == 2)
+        patch.refuse(
+            "shapes of 3D faces that the boundary cuts; move the boundary, or leave them out",
+            dict.fromkeys(rows[faces].tolist(), "a cut in plan would flatten it"),
+        )
+        valid |= upright
+        cut &= ~faces
     patch.refuse(
         "invalid geometries that the boundary cuts; run the repair step first",
         dict(zip(rows[cut & ~valid].tolist(), reasons[cut & ~valid], strict=True)),
     )
 
     rows, shapes = rows[cut & valid], shapes[cut & valid]
-    pieces, strays = apply_in_kind(partial(_intersection, area), shapes)
+    pieces, strays, lost = apply_in_kind(partial(_intersection, area), shapes)
     patch.counts["stray_parts"] = int(strays.sum())
     left = shapely.is_geometry(pieces)
     patch.removed[rows[~left]] = True
+    patch.refuse_lost(rows, lost, "it has no single value at some place on the cut")
     rows = rows[left]
-    patch.put_shapes(rows, pieces[left], geometries.types[rows], ordinate_levels(shapes[left]))
-    patch.note("linearised", rows[geometries.curved[rows]])
+    patch.linearise(rows, geometries)
+    patch.put_shapes(rows, pieces[left], geometries.types[rows])
     return patch
 
 
 def _intersection(area: shapely.Geometry, shapes: Shapes) -> Shapes:
-    pieces: Shapes = shapely.intersection(shapes, area)
-    # An overlay also breaks a line where it only touches the boundary.
-    broken = (
-        (shapely.get_type_id(shapes) == shapely.GeometryType.LINESTRING)
-        & (shapely.get_type_id(pieces) == shapely.GeometryType.MULTILINESTRING)
-        & ~shapely.has_m(shapes)
+    dimensions = shapely.get_dimensions(shapes)
+    # An overlay merges what coincides in plan, and cuts a line where it crosses itself.
+    by_edge = dimensions == 1
+    by_edge[by_edge] = has_ordinates(shapes[by_edge]) | ~shapely.is_simple(shapes[by_edge])
+    overlaid = ~by_edge & (dimensions > 0)
+    pieces = np.full(len(shapes), None, dtype=object)
+    pieces[overlaid] = shapely.intersection(shapes[overlaid], area)
+    # It also breaks a line where it only touches the boundary.
+    broken = (shapely.get_type_id(shapes) == shapely.GeometryType.LINESTRING) & (
+        shapely.get_type_id(pieces) == shapely.GeometryType.MULTILINESTRING
     )
     pieces[broken] = shapely.line_merge(pieces[broken], directed=True)
-    lines = np.flatnonzero(shapely.get_dimensions(shapes) == 1)
-    for row in lines[~shapely.is_simple(shapes[lines])]:
+    for row in np.flatnonzero(by_edge):
         pieces[row] = _edge_by_edge(area, shapes[row])
+    for row in np.flatnonzero(dimensions == 0):
+        points = shapely.get_parts(shapes[row])
+        pieces[row] = shapely.GeometryCollection(list(points[shapely.intersects(area, points)]))
     return pieces
 
 
-def _edge_by_edge(area: shapely.Geometry, tangled: shapely.Geometry) -> shapely.Geometry:
-    """An overlay would cut a line where it crosses itself, and drop a stretch that it travels twice."""
-    z, m = bool(shapely.has_z(tangled)), bool(shapely.has_m(tangled))
-    ordinates = partial(shapely.get_coordinates, include_z=z, include_m=m)
-    kind = 2 + 1000 * z + 2000 * m
-
-    def line(points: Floats) -> shapely.Geometry:
-        # Through WKB, since shapely's constructors take no M.
-        return shapely.from_wkb(struct.pack("<BII", 1, kind, len(points)) + points.astype("<f8").tobytes())
-
+def _edge_by_edge(area: shapely.Geometry, line: shapely.Geometry) -> shapely.Geometry:
+    """The stretches of a line that lie in the area, each on its own course, vertical edges included."""
     runs: list[list[Floats]] = []
-    for part in shapely.get_parts(tangled):
-        points, reached = ordinates(part), -2
+    for part in shapely.get_parts(line):
+        points, reached = coordinates(part)[0], -2
         pairs = np.stack([points[:-1], points[1:]], axis=1)
-        pairs = pairs[(pairs[:, 0, :2] != pairs[:, 1, :2]).any(axis=1)]
+        known = np.nan_to_num(pairs)
+        pairs = pairs[(known[:, 0] != known[:, 1]).any(axis=1)]
         edges = shapely.linestrings(pairs[:, :, :2])
+        on_the_spot = (pairs[:, 0, :2] == pairs[:, 1, :2]).all(axis=1)
+        edges[on_the_spot] = shapely.points(pairs[on_the_spot, 0, :2])
         meets, whole = shapely.intersects(area, edges), shapely.covers(area, edges)
         for at in np.flatnonzero(meets).tolist():
             start, end = pairs[at]
@@ -159,7 +173,9 @@ def _edge_by_edge(area: shapely.Geometry, tangled: shapely.Geometry) -> shapely.
                 else:
                     runs.append([first, last])
                 reached = at
-    return shapely.GeometryCollection([line(np.array(run)) for run in runs])
+    # A stretch along which only M changes is no line.
+    stretches = [run for run in map(np.array, runs) if np.ptp(np.nan_to_num(run[:, :3]), axis=0).any()]
+    return shapely.GeometryCollection([build(wkb.LINESTRING, [run], line) for run in stretches])
 
 
 def _cut_edge(area: shapely.Geometry, edge: shapely.Geometry, start: Floats, end: Floats) -> list[Floats]:
@@ -169,7 +185,9 @@ def _cut_edge(area: shapely.Geometry, edge: shapely.Geometry, start: Floats, end
         if piece.length:
             ends = shapely.get_coordinates(piece)[[0, -1]]
             shares = shapely.line_locate_point(edge, shapely.points(ends), normalized=True)
-            stretch = np.outer(1 - shares, start) + np.outer(shares, end)
+            stretch = start + np.outer(shares, end - start)
+            stretch[(ends == start[:2]).all(axis=1)] = start
+            stretch[(ends == end[:2]).all(axis=1)] = end
             stretch[:, :2] = ends
             found.append((shares.min(), stretch[np.argsort(shares)]))
     return [stretch for _, stretch in sorted(found, key=lambda one: one[0])]

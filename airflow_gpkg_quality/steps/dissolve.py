@@ -14,12 +14,14 @@ import shapely
 
 from airflow_gpkg_quality.errors import InputError
 from airflow_gpkg_quality.geopackage.batches import BATCH_ROWS, Selection, read_batches
-from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.geometry.arrays import Shapes
+from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
 from airflow_gpkg_quality.geopackage.types import is_kind_of
 from airflow_gpkg_quality.steps.aggregation import Aggregation, Aggregations, read_aggregations
 from airflow_gpkg_quality.steps.editing import Edit, editing
-from airflow_gpkg_quality.steps.parts import as_multiparts, ordinate_levels
+from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.steps.ordinates import build, carry_over, coordinates, is_uniform
+from airflow_gpkg_quality.steps.parts import as_multiparts, gathered
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.storage import Location
@@ -102,11 +104,12 @@ def _merge(edit: Edit, groups: list[list[int]]) -> Patch:
     geometries = Geometries(blobs)
     patch = Patch(fids, geometries, edit.srs_id)
     patch.note("without_geometry", geometries.null | geometries.empty)
-    faults = geometries.problems | {row: fault[0] for row, fault in geometries.invalid.items()}
-    patch.note("invalid", list(geometries.invalid))
+    faults = geometries.problems | {row: fault[0] for row, fault in geometries.faults.items()}
+    patch.note("invalid", list(geometries.faults))
     occupied = ~(geometries.null | geometries.empty)
+    ordinates = np.c_[geometries.has_z, geometries.has_m]
 
-    leaders, unions, levels = [], [], []
+    leaders, unions = [], []
     for group in groups:
         if len(group) == 1:
             continue
@@ -118,24 +121,48 @@ def _merge(edit: Edit, groups: list[list[int]]) -> Patch:
         elif unfit := {row: faults[row] for row in members.tolist() if row in faults}:
             patch.refuse("invalid or unreadable geometries to merge; run the repair step first", unfit)
         elif len(members):
-            shapes = geometries.shapes[members]
+            shapes, has = geometries.shapes[members], ordinates[members]
+            patch.linearise(members, geometries)
+            if not has.any():
+                union = _union(shapes, float(geometries.areas[members].sum()))
+            elif (mixed := has.any(axis=0) & ~has.all(axis=0)).any():
+                patch.refuse_lost(members, ~has & mixed, "it has none, and others in its group do")
+                continue
+            else:
+                union, lost = _union_in_space(shapes)
+                why = "its group's faces disagree where they meet, or would lose a vertex off their plane"
+                patch.refuse_lost(members, has & lost, why)
             leaders.append(rows[0])
-            unions.append(_union(shapes, float(geometries.areas[members].sum())))
-            flat = not (geometries.has_z[members].any() or geometries.has_m[members].any())
-            levels.append([0, 0] if flat else _group_levels(shapes))
-            patch.note("linearised", members[geometries.curved[members]])
+            unions.append(union)
     if leaders:
         merged = np.array(unions, dtype=object)
         if is_kind_of(edit.table.declared_type, "GeometryCollection"):
             merged = as_multiparts(merged)
-        patch.put_shapes(np.array(leaders), merged, geometries.types[leaders], np.array(levels))
+        patch.put_shapes(np.array(leaders), merged, geometries.types[leaders])
     return patch
 
 
-def _group_levels(shapes: Shapes) -> list[int]:
-    """A union must have an ordinate if any member has it, and know it everywhere only if all of them do."""
-    levels = ordinate_levels(shapes)
-    return list(np.maximum(levels.min(axis=0), levels.any(axis=0)))
+def _union_in_space(shapes: Shapes) -> tuple[shapely.Geometry, Bools]:
+    """The union of shapes that have Z or M, and for both whether it fails to keep them."""
+    parts, lost = leaves(shapes)[0], np.zeros(2, dtype=bool)
+    polygonal = shapely.get_dimensions(parts) == 2
+    polygons, others = parts[polygonal], parts[~polygonal]
+    if not shapely.is_valid(polygons).all():  # Walls, which have no area in plan.
+        return shapes[0], ~lost
+    if len(others) and is_uniform(others):
+        values = coordinates(others[:1])[0][0, 2:]
+        plans = leaves(np.array([shapely.union_all(shapely.force_2d(others))]))[0]
+        kinds = np.where(shapely.get_dimensions(plans), wkb.LINESTRING, wkb.POINT).tolist()
+        runs = [np.c_[xy, np.tile(values, (len(xy), 1))] for xy in map(shapely.get_coordinates, plans)]
+        united = [build(kind, [run], others[0]) for kind, run in zip(kinds, runs, strict=True)]
+    else:
+        # What meets in plan may pass above or below, so nothing is split and only exact copies merge.
+        united = list(dict(zip(shapely.to_wkb(others, output_dimension=4), others, strict=True)).values())
+    if len(polygons):
+        plan = _union(shapely.force_2d(polygons), float(shapely.area(polygons).sum()))
+        surface, (lost,) = carry_over(np.array([shapely.geometrycollections(polygons)]), np.array([plan]))
+        united = [*leaves(surface)[0], *united]
+    return gathered(united), lost
 
 
 def _union(shapes: Shapes, area: float) -> shapely.Geometry:

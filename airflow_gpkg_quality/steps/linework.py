@@ -125,6 +125,10 @@ class Linework:
         nearest = np.clip(along, 0, 1)
         return np.sqrt((px - nearest * dx) ** 2 + (py - nearest * dy) ** 2), along
 
+    def metres(self, at: Ints, a: Ints, b: Ints) -> tuple[Floats, Floats]:
+        """The step from each vertex a to its b, in metres by the scale at a third vertex."""
+        return self._scale.select(at).metres(*(self.xy.take(b, axis=0) - self.xy.take(a, axis=0)).T)
+
     def junctions(self) -> Bools:
         """Where paths meet, part, end or turn back."""
         degree = np.bincount(np.concatenate(np.divmod(self.edges, self.size)), minlength=self.size)

@@ -9,33 +9,28 @@ import shapely
 from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints, Shapes
+from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.steps.ordinates import carry_over
 
 _MULTIPARTS = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
 
 
-def leaves(shapes: Shapes) -> tuple[Shapes, Ints]:
-    """The points, lines and polygons in the shapes, however nested, and whose each is. None is empty."""
-    owners = np.arange(len(shapes))
-    while (shapely.get_type_id(shapes) >= GeometryType.MULTIPOINT).any():
-        shapes, index = shapely.get_parts(shapes, return_index=True)
-        owners = owners[index]
-    present = shapely.is_geometry(shapes) & ~shapely.is_empty(shapes)
-    return shapes[present], owners[present]
-
-
-def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tuple[Shapes, Ints]:
+def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tuple[Shapes, Ints, Bools]:
     """The operation's results without parts of a lower dimension, and the number of such strays in each.
 
     A multipart stays one, and a collection is worked on member by member. None where nothing is left.
+    Polygons get their Z and M back, and the last array says for both whether a result could not.
     """
     kinds = shapely.get_type_id(shapes)
     results = np.full(len(shapes), None, dtype=object)
     strays = np.zeros(len(shapes), dtype=np.int64)
+    lost = np.zeros((len(shapes), 2), dtype=bool)
     collections = kinds == GeometryType.GEOMETRYCOLLECTION
     if collections.any():
         members, owners = leaves(shapes[collections])
-        members, dropped = apply_in_kind(operation, members)
+        members, dropped, unkept = apply_in_kind(operation, members)
         np.add.at(strays, np.flatnonzero(collections)[owners], dropped)
+        np.logical_or.at(lost, np.flatnonzero(collections)[owners], unkept)
         members, index = leaves(members)
         if len(members):
             shapely.geometrycollections(
@@ -55,7 +50,8 @@ def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tupl
         chosen = (dimensions == dimension) & ~single[owners]
         if chosen.any():
             gather(parts[chosen], indices=owners[chosen], out=results)
-    return results, strays
+    results[rows], lost[rows] = carry_over(shapes[rows], results[rows])
+    return results, strays, lost
 
 
 def as_multiparts(shapes: Shapes) -> Shapes:
@@ -68,16 +64,9 @@ def as_multiparts(shapes: Shapes) -> Shapes:
     return results
 
 
-def ordinate_levels(shapes: Shapes) -> Ints:
-    """For the Z and the M of each shape: 0 if it has none, 1 if some are NaN, 2 if all are known."""
-    levels = 2 * np.stack([shapely.has_z(shapes), shapely.has_m(shapes)], axis=1).astype(np.int64)
-    rows = np.flatnonzero(levels.any(axis=1))
-    values, index = shapely.get_coordinates(shapes[rows], include_z=True, include_m=True, return_index=True)
-    vertex, ordinate = np.nonzero(np.isnan(values[:, 2:]))
-    np.minimum.at(levels, (rows[index[vertex]], ordinate), 1)
-    return levels
-
-
-def lost_ordinates(levels_before: Ints, results: Shapes) -> Bools:
-    """For the Z and the M of each result: whether GEOS dropped it, or left it unknown at a new vertex."""
-    return np.asarray((ordinate_levels(results) < levels_before) & shapely.is_geometry(results)[:, None])
+def gathered(parts: list[shapely.Geometry]) -> shapely.Geometry:
+    """Points, lines and polygons as one geometry of the narrowest type."""
+    if len(parts) == 1:
+        return parts[0]
+    dimension, *others = set(shapely.get_dimensions(parts).tolist())
+    return (shapely.geometrycollections if others else _MULTIPARTS[dimension])(parts)

@@ -10,9 +10,8 @@ import shapely
 from numpy.typing import ArrayLike
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.steps.blobs import encode
-from airflow_gpkg_quality.steps.parts import lost_ordinates
 
 
 class Patch:
@@ -45,13 +44,25 @@ class Patch:
         self.blobs.update(zip(self.fids[rows].tolist(), blobs, strict=True))
         self.bounds[rows] = bounds
 
-    def put_shapes(self, rows: Ints, shapes: Shapes, old_types: Ints, levels: Ints) -> None:
-        """`old_types` are the rows' WKB types and `levels` their `ordinate_levels`, from before the step."""
-        for ordinate, lost in zip("ZM", lost_ordinates(levels, shapes).T, strict=True):
+    def refuse_lost(self, rows: Ints, lost: Bools, why: str) -> None:
+        """Stop for the rows whose Z or M, the two columns of `lost`, the step cannot keep."""
+        for ordinate, unkept in zip("ZM", lost.T, strict=True):
             self.refuse(
-                f"features whose {ordinate} values this step cannot keep; remove the {ordinate} values first",
-                dict.fromkeys(rows[lost].tolist(), f"{ordinate} would be lost or unknown at some vertices"),
+                f"features whose {ordinate} values this step cannot keep; "
+                f"leave them out, or remove the {ordinate} values first",
+                dict.fromkeys(rows[unkept].tolist(), why),
             )
+
+    def linearise(self, rows: Ints, geometries: Geometries) -> None:
+        """Account for the curves among rows that are about to get linear shapes."""
+        curved = rows[geometries.curved[rows]]
+        self.note("linearised", curved)
+        self.refuse_lost(
+            curved, np.outer(geometries.has_m[curved], [False, True]), "a curve would lose its M"
+        )
+
+    def put_shapes(self, rows: Ints, shapes: Shapes, old_types: Ints) -> None:
+        """`old_types` are the rows' WKB types from before the step."""
         self.put_blobs(rows, encode(shapes, self.srs_id), shapely.bounds(shapes))
         # Shapely numbers its types as WKB does, but from 0 and with rings in third place.
         kinds = shapely.get_type_id(shapes)

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import re
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import shapely
 
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.geopackage.geometry import wkb
-from airflow_gpkg_quality.geopackage.geometry.arrays import Shapes
+from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
 from airflow_gpkg_quality.steps.editing import Edit, editing
-from airflow_gpkg_quality.steps.parts import apply_in_kind, ordinate_levels
+from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.steps.ordinates import coordinates
+from airflow_gpkg_quality.steps.parts import apply_in_kind
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.storage import Location
 
 Method = Literal["structure", "linework"]
 _COUNTS = ("invalid_before", "unreadable_before", "invalid_after", "unreadable_after", "stray_parts")
+_ROUNDING = 1e-15
 
 
 def repair(
@@ -35,7 +38,8 @@ def repair(
     """Write a copy of `source` in which the invalid geometries of `layer` are valid.
 
     `structure` unites shells and takes holes away; `linework` keeps every edge and fills by the even-odd
-    rule. No row is removed: one of which nothing would be left stays as it is, noted as `unrepaired`.
+    rule. No row is removed: one that would lose a whole polygon, or its Z or M, stays as it is and is noted
+    as `unrepaired`. One that loses any area or a collapsed part is noted as `lost_area` or `lost_parts`.
     """
     if method not in ("structure", "linework"):
         raise UsageError(f"the repair method must be 'structure' or 'linework', not {method!r}")
@@ -47,21 +51,35 @@ def repair(
 
 def _repair_batch(edit: Edit, method: Method, batch: Batch) -> Patch:
     geometries, patch = batch.geometries, edit.patch(batch)
-    invalid, unreadable = geometries.invalid, geometries.problems
+    invalid, unreadable = geometries.faults, geometries.problems
     patch.counts.update(invalid_before=len(invalid), unreadable_before=len(unreadable))
-    patch.counts.update(re.sub(r"\W+", "_", f"{fault[0].lower()} before") for fault in invalid.values())
+    reasons = (fault[0].partition(" in face")[0].lower() for fault in invalid.values())
+    patch.counts.update(re.sub(r"\W+", "_", f"{reason} before") for reason in reasons)
 
     rows = np.array([*invalid, *unreadable], dtype=np.int64)
     shapes = geometries.shapes_at(rows)
     stored = batch.stored(edit.source.geometry.name)
     for position in np.flatnonzero(shapely.is_missing(shapes)):
         shapes[position] = _with_closed_rings(stored[rows[position]])
-    built = shapely.is_geometry(shapes)
     mended = np.full(len(rows), None, dtype=object)
-    mended[built], strays = apply_in_kind(partial(_make_valid, method), shapes[built])
+    # Closing its rings may be all that a shape needs, and an overlay would flatten a building.
+    closed = len(invalid) + np.flatnonzero(shapely.is_geometry(shapes[len(invalid) :]))
+    if len(closed):
+        again = Geometries.from_shapes(shapes[closed])
+        closed = np.delete(closed, [*again.faults, *np.flatnonzero(~again.present)])
+        mended[closed] = shapes[closed]
+    done = shapely.is_geometry(mended)
 
-    done = shapely.is_valid(mended)
-    patch.counts["stray_parts"] = int(strays[done[built]].sum())
+    # Linearising a curve drops its M.
+    tried = np.flatnonzero(~done & _have_positions(shapes) & ~(geometries.curved & geometries.has_m)[rows])
+    mended[tried], strays, lost = apply_in_kind(partial(shapely.make_valid, method=method), shapes[tried])
+    kept = shapely.is_valid(mended[tried]) & ~lost.any(axis=1)
+    tried, strays = tried[kept], strays[kept]
+    ruined, lost_parts, lost_area = _losses(shapes[tried], mended[tried], method)
+    done[tried[~ruined]] = True
+    patch.counts["stray_parts"] = int(strays[~ruined].sum())
+    patch.note("lost_parts", rows[tried[(lost_parts | (strays > 0)) & ~ruined]])
+    patch.note("lost_area", rows[tried[lost_area & ~ruined]])
     patch.note("unrepaired", rows[~done])
     # Only what stays unreadable is worth a note.
     patch.noted.pop("unreadable", None)
@@ -69,8 +87,8 @@ def _repair_batch(edit: Edit, method: Method, batch: Batch) -> Patch:
     patch.counts["invalid_after"] = int((~done[: len(invalid)]).sum())
     patch.counts["unreadable_after"] = int((~done[len(invalid) :]).sum())
     rows = rows[done]
-    patch.put_shapes(rows, mended[done], geometries.types[rows], ordinate_levels(shapes[done]))
-    patch.note("linearised", rows[geometries.curved[rows]])
+    patch.linearise(rows, geometries)
+    patch.put_shapes(rows, mended[done], geometries.types[rows])
     return patch
 
 
@@ -83,10 +101,40 @@ def _with_closed_rings(blob: object) -> shapely.Geometry | None:
         return None
 
 
-def _make_valid(method: Method, shapes: Shapes) -> Shapes:
-    mended = np.full(len(shapes), None, dtype=object)
-    # Leaving out a vertex that has no position would be a guess at the shape.
+def _have_positions(shapes: Shapes) -> Bools:
+    """Leaving out a vertex that has no position would be a guess at the shape."""
     xy, owners = shapely.get_coordinates(shapes, return_index=True)
     finite = np.bincount(owners, ~np.isfinite(xy).all(axis=1), len(shapes)) == 0
-    mended[finite] = shapely.make_valid(shapes[finite], method=method)
-    return mended
+    return np.asarray(finite & shapely.is_geometry(shapes))
+
+
+def _losses(shapes: Shapes, mended: Shapes, method: Method) -> tuple[Bools, Bools, Bools]:
+    """Which repairs drop a part that has an extent, which drop any part, and which drop area.
+
+    An invalid polygon has no defined inside, so it is held to have whatever either method finds in it.
+    """
+    parts, owners = leaves(shapes)
+    plans = shapely.force_2d(parts)
+    readings = {
+        name: apply_in_kind(partial(shapely.make_valid, method=name), plans)[0] for name in get_args(Method)
+    }
+    dropped = shapely.is_missing(readings[method])
+    ruined, shrunk = np.zeros(len(parts), dtype=bool), np.zeros(len(parts), dtype=bool)
+    surfaces = shapely.force_2d(mended)
+    for row in np.flatnonzero(shapely.get_type_id(mended) == shapely.GeometryType.GEOMETRYCOLLECTION):
+        surfaces[row] = shapely.union_all(surfaces[row])
+    shapely.prepare(surfaces)
+    for reading in readings.values():
+        areal = np.flatnonzero(shapely.area(reading) > 0)
+        areal = areal[~shapely.covers(surfaces[owners[areal]], reading[areal])]
+        missing = shapely.area(shapely.difference(reading[areal], surfaces[owners[areal]]))
+        # Where edges cross, rounding moves the outline by the last digits of its coordinates.
+        noise = (
+            _ROUNDING * np.abs(shapely.bounds(reading[areal])).max(axis=1) * shapely.length(reading[areal])
+        )
+        shrunk[areal] |= missing > noise
+    # What collapses in plan may be a wall or a borehole.
+    for part in np.flatnonzero(dropped):
+        ruined[part] = shrunk[part] or np.ptp(coordinates(parts[part])[0][:, 2]) > 0
+    by_shape = partial(np.bincount, owners, minlength=len(shapes))
+    return by_shape(weights=ruined) > 0, by_shape(weights=dropped) > 0, by_shape(weights=shrunk) > 0

@@ -12,12 +12,13 @@ import numpy as np
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.steps.blobs import encode, keep_vertices, with_headers
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.linework import Linework, Paths
 from airflow_gpkg_quality.steps.patch import Patch
+from airflow_gpkg_quality.steps.profiles import thin_in_space
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.steps.thinning import thin
 from airflow_gpkg_quality.storage import Location
@@ -36,6 +37,8 @@ class _Outlines:
     # Paths that must stay as they are.
     frozen: Bools
     invalid: Ints
+    # Z in metres and M for each vertex; None if the batch has neither.
+    zm: Floats | None
 
 
 def simplify(
@@ -52,7 +55,7 @@ def simplify(
 
     `shared` simplifies an edge once for all the features that have it, and lets no feature cross another.
     `feature` takes each feature alone, which opens gaps and overlaps between neighbours. Both keep valid
-    features valid, and leave invalid ones as they are.
+    features valid, and leave invalid ones as they are. The tolerance holds in three dimensions, and for M.
     """
     if method not in ("shared", "feature"):
         raise UsageError(f"the simplify method must be 'shared' or 'feature', not {method!r}")
@@ -70,20 +73,24 @@ def simplify(
                 "and a tolerance in metres means nothing"
             )
         edit.counts.update(vertices_before=0, vertices_after=0)
+        # Without a vertical axis Z is taken for metres, which keeps more vertices than feet would.
+        axes = crs.axis_info if (crs := edit.source.layer.crs.proj) else []
+        z_unit = axes[2].unit_conversion_factor if len(axes) > 2 else 1.0
 
         def alone(batch: Batch) -> Patch:
-            outlines = _outlines(batch)
+            outlines = _outlines(z_unit, batch)
             (kept,), _ = _kept([outlines], ground, tolerance_m, shared=False)
             patch = _thin_batch(edit, {outlines.first_fid: kept}, batch)
             patch.note("invalid", np.searchsorted(batch.fids, outlines.invalid))
             return patch
 
-        edit.apply(edit.source.scan(alone if method == "feature" else _together(edit, ground, tolerance_m)))
+        work = alone if method == "feature" else _together(edit, ground, z_unit, tolerance_m)
+        edit.apply(edit.source.scan(work))
         return edit.commit("simplify", {"tolerance_m": tolerance_m, "method": method})
 
 
-def _together(edit: Edit, ground: Ground, tolerance_m: float) -> partial[Patch]:
-    batches = list(edit.source.scan(_outlines))
+def _together(edit: Edit, ground: Ground, z_unit: float, tolerance_m: float) -> partial[Patch]:
+    batches = list(edit.source.scan(partial(_outlines, z_unit)))
     kept, mismatched = _kept(batches, ground, tolerance_m, shared=True)
     invalid = [fid for one in batches for fid in one.invalid.tolist()]
     edit.noted.update(
@@ -100,11 +107,12 @@ def _usable(geometries: Geometries) -> Bools:
     return np.asarray((vertices.kinds != Kind.POINT) & np.isfinite(vertices.ring_bounds).all(axis=0))
 
 
-def _outlines(batch: Batch) -> _Outlines:
+def _outlines(z_unit: float, batch: Batch) -> _Outlines:
     geometries = batch.geometries
     vertices, usable = geometries.vertices, _usable(geometries)
-    invalid = np.zeros(len(batch), dtype=bool)
-    invalid[list(geometries.invalid)] = True
+    # Linearising a curve would drop its M.
+    frozen = geometries.faceted | (geometries.curved & geometries.has_m)
+    frozen[list(geometries.invalid)] = True
     rows = vertices.rows[usable]
     xy = np.stack([vertices.x, vertices.y], axis=1)
     paths = Paths(
@@ -113,7 +121,10 @@ def _outlines(batch: Batch) -> _Outlines:
         vertices.closed[usable],
         batch.fids[rows],
     )
-    return _Outlines(int(batch.fids[0]), paths, (invalid | geometries.faceted)[rows], batch.fids[invalid])
+    zm = None
+    if geometries.has_z.any() or geometries.has_m.any():
+        zm = geometries.ordinates()[usable.repeat(vertices.counts)] * [z_unit, 1]
+    return _Outlines(int(batch.fids[0]), paths, frozen[rows], batch.fids[list(geometries.faults)], zm)
 
 
 def _kept(
@@ -137,7 +148,12 @@ def _kept(
         fixed |= near
         touched = np.logical_or.reduceat(near[linework.stored], np.cumsum(paths.sizes) - paths.sizes)
         mismatched = np.unique(paths.feature[touched]).tolist()
-    return np.split(thin(linework, fixed, tolerance_m)[linework.stored], np.cumsum(sizes)[:-1]), mismatched
+    if all(one.zm is None for one in batches):
+        kept = thin(linework, fixed, tolerance_m)
+    else:
+        zm = [np.full_like(one.paths.xy, np.nan) if one.zm is None else one.zm for one in batches]
+        kept = thin_in_space(linework, fixed, np.concatenate(zm), tolerance_m)
+    return np.split(kept[linework.stored], np.cumsum(sizes)[:-1]), mismatched
 
 
 def _thin_batch(edit: Edit, kept_by_batch: dict[int, Bools], batch: Batch) -> Patch:

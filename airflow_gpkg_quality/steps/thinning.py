@@ -15,7 +15,7 @@ from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.steps.linework import Linework, points_in_boxes
 
 # A zigzag or a spiral sheds one vertex a round. Past this depth stretches are halved, which bounds the work.
-_DEEPEST = 60
+DEEPEST = 60
 
 
 def thin(linework: Linework, fixed: Bools, tolerance_m: float) -> Bools:
@@ -53,7 +53,7 @@ class _Arcs:
         done = [spans[:, :0]]
         while spans.size:
             distance, position = self.farthest(spans)
-            if len(done) > _DEEPEST:
+            if len(done) > DEEPEST:
                 position = spans.sum(axis=0) // 2
             coarse = (distance > self.tolerance_m) | (self.chain[spans[0]] == self.chain[spans[1]])
             done.append(spans[:, ~coarse])

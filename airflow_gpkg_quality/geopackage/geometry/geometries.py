@@ -13,7 +13,7 @@ from airflow_gpkg_quality.geopackage.geometry.hashing import row_hashes
 from airflow_gpkg_quality.geopackage.geometry.headers import Headers
 from airflow_gpkg_quality.geopackage.geometry.layout import Layout
 from airflow_gpkg_quality.geopackage.geometry.soundness import proven_valid
-from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices
+from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, read_ordinates
 
 
 class Geometries:
@@ -122,6 +122,17 @@ class Geometries:
     def vertices(self) -> Vertices:
         return Vertices.read(self._linear.buffer, self._linear.runs)
 
+    def ordinates(self) -> Floats:
+        """Z and M for each of `vertices`; NaN where it has none, as for the M of a linearised curve."""
+        buffer, runs = self._linear.buffer, self._linear.runs
+        values = np.full((int(runs.counts.sum()), 2), np.nan)
+        both, z = runs.ordinates == 4, self.has_z[runs.rows]
+        either = runs.ordinates == 3
+        for chosen, stored_at, column in ((both | either & z, 2, 0), (either & ~z, 2, 1), (both, 3, 1)):
+            found = read_ordinates(buffer, runs.select(chosen), stored_at, 1)
+            values[chosen.repeat(runs.counts), column] = found[:, 0]
+        return values
+
     @cached_property
     def stored_vertices(self) -> Vertices:
         """Like `vertices`, but a curve has the points that the file holds, and none that were invented."""
@@ -167,7 +178,10 @@ class Geometries:
 
     @cached_property
     def invalid(self) -> dict[int, validity.Fault]:
-        """GEOS's reason and place for each invalid row, in row order. Only `present` rows can be invalid."""
+        """GEOS's reason and place for each `present` row that is invalid in plan, in row order.
+
+        These are the rows that an overlay or a predicate cannot be trusted with. For a verdict, see `faults`.
+        """
         rows = np.flatnonzero(~proven_valid(self.vertices) & ~self.faceted)
         if not len(rows):
             return {}
@@ -177,6 +191,21 @@ class Geometries:
             suspects = dict(zip(curved, self.wkb_at(curved), strict=True))
             return validity.without_faults_of_chords(invalid, suspects)
         return invalid
+
+    @cached_property
+    def faults(self) -> dict[int, validity.Fault]:
+        """Like `invalid`, but without the rows that heights make valid, such as boreholes and buildings."""
+        raised = {row: fault for row, fault in self.invalid.items() if self.has_z[row]}
+        if not raised:
+            return self.invalid
+        from airflow_gpkg_quality.geopackage.geometry.faces import faults_in_space
+
+        left = faults_in_space(self.shapes_at(list(raised)), raised)
+        return {
+            row: left.get(row, fault)
+            for row, fault in self.invalid.items()
+            if row in left or row not in raised
+        }
 
     @cached_property
     def shapes(self) -> Shapes:

@@ -46,7 +46,7 @@ class Present(GeometryRule, RowRule):
 
 
 class Valid(GeometryRule, RowRule):
-    """Every geometry is valid by the Simple Features rules, as GEOS judges them. Curves are linearised."""
+    """Every geometry is valid by the Simple Features rules, or is a sound shape in 3D. Curves are linearised."""
 
     id = "geometry.valid"
     expectation = "Every geometry is valid"
@@ -54,13 +54,13 @@ class Valid(GeometryRule, RowRule):
 
     def measure(self, batch: Batch) -> Tally:
         geometries = batch.geometries
-        rows = list(geometries.invalid)
+        rows = list(geometries.faults)
         findings = [
             Finding(f"{reason} at ({x:.12g}, {y:.12g})", fid, id_, (x, y))
             if math.isfinite(x + y)
             else Finding(reason, fid, id_)
             for (reason, x, y), fid, id_ in zip(
-                geometries.invalid.values(), batch.fids[rows].tolist(), batch.ids(rows), strict=True
+                geometries.faults.values(), batch.fids[rows].tolist(), batch.ids(rows), strict=True
             )
         ]
         judged = geometries.present & ~geometries.faceted
