@@ -1,34 +1,16 @@
-"""Where output may go, and how it gets there."""
+"""Put a finished database in the place of its target."""
 
 from __future__ import annotations
 
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from airflow_gpkg_quality.errors import StorageError, UsageError
-from airflow_gpkg_quality.storage import Address, Location, locate
+from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.storage import Address, locate
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
-
-
-def require_apart(inputs: Mapping[str, Location], outputs: Mapping[str, Location | None]) -> None:
-    """Refuse an output that is an input, an input's journal or another output. Keys say what each is."""
-    taken = [(role, locate(place)) for role, place in inputs.items()]
-    taken += [
-        (f"journal of the {role}", found.beside(end)) for role, found in taken for end in JOURNAL_SUFFIXES
-    ]
-    for role, place in outputs.items():
-        if place is None:
-            continue
-        address = locate(place)
-        if (found := address.stat()) and found.is_folder:
-            raise UsageError(f"the {role} {address} is a folder; give a file name")
-        for other_role, other in taken:
-            if address == other or address.is_same_file(other):
-                raise UsageError(f"the {role} {address} is also the {other_role}; give it another name")
-        taken.append((role, address))
 
 
 @contextmanager

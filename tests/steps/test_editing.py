@@ -196,3 +196,34 @@ def test_names_that_need_quoting(tmp_path):
     source = build(tmp_path / "in.gpkg", 2, layer=name, columns=columns)
     dissolve(source, tmp_path / "out.gpkg", aggregations={'a "b': "mean"})
     assert pyogrio.read_dataframe(tmp_path / "out.gpkg")['a "b'].tolist() == [1.5]
+
+
+@pytest.mark.parametrize("key", ["", "REFERENCES parcels(fid)"])
+def test_links_of_related_tables_are_counted_once_at_either_end(key, tmp_path):
+    source = build(tmp_path / "in.gpkg", 3)
+    for statement in (
+        "CREATE TABLE gpkgext_relations (base_table_name, base_primary_column, related_table_name,"
+        " related_primary_column, mapping_table_name)",
+        "INSERT INTO gpkgext_relations VALUES ('Parcels', 'fid', 'parcels', 'fid', 'links'),"
+        " ('parcels', 'fid', 'gone', 'id', 'gone too')",
+        f"CREATE TABLE links (base_id INTEGER {key}, related_id INTEGER)",
+        "INSERT INTO links VALUES (1, 2), (1, 3), (3, 1), (3, 3), (99, 1)",
+    ):
+        edit(source, statement)
+    result = clip(source, tmp_path / "out.gpkg", box=(0, 0, 450_015, 300_000))
+    assert result.counts["orphaned_rows"] == 3
+
+
+@pytest.mark.parametrize("output", ["target", "ledger"])
+@pytest.mark.parametrize("victim", ["in.gpkg", "boundary.json"])
+@pytest.mark.parametrize("way", ["symlink_to", "hardlink_to", "-wal"])
+def test_no_output_replaces_an_input_by_another_name(output, victim, way, tmp_path):
+    for name in ("in.gpkg", "boundary.json"):
+        build(tmp_path / name, 1)
+        (tmp_path / f"link to {name}").symlink_to(tmp_path / name)
+    other = tmp_path / f"{victim}{way}"
+    if way != "-wal":
+        getattr(other, way)(tmp_path / victim)
+    outputs = {"target": tmp_path / "out.gpkg", output: other}
+    with pytest.raises(UsageError, match="is also"):
+        clip(tmp_path / "link to in.gpkg", boundary=tmp_path / "link to boundary.json", **outputs)

@@ -33,3 +33,31 @@ def test_methods(tmp_path, method, area):
     mended = shapes(tmp_path / "out.gpkg")[1]
     assert (mended.is_valid, mended.geom_type, mended.area) == (True, "MultiPolygon", area)
     assert rows(tmp_path / "out.gpkg", "SELECT geom FROM parcels WHERE fid = 2") == [(blob(square(0)),)]
+
+
+SQUARE = "((20 0, 21 0, 21 1, 20 1, 20 0))"
+OVERLAPPING = "MULTIPOLYGON (((0 0, 2 0, 2 2, 0 2, 0 0)), ((1 1, 3 1, 3 3, 1 3, 1 1)))"
+
+
+@pytest.mark.parametrize(
+    ("method", "broken", "noted"),
+    [
+        (
+            "structure",
+            f"MULTIPOLYGON (((4 4, 6 4, 6 6, 4 4), (0 0, 9 0, 9 9, 0 9, 0 0)), {SQUARE})",
+            ["unrepaired"],
+        ),
+        ("structure", f"MULTIPOLYGON (((0 0, 1 0, 2 0, 0 0)), {SQUARE})", ["lost_parts"]),
+        ("linework", f"MULTIPOLYGON (((0 0, 1 0, 2 0, 0 0)), {SQUARE})", ["lost_parts"]),
+        ("structure", "MULTILINESTRING ((0 0, 0 0), (1 1, 2 2))", ["lost_parts"]),
+        ("structure", f"GEOMETRYCOLLECTION (LINESTRING (0 0, 0 0), POLYGON {SQUARE})", ["lost_parts"]),
+        ("structure", "POLYGON ((0 0, 9 0, 9 9, 0 9, 0 0), (5 5, 15 5, 15 6, 5 6, 5 5))", ["lost_area"]),
+        ("linework", OVERLAPPING, ["lost_area"]),
+        ("structure", OVERLAPPING, []),
+        ("structure", "POLYGON ((0 0, 7 3, 7 0, 0 2, 0 0))", []),
+    ],
+)
+def test_whatever_is_removed_is_listed(tmp_path, method, broken, noted):
+    source = build(tmp_path / "in.gpkg", [square(0), broken], geometry_type="GEOMETRY")
+    result = repair(source, tmp_path / "out.gpkg", method=method)
+    assert {name: features.fids for name, features in result.noted.items()} == {name: [2] for name in noted}

@@ -46,7 +46,7 @@ class Present(GeometryRule, RowRule):
 
 
 class Valid(GeometryRule, RowRule):
-    """Every geometry is valid by the Simple Features rules, or is a sound shape in 3D. Curves are linearised."""
+    """Every geometry is valid by the Simple Features rules, or sound in 3D. Curves are linearised."""
 
     id = "geometry.valid"
     expectation = "Every geometry is valid"
