@@ -90,6 +90,11 @@ class Geometries:
         """Readable, and has no vertices, whatever the header's flag says."""
         return self.readable & ~self.present
 
+    @property
+    def has_empty_part(self) -> Bools:
+        """Has vertices, and also a member or a hole without any."""
+        return self.present & self._stored.empty_part
+
     @cached_property
     def types(self) -> Ints:
         """The stored WKB type without Z and M, a key of `TYPE_NAMES`; 0 if NULL or unreadable."""
