@@ -15,8 +15,8 @@ INTRODUCTION = """\
 
 A fault is an error by default if a consumer would get wrong or missing data, and a warning if readers cope
 with it. A [contract](contract.md) can change that. A rule is skipped if something that it needs has failed:
-the file cannot be read, its layer or column is missing, or it is about places and the CRS is wrong. It is
-also skipped if it has nothing to judge. All other rules still run.
+the file cannot be read, its layer or column is missing, or it is about places and a wrong CRS blocks. It is
+also skipped if it has nothing to judge, as when its `where` chooses no row. All other rules still run.
 
 With `--verify`, one more record, `file.manifest`, says whether a published file still matches its manifest.
 """

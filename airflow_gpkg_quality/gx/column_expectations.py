@@ -130,7 +130,7 @@ class ExpectColumnGeometriesToBeValid(GeometryExpectation):
 
     @staticmethod
     def faults(geometries: Geometries, arguments: Mapping[str, Any]) -> Faults:
-        return {row: f"{why} at ({x:.12g}, {y:.12g})" for row, (why, x, y) in geometries.invalid.items()}
+        return {row: f"{why} at ({x:.12g}, {y:.12g})" for row, (why, x, y) in geometries.faults.items()}
 
 
 @_with_metric

@@ -126,3 +126,12 @@ def test_a_class_that_a_glimpse_does_not_show_is_still_tried(path, monkeypatch):
     overlapping = shapely.affinity.translate(square(48), 5)
     text, layer, contract = drafted(build(path, [*map(square, range(50)), overlapping]))
     assert "class" not in layer and "topology.overlaps" in text and check(path, contract).passed
+
+
+def test_describe_escapes_log_markers(tmp_path, capsys):
+    path = build(tmp_path / "a.gpkg", 4, columns={'"x ::group::y" TEXT': ["##[error]z"] * 4})
+    assert main(["describe", str(path)]) == 0
+    printed = capsys.readouterr().out
+    assert ": :group::y" in printed
+    assert "::group::" not in printed
+    assert "##[" not in printed

@@ -87,3 +87,8 @@ def test_a_wrong_crs_excuses_other_rules_only_if_it_blocks(tmp_path, severity, s
     report = check(path, contract(crs={"value": 7405, "severity": severity}, **terms))
     assert [report.record(rule).status for rule in ("topology.overlaps", "geometry.extent")] == [status] * 2
     assert not report.passed
+
+
+def test_a_report_is_true_only_if_it_passed(houses):
+    assert check(houses)
+    assert not check(houses, contract(columns={"v": {"range": [0, 9]}}))

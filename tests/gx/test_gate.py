@@ -294,3 +294,22 @@ def test_a_waiver_of_a_geometry_does_not_hide_a_second_fault(path):
     waiver = {"rule": f"gx.expect_{kind}", "id": 1, "found": "*", "reason": "Known"}
     (record,) = records(path, expect(kind, column="geometry"), keys={"waivers": [waiver]})
     assert record.count == 1 and "it needs shape" in record.details["waiver_notes"][0]
+
+
+def test_a_row_condition_keeps_the_null_rows_that_gx_keeps(path):
+    columns = {
+        "id INTEGER": [1, 2, 3],
+        "n INTEGER": [3, None, 4],
+        "b BOOLEAN": [1, None, 0],
+        "r REAL": [9] * 3,
+    }
+    build(path, 3, columns=columns)
+    conditions = [("n != 3", (2, 3)), ("~(n > 3)", (1, 2)), ("b != True", (2, 3)), ("n > 3", (3,))]
+    asked = {"column": "r", "max_value": 7, "condition_parser": "pandas"}
+    found = records(
+        path,
+        *(expect("column_values_to_be_between", row_condition=text, **asked) for text, _ in conditions),
+        expect("column_mean_to_be_between", {"where": "n = 5"}, column="r", max_value=7),
+    )
+    assert [record.fids for record in found[:-1]] == [fids for _, fids in conditions]
+    assert found[-1].status == "skipped"

@@ -48,7 +48,9 @@ def read_links(connection: sqlite3.Connection, catalogue: Catalogue) -> list[Lin
     for child, columns, parent, keys in (*_foreign_keys(connection), *_mappings(connection, catalogue)):
         ours, theirs = table(child), table(parent)
         found = tuple(column.name for name in columns if (column := ours.column(name)))
-        if len(found) < len(columns) or ours.fault or ours.is_housekeeping or theirs.is_housekeeping:
+        # A row that lacks its INTERLIS basket is an orphan, although the baskets' table is housekeeping.
+        is_catalogue = catalogue.is_housekeeping(parent) and fold(parent).startswith(("gpkg", "nga_"))
+        if len(found) < len(columns) or ours.fault or catalogue.is_housekeeping(child) or is_catalogue:
             continue
         if not (theirs.fault and theirs.is_view):
             links.append(Link(ours, found, parent, keys if all(map(theirs.column, keys)) else ()))
