@@ -81,6 +81,7 @@ class GeometryContract(Section):
     type: Switch | None = None
     dimensions: Setting[Annotated[str, one_of("XY", "XYZ", "XYM", "XYZM")]] | None = None
     header: Switch | None = None
+    parts: Switch | None = None
     extent: Setting[Box] | None = None
     declared_extent: WholeSwitch | None = None
     precision: Setting[Annotated[int, Field(ge=0, le=15)]] | None = None

@@ -33,6 +33,8 @@ _COLUMN_TYPES: dict[ColumnType, str] = {
     "blob": "BLOB BINARY",
 }
 _COLUMN_SPELLINGS = {name: kind for kind, names in _COLUMN_TYPES.items() for name in names.split()}
+# The values of `gpkg_contents.data_type` that make a table one of GDAL's vector layers.
+GDAL_DATA_TYPES = ("features", "attributes", "aspatial")
 # GDAL knows the standard's types, NUMERIC, and whatever starts like an integer, a text or a blob.
 _KNOWN_TO_GDAL = re.compile(
     r"(INT|TEXT|BLOB).*|(TINY|SMALL|MEDIUM)INT|BOOLEAN|FLOAT|DOUBLE|REAL|NUMERIC|DATE|DATETIME",
@@ -60,6 +62,11 @@ def column_type(declared: str) -> ColumnType | None:
 def is_unknown_to_gdal(declared: str) -> bool:
     """Whether a column has a type that GDAL does not know. Without geometry, a layer shows it as text."""
     return bool(declared) and not _KNOWN_TO_GDAL.fullmatch(declared)
+
+
+def is_integer_to_gdal(declared: str) -> bool:
+    """GDAL goes by the first letters, so it reads an `INTERVAL` as a number. Its own mixed type is text."""
+    return declared.upper().startswith("INT") and declared.upper() != "INTEGER_OR_TEXT"
 
 
 def is_hidden_by_gdal(name: str, declared: str, *, has_geometry: bool) -> bool:

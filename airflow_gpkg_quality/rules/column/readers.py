@@ -66,7 +66,8 @@ class Visible(Rule):
 
 
 def _is_hidden(column: Column, layer: Layer) -> bool:
-    return is_hidden_by_gdal(column.name, column.declared, has_geometry=layer.geometry is not None)
+    has_geometry = layer.geometry is not None and layer.data_type == "features"
+    return is_hidden_by_gdal(column.name, column.declared, has_geometry=has_geometry)
 
 
 def _outside_layouts(texts: Sequence[str], standard: set[bytes]) -> Rows:

@@ -12,7 +12,7 @@ from airflow_gpkg_quality.contract.setting import Options, suggest
 from airflow_gpkg_quality.findings import Finding, Severity, show
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.connection import BrokenText
-from airflow_gpkg_quality.geopackage.types import ColumnType
+from airflow_gpkg_quality.geopackage.types import ColumnType, is_integer_to_gdal
 from airflow_gpkg_quality.geopackage.values import Values, parse_instant
 from airflow_gpkg_quality.rules.base import Phase, RowRule, Rule, Scan, Tally, Target
 
@@ -107,7 +107,11 @@ class StoredType(RowRule):
     def plan(cls, target: Target) -> Iterable[Self]:
         layer = target.layer
         stated = {target.column(name): c.type for name, c in target.layer_contract.columns.items() if c.type}
-        declared = {c.name: c.type for c in layer.columns if not layer.is_tiles}
+        declared: dict[str, ColumnType | None] = {
+            c.name: "integer" if is_integer_to_gdal(c.declared) else c.type
+            for c in layer.columns
+            if not layer.is_tiles
+        }
         for name in declared | stated:
             setting = stated.get(name)
             kind = (setting.value if setting else None) or declared.get(name)

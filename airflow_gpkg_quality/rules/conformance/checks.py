@@ -25,7 +25,7 @@ _CATALOGUE_CHECKS: dict[Check, int] = {
     core.header: 2,
     definitions.standard_tables: 13,
     gdal.queried_tables: FOR_GDAL,
-    gdal.attribute_only_file: FOR_GDAL,
+    gdal.hidden_layers: FOR_GDAL,
     core.required_reference_systems: 11,
     core.contents: 14,
     features.data_type_spellings: 18,

@@ -1,11 +1,12 @@
-"""Tables that the standard makes optional, but that GDAL queries whenever it finds them."""
+"""What the standard leaves open, but GDAL cannot read or does not list."""
 
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.geopackage.types import GDAL_DATA_TYPES
 from airflow_gpkg_quality.rules.conformance.definitions import DEFINITIONS
 from airflow_gpkg_quality.rules.conformance.departure import FOR_GDAL, Departure, error, warning
-from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
+from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, folded
 
 # The columns without which a read raises, found by taking each one away. The tests repeat that experiment.
 _QUERIED = {
@@ -35,6 +36,11 @@ def queried_tables(file: RawFile) -> Iterator[Departure]:
             yield error(requirement, f"reads through GDAL fail, because {name} {fault}")
 
 
-def attribute_only_file(file: RawFile) -> Iterator[Departure]:
+def hidden_layers(file: RawFile) -> Iterator[Departure]:
+    for key, row in file.contents.items():
+        name, data_type = row["table_name"], row["data_type"]
+        is_known = folded(data_type) in (*GDAL_DATA_TYPES, *TILE_DATA_TYPES, "vector-tiles")
+        if not (is_known or file.is_housekeeping(key)):
+            yield warning(FOR_GDAL, f"{show(name)} is no layer, as its data_type is {show(data_type)}", name)
     if not file.has("gpkg_geometry_columns") and any(file.layers("attributes")):
         yield warning(FOR_GDAL, "no attribute table is listed in a file without gpkg_geometry_columns")

@@ -1,4 +1,4 @@
-"""What a layer's list of columns leaves out: which one is the key, and how many rows have a shape."""
+"""What a layer's list of columns leaves out: its key, its data type, and how many rows have a shape."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ class FormSurvey(Survey[Ints, JsonValue]):
     def total(self, partials: list[Ints], scan: Scan) -> JsonValue:
         counts = sum(partials, np.zeros(len(PARTS), np.int64)).tolist()
         layer = scan.target.layer
-        form: dict[str, JsonValue] = {"fid": layer.fid_column, **dict(zip(PARTS, counts, strict=True))}
+        form: dict[str, JsonValue] = {"fid": layer.fid_column, "data_type": layer.data_type}
+        form |= dict(zip(PARTS, counts, strict=True))
         # The next delivery may lack both this table and the row that registers it.
         return form | {"of_extension": True} if layer.is_of_extension else form

@@ -9,6 +9,7 @@ from airflow_gpkg_quality.contract.drift import DriftSwitch
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.types import (
+    GDAL_DATA_TYPES,
     column_type,
     geometry_type,
     is_hidden_by_gdal,
@@ -40,7 +41,7 @@ class Schema(LayerDriftRule[DriftSwitch]):
 
     def compare_layer(self, versions: Versions) -> Tally:
         now, before = versions.now, versions.before
-        findings = [*self._columns(before, now), *self._geometry(before, now)]
+        findings = [*self._columns(before, now), *self._geometry(before, now), *self._data_type(before)]
         checked = len({name.casefold() for name in (*now.columns, *before.columns)})
         checked += bool(now.geometry_type or before.geometry_type)
         message = None if findings else "the columns are those of the published file"
@@ -67,6 +68,14 @@ class Schema(LayerDriftRule[DriftSwitch]):
         for name, new in now.columns.items():
             if named(before.columns, name) is None and name != renamed:
                 yield Finding(f"column {name} ({new or 'no type'}) was added", severity=Severity.WARNING)
+
+    def _data_type(self, before: LayerManifest) -> Iterator[Finding]:
+        form: Any = before.profile.get("form", {})
+        old, layer = form.get("data_type"), self.target.layer
+        if old in GDAL_DATA_TYPES and layer.data_type not in GDAL_DATA_TYPES:
+            yield Finding(f"the data_type is now {layer.data_type}, so GDAL no longer lists the layer")
+        elif old == "features" != layer.data_type and layer.geometry:
+            yield Finding(f"the data_type is now {layer.data_type}, so GDAL no longer shows the geometry")
 
     def _geometry(self, before: LayerManifest, now: LayerManifest) -> Iterator[Finding]:
         old, new = (

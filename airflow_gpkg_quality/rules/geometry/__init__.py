@@ -3,6 +3,7 @@
 from airflow_gpkg_quality.rules.base import Rule
 from airflow_gpkg_quality.rules.geometry.extent import DeclaredExtent, Extent
 from airflow_gpkg_quality.rules.geometry.header import Header
+from airflow_gpkg_quality.rules.geometry.parts import Parts
 from airflow_gpkg_quality.rules.geometry.precision import Precision
 from airflow_gpkg_quality.rules.geometry.spatial_index import SpatialIndex
 from airflow_gpkg_quality.rules.geometry.types import Dimensions, Type
@@ -10,6 +11,6 @@ from airflow_gpkg_quality.rules.geometry.unique import Unique
 from airflow_gpkg_quality.rules.geometry.validity import Present, Readable, Valid
 
 RULES: tuple[type[Rule], ...] = (
-    *(Readable, Present, Valid, Type, Dimensions, Header),
+    *(Readable, Present, Valid, Type, Dimensions, Header, Parts),
     *(Extent, DeclaredExtent, Precision, Unique, SpatialIndex),
 )

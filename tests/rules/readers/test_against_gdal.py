@@ -43,6 +43,7 @@ TIMES = [
 VALUES = {
     **dict.fromkeys(("INTEGER", "MEDIUMINT", "SMALLINT", "TINYINT", "BOOLEAN", "FLOAT", "DOUBLE"), NUMBERS),
     **dict.fromkeys(("DATE", "DATETIME"), TIMES),
+    "INTERVAL": ["'1 day'", "7"],
     "TEXT": ["'plain'", "''", "'cut' || char(0) || 'short'", "x'4142'", "CAST(x'e9' AS TEXT)"],
 }
 TABLES = ("owners", "nga_admbnda_adm2", "layer_styles", "rtree_notes", "gpkgx", "vgpkg_sites")

@@ -99,3 +99,12 @@ def test_without_geometry_an_unknown_type_is_read_as_text(send):
     assert blocking(send(table.format("VARCHAR(9)", "BIGINT"))) == {
         "drift.schema": "column ref changed from INTEGER to BIGINT, which GDAL reads as text"
     }
+
+
+@pytest.mark.parametrize(("table", "data_type"), [("notes", "private"), ("sites", "attributes")])
+def test_a_data_type_that_hides_a_layer_or_its_geometry_blocks(send, table, data_type):
+    send(listed("notes"))
+    change = f"UPDATE gpkg_contents SET data_type = '{data_type}' WHERE table_name = '{table}'"
+    report = send(listed("notes") + change)
+    assert "GDAL no longer" in blocking(report)["drift.schema"]
+    assert data_type in report.record("file.conformance").message

@@ -53,6 +53,16 @@ def test_a_contract_can_forbid_misread_values(tmp_path):
     ).blocks
 
 
+def test_an_empty_part_warns(tmp_path):
+    odd = ["MULTIPOLYGON (EMPTY, ((0 0, 1 0, 1 1, 0 0)))", "GEOMETRYCOLLECTION (POINT (1 1), POINT EMPTY)"]
+    odd += ["POLYGON ((0 0, 1 0, 1 1, 0 0), EMPTY)"]
+    sound = ["MULTIPOLYGON EMPTY", None, *(shapely.MultiPolygon([square(index)]) for index in range(30))]
+    path = build(tmp_path / "a.gpkg", odd + sound, geometry_type="GEOMETRY")
+    found = record(path, "geometry.parts")
+    assert (outcome(found), found.fids) == ("warning", (1, 2, 3))
+    assert record(path, "geometry.parts", contract=contract(geometry={"parts": True})).blocks
+
+
 def test_text_that_gdal_cuts_short_warns(tmp_path):
     path = build(tmp_path / "a.gpkg", 3, columns={"v TEXT": ["whole", "cut\0short", "padded\0"]})
     found = record(path, "column.type", column="v")

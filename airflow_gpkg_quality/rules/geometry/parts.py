@@ -1,0 +1,40 @@
+"""Empty parts inside geometries that are not empty."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+
+from airflow_gpkg_quality.contract.setting import Options
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.types import geometry_type
+from airflow_gpkg_quality.rules.base import RowRule, Tally, Target
+from airflow_gpkg_quality.rules.geometry.base import GeometryRule
+
+
+class Parts(GeometryRule, RowRule):
+    """No part or hole of a geometry is empty. A warning, unless the contract asks for it."""
+
+    id = "geometry.parts"
+    expectation = "No geometry has an empty part"
+    offence = "have an empty part, which some readers drop and others fail on"
+
+    def __init__(self, target: Target, options: Options | None = None) -> None:
+        super().__init__(target, options)
+        self.default_severity = self.warning_unless_stated
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        # A multipart in a layer of points or lines is already a finding of `geometry.type`.
+        return [
+            rule
+            for rule in super().plan(target)
+            if rule.stated or geometry_type(rule.declared.type_name) not in ("Point", "LineString")
+        ]
+
+    def measure(self, batch: Batch) -> Tally:
+        geometries = batch.geometries
+        findings = batch.findings(
+            np.flatnonzero(geometries.has_empty_part), "one of its parts or holes is empty"
+        )
+        return Tally(int(np.count_nonzero(geometries.present)), findings)
