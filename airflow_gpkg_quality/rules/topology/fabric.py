@@ -20,6 +20,7 @@ from airflow_gpkg_quality.rules.topology.single import measurable
 from airflow_gpkg_quality.rules.topology.tiles import reach_around
 
 _SAMPLE = 16
+_FEW_POINTS = 8
 
 
 class Fabric:
@@ -59,6 +60,8 @@ class Fabric:
 
     def holds(self, rows: Ints, x: Floats, y: Floats) -> Bools:
         """Whether each point is in or on its row's polygon."""
+        # Unprepared, a polygon walks all its rings for each point.
+        shapely.prepare(self.shapes(np.flatnonzero(np.bincount(rows) > _FEW_POINTS)))
         holds: Bools = shapely.intersects_xy(self.shapes(rows), x, y)
         return holds
 

@@ -10,7 +10,6 @@ from airflow_gpkg_quality.rules.topology import boxes
 from airflow_gpkg_quality.rules.topology.contacts import PAIRS_AT_ONCE
 from airflow_gpkg_quality.rules.topology.defects import Defects, rows_of
 from airflow_gpkg_quality.rules.topology.edges import Edges
-from airflow_gpkg_quality.rules.topology.fabric import Fabric
 from airflow_gpkg_quality.rules.topology.ground import Ground, Scale
 from airflow_gpkg_quality.rules.topology.paths import paths_of
 from airflow_gpkg_quality.rules.topology.widths import HAIR
@@ -23,10 +22,9 @@ class Stretches(NamedTuple):
     neighbours: Ints
 
 
-def stretches_beside(fabric: Fabric, metres: float) -> Stretches:
-    """Where two unshared edges face each other and stay within `metres` for as far as they are abreast."""
-    edges, pairs = fabric.edges, fabric.unshared.pairs
-    dx, dy, scale = edges.x1 - edges.x0, edges.y1 - edges.y0, fabric.ground.at(*edges.middles)
+def stretches_beside(edges: Edges, pairs: Ints, metres: float, ground: Ground) -> Stretches:
+    """Where two edges of a pair face each other and stay within `metres` for as far as they are abreast."""
+    dx, dy, scale = edges.x1 - edges.x0, edges.y1 - edges.y0, ground.at(*edges.middles)
     (dx, dy), found = scale.metres(dx, dy), []
     for first, second in np.array_split(pairs, pairs.shape[1] // (4 * PAIRS_AT_ONCE) + 1, axis=1):
         facing = np.flatnonzero(dx[first] * dx[second] + dy[first] * dy[second] < 0)

@@ -145,7 +145,7 @@ class Neighbours:
 
     def _judge_mismatches(self, judged: Judged, fabric: Fabric, tile: Floats, features: Features) -> None:
         metres = self.tolerances["mismatched_edges"]
-        edges, neighbours = stretches_beside(fabric, metres)
+        edges, neighbours = stretches_beside(fabric.edges, fabric.unshared.pairs, metres, self.ground)
         pairs = edges.owners, neighbours
         reaches = (within_reach(fabric.index.boxes[rows], metres, self.ground) for rows in pairs)
         settled = boxes.encloses(tile, boxes.common(*reaches))

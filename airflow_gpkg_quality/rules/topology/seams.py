@@ -14,9 +14,13 @@ from airflow_gpkg_quality.rules.topology import boxes, paths
 from airflow_gpkg_quality.rules.topology.edges import Edges, edges_of
 from airflow_gpkg_quality.rules.topology.gaps import without_islands
 from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.rules.topology.mismatches import stretches_beside
 from airflow_gpkg_quality.rules.topology.nearness import edges_near
 from airflow_gpkg_quality.rules.topology.tiles import within_reach
 from airflow_gpkg_quality.rules.topology.widths import HAIR, wider_than
+
+# With more, it pays to find out which are needed.
+_FEW_BARS = 2000
 
 
 class _Narrows(NamedTuple):
@@ -37,16 +41,21 @@ def beside_seams(outlines: Shapes, metres: float, ground: Ground) -> Bools:
 
 def gaps_behind_seams(outlines: Shapes, metres: float, ground: Ground) -> Shapes:
     """Those wider than `metres`, less their islands. The outlines have no holes, and do not overlap."""
-    shore = edges_of(shapely.get_exterior_ring(outlines))
+    shore = edges_of(shapely.get_exterior_ring(shapely.orient_polygons(outlines)))
     starts, across, shares = _narrows(shore, metres, ground)
     if not len(starts):
         return outlines[:0]
     involved = np.bincount(shore.owners[np.r_[starts, across]], minlength=len(outlines)) > 0
+    inland = np.zeros(len(outlines), dtype=bool)
+    if len(starts) > _FEW_BARS:
+        inland = involved & _inland(shore, shore.owners[np.array([starts, across])], metres, ground)
+        kept = ~inland[shore.owners[starts]] & ~inland[shore.owners[across]]
+        starts, across, shares = starts[kept], across[kept], shares[kept]
     x, y = shore.select(across).point_along(shares)
     bars = Edges(shore.x0[starts], shore.y0[starts], x, y, starts)
     # With a vertex where each bar lands, rounding cannot leave it short of the shore.
     pieces, _, _ = shore.cut_at(across, shares, x, y)
-    lines = Edges.joined([pieces.select(involved[pieces.owners]), bars])
+    lines = Edges.joined([pieces.select((involved & ~inland)[pieces.owners]), bars])
     lines = lines.select((lines.x0 != lines.x1) | (lines.y0 != lines.y1))
     faces = shapely.get_parts(
         shapely.polygonize([shapely.union_all(shapely.multilinestrings(lines.chains()))])
@@ -57,8 +66,28 @@ def gaps_behind_seams(outlines: Shapes, metres: float, ground: Ground) -> Shapes
     face, outline = boxes.BoxIndex(shapely.bounds(land)).meeting(boxes.around(x, y))
     shapely.prepare(land[np.bincount(outline, minlength=len(land)) > 1])
     spaces = np.delete(faces, face[shapely.intersects_xy(land[outline], x[face], y[face])])
-    gaps, _ = without_islands(spaces, outlines[~involved])
+    filled, _ = shapely.STRtree(shapely.point_on_surface(outlines[inland])).query(spaces, "contains")
+    gaps, _ = without_islands(np.delete(spaces, filled), outlines[~involved])
     return gaps[wider_than(gaps, metres, ground)]
+
+
+def _inland(shore: Edges, joined: Ints, metres: float, ground: Ground) -> Bools:
+    """The rings that have seams all round, as have all those that they are `joined` to by a bar.
+
+    These border no gap. In a fabric where no neighbours quite touch, they are nearly all.
+    """
+    by_edge, count = shore._replace(owners=np.arange(len(shore.owners))), shore.owners[-1] + 1
+    pairs = boxes.BoxIndex(within_reach(shore.boxes, metres, ground)).pairs(shore.owners)
+    stretches, others = stretches_beside(by_edge, pairs, metres, ground)
+
+    def lengths(edges: Edges) -> Floats:
+        return np.hypot(*ground.at(*edges.middles).metres(edges.x1 - edges.x0, edges.y1 - edges.y0))
+
+    whole = lengths(shore)
+    faced = np.bincount(np.r_[stretches.owners, others], np.tile(lengths(stretches), 2), len(whole))
+    exposed = np.bincount(shore.owners[whole - faced > np.minimum(whole, metres) / 2], minlength=count) > 0
+    exposed[joined[:, exposed[joined].any(axis=0)]] = True
+    return ~exposed
 
 
 def _narrows(shore: Edges, metres: float, ground: Ground) -> _Narrows:

@@ -16,6 +16,7 @@ from airflow_gpkg_quality.rules.topology.widths import narrower_than, surely_hol
 # No place on Earth is this far out, even in millimetres. GEOS would scale its snapping to such a
 # coordinate, and lose the defects of every other feature in the same overlay.
 _LARGEST_COORDINATE = 1e11
+_NODED_AT_ONCE = 50
 
 
 def measurable(geometries: Geometries) -> Bools:
@@ -53,10 +54,14 @@ def self_intersections(geometries: Geometries) -> Defects:
         if (places := first_crossings(shapely.get_parts(linework[at]), MOST_PLACES)) is not None:
             listed.append(np.c_[np.full(len(places), at), places])
             linework[at] = None
-    pieces, piece_of = parts_of(shapely.union_all(linework[:, None], axis=1), GeometryType.LINESTRING)
-    ends = [np.c_[piece_of, shapely.get_coordinates(shapely.get_point(pieces, end))] for end in (0, -1)]
-    nodes, degrees = np.unique(np.concatenate(ends), axis=0, return_counts=True)
-    nodes = np.concatenate([nodes[degrees > 2], *listed])
+    for start in range(0, len(rows), _NODED_AT_ONCE):
+        noded = shapely.union_all(linework[start : start + _NODED_AT_ONCE, None], axis=1)
+        pieces, piece_of = parts_of(noded, GeometryType.LINESTRING)
+        xy, index = shapely.get_coordinates(pieces, return_index=True)
+        ends = (np.diff(index, prepend=-1) != 0) | (np.diff(index, append=-1) != 0)
+        nodes, degrees = np.unique(np.c_[start + piece_of[index], xy][ends], axis=0, return_counts=True)
+        listed.append(nodes[degrees > 2])
+    nodes = np.concatenate(listed)
     # Linework that only runs back over itself has no junction.
     without = np.setdiff1d(np.arange(len(rows)), nodes[:, 0]).astype(np.int64)
     fallback = shapely.get_coordinates(shapely.get_point(shapely.get_geometry(linework[without], 0), 1))

@@ -100,7 +100,10 @@ def _halves(polygons: Shapes, radius: float) -> Shapes:
 
 def _survives_erosion(polygons: Shapes, radius: float) -> Bools:
     """Erosion comes first because the search for the largest circle gives up early in a long strip."""
-    cores = shapely.buffer(polygons, -_SURELY_ERODED * radius)
+    # GEOS guesses whether a ring of few vertices has been eroded away, and is sometimes wrong.
+    cores = shapely.buffer(
+        shapely.segmentize(polygons, shapely.length(polygons) / 9), -_SURELY_ERODED * radius
+    )
     survives: Bools = ~shapely.is_empty(cores)
     left = np.flatnonzero(survives)
     # GEOS can turn a small ring inside out instead of eroding it away, so test a centre that it offers.

@@ -51,6 +51,19 @@ def test_width_does_not_depend_on_the_first_vertex(seed):
         assert not widths.wider_than(shapes, width * 1.0003, ground).any()
 
 
+def test_widths_of_small_rings_agree_with_the_largest_circle():
+    random, ground = np.random.default_rng(0), Ground(None)
+    angles = np.sort(random.uniform(0, 2 * np.pi, (150, 6)))
+    shapes = shapely.polygons(
+        np.dstack([np.cos(angles), np.sin(angles)]) * random.uniform(0.4, 1, (150, 6, 1))
+    )
+    shapes = shapes[shapely.is_valid(shapes)]
+    radii = shapely.length(shapely.maximum_inscribed_circle(shapes, 1e-4))
+    shapes = np.array([affinity.scale(shape, 1 / r, 1 / r) for shape, r in zip(shapes, radii, strict=True)])
+    assert widths.wider_than(shapes, 1.99, ground).all()
+    assert not widths.wider_than(shapes, 2.02, ground).any()
+
+
 @pytest.mark.parametrize("at", [0.1, 25, 50, 50.004])
 def test_one_wide_place_in_a_long_thin_shape(at):
     strip = shapely.segmentize(shapely.box(0, -0.001, 100, 0.001), 0.1)

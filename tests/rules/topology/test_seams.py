@@ -5,6 +5,7 @@ import pytest
 import shapely
 from shapely import affinity, box
 
+from airflow_gpkg_quality.rules.topology import seams
 from airflow_gpkg_quality.rules.topology.measures import find_defects
 
 pytestmark = pytest.mark.usefixtures("tiling")
@@ -30,6 +31,13 @@ def test_only_a_seam_wider_than_the_tolerance_opens_a_gap(seam, count, through, 
     assert all({31, 39, 40, 48} <= {one.fid, *one.other_fids} for one in found)
 
 
+def test_a_gap_in_a_fabric_where_no_neighbours_touch(monkeypatch):
+    monkeypatch.setattr(seams, "_FEW_BARS", 0)
+    cells = np.delete(np.argwhere(np.ones((12, 12))) * 10.0, 26, axis=0)
+    shapes = shapely.box(*(cells + 0.001).T, *(cells + 9.999).T)
+    assert [one.size for one in gaps(shapes)] == [pytest.approx(100, abs=0.1)]
+
+
 def test_seams_are_measured_on_the_ground():
     def in_degrees(seam):
         return shapely.transform(sheet(seam), lambda xy: xy / [55_800, 111_400] + [10, 60])
@@ -50,7 +58,8 @@ def test_an_island_behind_a_seam_is_no_part_of_the_gap():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_agrees_with_a_buffer(seed):
+def test_agrees_with_a_buffer(seed, monkeypatch):
+    monkeypatch.setattr(seams, "_FEW_BARS", seed % 2 * 10_000)
     random = np.random.default_rng(seed)
     cells = np.argwhere(random.random((8, 8)) < 0.8) * 10.0
     insets = random.choice([0, 1e-6, 0.002, 0.2], (len(cells), 4), p=[0.3, 0.3, 0.33, 0.07]) * [1, 1, -1, -1]
