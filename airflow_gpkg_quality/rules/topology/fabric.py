@@ -11,16 +11,17 @@ from shapely import GeometryType
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.rules.topology import boxes
+from airflow_gpkg_quality.rules.topology.defects import distinct_pairs
 from airflow_gpkg_quality.rules.topology.edges import Edges, unshared_edges
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.linework import Linework
 from airflow_gpkg_quality.rules.topology.parts import mended
-from airflow_gpkg_quality.rules.topology.paths import take_paths
+from airflow_gpkg_quality.rules.topology.paths import hold, polygons_of, take_paths
 from airflow_gpkg_quality.rules.topology.single import measurable
 from airflow_gpkg_quality.rules.topology.tiles import reach_around
 
 _SAMPLE = 16
-_FEW_POINTS = 8
+_FEW_RINGS = 16
 
 
 class Fabric:
@@ -60,10 +61,32 @@ class Fabric:
 
     def holds(self, rows: Ints, x: Floats, y: Floats) -> Bools:
         """Whether each point is in or on its row's polygon."""
-        # Unprepared, a polygon walks all its rings for each point.
-        shapely.prepare(self.shapes(np.flatnonzero(np.bincount(rows) > _FEW_POINTS)))
-        holds: Bools = shapely.intersects_xy(self.shapes(rows), x, y)
-        return holds
+        distinct, shape_of = np.unique(rows, return_inverse=True)
+        return hold(self.shapes(distinct), shape_of, x, y)
+
+    def shapes_within(self, rows: Ints, windows: Floats) -> Shapes:
+        """Each row's polygons, which are true only in its window: the rings outside that may be left out."""
+        shapes, rings = self.shapes(rows), self.rings
+        many = np.flatnonzero(self._ring_counts[rows] > _FEW_RINGS)
+        if not len(many):
+            return shapes
+        window, ring = self._ring_index.meeting(windows[many])
+        own = rings.rows[ring] == rows[many[window]]
+        window, ring = distinct_pairs(window[own], ring[own])
+        shapes[many] = shapely.MultiPolygon()
+        if len(ring):
+            shells = np.flatnonzero(rings.shells[ring])
+            parts = polygons_of(rings, ring, np.diff(shells, append=len(ring)))
+            shapely.multipolygons(parts, indices=many[window[shells]], out=shapes)
+        return shapes
+
+    @cached_property
+    def _ring_counts(self) -> Ints:
+        return np.bincount(self.rings.rows, minlength=len(self._built))
+
+    @cached_property
+    def _ring_index(self) -> boxes.BoxIndex:
+        return boxes.BoxIndex(self.rings.ring_bounds.T)
 
     def polygons_at(self, x: Floats, y: Floats) -> tuple[Ints, Ints]:
         """Positions of points, ascending, each with a row that holds it."""

@@ -20,6 +20,7 @@ from airflow_gpkg_quality.rules.topology.fabric import Fabric
 from airflow_gpkg_quality.rules.topology.faces import Faces
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.parts import parts_of
+from airflow_gpkg_quality.rules.topology.paths import hold
 
 # When an overlay fails, GEOS tries again with snapping, which moves vertices by more than rounding does.
 _SNAPPING = 1000
@@ -86,9 +87,8 @@ def any_holds(gaps: Shapes, points: Floats) -> bool:
         return False
     x, y = points.T
     near = gaps[boxes.meets(np.array([x.min(), y.min(), x.max(), y.max()]), shapely.bounds(gaps))]
-    shapely.prepare(near)
     gap, point = boxes.BoxIndex(boxes.around(x, y)).meeting(shapely.bounds(near))
-    return bool(shapely.intersects_xy(near[gap], x[point], y[point]).any())
+    return bool(hold(near, gap, x[point], y[point]).any())
 
 
 def edges_along(areas: Shapes, edges: Edges, index: boxes.BoxIndex) -> tuple[Ints, Ints]:

@@ -16,6 +16,8 @@ from airflow_gpkg_quality.rules.topology.grid import Mask
 from airflow_gpkg_quality.rules.topology.linework import Linework
 from airflow_gpkg_quality.rules.topology.parts import polygons_only
 
+_OVERLAYS_AT_ONCE = 200
+
 
 def overlaps(fabric: Fabric, suspect: Floats, tile: Floats) -> Iterator[Defects]:
     """One for each pair, of any width, whose common box has its lower left corner in the tile.
@@ -72,12 +74,17 @@ def _nested(candidates: Ints, followed: Ints, fabric: Fabric) -> Ints:
 def _intersections(first: Ints, second: Ints, fabric: Fabric) -> Shapes:
     """Polygons that lie under one large one would each pay for all of its vertices in an overlay."""
     shared = np.empty(len(first), object)
-    for outer, inner in ((first, second), (second, first)):
-        around, within = fabric.index.boxes[outer], fabric.index.boxes[inner]
-        nested = np.flatnonzero((boxes.common(around, within) == within).all(axis=1))
-        shapely.prepare(covering := fabric.shapes(outer[nested]))
-        nested = nested[shapely.covers(covering, fabric.shapes(inner[nested]))]
-        shared[nested] = fabric.shapes(inner[nested])
-    rest = shapely.is_missing(shared)
-    shared[rest] = shapely.intersection(fabric.shapes(first[rest]), fabric.shapes(second[rest]))
+    for start in range(0, len(first), _OVERLAYS_AT_ONCE):
+        span = slice(start, start + _OVERLAYS_AT_ONCE)
+        pairs = np.array([first[span], second[span]])
+        bounds, some = fabric.index.boxes[pairs], shared[span]
+        windows = boxes.common(*bounds)
+        shapes = np.array([fabric.shapes_within(rows, windows) for rows in pairs])
+        for outer, inner in ((0, 1), (1, 0)):
+            nested = np.flatnonzero((windows == bounds[inner]).all(axis=1))
+            shapely.prepare(shapes[outer, nested])
+            nested = nested[shapely.covers(shapes[outer, nested], shapes[inner, nested])]
+            some[nested] = fabric.shapes(pairs[inner, nested])
+        rest = shapely.is_missing(some)
+        some[rest] = shapely.intersection(*shapes[:, rest])
     return shared

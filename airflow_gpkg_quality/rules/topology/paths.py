@@ -11,6 +11,8 @@ from airflow_gpkg_quality.rules.topology import boxes
 
 # One place for each defect: GEOS shapes, or the rows of some paths.
 Places = Shapes | Vertices
+_FEW_POINTS = 4
+_MOST_EDGE_TESTS = 10_000_000
 
 
 def paths_of(x: Floats, y: Floats, counts: Ints, rows: Ints, kind: Kind) -> Vertices:
@@ -74,13 +76,34 @@ def anticlockwise(rings: Vertices) -> Bools:
     return result
 
 
+def hold(shapes: Shapes, shape_of: Ints, x: Floats, y: Floats) -> Bools:
+    """Whether each point is in or on the polygons that `shape_of` gives it."""
+    asked = np.bincount(shape_of, minlength=len(shapes))
+    # Unprepared, a polygon walks all its rings for each point.
+    shapely.prepare(shapes[asked > _FEW_POINTS])
+    targets, turned = shapes[shape_of], np.zeros(len(x), dtype=bool)
+    # Prepared, it tries the edges that are level with the point, which along a long border are nearly all.
+    # A copy with x and y swapped answers for the points that have fewer edges above and below them.
+    for shape in np.flatnonzero(asked * shapely.get_num_coordinates(shapes) > _MOST_EDGE_TESTS).tolist():
+        points, xy = np.flatnonzero(shape_of == shape), shapely.get_coordinates(shapes[shape])
+        lows, highs = (np.sort(pick(xy[:-1], xy[1:]).T) for pick in (np.minimum, np.maximum))
+        upright, level = (
+            lows[axis].searchsorted(at[points], "right") - highs[axis].searchsorted(at[points])
+            for axis, at in enumerate((x, y))
+        )
+        points = points[upright < level]
+        shapely.prepare(swapped := shapely.transform(shapes[shape], np.fliplr))
+        targets[points], turned[points] = swapped, True
+    holds: Bools = shapely.intersects_xy(targets, np.where(turned, y, x), np.where(turned, x, y))
+    return holds
+
+
 def holding(rings: Vertices, which: Bools, x: Floats, y: Floats) -> tuple[Ints, Ints]:
     """Those of the rings that have a point in or on them, each with the position of such a point."""
     candidates = np.flatnonzero(which)
     point, ring = boxes.BoxIndex(rings.ring_bounds.T[candidates]).meeting(boxes.around(x, y))
     distinct, shape_of = np.unique(candidates[ring], return_inverse=True)
-    shapely.prepare(shapes := polygons_of(rings, distinct))
-    holds = shapely.intersects_xy(shapes[shape_of], x[point], y[point])
+    holds = hold(polygons_of(rings, distinct), shape_of, x[point], y[point])
     return candidates[ring[holds]], point[holds]
 
 

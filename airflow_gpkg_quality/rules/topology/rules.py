@@ -42,9 +42,6 @@ class TopologyRule(Rule):
         from airflow_gpkg_quality.rules.topology import fitness, measures, surveys
         from airflow_gpkg_quality.rules.topology.ground import Ground
 
-        if not self.target.layer.geometry:
-            self._obstacle = CannotJudge("the layer has no geometry column")
-            return
         self._needs = "the rule", fitness.LOOKS_AT[self.measure_name]
         choice = self.target.layer_contract.topology_rules(self.target.contract.classes)
         # Its one rule suits any geometry, so nothing else would show that this class is the wrong one.

@@ -64,8 +64,7 @@ def gaps_behind_seams(outlines: Shapes, metres: float, ground: Ground) -> Shapes
     x, y = shapely.get_coordinates(shapely.point_on_surface(faces)).T
     land = outlines[involved]
     face, outline = boxes.BoxIndex(shapely.bounds(land)).meeting(boxes.around(x, y))
-    shapely.prepare(land[np.bincount(outline, minlength=len(land)) > 1])
-    spaces = np.delete(faces, face[shapely.intersects_xy(land[outline], x[face], y[face])])
+    spaces = np.delete(faces, face[paths.hold(land, outline, x[face], y[face])])
     filled, _ = shapely.STRtree(shapely.point_on_surface(outlines[inland])).query(spaces, "contains")
     gaps, _ = without_islands(np.delete(spaces, filled), outlines[~involved])
     return gaps[wider_than(gaps, metres, ground)]

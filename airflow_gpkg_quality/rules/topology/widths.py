@@ -119,11 +119,12 @@ def _has_centre(polygon: shapely.Polygon, radius: float) -> bool:
     edges = edges_of(shapely.get_rings(polygon))
     starts, ends = edges.x0 + 1j * edges.y0, edges.x1 + 1j * edges.y1
     aside = 1j * radius * (ends - starts) / np.abs(ends - starts)
+    # Bands that only abut would leave threads between them.
+    starts, ends = starts + 1e-3j * aside, ends - 1e-3j * aside
     corners = np.column_stack([starts + aside, starts - aside, ends - aside, ends + aside])
     rest = polygon.difference(shapely.union_all(shapely.polygons(np.dstack([corners.real, corners.imag]))))
     vertices = shapely.points(edges.x0, edges.y0)
     discs = shapely.buffer(vertices[shapely.dwithin(rest, vertices, radius)], radius, quad_segs=64)
     parts = shapely.get_parts(rest.difference(shapely.union_all(discs)) if len(discs) else rest)
-    # Rounding leaves threads between the bands.
     centres = shapely.point_on_surface(parts)
     return bool((shapely.distance(centres, polygon.boundary) >= radius * (1 - HAIR / 2)).any())

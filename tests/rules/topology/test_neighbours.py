@@ -10,7 +10,7 @@ from shapely import affinity
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, tiles, widths
+from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, paths, tiles, widths
 from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.measures import find_defects
 from fixtures.fabrics import DAMAGE, damaged, random_fabric, with_bowties
@@ -308,6 +308,16 @@ def test_an_overlap_that_is_pinched_around_a_hole():
     cup = shapely.Polygon([(0, 0), (10, 0), (10, 10), (5, 8), (8, 2), (2, 2), (4, 7), (0, 10)])
     lid = shapely.Polygon([(-1, 1), (11, 1), (11, 11), (5, 8), (3, 7.5), (-1, 11)])
     assert_agrees(np.array([cup, lid]))
+
+
+def test_blocks_that_do_not_quite_fit_the_holes_of_a_street_network(monkeypatch):
+    monkeypatch.setattr(paths, "_MOST_EDGE_TESTS", 0)
+    corners = np.argwhere(np.ones((5, 5))) * 10.0 + 2
+    blocks = shapely.box(*corners.T, *(corners + 6).T)
+    streets = shapely.box(0, 0, 50, 50) - shapely.multipolygons(blocks)
+    moved = shapely.transform(blocks, lambda xy: xy + np.array([0.3, 0.1]))
+    found = assert_agrees(np.array([streets, *moved, shapely.box(3, 3, 4, 4), shapely.box(9, 9, 31, 11)]))
+    assert len(found["overlaps"].findings) == 27
 
 
 def test_islands_in_lakes_on_islands():
