@@ -18,7 +18,7 @@ from airflow_gpkg_quality.steps.boundary import box_area, layer_area, placed_on
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.leaves import leaves
 from airflow_gpkg_quality.steps.ordinates import build, coordinates, has_ordinates
-from airflow_gpkg_quality.steps.parts import apply_in_kind
+from airflow_gpkg_quality.steps.parts import apply_in_kind, without_empty_parts
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.storage import Location, locate
@@ -90,6 +90,8 @@ def _clip_batch(edit: Edit, area: shapely.Geometry, is_box: bool, batch: Batch) 
     rows = np.setdiff1d(rows, rows[solid][within | beyond], assume_unique=True)
 
     shapes = geometries.shapes_at(rows)
+    for at in np.flatnonzero(geometries.has_empty_part[rows]):
+        shapes[at] = without_empty_parts(shapes[at])
     reasons = shapely.is_valid_reason(shapes)
     valid = reasons == "Valid Geometry"
     # An invalid feature has no defined inside, but its hull has.
@@ -137,7 +139,7 @@ def _intersection(area: shapely.Geometry, shapes: Shapes) -> Shapes:
     by_edge[by_edge] = has_ordinates(shapes[by_edge]) | ~shapely.is_simple(shapes[by_edge])
     overlaid = ~by_edge & (dimensions > 0)
     pieces = np.full(len(shapes), None, dtype=object)
-    pieces[overlaid] = shapely.intersection(shapes[overlaid], area)
+    pieces[overlaid] = shapely.intersection(shapely.force_2d(shapes[overlaid]), area)
     # It also breaks a line where it only touches the boundary.
     broken = (shapely.get_type_id(shapes) == shapely.GeometryType.LINESTRING) & (
         shapely.get_type_id(pieces) == shapely.GeometryType.MULTILINESTRING
@@ -178,6 +180,7 @@ def _edge_by_edge(area: shapely.Geometry, line: shapely.Geometry) -> shapely.Geo
     return shapely.GeometryCollection([build(wkb.LINESTRING, [run], line) for run in stretches])
 
 
+@np.errstate(all="ignore")  # A Z or an M may be infinite.
 def _cut_edge(area: shapely.Geometry, edge: shapely.Geometry, start: Floats, end: Floats) -> list[Floats]:
     """The ends of each stretch that is left, in the edge's own direction, with Z and M in proportion."""
     found = []

@@ -14,4 +14,10 @@ def leaves(shapes: Shapes) -> tuple[Shapes, Ints]:
         shapes, index = shapely.get_parts(shapes, return_index=True)
         owners = owners[index]
     present = shapely.is_geometry(shapes) & ~shapely.is_empty(shapes)
-    return shapes[present], owners[present]
+    shapes, owners = shapes[present], owners[present]
+    # An empty hole can crash GEOS.
+    holed = np.flatnonzero(shapely.get_num_interior_rings(shapes))
+    rings, index = shapely.get_rings(shapes[holed], return_index=True)
+    if (empty := shapely.is_empty(rings)).any():
+        shapes[holed] = shapely.polygons(rings[~empty], indices=index[~empty])
+    return shapes, owners

@@ -56,6 +56,7 @@ def build(kind: int, runs: list[Floats], like: shapely.Geometry) -> shapely.Geom
     return shapely.from_wkb(b"".join(pieces))
 
 
+@np.errstate(all="ignore")  # A Z or an M may be infinite.
 def carry_over(originals: Shapes, results: Shapes) -> tuple[Shapes, Bools]:
     """The polygons of each result with its original's Z and M, and for both whether they could not be kept.
 

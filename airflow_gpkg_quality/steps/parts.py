@@ -70,3 +70,9 @@ def gathered(parts: list[shapely.Geometry]) -> shapely.Geometry:
         return parts[0]
     dimension, *others = set(shapely.get_dimensions(parts).tolist())
     return (shapely.geometrycollections if others else _MULTIPARTS[dimension])(parts)
+
+
+def without_empty_parts(shape: shapely.Geometry) -> shapely.Geometry:
+    """A shape that has vertices, of the same type, without its empty members and holes."""
+    parts = leaves(np.array([shape]))[0]
+    return parts[0] if isinstance(shape, shapely.Polygon) else type(shape)(list(parts))

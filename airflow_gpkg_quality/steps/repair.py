@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from functools import partial
 from typing import Literal, get_args
 
@@ -15,7 +16,7 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.leaves import leaves
-from airflow_gpkg_quality.steps.ordinates import coordinates
+from airflow_gpkg_quality.steps.ordinates import coordinates, has_ordinates
 from airflow_gpkg_quality.steps.parts import apply_in_kind
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
@@ -64,16 +65,14 @@ def _repair_batch(edit: Edit, method: Method, batch: Batch) -> Patch:
     mended = np.full(len(rows), None, dtype=object)
     # Closing its rings may be all that a shape needs, and an overlay would flatten a building.
     closed = len(invalid) + np.flatnonzero(shapely.is_geometry(shapes[len(invalid) :]))
-    if len(closed):
-        again = Geometries.from_shapes(shapes[closed])
-        closed = np.delete(closed, [*again.faults, *np.flatnonzero(~again.present)])
-        mended[closed] = shapes[closed]
+    closed = closed[_are_sound(shapes[closed])]
+    mended[closed] = shapes[closed]
     done = shapely.is_geometry(mended)
 
     # Linearising a curve drops its M.
     tried = np.flatnonzero(~done & _have_positions(shapes) & ~(geometries.curved & geometries.has_m)[rows])
-    mended[tried], strays, lost = apply_in_kind(partial(shapely.make_valid, method=method), shapes[tried])
-    kept = shapely.is_valid(mended[tried]) & ~lost.any(axis=1)
+    mended[tried], strays, lost = apply_in_kind(partial(_make_valid, method), shapes[tried])
+    kept = _are_sound(mended[tried]) & ~lost.any(axis=1)
     tried, strays = tried[kept], strays[kept]
     ruined, lost_parts, lost_area = _losses(shapes[tried], mended[tried], method)
     done[tried[~ruined]] = True
@@ -101,6 +100,27 @@ def _with_closed_rings(blob: object) -> shapely.Geometry | None:
         return None
 
 
+def _are_sound(shapes: Shapes) -> Bools:
+    geometries = Geometries.from_shapes(shapes)
+    sound = geometries.present.copy()
+    sound[list(geometries.faults)] = False
+    return sound
+
+
+def _make_valid(method: Method, shapes: Shapes) -> Shapes:
+    """None for a shape that GEOS gives up on."""
+    # GEOS would take a vertical stretch of a line for a repeated vertex.
+    as_stored = has_ordinates(shapes) & (shapely.get_dimensions(shapes) < 2)
+    mended = np.full(len(shapes), None, dtype=object)
+    for row in np.flatnonzero(as_stored):
+        parts = leaves(shapes[row : row + 1])[0]
+        mended[row] = shapely.GeometryCollection(list(parts[_are_sound(parts)]))
+    for row in np.flatnonzero(~as_stored):
+        with suppress(shapely.errors.GEOSException):
+            mended[row] = shapely.make_valid(shapely.force_2d(shapes[row]), method=method)
+    return mended
+
+
 def _have_positions(shapes: Shapes) -> Bools:
     """Leaving out a vertex that has no position would be a guess at the shape."""
     xy, owners = shapely.get_coordinates(shapes, return_index=True)
@@ -114,17 +134,18 @@ def _losses(shapes: Shapes, mended: Shapes, method: Method) -> tuple[Bools, Bool
     An invalid polygon has no defined inside, so it is held to have whatever either method finds in it.
     """
     parts, owners = leaves(shapes)
-    plans = shapely.force_2d(parts)
-    readings = {
-        name: apply_in_kind(partial(shapely.make_valid, method=name), plans)[0] for name in get_args(Method)
-    }
-    dropped = shapely.is_missing(readings[method])
+    plans = np.where(shapely.get_dimensions(parts) == 2, shapely.force_2d(parts), parts)
+    readings = {name: apply_in_kind(partial(_make_valid, name), plans) for name in get_args(Method)}
+    dropped = shapely.is_missing(readings[method][0])
+    # A spike has no area in plan, but with heights it may be a fin.
+    finned = (readings["linework"][1] > 0) & shapely.has_z(parts)
     ruined, shrunk = np.zeros(len(parts), dtype=bool), np.zeros(len(parts), dtype=bool)
     surfaces = shapely.force_2d(mended)
     for row in np.flatnonzero(shapely.get_type_id(mended) == shapely.GeometryType.GEOMETRYCOLLECTION):
-        surfaces[row] = shapely.union_all(surfaces[row])
+        members = leaves(surfaces[row : row + 1])[0]
+        surfaces[row] = shapely.union_all(members[shapely.get_dimensions(members) == 2])
     shapely.prepare(surfaces)
-    for reading in readings.values():
+    for reading, _, _ in readings.values():
         areal = np.flatnonzero(shapely.area(reading) > 0)
         areal = areal[~shapely.covers(surfaces[owners[areal]], reading[areal])]
         missing = shapely.area(shapely.difference(reading[areal], surfaces[owners[areal]]))
@@ -133,8 +154,9 @@ def _losses(shapes: Shapes, mended: Shapes, method: Method) -> tuple[Bools, Bool
             _ROUNDING * np.abs(shapely.bounds(reading[areal])).max(axis=1) * shapely.length(reading[areal])
         )
         shrunk[areal] |= missing > noise
-    # What collapses in plan may be a wall or a borehole.
+    # What collapses in plan may be a wall.
     for part in np.flatnonzero(dropped):
-        ruined[part] = shrunk[part] or np.ptp(coordinates(parts[part])[0][:, 2]) > 0
+        heights = coordinates(parts[part])[0][:, 2]
+        ruined[part] = shrunk[part] or heights.max() > heights.min()
     by_shape = partial(np.bincount, owners, minlength=len(shapes))
-    return by_shape(weights=ruined) > 0, by_shape(weights=dropped) > 0, by_shape(weights=shrunk) > 0
+    return by_shape(weights=ruined) > 0, by_shape(weights=dropped | finned) > 0, by_shape(weights=shrunk) > 0

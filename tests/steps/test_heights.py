@@ -61,6 +61,16 @@ def arc(code, *values):
             ["LINESTRING Z (0 5 9, 9 5 9)", "LINESTRING Z (5 0 0, 5 9 0)", "LINESTRING Z (5 0 0, 5 9 0)"],
             "MULTILINESTRING Z ((0 5 9, 9 5 9), (5 0 0, 5 9 0))",
         ),
+        (
+            cut,
+            ["POLYGON M ((0 0 1, 20 0 1, 0 8 1, 0 0 1), EMPTY)"],
+            "POLYGON M ((0 0 1, 0 8 1, 10 4 1, 10 0 1, 0 0 1))",
+        ),
+        (
+            repair,
+            ["MULTILINESTRING ZM ((0 0 0 1, 0 0 9 2), (1 1 1 1, 1 1 1 1), (2 2 2 3, 2 2 8 4, 3 3 3 5))"],
+            "MULTILINESTRING ZM ((0 0 0 1, 0 0 9 2), (2 2 2 3, 2 2 8 4, 3 3 3 5))",
+        ),
         (dissolve, ["POINT Z (1 1 0)", "POINT Z (1 1 5)"], "MULTIPOINT Z ((1 1 0), (1 1 5))"),
         (dissolve, ["POINT M (1 1 3)", "POINT M (1 1 3)"], "POINT M (1 1 3)"),
         (
@@ -174,7 +184,6 @@ def test_no_vertex_is_further_than_the_tolerance_from_its_simplified_path(tmp_pa
         "POLYGON Z ((0 0 0, 9 9 0, 9 0 5, 0 9 5, 0 0 0))",
         "POLYGON M ((0 0 0, 9 9 0, 9 0 5, 0 9 5, 0 0 0))",
         "MULTIPOLYGON Z (((0 0 0, 9 0 9, 9 0 0, 0 0 9, 0 0 0)), ((0 5 0, 9 5 0, 9 9 0, 0 5 0)))",
-        "MULTILINESTRING Z ((0 0 0, 0 0 9), (1 1 1, 1 1 1), (2 2 2, 3 3 3))",
         HOUSE.replace("5 5 9", "5 5 12", 1).replace("15 9 0", "15 9 3", 1),
     ],
 )
