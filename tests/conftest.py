@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from airflow_gpkg_quality.storage import resolve_urls_with
 
-pytest_plugins = ["tests.airflow_harness", "tests.gates", "tests.browser", "tests.s3"]
+pytest_plugins = ["tests.airflow_harness", "tests.gates", "tests.browser", "tests.s3", "tests.gcs"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["GX_ANALYTICS_ENABLED"] = "false"

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from airflow_gpkg_quality.storage import locate
 from fixtures.services import free_port, is_listening
 
 CEPH_PROGRAMS = ("ceph", "ceph-mon", "ceph-osd", "monmaptool", "radosgw", "radosgw-admin")
@@ -94,7 +96,9 @@ class Server:
         if _last_used != [self]:
             s3fs.S3FileSystem.clear_instance_cache()  # A cached client keeps its first endpoint.
             _last_used[:] = [self]
-        return self.new_bucket()
+        bucket = self.new_bucket()
+        locate(bucket).exists()  # New keys make a new client, which a test may be about to patch.
+        return bucket
 
 
 _last_used = []
@@ -125,6 +129,38 @@ def moto_server():
     with _running(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)) as process:
         _wait_for_port(port, process)
         yield Server(f"http://127.0.0.1:{port}")
+
+
+@contextmanager
+def serving(application):
+    """Run a WSGI application on a thread, and give its URL."""
+    from werkzeug.serving import make_server
+
+    server = make_server("127.0.0.1", 0, application, threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+
+
+class Watched:
+    """moto, with a list of its requests. `refuse` may answer a request with a status and an error code."""
+
+    def __init__(self):
+        from moto.moto_server.werkzeug_app import create_backend_app
+
+        self.moto, self.requests, self.refuse = create_backend_app("s3"), [], lambda request: None
+
+    def __call__(self, environ, start_response):
+        from werkzeug import Request, Response
+
+        self.requests.append(request := Request(environ))
+        if not (refusal := self.refuse(request)):
+            return self.moto(environ, start_response)
+        request.get_data()
+        body = f"<Error><Code>{refusal[1]}</Code><Message>{refusal[1]}</Message></Error>"
+        return Response(body, refusal[0])(environ, start_response)
 
 
 def ceph_is_installed():
@@ -191,6 +227,17 @@ def ceph(tmp_path_factory):
 def s3(moto, monkeypatch):
     """The URL of an empty bucket on moto."""
     return moto.use(monkeypatch)
+
+
+@pytest.fixture
+def watched_s3(monkeypatch):
+    """A `Watched` server, with the URL of an empty bucket as its `bucket`."""
+    pytest.importorskip("s3fs")
+    pytest.importorskip("moto")
+    with serving(watched := Watched()) as endpoint:
+        # Its own key, so that no filesystem that Airflow made for another server is used.
+        watched.bucket = Server(endpoint, key=f"key-{uuid.uuid4().hex}").use(monkeypatch)
+        yield watched
 
 
 @pytest.fixture(params=["local", "moto", pytest.param("ceph", marks=pytest.mark.services)])

@@ -6,15 +6,15 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
-from airflow_gpkg_quality.geopackage.snapshot import signature
+from airflow_gpkg_quality.geopackage.signature import is_same_state, signature
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError, RunFolder, locate, safe_name
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
 
-def signature_of(delivery: Address) -> str:
-    """Changes whenever the file or one of its journals does. It reads no content."""
+def signature_of(delivery: Address, *, keep_locks: bool = True) -> str:
+    """Changes whenever the file or one of its journals does. It reads at most a sample of each."""
     if delivery.local_path:
-        return signature(delivery.local_path.resolve())
+        return signature(delivery.local_path.resolve(), keep_locks=keep_locks)
     states = (delivery.beside(suffix).stat() for suffix in ("", *JOURNAL_SUFFIXES))
     return " ".join(state.version for state in states if state)
 
@@ -38,7 +38,7 @@ class JudgedDeliveries:
         """That gate's last delivery, if it was blocked and has not changed. An earlier one is out of date."""
         with suppress(NotFoundError, ValueError, KeyError):
             note = json.loads(self._last_note_of(gate_name).read_bytes())
-            if note["status"] == "blocked" and note["signature"] == signature_of(locate(note["path"])):
+            if note["status"] == "blocked" and _still_holds(note["signature"], locate(note["path"])):
                 return str(note["path"])
         return None
 
@@ -46,7 +46,7 @@ class JudgedDeliveries:
         """Whether the file was judged as it is now."""
         address = locate(delivery)
         with suppress(NotFoundError, ValueError, KeyError):
-            return bool(json.loads(self._note_of(address).read_bytes())["signature"] == signature_of(address))
+            return _still_holds(json.loads(self._note_of(address).read_bytes())["signature"], address)
         return False
 
     def _last_note_of(self, gate_name: str) -> Address:
@@ -55,3 +55,8 @@ class JudgedDeliveries:
     def _note_of(self, delivery: Address) -> Address:
         name = delivery.local_path.resolve() if delivery.local_path else delivery
         return self._folder / f"{safe_name(str(name))}.json"
+
+
+def _still_holds(stored: str, delivery: Address) -> bool:
+    # A sensor holds no lock on a delivery, and the triggerer's threads must not fork.
+    return is_same_state(stored, signature_of(delivery, keep_locks=False))

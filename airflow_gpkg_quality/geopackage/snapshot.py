@@ -15,11 +15,11 @@ from pathlib import Path
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError
+from airflow_gpkg_quality.geopackage.signature import SIDECARS, is_same_state, signature
 from airflow_gpkg_quality.workers import run_isolated
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
-_SIDECARS = ("-wal", "-journal")
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive; unpack it first",
     b"\x1f\x8b": "gzip data; unpack it first",
@@ -57,19 +57,9 @@ class Snapshot:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def signature(path: Path) -> str:
-    states = []
-    for suffix in ("", *_SIDECARS):
-        with suppress(FileNotFoundError):
-            state = os.stat(f"{path}{suffix}")
-            if state.st_size:
-                states.append(f"{suffix}:{state.st_ino}:{state.st_size}:{state.st_mtime_ns}")
-    return " ".join(states)
-
-
 def require_unchanged(path: Path, expected: str) -> None:
     """Raises `InputBusyError` unless the input is as it was, and nobody is writing it."""
-    if signature(path) != expected:
+    if not is_same_state(expected, signature(path)):
         raise InputBusyError(f"{path} was changed, replaced or removed after its check began")
     run_isolated(lambda: refuse_if_locked(path), limits.job_seconds(0))
 
@@ -100,12 +90,12 @@ def take_snapshot(path: Path, *, self_contained: bool = True) -> Iterator[Snapsh
 
 def _inspect(path: Path) -> Snapshot:
     try:
-        before = signature(path)
+        before = signature(path, keep_locks=False)
         refuse_if_locked(path)
         header, size = _head(path), path.stat().st_size
         sidecars = {
             suffix: sidecar.stat().st_size
-            for suffix in _SIDECARS
+            for suffix in SIDECARS
             if (sidecar := Path(f"{path}{suffix}")).is_file()
             and (start := _head(sidecar))
             and (suffix == "-wal" or start.startswith(_JOURNAL_MAGIC))

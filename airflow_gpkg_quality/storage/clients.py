@@ -86,6 +86,7 @@ class S3Client(Client):
 
 
 class GcsClient(Client):
+    ANY_BYTES = "application/octet-stream"
     # Each header, and its name in the `fixed_key_metadata` of gcsfs.
     FIXED = {
         "cacheControl": "cache_control",
@@ -98,7 +99,7 @@ class GcsClient(Client):
 
     def copy(self, path: str, target: str, headers: Headers) -> None:
         # Not `cp_file`: it sends no description of the copy, which then gets the original's.
-        description = {"contentType": "application/octet-stream", **headers}
+        description = {"contentType": self.ANY_BYTES, **headers}
         progress: dict[str, Any] = {"done": False}
         while not progress["done"]:
             progress = self.filesystem.call(
@@ -113,7 +114,7 @@ class GcsClient(Client):
 
     def write_options(self, headers: Headers) -> Mapping[str, Any]:
         return {
-            "content_type": headers.get("contentType"),
+            "content_type": headers.get("contentType", self.ANY_BYTES),
             "metadata": headers.get("metadata"),
             "fixed_key_metadata": {
                 ours: headers[name] for name, ours in self.FIXED.items() if name in headers

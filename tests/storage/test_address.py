@@ -219,3 +219,32 @@ def test_a_wrong_key_is_an_error_and_not_a_missing_file(ceph, monkeypatch):
             action()
         assert not isinstance(failure.value, NotFoundError)
         assert "a-mistyped-secret" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://inbox/R&D_key=1/a&token=2.gpkg",
+        "s3://arn:aws:s3:eu-west-2:123456789012:accesspoint/inbox/a@2x.gpkg",
+        "abfss://data@account.dfs.core.windows.net/a.gpkg",
+    ],
+)
+def test_an_ordinary_address_is_not_taken_for_a_credential(url):
+    assert str(locate(url)) == url
+
+
+def test_an_azure_container_is_not_taken_for_a_connection(monkeypatch):
+    asked = []
+    monkeypatch.setattr("fsspec.core.url_to_fs", lambda url: (asked.append(url), None))
+    resolve_urls_with(lambda url: pytest.fail(f"{url} went to Airflow"))
+    file = locate("abfss://data@account.dfs.core.windows.net/a.gpkg")
+    assert file.shares_store_with(file)
+    assert asked == ["abfss://data@account.dfs.core.windows.net/"]
+
+
+def test_a_task_reads_a_scheme_for_which_airflow_has_no_provider():
+    from airflow.sdk import ObjectStoragePath
+
+    locate("memory://maps/a").write_bytes(b"one")
+    resolve_urls_with(ObjectStoragePath)
+    assert b"".join(locate("memory://maps/a").chunks()) == b"one"
