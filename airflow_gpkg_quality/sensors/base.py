@@ -42,7 +42,9 @@ class GpkgSensor(BaseSensorOperator):
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         """Look again: the file may have changed while this task was queued."""
         if event["status"] == "error":
-            self.log.warning("The triggerer could not look: %s", event["message"])
+            from airflow_gpkg_quality.reports.text import log_safe
+
+            self.log.warning("The triggerer could not look: %s", log_safe(event["message"]))
         self._deadline = event["deadline"]
         return self.execute(context)
 

@@ -73,7 +73,9 @@ def marks_of(
 ) -> list[Mark]:
     """One for each finding of a rule. Reads the offending rows again where the finding says too little."""
     stored = layer.column(column) if layer and column else None
-    fid_in_words = re.compile(rf"\b({fid_names(layer and layer.fid_column)}[ =])-?\d+", re.IGNORECASE)
+    fid_in_words = re.compile(
+        rf"\b({fid_names(layer.fid_column if layer else None)}[ =])-?\d+", re.IGNORECASE
+    )
 
     def in_words(finding: Finding) -> str:
         return _printable(fid_in_words.sub(r"\1#", finding.message))

@@ -296,6 +296,7 @@ def test_a_waiver_of_a_geometry_does_not_hide_a_second_fault(path):
     assert record.count == 1 and "it needs shape" in record.details["waiver_notes"][0]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_row_condition_keeps_the_null_rows_that_gx_keeps(path):
     columns = {
         "id INTEGER": [1, 2, 3],
@@ -309,7 +310,7 @@ def test_a_row_condition_keeps_the_null_rows_that_gx_keeps(path):
     found = records(
         path,
         *(expect("column_values_to_be_between", row_condition=text, **asked) for text, _ in conditions),
-        expect("column_mean_to_be_between", {"where": "n = 5"}, column="r", max_value=7),
+        expect("column_values_to_be_between", {"where": "n = 5"}, column="r", max_value=7),
     )
     assert [record.fids for record in found[:-1]] == [fids for _, fids in conditions]
     assert found[-1].status == "skipped"

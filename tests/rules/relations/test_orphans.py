@@ -65,6 +65,7 @@ def related(tmp_path):
             related_table_name, related_primary_column, relation_name, mapping_table_name);
         INSERT INTO gpkgext_relations VALUES (1, 'parcels', 'fid', 'photos', 'id', 'media', 'shots');
         CREATE TABLE shots (base_id INTEGER NOT NULL, related_id INTEGER NOT NULL);
+        INSERT INTO gpkg_extensions VALUES ('shots', NULL, 'gpkg_related_tables', '18-000', 'read-write');
         INSERT INTO shots VALUES (1, 1), (16, 2), (3, 7);""",
     )
 
