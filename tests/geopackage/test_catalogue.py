@@ -28,7 +28,7 @@ def table(definition, key):
         (["CREATE VIEW made AS SELECT 'k' || fid AS n, geom, id FROM parcels"], 3),
         (["CREATE TABLE made AS SELECT geom, id FROM parcels"], 3),
         (table("MADE (OBJECTID INTEGER PRIMARY KEY, GEOM POLYGON, ID INTEGER)", "-fid"), -3),
-        (table("made (n BIGINT PRIMARY KEY, geom POLYGON, id INTEGER)", "fid + 100"), 103),
+        (table("made (n INT PRIMARY KEY, geom POLYGON, id INTEGER)", "fid + 100"), 103),
         (table("made (n TEXT PRIMARY KEY, geom POLYGON, id INTEGER) WITHOUT ROWID", "'k' || fid"), 3),
         (table("made (_rowid_ TEXT, geom POLYGON, id INTEGER)", "'k'"), 3),
     ],

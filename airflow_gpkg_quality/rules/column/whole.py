@@ -36,8 +36,8 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
         rules = list(super().plan(target))
-        # Readers take that column for the fid.
-        first = target.layer.fid_column if target.layer.is_view else None
+        # Readers take that column for the fid. The standard says so only of a view in gpkg_contents.
+        first = target.layer.fid_column if target.layer.is_view and target.layer.is_listed else None
         stated = named(target.layer_contract.columns, first or "")
         if first and not (stated and stated.unique):
             rules.append(cls(target, Switch.model_construct(), first))

@@ -79,6 +79,11 @@ def test_an_unlisted_view_that_cannot_be_read_only_warns(altered):
     assert "For GDAL: 'stale' is a layer" in report.record("file.conformance").message
 
 
+def test_an_unlisted_view_needs_no_key(altered):
+    report = check(altered("CREATE VIEW halves AS SELECT number / 2 AS half FROM sites"), workers=1)
+    assert (report.passed, report.manifest.layers["halves"].count) == (True, 4)
+
+
 def test_a_hidden_column_is_an_error_and_a_removed_column(send):
     send("ALTER TABLE sites ADD name TEXT")
     found = blocking(send("ALTER TABLE sites ADD name VARCHAR(32)"))
