@@ -163,3 +163,11 @@ def test_the_example_dag_publishes_and_then_blocks(airflow, tmp_path, monkeypatc
     assert run.state == "failed" and "lies outside the boundary" in run.log("quality_gate.blocked")
     assert [row["passed"] for row in sheet.log()].count("False") == 2
     assert (tmp_path / "published/conservation-area.gpkg").read_bytes() == good
+
+
+def test_duplicates_cannot_be_sought_in_a_table_without_geometry(tmp_path):
+    sheet = Sheet(tmp_path)
+    sheet.path.unlink()
+    build(sheet.path, 2, layer="conservation_area", geometry_type=None, columns={"entity INTEGER": [1, 2]})
+    (record,) = sheet.write({}).records()
+    assert (record.status, "no geometry column" in record.message) == ("errored", True)
