@@ -174,7 +174,11 @@ def read_layer(
 
 
 def _choose(catalogue: Catalogue, name: str | None, source: str) -> Layer:
-    layers = [layer for layer in catalogue.layers if not (layer.is_housekeeping or layer.is_tiles)]
+    layers = [
+        layer
+        for layer in catalogue.layers
+        if layer.is_listed and not (layer.is_housekeeping or layer.is_tiles)
+    ]
     names = [layer.name for layer in layers]
     if name is None and len(layers) != 1:
         raise UsageError(f"{source} has {len(layers)} layers ({', '.join(names)}); choose one with layer=")

@@ -66,7 +66,7 @@ def _opened(target: Target, other: OtherLayer) -> Iterator[Package]:
 
 
 def _choose(package: Package, other: OtherLayer, geometry: bool) -> Layer:
-    layers = [one for one in package.catalogue.layers if not one.is_housekeeping]
+    layers = [one for one in package.catalogue.layers if one.is_listed and not one.is_housekeeping]
     names = [one.name for one in layers]
     if other.layer is None and len(layers) != 1:
         raise CannotJudge(f"say which layer is meant; there is {', '.join(names[:30]) or 'none'}")
