@@ -79,6 +79,13 @@ def test_a_users_own_geodataframe_is_judged_by_its_present_crs_and_shapes(gpkg, 
     ).success
 
 
+def test_overlaps_cannot_be_expected_of_lines(gpkg, path):
+    build(path, ["LINESTRING (0 0, 9 0)"], geometry_type="LINESTRING")
+    result = gpkg.load_batch(path).validate(gpkg.ExpectTableTopologyCountToBeBetween(rule="overlaps"))
+    assert not result.success
+    assert "there are only lines" in str(result.exception_info)
+
+
 def test_a_frame_has_fids_exact_integers_and_wkb(gpkg, damaged):
     frame = gpkg.read_layer(damaged, where="fid < 50")
     assert (list(frame.index), frame.index.name) == ([10, 20, 30, 40], None)
