@@ -184,7 +184,7 @@ class _Writer:
 
 
 def _attributes(record: Record, findings: Findings, chunk: list[Finding]) -> dict[str, Sequence[Any]]:
-    messages, fids, ids, places, _, sizes, severities, other_fids, other_ids, waivers = zip(
+    messages, fids, ids, places, _, sizes, severities, other_fids, other_ids, waivers, _ = zip(
         *chunk, strict=True
     )
     # Findings keep their own severities, unless the contract has replaced them.
