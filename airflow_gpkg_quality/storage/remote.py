@@ -90,10 +90,15 @@ class RemoteAddress(Address):
     def _client(self, filesystem: Any) -> Client:
         return CLIENTS.get(self.scheme, Client)(filesystem)
 
+    @property
+    def _uncached(self) -> dict[str, bool]:
+        # fsspec's web client has no cache, and takes an argument that it does not know for a missing file.
+        return {} if self.scheme in ("http", "https") else {"refresh": True}
+
     def stat(self) -> Stat | None:
         try:
             with self._reach("look at") as (filesystem, path):
-                facts = filesystem.info(path, refresh=True)
+                facts = filesystem.info(path, **self._uncached)
                 tag = next((facts[field] for field in TAG_FIELDS if facts.get(field)), None)
                 modified = _instant(next((facts[field] for field in TIME_FIELDS if facts.get(field)), 0))
                 size = facts.get("size") or 0
@@ -114,7 +119,7 @@ class RemoteAddress(Address):
     def listing(self) -> Listing:
         found = Listing(set(), set())
         with suppress(NotFoundError), self._reach("list") as (filesystem, path):
-            for entry in filesystem.ls(path, detail=True, refresh=True):
+            for entry in filesystem.ls(path, detail=True, **self._uncached):
                 if (key := entry["name"].rstrip("/")) != path:
                     names = found.folders if entry["type"] == "directory" else found.files
                     names.add(key.rpartition("/")[2])

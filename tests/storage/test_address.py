@@ -10,6 +10,7 @@ import pytest
 
 from airflow_gpkg_quality.errors import InputBusyError, StorageError, UsageError
 from airflow_gpkg_quality.storage import NotFoundError, locate, resolve_urls_with
+from tests.s3 import serving
 
 ODD = "données 100% ?#[a] %20.gpkg"
 
@@ -248,3 +249,17 @@ def test_a_task_reads_a_scheme_for_which_airflow_has_no_provider():
     locate("memory://maps/a").write_bytes(b"one")
     resolve_urls_with(ObjectStoragePath)
     assert b"".join(locate("memory://maps/a").chunks()) == b"one"
+
+
+def test_a_file_on_a_web_server_is_found_and_read(tmp_path):
+    from werkzeug.exceptions import NotFound
+    from werkzeug.utils import send_file
+
+    def serve(environ, start_response):
+        answer = send_file(tmp_path / "a", environ) if environ["PATH_INFO"] == "/a" else NotFound()
+        return answer(environ, start_response)
+
+    (tmp_path / "a").write_bytes(b"one")
+    with serving(serve) as url, locate(f"{url}/a").local_file() as copy:
+        assert copy.read_bytes() == b"".join(locate(f"{url}/a").chunks()) == b"one"
+        assert not locate(f"{url}/b").exists()
