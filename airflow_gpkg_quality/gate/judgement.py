@@ -123,6 +123,7 @@ def _with_baseline(request: Request, found: Baseline) -> tuple[Request, str]:
         fault = find_damage(found.file, request.workers) if found.earlier and not manifest else None
         measured, fault = (None, fault) if fault else measure(found.file, request)
         if measured:
+            measured = found.without_additions(measured)
             manifest = manifest.model_copy(update={"layers": measured.layers}) if manifest else measured
         elif found.earlier and not manifest:
             manifest = found.earlier[0]

@@ -28,6 +28,19 @@ class Baseline:
     first_run: bool = False
     # The hashes of the publications that a rollback has undone.
     rolled_back: frozenset[str] = frozenset()
+    # If someone has edited `file`: the manifest of the publication that they started from.
+    before_edit: Manifest | None = None
+
+    def without_additions(self, measured: Manifest) -> Manifest:
+        """`file` as measured, less the layers and columns that an edit added, which no delivery has lost."""
+        published = self.before_edit.layers if self.before_edit else {}
+        layers = {}
+        for name, layer in measured.layers.items():
+            if name in published:
+                columns = {key: kind for key, kind in layer.columns.items() if key in published[name].columns}
+                layers[name] = layer.model_copy(update={"columns": columns})
+        # With no layer in common it is another file altogether, and all of it counts.
+        return measured.model_copy(update={"layers": layers}) if layers else measured
 
 
 def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Baseline:
@@ -56,7 +69,10 @@ def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Basel
         found[0] = hint, "XCom"
     earlier = tuple(item[0] for item in found if item)
     if found[0] is None and file:
-        return Baseline(sha256, None, f"{which}, measured because no manifest matches it", earlier, file)
+        turns = zip(lineage, found, strict=False)
+        last = next((item for entry, item in turns if entry.judged or entry.rollback), None)
+        source = f"{which}, measured because no manifest matches it"
+        return Baseline(sha256, None, source, earlier, file, before_edit=last[0] if last else None)
     if (newest := next(filter(None, found), None)) is None:
         return Baseline(sha256, None, lost)
     which = which if found[0] else "an earlier publication"

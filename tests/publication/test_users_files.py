@@ -93,6 +93,19 @@ def test_a_rollback_keeps_an_edit_too_and_the_file_from_before_the_gate_is_no_ed
     assert sorted(copy.file.read_bytes() for copy in local.unjudged_copies()) == sorted([older, work, later])
 
 
+def test_what_an_edit_added_is_not_asked_of_the_next_delivery(local, tmp_path):
+    def send(name, **options):
+        return api.publish(build(tmp_path / name, 20, **options), local.address, workers=1)
+
+    send("first.gpkg", columns={"ref INTEGER": list(range(20))})
+    edited(local)
+    edit(local.address.path, "ALTER TABLE parcels ADD COLUMN remark TEXT")
+    assert [record.message for record in send("poorer.gpkg").blocking] == ["column ref was removed"]
+    report = send("next.gpkg", columns={"ref INTEGER": list(range(20))})
+    assert report.publication.status == "published"
+    assert [record.rule for record in report.warnings] == ["publication.edited"]
+
+
 def test_a_late_commit_to_a_kept_version_keeps_it(local, deliver):
     for count in (1, 2):
         deliver(count).publish(local)
