@@ -4,7 +4,7 @@ import pytest
 import shapely
 
 from airflow_gpkg_quality import check
-from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.reports import features
 from tests.builder import build, contract, edit, square
 from tests.reports.scenes import BOWTIE, CONTRACT, faulty, grid
@@ -137,6 +137,6 @@ def test_severities_and_waivers_are_told_apart(path, written):
 
 def test_the_report_never_replaces_the_file_that_it_is_about(tmp_path):
     before = faulty(tmp_path / "findings.gpkg").read_bytes()
-    with pytest.raises(StorageError, match="another folder"):
+    with pytest.raises(UsageError, match="is also the input"):
         check(tmp_path / "findings.gpkg", report_dir=tmp_path)
     assert (tmp_path / "findings.gpkg").read_bytes() == before
