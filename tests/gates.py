@@ -7,7 +7,7 @@ import pytest
 from fixtures.parcels import CONTRACT, write_parcels
 
 
-class Site:
+class DestinationBackend:
     """`body` sees `path`, `contract`, `out`, and `gate`, which holds all three as arguments."""
 
     def __init__(self, airflow, folder):
@@ -35,7 +35,7 @@ class Site:
 
 @pytest.fixture
 def site(airflow, tmp_path):
-    return Site(airflow, tmp_path)
+    return DestinationBackend(airflow, tmp_path)
 
 
 def outcomes(history, dataset):

@@ -20,7 +20,7 @@ with DAG("example"):
 import airflow_gpkg_quality.plugins.plugin
 
 parsed = list(sys.modules)
-import airflow_gpkg_quality.operators.case
+import airflow_gpkg_quality.operators.gate_run
 
 provider = ProvidersManager().providers["airflow-provider-gpkg-quality"].data
 print(json.dumps({"parsed": parsed, "judged": list(sys.modules), "provider": provider}))

@@ -12,8 +12,8 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.rules.topology.ground import Ground
-from airflow_gpkg_quality.rules.topology.widths import narrower_than
+from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.spatial.widths import narrower_than
 
 # Defects this close are in one place.
 SAME_PLACE_M = 0.01
@@ -67,7 +67,7 @@ def changes(
         old, nudge_m = _reprojected(old, crs_before.proj, crs_after.proj), max(nudge_m, REPROJECTION_M)
     new = shapely.from_wkb([after[position] for position in changed])
     found = _Comparison(
-        _sound(old), copies, _sound(new), Ground(crs_after.proj), nudge_m, harmless_m
+        _sound(old), copies, _sound(new), MetricScale(crs_after.proj), nudge_m, harmless_m
     ).changes()
     positions = np.array(changed)
     return Changes(positions[found.new].tolist(), positions[found.grown].tolist(), found.gone, found.pieces)
@@ -99,7 +99,7 @@ def _sizes(shapes: Shapes) -> Floats:
 
 class _Comparison:
     def __init__(
-        self, old: Shapes, copies: Ints, new: Shapes, ground: Ground, nudge_m: float, harmless_m: float
+        self, old: Shapes, copies: Ints, new: Shapes, ground: MetricScale, nudge_m: float, harmless_m: float
     ) -> None:
         self.ground, self.harmless_m = ground, harmless_m
         self.old, self.copies, self.new, self.nudged = old, copies, new, nudge_m > SAME_PLACE_M
@@ -112,20 +112,20 @@ class _Comparison:
         self.reach = self.touch + nudge_m * units_in_a_metre
 
     def changes(self) -> Changes:
-        heirs, forebears = self._in_the_same_place()
-        heirs, forebears = np.hstack([[heirs, forebears], self._moved(heirs, forebears)])
-        unlikeness = self._unlikeness(heirs, forebears)
-        order = np.lexsort((unlikeness, heirs))
-        heirs, forebears, unlikeness = heirs[order], forebears[order], unlikeness[order]
+        after, before = self._in_the_same_place()
+        after, before = np.hstack([[after, before], self._moved(after, before)])
+        unlikeness = self._unlikeness(after, before)
+        order = np.lexsort((unlikeness, after))
+        after, before, unlikeness = after[order], before[order], unlikeness[order]
         # Each heir's likest forebear comes first. Heirs that have it in common share its size.
-        linked, first = np.unique(heirs, return_index=True)
-        inherited = np.bincount(heirs, (self.old_sizes * self.copies)[forebears], len(self.new))[linked]
-        likest = forebears[first]
+        linked, first = np.unique(after, return_index=True)
+        inherited = np.bincount(after, (self.old_sizes * self.copies)[before], len(self.new))[linked]
+        likest = before[first]
         allowed = np.zeros(len(self.old))
         np.maximum.at(allowed, likest, inherited * SWELLING)
         is_new, is_grown = np.ones(len(self.new), bool), np.zeros(len(self.new), bool)
         is_new[linked] = False
-        is_grown[linked], sizes = self._spread(linked, np.split(forebears, first)[1:], inherited)
+        is_grown[linked], sizes = self._spread(linked, np.split(before, first)[1:], inherited)
         places_left = self.copies.copy()
         for one in np.argsort(unlikeness[first], kind="stable").tolist():
             heir, forebear = linked[one], likest[one]
@@ -134,7 +134,7 @@ class _Comparison:
             if allowed[forebear] < 0 or is_grown[heir]:
                 is_grown[heir] = places_left[forebear] >= 0
                 is_new[heir] = not is_grown[heir]
-        survivors = int(self.copies[np.unique(forebears)].sum())
+        survivors = int(self.copies[np.unique(before)].sum())
         return Changes(
             np.flatnonzero(is_new).tolist(),
             np.flatnonzero(is_grown).tolist(),
@@ -142,8 +142,8 @@ class _Comparison:
             pieces=max(0, int((~is_new).sum()) - survivors),
         )
 
-    def _unlikeness(self, heirs: Ints, forebears: Ints) -> Floats:
-        apart: Floats = np.abs(self.new_bounds[heirs] - self.old_bounds[forebears]).sum(axis=1)
+    def _unlikeness(self, after: Ints, before: Ints) -> Floats:
+        apart: Floats = np.abs(self.new_bounds[after] - self.old_bounds[before]).sum(axis=1)
         return apart
 
     def _in_the_same_place(self) -> Ints:
@@ -154,11 +154,11 @@ class _Comparison:
         apart = ~shapely.relate_pattern(new[areas], old[areas], "2********")
         return np.delete(pairs, areas[apart], axis=1)
 
-    def _moved(self, heirs: Ints, forebears: Ints) -> Ints:
+    def _moved(self, after: Ints, before: Ints) -> Ints:
         """Pairs, one to one, of a defect that has appeared with the nearest that has vanished."""
-        appeared = np.setdiff1d(np.arange(len(self.new)), heirs)
+        appeared = np.setdiff1d(np.arange(len(self.new)), after)
         free, chosen = self.copies.copy(), {}
-        free[forebears] = 0
+        free[before] = 0
         for _ in range(_TRIES):
             vanished = np.flatnonzero(free)
             if not (len(appeared) and len(vanished)):
@@ -179,12 +179,12 @@ class _Comparison:
             appeared = np.setdiff1d(pairs[0], list(chosen)).astype(np.int64)
         return np.array([list(chosen), list(chosen.values())], np.int64)
 
-    def _spread(self, heirs: Ints, forebears: list[Ints], inherited: Floats) -> tuple[Bools, Floats]:
+    def _spread(self, after: Ints, before: list[Ints], inherited: Floats) -> tuple[Bools, Floats]:
         """Which have taken ground that is out of reach of their forebears, and the size that counts."""
-        new, sizes = self.new[heirs], self.new_sizes[heirs]
-        old = np.empty(len(heirs), object)
+        new, sizes = self.new[after], self.new_sizes[after]
+        old = np.empty(len(after), object)
         old[:] = [
-            self.old[some[0]] if len(some) == 1 else shapely.union_all(self.old[some]) for some in forebears
+            self.old[some[0]] if len(some) == 1 else shapely.union_all(self.old[some]) for some in before
         ]
         rows = np.flatnonzero(~shapely.covers(old, new))
         # A dissolve joins an old overlap to the harmless, narrow ones along the same border.
@@ -192,12 +192,12 @@ class _Comparison:
         harmless = self._is_harmless(gained)
         sizes[rows[harmless]] -= _sizes(gained[harmless])
         rows = rows[~harmless]
-        outside = shapely.difference(new[rows], shapely.buffer(old[rows], self.reach[heirs[rows]]))
+        outside = shapely.difference(new[rows], shapely.buffer(old[rows], self.reach[after[rows]]))
         strayed = _sizes(outside)
         excused = (
             self.nudged & (sizes[rows] <= inherited[rows] * 1.001) & (strayed <= sizes[rows] * _STRAY_SHARE)
         )
-        spread = np.zeros(len(heirs), bool)
+        spread = np.zeros(len(after), bool)
         spread[rows] = (strayed > 0) & ~excused & ~self._is_harmless(outside)
         return spread, sizes
 

@@ -9,7 +9,7 @@ from pydantic_core import core_schema
 
 from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.contract.setting import Section, as_list
-from airflow_gpkg_quality.contract.waivers import Subject
+from airflow_gpkg_quality.contract.waivers import WaivedFinding
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{\w+\}"}
 _SHORTHAND = {"type": ["string", "number", "boolean", "array"]}
@@ -22,7 +22,7 @@ class _AsWritten(GenerateJsonSchema):
         full, model = super().model_schema(schema), schema["cls"]
         for key, described in full.get("properties", {}).items():
             full["properties"][key] = {"anyOf": [_without_defaults(described), _VARIABLE]}
-        if issubclass(model, Subject):
+        if issubclass(model, WaivedFinding):
             full["properties"]["id"] = full["properties"]["ids"]
         # Another contract may supply what is missing.
         full.pop("required", None)

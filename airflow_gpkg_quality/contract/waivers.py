@@ -49,7 +49,7 @@ def _box(box: tuple[float, ...]) -> tuple[float, ...]:
 Day = Annotated[datetime.date, BeforeValidator(parse_day)]
 
 
-class Subject(Section):
+class WaivedFinding(Section):
     """One finding: what names it, and how bad it was when it was accepted."""
 
     ids: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
@@ -79,7 +79,7 @@ class Subject(Section):
         return bool(self.ids or self.at or self.row or self.found is not None)
 
 
-class Waiver(Subject):
+class Waiver(WaivedFinding):
     """The reason for accepting one finding of a rule, or each of a list."""
 
     rule: Text
@@ -88,11 +88,11 @@ class Waiver(Subject):
     reason: Text
     # The last day on which it holds, in UTC.
     expires: Day | None = None
-    findings: tuple[Subject, ...] = ()
+    findings: tuple[WaivedFinding, ...] = ()
 
     @model_validator(mode="after")
     def _name_findings(self) -> Self:
-        if self.findings and self.model_fields_set & Subject.model_fields.keys():
+        if self.findings and self.model_fields_set & WaivedFinding.model_fields.keys():
             raise ValueError("name one finding here, or several under findings, and not both")
         if not all(subject.is_named for subject in self.subjects):
             raise ValueError(
@@ -102,7 +102,7 @@ class Waiver(Subject):
         return self
 
     @property
-    def subjects(self) -> tuple[Subject, ...]:
+    def subjects(self) -> tuple[WaivedFinding, ...]:
         return self.findings or (self,)
 
     def holds_at(self, now: datetime.datetime) -> bool:

@@ -23,6 +23,7 @@ from airflow_gpkg_quality.diff.changes import (
     find_changes,
     one_sided,
 )
+from airflow_gpkg_quality.diff.hash_join import pair_by_hash, sift
 from airflow_gpkg_quality.diff.matching import (
     Compared,
     Database,
@@ -35,7 +36,6 @@ from airflow_gpkg_quality.diff.matching import (
 )
 from airflow_gpkg_quality.diff.model import FeatureChange, Identity, LayerDiff
 from airflow_gpkg_quality.diff.schema import schema_changes
-from airflow_gpkg_quality.diff.sifting import sift, sort_out
 from airflow_gpkg_quality.findings import business_id
 
 MatchedBy = Literal["id", "fid", "tile", "content"]
@@ -75,7 +75,7 @@ class LayerComparison:
         sifted = sift(old, new, values)
         ages = zip((old.age, new.age), sifted, strict=True)
         self._sound_rows = {age: one.count for age, one in ages if not one.spare_rows}
-        pairing, undecided = sort_out(*sifted)
+        pairing, undecided = pair_by_hash(*sifted)
         return pairing + pair_rows(self.db, old, new, values, undecided)
 
     def _choose_key(self, sides: list[Side], id_column: str | None) -> MatchedBy:

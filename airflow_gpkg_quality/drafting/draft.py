@@ -17,7 +17,7 @@ from airflow_gpkg_quality.gate.judgement import examine
 from airflow_gpkg_quality.gate.verdict import dataset_name
 from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.results import Record, Report
-from airflow_gpkg_quality.rules.base import Scan, Survey
+from airflow_gpkg_quality.rules.base import Aggregator, Scan
 from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import worker_count
 
@@ -32,7 +32,7 @@ def draft_contract(
     """YAML that fits all of `deliveries`. It accepts none of their faults, and names each in a comment."""
     sources, workers, now = [locate(one) for one in deliveries], worker_count(workers), utc_now()
     # A glimpse nearly always shows the class, and one pass can then both observe and judge.
-    guess = _draft_layers([observe(source, workers, glimpse=True) for source in sources], now)
+    guess = _draft_layers([observe(source, workers, sample_batch=True) for source in sources], now)
     request = Request(_trial(guess), now=now, workers=workers)
     seen, reports = zip(*(_observe_and_check(source, request) for source in sources), strict=True)
     layers, faults = _draft_layers(seen, now), _faults(reports)
@@ -55,8 +55,8 @@ def draft_contract(
     return escape_variables("\n".join(lines)) + "\n"
 
 
-class _Onlooker(Observer, Survey[LayerFacts, LayerFacts]):
-    def total(self, partials: list[LayerFacts], scan: Scan) -> LayerFacts:
+class _Onlooker(Observer, Aggregator[LayerFacts, LayerFacts]):
+    def merge(self, partials: list[LayerFacts], scan: Scan) -> LayerFacts:
         return self.merged([partials])
 
 

@@ -34,7 +34,7 @@ class Observer:
     def read(self, span: Selection) -> list[LayerFacts]:
         return [*map(self.measure, read_batches(self.package.connection, self.layer, self.columns, span))]
 
-    def glimpse(self) -> list[LayerFacts]:
+    def sample_batch(self) -> list[LayerFacts]:
         """One batch, of neighbours if there is an R-tree, which keeps them together."""
         connection, layer, rows = self.package.connection, self.layer, Selection()
         if layer.rtree:
@@ -56,7 +56,7 @@ class Observer:
         return whole
 
 
-def observe(source: Location, workers: int, *, glimpse: bool = False) -> list[LayerFacts]:
+def observe(source: Location, workers: int, *, sample_batch: bool = False) -> list[LayerFacts]:
     """Raises `InputError` if the file, or any of its layers, cannot be read."""
     address = locate(source)
     with address.local_file() as path, open_package(path) as package:
@@ -66,7 +66,7 @@ def observe(source: Location, workers: int, *, glimpse: bool = False) -> list[La
             if layer.fault:
                 raise InputError(f"{address}: layer {layer.name!r} {layer.fault}")
             observer = Observer(address, package, layer)
-            spans = [] if glimpse else split(package.connection, layer, size)
+            spans = [] if sample_batch else split(package.connection, layer, size)
             jobs = [Job(partial(observer.read, span), seconds) for span in spans]
-            facts.append(observer.merged(run_jobs(jobs or [Job(observer.glimpse, seconds)], workers)))
+            facts.append(observer.merged(run_jobs(jobs or [Job(observer.sample_batch, seconds)], workers)))
     return facts

@@ -16,14 +16,14 @@ from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.contract.waivers import FORMAT, WaiverKeys
 from airflow_gpkg_quality.engine.run import Request, check_package
+from airflow_gpkg_quality.engine.waivers.fingerprints import Mark, marks_of
+from airflow_gpkg_quality.engine.waivers.matching import places_of, rounded_place, rounded_size
+from airflow_gpkg_quality.engine.waivers.outlines import outline_of
 from airflow_gpkg_quality.errors import ContractError, LimitError, UsageError
 from airflow_gpkg_quality.gate.judgement import examine
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.results import Record, Report
 from airflow_gpkg_quality.storage import Address
-from airflow_gpkg_quality.waivers.marks import Mark, marks_of
-from airflow_gpkg_quality.waivers.matching import places_of, rounded_place, rounded_size
-from airflow_gpkg_quality.waivers.outlines import outline_of
 
 # More than these would not fit in one YAML file of the largest size that we read.
 MOST_DRAFTED = 70_000

@@ -11,7 +11,7 @@ from fractions import Fraction
 from typing import Any
 
 from airflow_gpkg_quality.engine.plan import Skip
-from airflow_gpkg_quality.engine.waivers import apply_waivers
+from airflow_gpkg_quality.engine.waivers.applying import apply_waivers
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity, feature_name
 from airflow_gpkg_quality.geopackage.batches import Selection
@@ -148,7 +148,7 @@ def _allowance(rule: Rule, checked: int) -> int:
 def _summary(rule: Rule, tally: Tally) -> str:
     count, first = len(tally.findings), tally.findings.first
     if not count:
-        whole = rule.shown_by_sample is None and not rule.surveys
+        whole = rule.shown_by_sample is None and not rule.aggregators
         return "nothing was found" if whole else rule.headline(0, tally.checked)
     if rule.shown_by_sample is None and all(finding.fid is None for finding in first):
         more = f"; and {count - _FINDINGS_IN_A_MESSAGE:,} more" if count > _FINDINGS_IN_A_MESSAGE else ""

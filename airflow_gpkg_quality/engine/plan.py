@@ -61,13 +61,16 @@ def reason_to_skip(rule: Rule, layer: Layer, records: dict[str, Record]) -> Skip
         "layer.crs",
         "layer.geometry_type",
     )
-    if (geometric or rule.about_places) and layer.geometry is None and rule.target.layer.geometry:
+    if (geometric or rule.needs_crs) and layer.geometry is None and rule.target.layer.geometry:
         return Skip("the layer has no geometry column", "file.layers")
-    for column in (*rule.needs_columns, *(name for survey in rule.surveys for name in survey.columns)):
+    for column in (
+        *rule.needs_columns,
+        *(name for aggregator in rule.aggregators for name in aggregator.columns),
+    ):
         if layer.column(column) is None:
             return _missing_column(rule, column, records)
     crs = records.get(record_key("layer.crs", layer.name, None))
-    if rule.about_places and crs and crs.blocks and crs.details.get("wrong"):
+    if rule.needs_crs and crs and crs.blocks and crs.details.get("wrong"):
         return Skip(crs.message, crs.key)
     if rule.phase is Phase.AFTER_LAYER:
         for record in records.values():

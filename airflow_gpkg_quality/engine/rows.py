@@ -10,7 +10,7 @@ from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.spans import count_rows, sample_fids, split
 from airflow_gpkg_quality.geopackage.values import parse_instant
 from airflow_gpkg_quality.manifest import LayerManifest, Scope
-from airflow_gpkg_quality.rules.base import Scan, Survey, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Scan, Target
 from airflow_gpkg_quality.rules.column.whole import newest_instant
 
 Mark = int | float | str | None
@@ -60,7 +60,7 @@ def _changed_since(target: Target, watermark: Mark) -> str | None:
     return f"typeof({name}) != 'text' OR ifnull({later}, 1)"
 
 
-class Watermark(Survey[float | datetime | None, Mark]):
+class Watermark(Aggregator[float | datetime | None, Mark]):
     """The change column's highest value. A future date is left out: it would hide later changes."""
 
     def __init__(self, target: Target, column: str, earlier: Mark) -> None:
@@ -73,7 +73,7 @@ class Watermark(Survey[float | datetime | None, Mark]):
             return highest if abs(highest) != float("inf") else None
         return newest_instant(batch, self.columns[0], self.now)
 
-    def total(self, partials: list[float | datetime | None], scan: Scan) -> Mark:
+    def merge(self, partials: list[float | datetime | None], scan: Scan) -> Mark:
         marks = [*partials, parse_instant(self.earlier) if isinstance(self.earlier, str) else self.earlier]
         if instants := [mark for mark in marks if isinstance(mark, datetime)]:
             return max(instants).isoformat()

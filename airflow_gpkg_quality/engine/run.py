@@ -17,14 +17,14 @@ from airflow_gpkg_quality.engine.plan import Skip, layer_targets, plan_rules, re
 from airflow_gpkg_quality.engine.rows import Choice, choose_rows
 from airflow_gpkg_quality.engine.scan import passes
 from airflow_gpkg_quality.engine.summary import Summary, checker_versions
-from airflow_gpkg_quality.engine.waivers import lapsed_between, waiver_notes
+from airflow_gpkg_quality.engine.waivers.applying import lapsed_between, waiver_notes
 from airflow_gpkg_quality.errors import InputError
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import ContractStamp, LayerManifest, Manifest, Run, Scope, utc_now
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
-from airflow_gpkg_quality.rules.base import Comparison, Phase, Progress, Rule, Scan, Survey, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Comparison, Phase, Progress, Rule, Scan, Target
 from airflow_gpkg_quality.storage import Address
 from airflow_gpkg_quality.workers import Job, head_start, run_jobs
 
@@ -48,8 +48,8 @@ class Request:
     now: datetime = field(default_factory=utc_now)
     workers: int = 1
     progress: Progress | None = None
-    # Gives a survey for a layer's scan, to be run in place of what only the manifest needs.
-    onlooker: Callable[[Scan], Survey[Any, Any]] | None = None
+    # Gives an aggregator for a layer's scan, to be run in place of what only the manifest needs.
+    onlooker: Callable[[Scan], Aggregator[Any, Any]] | None = None
 
     @property
     def hashes(self) -> bool:
@@ -207,10 +207,14 @@ class _Check:
         planned = []
         for part in self.parts:
             if part.summary:
-                surveys = [survey for rule in self._due_in(part, Phase.AFTER_SCAN) for survey in rule.surveys]
+                aggregators = [
+                    aggregator
+                    for rule in self._due_in(part, Phase.AFTER_SCAN)
+                    for aggregator in rule.aggregators
+                ]
                 onlooker = self.request.onlooker
-                surveys += [onlooker(part.scan)] if onlooker else part.summary.surveys
-                planned += [(one, part.choice.spans) for one in passes(part.scan, surveys)]
+                aggregators += [onlooker(part.scan)] if onlooker else part.summary.aggregators
+                planned += [(one, part.choice.spans) for one in passes(part.scan, aggregators)]
         measuring = [partial(one.measure, span) for one, spans in planned for span in spans]
         beside = [[due] for due in self._due(Phase.BESIDE_SCAN)]
         results = iter(self._evaluate_apart("reading", beside, measuring))
@@ -222,7 +226,7 @@ class _Check:
         for part in self.parts:
             for rule in self._due_in(part, Phase.AFTER_SCAN):
                 # A job for each rule of a small layer would cost more than the rules do.
-                shared = rule.surveys[0] if rule.surveys and len(part.choice.spans) > 1 else part.scan
+                shared = rule.aggregators[0] if rule.aggregators and len(part.choice.spans) > 1 else part.scan
                 groups.setdefault(rule if rule.seconds else shared, []).append((rule, part.scan))
         summaries = [part.summary for part in self.parts if part.summary and not self.request.onlooker]
         # The costly rules come last in the report, and should start first.

@@ -13,8 +13,8 @@ from airflow_gpkg_quality import __version__
 from airflow_gpkg_quality.engine.rows import Mark, Watermark
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.manifest import Extent, LayerManifest
-from airflow_gpkg_quality.rules.base import Scan, Survey
-from airflow_gpkg_quality.rules.drift import profile_surveys
+from airflow_gpkg_quality.rules.base import Aggregator, Scan
+from airflow_gpkg_quality.rules.drift import profile_aggregators
 
 
 @cache
@@ -41,28 +41,28 @@ def _enclosing(boxes: Any) -> Extent | None:
     )
 
 
-class ComputedExtent(Survey[Extent | None, Extent | None]):
+class ComputedExtent(Aggregator[Extent | None, Extent | None]):
     def measure(self, batch: Batch) -> Extent | None:
         return _enclosing(batch.geometries.bounds)
 
-    def total(self, partials: list[Extent | None], scan: Scan) -> Extent | None:
+    def merge(self, partials: list[Extent | None], scan: Scan) -> Extent | None:
         return _enclosing([box for box in partials if box])
 
 
 class Summary:
-    """The surveys behind one layer's entry in the manifest."""
+    """The aggregators behind one layer's entry in the manifest."""
 
     def __init__(self, scan: Scan, watermark: Mark) -> None:
         self.scan = scan
         target, whole = scan.target, scan.target.scope == "full"
         self.extent = ComputedExtent() if whole and target.layer.geometry else None
-        self.profile = profile_surveys(target) if whole and not target.layer.is_tiles else {}
+        self.profile = profile_aggregators(target) if whole and not target.layer.is_tiles else {}
         change = target.layer.column(target.layer_contract.change_column or "")
         self.watermark = (
             Watermark(target, change.name, watermark) if change and target.scope != "sampled" else None
         )
-        optional: list[Survey[Any, Any] | None] = [self.extent, self.watermark]
-        self.surveys = [*filter(None, optional), *self.profile.values()]
+        optional: list[Aggregator[Any, Any] | None] = [self.extent, self.watermark]
+        self.aggregators = [*filter(None, optional), *self.profile.values()]
 
     def manifest(self) -> LayerManifest:
         scan, layer = self.scan, self.scan.target.layer
@@ -72,8 +72,8 @@ class Summary:
             crs=layer.crs.label if placed else None,
             crs_wkt=layer.crs.wkt if placed else None,
             geometry_type=layer.geometry.type_name if layer.geometry else None,
-            extent=scan.total(self.extent) if self.extent else None,
+            extent=scan.merged(self.extent) if self.extent else None,
             columns={column.name: column.declared for column in layer.columns},
-            watermark=scan.total(self.watermark) if self.watermark else None,
-            profile={name: scan.total(survey) for name, survey in self.profile.items()},
+            watermark=scan.merged(self.watermark) if self.watermark else None,
+            profile={name: scan.merged(aggregator) for name, aggregator in self.profile.items()},
         )

@@ -13,7 +13,7 @@ from airflow_gpkg_quality.engine.run import Request, check_package
 from airflow_gpkg_quality.errors import InputBusyError, InputError, UsageError
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.gate.deliveries import signature_of
-from airflow_gpkg_quality.gate.verdict import Judgement, dataset_name
+from airflow_gpkg_quality.gate.verdict import ScanResult, dataset_name
 from airflow_gpkg_quality.geopackage.package import Package, load_package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged, take_snapshot
 from airflow_gpkg_quality.manifest import Manifest
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Examination:
+class OpenScan:
     """A judgement whose snapshot is still open, for reports that show features."""
 
-    judgement: Judgement
+    judgement: ScanResult
     package: Package
 
 
@@ -42,7 +42,7 @@ def examine(
     hint: Manifest | None = None,
     dataset: str | None = None,
     verify: bool = False,
-) -> Iterator[Examination]:
+) -> Iterator[OpenScan]:
     """Check `source`, comparing it with what `destination` holds.
 
     `hint` is a manifest from an earlier run, used only if it describes the published bytes. With `verify`,
@@ -71,7 +71,7 @@ def examine(
             "dataset": dataset or dataset_name(destination.address if destination else source),
             "seconds": round(time.monotonic() - started, 3),
         }
-        judgement = Judgement(
+        judgement = ScanResult(
             report=report.model_copy(update=facts),
             snapshot=str(snapshot.path if snapshot.is_copy else source),
             is_copy=snapshot.is_copy,
@@ -80,7 +80,7 @@ def examine(
             baseline_sha256=found.sha256 if found else None,
             rolled_back=bool(found and report.manifest.sha256 in found.rolled_back),
         )
-        yield Examination(judgement, package)
+        yield OpenScan(judgement, package)
 
 
 def _refuse_bad_request(request: Request) -> None:

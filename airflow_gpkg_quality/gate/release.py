@@ -11,7 +11,7 @@ from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.in_place import find_in_place
 from airflow_gpkg_quality.gate.override import ROLLBACK, refusal, require_sound
-from airflow_gpkg_quality.gate.verdict import Judgement
+from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.geopackage.snapshot import inspect_input, require_unchanged
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.publication import Destination, quarantine
@@ -20,7 +20,7 @@ from airflow_gpkg_quality.storage import Location, locate
 
 
 def release(
-    judgement: Judgement,
+    judgement: ScanResult,
     destination: Destination,
     *,
     override: Override | None = None,
@@ -92,7 +92,7 @@ def with_warnings(report: Report, warnings: Mapping[str, str]) -> Report:
     return report.model_copy(update={"results": (*report.results, *records)})
 
 
-def block(judgement: Judgement, destination: Destination, why: str = "") -> Report:
+def block(judgement: ScanResult, destination: Destination, why: str = "") -> Report:
     """The report of a delivery that its verdict or a rollback keeps out, with the sentence `why` added."""
     destination.repair()
     found = find_in_place(judgement.report, destination).found
@@ -111,12 +111,12 @@ def block(judgement: Judgement, destination: Destination, why: str = "") -> Repo
     return judgement.report.model_copy(update={"publication": outcome})
 
 
-def _untouched(judgement: Judgement) -> str:
+def _untouched(judgement: ScanResult) -> str:
     where = judgement.destination
     return f"{where} is as it was" if judgement.baseline_sha256 else f"nothing is at {where}"
 
 
-def _require_same_delivery(judgement: Judgement) -> None:
+def _require_same_delivery(judgement: ScanResult) -> None:
     """The publisher hashes the snapshot. This finds the changes which that hash cannot show."""
     source = locate(judgement.report.path)
     try:
@@ -133,7 +133,7 @@ def _require_same_delivery(judgement: Judgement) -> None:
         raise InputBusyError(f"Nothing was published: {error}") from error
 
 
-def keep_in_quarantine(report: Report, into: Location, judgement: Judgement) -> Report:
+def keep_in_quarantine(report: Report, into: Location, judgement: ScanResult) -> Report:
     """Copy a blocked delivery and its results to `into`, and say so in the report."""
     run, outcome = report.manifest.run, report.publication
     folder = quarantine(

@@ -9,7 +9,7 @@ from airflow_gpkg_quality.storage import Address, RunFolder, locate
 _FILE = "judgement.json"
 
 
-class Judgement(Stored):
+class ScanResult(Stored):
     """A report, with what the publisher needs to be sure that it still holds."""
 
     report: Report
@@ -24,7 +24,7 @@ class Judgement(Stored):
     # These bytes were published there before, and a rollback took them away.
     rolled_back: bool = False
 
-    def save(self, folder: RunFolder) -> Judgement:
+    def save(self, folder: RunFolder) -> ScanResult:
         """Store it for the run's other tasks. Call this while the snapshot is still open."""
         saved = self
         if self.is_copy and self.destination:
@@ -35,7 +35,7 @@ class Judgement(Stored):
         return saved
 
     @classmethod
-    def load(cls, folder: RunFolder | Address) -> Judgement:
+    def load(cls, folder: RunFolder | Address) -> ScanResult:
         return cls.from_json((folder / _FILE).read_bytes(), str(folder / _FILE))
 
 

@@ -50,7 +50,7 @@ class _QuietValidator(Validator):
         return False
 
 
-class Question:
+class BoundExpectation:
     """One expectation, and how the columns that it names are found in a layer."""
 
     def __init__(self, expectation: Any, target: Target, where: str | None) -> None:
@@ -89,10 +89,10 @@ class Question:
         return _short(expectation.description or words).rstrip(".")
 
 
-class Sitting:
+class LayerValidator:
     """The questions about one layer. Their columns are read when the first is asked."""
 
-    def __init__(self, target: Target, questions: list[Question]) -> None:
+    def __init__(self, target: Target, questions: list[BoundExpectation]) -> None:
         self.target = target
         # The rows that changed say nothing of a mean or of uniqueness, and such a run does publish.
         self.reads_all = target.scope == "incremental" and any(
@@ -102,10 +102,10 @@ class Sitting:
         self._fids: Any = None
         self._columns: dict[str, StoredColumn] = {}
 
-    def can_answer(self, question: Question) -> bool:
+    def can_answer(self, question: BoundExpectation) -> bool:
         return not (self.target.scope == "sampled" and question.reach is Reach.LAYER)
 
-    def answer(self, question: Question, scan: Scan) -> Tally:
+    def answer(self, question: BoundExpectation, scan: Scan) -> Tally:
         layer = self.target.layer
         if question.reach is Reach.SCHEMA:
             asked = getattr(question.expectation, "column", "")
@@ -157,10 +157,12 @@ class Sitting:
         query = select_sql(self.target.layer, (), Selection(fids=scan.selection.fids, where=(where,)))
         return np.isin(self._fids, [fid for (fid,) in scan.connection.execute(query)])
 
-    def _is_attribute(self, question: Question, name: str) -> bool:
+    def _is_attribute(self, question: BoundExpectation, name: str) -> bool:
         return self.target.layer.column(str(question.sources[name])) is not None
 
-    def _misfits(self, question: Question, columns: dict[str, StoredColumn], chosen: Any) -> dict[int, str]:
+    def _misfits(
+        self, question: BoundExpectation, columns: dict[str, StoredColumn], chosen: Any
+    ) -> dict[int, str]:
         """Values of the wrong type fail their rows. Where no single row can fail, they stop the question."""
         found: dict[int, str] = {}
         if _asks_for_nulls(question) and not question.conditions:
@@ -173,7 +175,7 @@ class Sitting:
             raise CannotJudge(f"in fid {self._fids[min(found)]}, {found[min(found)]}")
         return found
 
-    def _frame(self, question: Question, columns: dict[str, StoredColumn], chosen: Any) -> Any:
+    def _frame(self, question: BoundExpectation, columns: dict[str, StoredColumn], chosen: Any) -> Any:
         """Indexed by position, since a view may repeat a fid."""
         orders = _ORDERS_VALUES.search(question.expectation.expectation_type) or not question.subjects
         series = {}
@@ -199,7 +201,7 @@ class Sitting:
         written = next((name for name, source in question.sources.items() if source in shapes), None)
         return located(frame, self.target.layer, written)
 
-    def _adapted(self, question: Question, columns: dict[str, StoredColumn]) -> Any:
+    def _adapted(self, question: BoundExpectation, columns: dict[str, StoredColumn]) -> Any:
         """With its arguments made comparable with the column's values. The engine applies `mostly`."""
         expectation = question.expectation
         changes: dict[str, Any] = {"mostly": 1} if needs.judges_rows(expectation) else {}
@@ -213,7 +215,9 @@ class Sitting:
             changes["value_set"] = _comparable_set(list(values), column, expectation.column)
         return expectation.copy(update=changes)
 
-    def _findings(self, question: Question, messages: dict[int, str], scan: Scan) -> Iterator[Finding]:
+    def _findings(
+        self, question: BoundExpectation, messages: dict[int, str], scan: Scan
+    ) -> Iterator[Finding]:
         """The failing rows are read again, for their business ids and places."""
         if not messages:
             return
@@ -245,7 +249,7 @@ def _comparable_set(values: list[Any], column: StoredColumn, name: str) -> list[
     return values
 
 
-def _asks_for_nulls(question: Question) -> bool:
+def _asks_for_nulls(question: BoundExpectation) -> bool:
     return bool(re.search(r"be_null$|non_null", question.expectation.expectation_type))
 
 
@@ -280,7 +284,7 @@ def _verdict(result: Any) -> Tally:
     return Tally(1, findings, message=message, details=details, absolute=True)
 
 
-def _messages(question: Question, columns: dict[str, StoredColumn], rows: list[int]) -> list[str]:
+def _messages(question: BoundExpectation, columns: dict[str, StoredColumn], rows: list[int]) -> list[str]:
     expectation = question.expectation
     if isinstance(expectation, GeometryExpectation):
         return expectation.explain([columns[expectation.column].stored[row] for row in rows])

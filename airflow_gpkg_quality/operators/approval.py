@@ -19,8 +19,8 @@ from airflow_gpkg_quality.storage import locate
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_gpkg_quality.gate.verdict import Judgement
-    from airflow_gpkg_quality.operators.case import Case
+    from airflow_gpkg_quality.gate.verdict import ScanResult
+    from airflow_gpkg_quality.operators.gate_run import GateRun
 
 _APPROVE, _REJECT = "Approve", "Reject"
 _QUESTION = "approval.json"
@@ -54,7 +54,7 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
             return
         self._ask(context, case)
 
-    def _ask(self, context: Context, case: Case, remark: str = "") -> None:
+    def _ask(self, context: Context, case: GateRun, remark: str = "") -> None:
         from airflow_gpkg_quality.gate.override import ROLLBACK
         from airflow_gpkg_quality.manifest import Override
         from airflow_gpkg_quality.reports.text import log_safe
@@ -104,7 +104,7 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
             return case.conclude(self, context, case.held(why_not))
 
 
-def _request(judgement: Judgement, remarks: list[str]) -> str:
+def _request(judgement: ScanResult, remarks: list[str]) -> str:
     """Everything that an approval would pass, however long the list, and then the findings."""
     from airflow_gpkg_quality.reports.text import log_safe, render_text
 
@@ -116,7 +116,7 @@ def _request(judgement: Judgement, remarks: list[str]) -> str:
     return "\n".join([*(log_safe(line, _LONGEST_LINE) for line in lines), "", render_text(report)])
 
 
-def _rollback_in_words(judgement: Judgement) -> str:
+def _rollback_in_words(judgement: ScanResult) -> str:
     from airflow_gpkg_quality.publication.provenance import rollback_of
 
     done = rollback_of(locate(str(judgement.destination)), str(judgement.report.manifest.sha256))

@@ -13,9 +13,9 @@ from airflow.sdk import BaseOperator, ObjectStoragePath
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
-from airflow_gpkg_quality.lineage import GivesLineage
 from airflow_gpkg_quality.operators.alerts import send_alerts
 from airflow_gpkg_quality.operators.endings import TaskStopped
+from airflow_gpkg_quality.operators.lineage import GivesLineage
 from airflow_gpkg_quality.plugins.link import GpkgReportLink
 from airflow_gpkg_quality.storage import Address, RunFolder, locate, resolve_urls_with
 from airflow_gpkg_quality.storage.run_folder import RETENTION

@@ -116,7 +116,7 @@ class GpkgBracketOperator(GpkgOperator):
     def record(self, context: Context, report: Report) -> None:
         """Store the counts against the step, and raise if they shut the gate."""
         from airflow_gpkg_quality.history import History
-        from airflow_gpkg_quality.operators.case import failure
+        from airflow_gpkg_quality.operators.gate_run import failure
         from airflow_gpkg_quality.reports.text import log_safe
 
         self.report = report
@@ -231,7 +231,7 @@ class GpkgAfterStepOperator(GpkgBracketOperator):
     def perform(self, context: Context) -> str:
         from airflow_gpkg_quality.brackets.blame import Allowance, blame
         from airflow_gpkg_quality.brackets.measurement import Measurement, measuring
-        from airflow_gpkg_quality.operators.case import optional_output
+        from airflow_gpkg_quality.operators.gate_run import optional_output
         from airflow_gpkg_quality.reports.directory import write_report_directory
         from airflow_gpkg_quality.reports.pages import PAGE_FILE
 

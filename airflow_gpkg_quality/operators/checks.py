@@ -21,7 +21,7 @@ class GpkgLevelOperator(GpkgJudgingOperator):
     vetoes_publication = True
 
     def perform(self, context: Context) -> dict[str, Any]:
-        from airflow_gpkg_quality.operators.case import failure
+        from airflow_gpkg_quality.operators.gate_run import failure
         from airflow_gpkg_quality.reports.text import log_records
 
         case, (level,) = self.open_case(context), self.levels

@@ -39,7 +39,7 @@ class GpkgScanOperator(GpkgJudgingOperator):
         """Or the history and the nightly summary would go on showing this dataset's last good run."""
         from airflow_gpkg_quality.findings import Severity
         from airflow_gpkg_quality.manifest import Manifest
-        from airflow_gpkg_quality.operators.case import add_to_history
+        from airflow_gpkg_quality.operators.gate_run import add_to_history
         from airflow_gpkg_quality.reports.text import log_safe
         from airflow_gpkg_quality.results import Record, Report, Status
 

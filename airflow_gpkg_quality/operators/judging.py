@@ -23,7 +23,7 @@ from airflow_gpkg_quality.operators.mapping import index_of
 if TYPE_CHECKING:
     from airflow.sdk import Asset, Context
 
-    from airflow_gpkg_quality.operators.case import Case
+    from airflow_gpkg_quality.operators.gate_run import GateRun
 
 CASE_KEY = "gpkg_case"
 DEFAULT_GROUP = "quality_gate"
@@ -96,9 +96,9 @@ class GpkgJudgingOperator(GpkgOperator):
         optional = {"contract": contract, "destination": destination, "baseline": baseline}
         self.supplied = [name for name, value in optional.items() if value is not None]
 
-    def open_case(self, context: Context) -> Case:
+    def open_case(self, context: Context) -> GateRun:
         """The judged delivery. Its report is also left in `self.report`."""
-        from airflow_gpkg_quality.operators.case import Case
+        from airflow_gpkg_quality.operators.gate_run import GateRun
 
         if self.scan is None:
             from airflow_gpkg_quality.operators.scanning import scan
@@ -110,7 +110,7 @@ class GpkgJudgingOperator(GpkgOperator):
             stored = self.pull_from(context, self.scan, CASE_KEY)
             if not stored:
                 raise PublicationError(f"There is no verdict, because {self.scan} has not succeeded")
-            case = Case(**stored)
+            case = GateRun(**stored)
         self.report = case.judgement.report
         self.dataset = self.report.dataset
         return case

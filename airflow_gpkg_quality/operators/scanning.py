@@ -11,11 +11,11 @@ from airflow_gpkg_quality import api
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.judgement import examine
-from airflow_gpkg_quality.gate.verdict import Judgement
+from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
 from airflow_gpkg_quality.operators.base import current_run, given, whole_number
-from airflow_gpkg_quality.operators.case import Case, optional_output
 from airflow_gpkg_quality.operators.datasets import dataset_of
+from airflow_gpkg_quality.operators.gate_run import GateRun, optional_output
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.reports.text import log_progress, log_safe
 from airflow_gpkg_quality.results import LEVELS
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 
 
-def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
+def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
     source = locate(given("path", operator.path))
     destination = None
     if "destination" in operator.supplied:
@@ -70,7 +70,7 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
         found.judgement.save(folder)
     for note in report.notes:
         operator.log.info("%s", log_safe(note))
-    return Case(
+    return GateRun(
         folder=str(folder),
         work_dir=str(folder.work_dir),
         names=operator.gate_names(context, dataset, found.judgement.destination),
@@ -85,7 +85,7 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> Case:
 def _first_judged(folder: RunFolder, source: Address) -> datetime | None:
     """When this run first judged these bytes. A later try takes that for now, to get the same verdict."""
     with suppress(StorageError):
-        earlier = Judgement.load(folder)
+        earlier = ScanResult.load(folder)
         if earlier.signature == signature_of(source):
             return earlier.report.manifest.created_at
     return None

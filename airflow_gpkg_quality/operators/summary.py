@@ -62,7 +62,7 @@ class GpkgSummaryOperator(GpkgOperator):
         return summary
 
     def _write_page(self, context: Context, outcomes: list[dict[str, Any]]) -> None:
-        from airflow_gpkg_quality.operators.case import optional_output
+        from airflow_gpkg_quality.operators.gate_run import optional_output
         from airflow_gpkg_quality.reports.nightly import write_nightly_page
         from airflow_gpkg_quality.reports.pages import PAGE_FILE
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from airflow_gpkg_quality.manifest import Manifest, Run
-from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, Entry, has_measures
+from airflow_gpkg_quality.publication.log import HISTORY_LENGTH, Entry, has_measures
 from airflow_gpkg_quality.publication.sidecars import has_manifest
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address

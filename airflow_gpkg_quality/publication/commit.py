@@ -10,7 +10,7 @@ from contextlib import suppress
 from airflow_gpkg_quality.errors import PublicationError, StorageError
 from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.publication.journals import retire_journals
-from airflow_gpkg_quality.publication.ledger import Entry
+from airflow_gpkg_quality.publication.log import Entry
 from airflow_gpkg_quality.publication.reading import sparing_locks
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address, NotFoundError

@@ -11,13 +11,13 @@ from typing import Literal
 
 from airflow_gpkg_quality.errors import PublicationError, StorageError, UsageError
 from airflow_gpkg_quality.manifest import Manifest, Override, Publication, Run
+from airflow_gpkg_quality.publication.backend import DestinationBackend, site_of
 from airflow_gpkg_quality.publication.baseline import Baseline, find_baseline
 from airflow_gpkg_quality.publication.commit import replace_file, wind_up
 from airflow_gpkg_quality.publication.journals import live_journal, refuse_live_journal
-from airflow_gpkg_quality.publication.ledger import Entry
+from airflow_gpkg_quality.publication.log import Entry
 from airflow_gpkg_quality.publication.names import refuse_clash, sidecar_of
 from airflow_gpkg_quality.publication.sidecars import has_manifest
-from airflow_gpkg_quality.publication.site import Site, site_of
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.publication.unjudged import UnjudgedCopy, discard_unjudged, list_unjudged
 from airflow_gpkg_quality.publication.versions import Version, choose_version, list_versions, short
@@ -115,7 +115,7 @@ class Destination:
         with self._locked() as state:
             return discard_unjudged(state, sha256)
 
-    def _used_site(self) -> Site:
+    def _used_site(self) -> DestinationBackend:
         site = site_of(self.address)
         if not (site.file.exists() or site.state.exists()):
             raise UsageError(f"Nothing is published at {self}")

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from airflow_gpkg_quality.errors import StorageError
-from airflow_gpkg_quality.publication.register import Register
+from airflow_gpkg_quality.publication.versioned_record import VersionedRecord
 from airflow_gpkg_quality.storage import Address
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Lease:
     """
 
     def __init__(self, folder: Address) -> None:
-        self._register = Register(folder)
+        self._register = VersionedRecord(folder)
         self._generation = 0
         self._seen: tuple[int, bytes | None] | None = None
         self._seen_at = 0.0

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from airflow_gpkg_quality.manifest import Manifest, Publication
-from airflow_gpkg_quality.publication.ledger import Ledger
-from airflow_gpkg_quality.publication.site import site_of
+from airflow_gpkg_quality.publication.backend import site_of
+from airflow_gpkg_quality.publication.log import PublicationLog
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address
 
@@ -21,7 +21,7 @@ def rollback_of(destination: Address, sha256: str) -> Publication | None:
     entries = state.ledger.entries
     last_turn = next((at for at, entry in enumerate(entries) if entry.sha256 == sha256), 0)
     for at in reversed(range(last_turn)):
-        if entries[last_turn] not in Ledger(entries=entries[at:]).lineage():
+        if entries[last_turn] not in PublicationLog(entries=entries[at:]).lineage():
             found = state.manifest_of(entries[at], borrow=False)
             return found[0].publication if found else None
     return None

@@ -12,12 +12,12 @@ from contextlib import suppress
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.publication.backend import DestinationBackend
 from airflow_gpkg_quality.publication.journals import live_journal
-from airflow_gpkg_quality.publication.ledger import HISTORY_LENGTH, SHA256, Entry, Ledger
+from airflow_gpkg_quality.publication.log import HISTORY_LENGTH, SHA256, Entry, PublicationLog
 from airflow_gpkg_quality.publication.reading import sparing_locks
-from airflow_gpkg_quality.publication.register import Register
 from airflow_gpkg_quality.publication.sidecars import origin_of, parse_manifest, read_if_there, read_manifest
-from airflow_gpkg_quality.publication.site import Site
+from airflow_gpkg_quality.publication.versioned_record import VersionedRecord
 from airflow_gpkg_quality.storage import Address, Stat
 
 log = logging.getLogger(__name__)
@@ -31,13 +31,13 @@ _KEPT_NAME = re.compile(rf"{SHA256}-[0-9a-f]+\.(gpkg|json)")
 class State:
     """One consistent reading of a site. Reading needs no lock and writes nothing; the rest needs the lock."""
 
-    def __init__(self, site: Site, *, rehash: bool = False, is_input: bool = False) -> None:
+    def __init__(self, site: DestinationBackend, *, rehash: bool = False, is_input: bool = False) -> None:
         """With `is_input`, the published file is the one being checked, and the caller may have it open."""
         self.site = site
         self._content = sparing_locks(site.file) if is_input else site.file
         # What the last `tidy` found under a sidecar's name, and left alone.
         self.foreign_sidecars: list[Address] = []
-        self._register = Register(site.ledger)
+        self._register = VersionedRecord(site.ledger)
         for _ in range(READ_ATTEMPTS):
             self.stat = site.file.stat()
             if self.stat and self.stat.is_folder:
@@ -125,7 +125,7 @@ class State:
         places = [*map(self.manifest_file, self.ledger.entries), *self.site.sidecars]
         return next(filter(None, map(read_manifest, places)), None)
 
-    def save(self, ledger: Ledger) -> None:
+    def save(self, ledger: PublicationLog) -> None:
         self.ledger = ledger
         if ledger == self._stored:
             self._register.drop_before(self._generation)
@@ -227,12 +227,12 @@ class State:
                 return manifest, self.manifest_file(entry)
         return None
 
-    def _read_ledger(self) -> tuple[int, Ledger | None]:
+    def _read_ledger(self) -> tuple[int, PublicationLog | None]:
         generation, text = self._register.read()
         if text is None:
             return generation, None
         try:
-            return generation, Ledger.from_json(text, str(self._register.file(generation)))
+            return generation, PublicationLog.from_json(text, str(self._register.file(generation)))
         except StorageError as error:
             with suppress(ValueError, TypeError, KeyError):
                 if json.loads(text)["format"] > 1:
@@ -240,7 +240,7 @@ class State:
             log.warning("%s. The manifests serve instead.", error)
             return generation, None
 
-    def _rebuilt_ledger(self) -> Ledger:
+    def _rebuilt_ledger(self) -> PublicationLog:
         """A lost ledger must not cost the kept versions, so they are listed again from their manifests."""
         entries = []
         for file in self.site.manifests.glob("[0-9a-f]" * 64 + "-" + "[0-9a-f]" * 8 + ".json"):
@@ -248,7 +248,7 @@ class State:
             if manifest and manifest.sha256 == file.name[:64]:
                 entry = Entry.new(file.name[:64], manifest.bytes, manifest)
                 entries.append(entry.model_copy(update={"name": file.name.removesuffix(".json")}))
-        ledger = Ledger()
+        ledger = PublicationLog()
         for entry in sorted(entries, key=lambda entry: entry.at):
             ledger = ledger.with_entry(entry)
         return ledger

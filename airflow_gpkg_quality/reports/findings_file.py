@@ -26,10 +26,10 @@ from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.geopackage.rtree_writing import fill_index
 from airflow_gpkg_quality.reports.features import blob_header, finding_geometries, spatial_layer
 from airflow_gpkg_quality.reports.wording import worst_first
 from airflow_gpkg_quality.results import Record, Report
-from airflow_gpkg_quality.steps.spatial_index import fill_index
 
 _ASSETS = files(__package__) / "assets"
 _FIRST_TABLE = "findings"

@@ -1,6 +1,6 @@
 """What a rule is.
 
-A survey measures batches into partial results and totals them. A rule turns totals, or its own reading
+An aggregator measures batches into partial results and totals them. A rule turns totals, or its own reading
 of the file, into a tally. The engine judges the tally against the contract.
 """
 
@@ -106,7 +106,7 @@ class Tally:
         return total
 
 
-class Survey(ABC, Generic[Partial, Total]):
+class Aggregator(ABC, Generic[Partial, Total]):
     """A measurement over a layer's rows. Rules that share one instance share its work."""
 
     # As the file spells them. The fid, the business id and the geometry always come too.
@@ -119,7 +119,7 @@ class Survey(ABC, Generic[Partial, Total]):
         """Runs in a worker. The result is pickled and kept until the end, so keep it small."""
 
     @abstractmethod
-    def total(self, partials: list[Partial], scan: Scan) -> Total:
+    def merge(self, partials: list[Partial], scan: Scan) -> Total:
         """Runs once, in a worker. It must not depend on where the batches were cut; there may be none."""
 
 
@@ -144,9 +144,9 @@ class Scan:
     # The rows that this run looks at: all, a sample, or those above the watermark.
     selection: Selection = field(default_factory=Selection)
     rows: int | Exception = 0
-    partials: dict[Survey[Any, Any], list[Any] | Exception] = field(default_factory=dict)
+    partials: dict[Aggregator[Any, Any], list[Any] | Exception] = field(default_factory=dict)
     comparison: Comparison | None = None
-    _totals: dict[Survey[Any, Any], Any] = field(default_factory=dict)
+    _totals: dict[Aggregator[Any, Any], Any] = field(default_factory=dict)
 
     @property
     def connection(self) -> sqlite3.Connection:
@@ -159,13 +159,13 @@ class Scan:
             raise self.rows
         return self.rows
 
-    def total(self, survey: Survey[Any, Total]) -> Total:
-        if survey not in self._totals:
-            partials = self.partials[survey]
+    def merged(self, aggregator: Aggregator[Any, Total]) -> Total:
+        if aggregator not in self._totals:
+            partials = self.partials[aggregator]
             if isinstance(partials, Exception):
                 raise partials
-            self._totals[survey] = survey.total(partials, self)
-        return cast(Total, self._totals[survey])
+            self._totals[aggregator] = aggregator.merge(partials, self)
+        return cast(Total, self._totals[aggregator])
 
     def batches(
         self,
@@ -186,8 +186,8 @@ class Phase(Enum):
     """When `Rule.evaluate` runs."""
 
     CATALOGUE = auto()  # First, in the main process. It may use the catalogue but not the connection.
-    BESIDE_SCAN = auto()  # In a job of its own, without surveys or the row count.
-    AFTER_SCAN = auto()  # In one job with the rules that share its surveys.
+    BESIDE_SCAN = auto()  # In a job of its own, without aggregators or the row count.
+    AFTER_SCAN = auto()  # In one job with the rules that share its aggregators.
     AFTER_LAYER = auto()  # In a job of its own, and only if the file and its layer passed their levels.
     DRIFT = auto()  # Last, in the main process, from `Scan.comparison` alone.
 
@@ -198,7 +198,7 @@ class Rule(ABC):
     id: ClassVar[str]
     phase: ClassVar[Phase] = Phase.AFTER_SCAN
     about_file: ClassVar[bool] = False  # Planned once, and not for each layer.
-    about_places: ClassVar[bool] = False  # Skipped when a wrong CRS blocks the file.
+    needs_crs: ClassVar[bool] = False  # Skipped when a wrong CRS blocks the file.
     # False if a clean sample proves nothing, as with uniqueness. None if it ignores the sample.
     shown_by_sample: bool | None = True
     # Ends the sentence "3 of 1,000 rows ...", with `unit` for the rows.
@@ -214,9 +214,9 @@ class Rule(ABC):
         self.column = column
         # The id in the record. Families such as `sql.NAME` set their own.
         self.name = self.id
-        # The rule is skipped if the layer lacks one of these. Its surveys' columns count too.
+        # The rule is skipped if the layer lacks one of these. Its aggregators' columns count too.
         self.needs_columns: tuple[str, ...] = ()
-        self.surveys: tuple[Survey[Any, Any], ...] = ()
+        self.aggregators: tuple[Aggregator[Any, Any], ...] = ()
         # A CPU time limit, if not the usual one for a file of this size.
         self.seconds: float | None = None
         # Rules of `Phase.AFTER_LAYER` that have the same group run in one job, and can share what they load.
@@ -247,20 +247,20 @@ class Rule(ABC):
         return record_key(self.name, self.layer_name, self.column)
 
 
-class RowRule(Rule, Survey[Tally, Tally]):
+class RowRule(Rule, Aggregator[Tally, Tally]):
     """A rule that judges each row alone. Subclasses write `measure`, and set `columns` if they read any."""
 
     def __init__(self, target: Target, options: Options | None = None, column: str | None = None) -> None:
         super().__init__(target, options, column)
         self.where = self.options.where
         self.columns = () if column is None else (column,)
-        self.surveys = (self,)
+        self.aggregators = (self,)
 
-    def total(self, partials: list[Tally], scan: Scan) -> Tally:
+    def merge(self, partials: list[Tally], scan: Scan) -> Tally:
         return Tally.merged(partials)
 
     def evaluate(self, scan: Scan) -> Tally:
-        return scan.total(self)
+        return scan.merged(self)
 
 
 _DEFAULT_OPTIONS = Options.model_construct()

@@ -23,8 +23,8 @@ from airflow_gpkg_quality.rules.relations.boundaries import Boundaries, with_a_p
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 from airflow_gpkg_quality.rules.relations.other_layer import read_other
 from airflow_gpkg_quality.rules.relations.placing import transformed, valid_shapes
-from airflow_gpkg_quality.rules.relations.predicates import Test
-from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.spatial.predicates import Test
+from airflow_gpkg_quality.spatial.scale import MetricScale
 
 T = TypeVar("T")
 _ORGANISATION_COLUMNS = ("organisation_entity", "organisation-entity")
@@ -46,7 +46,7 @@ class Dataset:
         self.name, self.layer, self._target = name, target.layer.name, target
         self._boundaries = _attempt(lambda: _load_boundaries(target, settings))
         self._active = _attempt(lambda: _load_active(target, settings))
-        self.ground = Ground(target.layer.crs.proj)
+        self.ground = MetricScale(target.layer.crs.proj)
         self._related: dict[str, tuple[Ints, Ints]] = {}
 
     @property

@@ -65,7 +65,7 @@ def placed_on(source: Source, area: shapely.Geometry, crs: Crs | None) -> shapel
         return area
     import pyproj
 
-    from airflow_gpkg_quality.geopackage.reprojection import reproject
+    from airflow_gpkg_quality.spatial.reprojection import reproject
 
     given, wanted = crs.proj, source.layer.crs.proj
     journey = f"the boundary from {crs} to the CRS of {source.layer.name}, {source.layer.crs}"

@@ -14,11 +14,11 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.publication.outputs import require_apart
+from airflow_gpkg_quality.spatial.kinds import apply_in_kind, without_empty_parts
 from airflow_gpkg_quality.steps.boundary import box_area, layer_area, placed_on
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.leaves import leaves
 from airflow_gpkg_quality.steps.ordinates import build, coordinates, has_ordinates
-from airflow_gpkg_quality.steps.parts import apply_in_kind, without_empty_parts
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.storage import Location, locate

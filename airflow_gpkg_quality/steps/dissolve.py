@@ -17,11 +17,11 @@ from airflow_gpkg_quality.geopackage.batches import BATCH_ROWS, Selection, read_
 from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
 from airflow_gpkg_quality.geopackage.types import is_kind_of
+from airflow_gpkg_quality.spatial.kinds import as_multiparts, gathered
 from airflow_gpkg_quality.steps.aggregation import Aggregation, Aggregations, read_aggregations
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.leaves import leaves
 from airflow_gpkg_quality.steps.ordinates import build, carry_over, coordinates, is_uniform
-from airflow_gpkg_quality.steps.parts import as_multiparts, gathered
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.storage import Location

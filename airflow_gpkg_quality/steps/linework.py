@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.vertices import spread
-from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.spatial.scale import MetricScale
 
 _BOXES_AT_ONCE = 20_000
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -87,7 +87,7 @@ def _first_alike(*columns: NDArray[np.generic]) -> Ints:
 class Linework:
     """Vertices at one place are one vertex: across the layer if `shared`, else within each feature."""
 
-    def __init__(self, paths: Paths, ground: Ground, *, shared: bool) -> None:
+    def __init__(self, paths: Paths, ground: MetricScale, *, shared: bool) -> None:
         self.paths = paths
         self.shared = shared
         path = np.repeat(np.arange(len(paths.sizes)), paths.sizes)

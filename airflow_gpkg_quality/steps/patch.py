@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.steps.blobs import encode
+from airflow_gpkg_quality.geopackage.geometry.encoding import encode
 
 
 class Patch:

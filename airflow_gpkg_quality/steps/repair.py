@@ -14,10 +14,10 @@ from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
+from airflow_gpkg_quality.spatial.kinds import apply_in_kind
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.leaves import leaves
 from airflow_gpkg_quality.steps.ordinates import coordinates, has_ordinates
-from airflow_gpkg_quality.steps.parts import apply_in_kind
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.storage import Location

@@ -13,8 +13,8 @@ from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
-from airflow_gpkg_quality.rules.topology.ground import Ground
-from airflow_gpkg_quality.steps.blobs import encode, keep_vertices, with_headers
+from airflow_gpkg_quality.geopackage.geometry.encoding import encode, keep_vertices, with_headers
+from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.linework import Linework, Paths
 from airflow_gpkg_quality.steps.patch import Patch
@@ -66,7 +66,7 @@ def simplify(
     ):
         raise UsageError(f"tolerance_m must be a number of metres, 0 or more, not {tolerance_m!r}")
     with editing(source, target, layer, id_column, ledger) as edit:
-        ground = Ground(edit.source.layer.crs.proj)
+        ground = MetricScale(edit.source.layer.crs.proj)
         if not ground.known:
             raise InputError(
                 f"{edit.source.address}: {edit.source.layer.name} has no CRS, so its units are unknown "
@@ -89,7 +89,7 @@ def simplify(
         return edit.commit("simplify", {"tolerance_m": tolerance_m, "method": method})
 
 
-def _together(edit: Edit, ground: Ground, z_unit: float, tolerance_m: float) -> partial[Patch]:
+def _together(edit: Edit, ground: MetricScale, z_unit: float, tolerance_m: float) -> partial[Patch]:
     batches = list(edit.source.scan(partial(_outlines, z_unit)))
     kept, mismatched = _kept(batches, ground, tolerance_m, shared=True)
     invalid = [fid for one in batches for fid in one.invalid.tolist()]
@@ -128,7 +128,7 @@ def _outlines(z_unit: float, batch: Batch) -> _Outlines:
 
 
 def _kept(
-    batches: list[_Outlines], ground: Ground, tolerance_m: float, *, shared: bool
+    batches: list[_Outlines], ground: MetricScale, tolerance_m: float, *, shared: bool
 ) -> tuple[list[Bools], list[int]]:
     """For each batch, which vertices stay; and the fids whose edges nearly match a neighbour's."""
     sizes = [len(one.paths.xy) for one in batches]

@@ -16,10 +16,10 @@ from airflow_gpkg_quality.geopackage.batches import read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
+from airflow_gpkg_quality.geopackage.geometry.encoding import as_multipart
+from airflow_gpkg_quality.geopackage.rtree_writing import fill_index
 from airflow_gpkg_quality.geopackage.types import GEOMETRY_TYPES, geometry_type, is_kind_of
-from airflow_gpkg_quality.steps.blobs import as_multipart
 from airflow_gpkg_quality.steps.source import Source
-from airflow_gpkg_quality.steps.spatial_index import fill_index
 
 _MULTIPART_OF = {
     "Point": "MultiPoint",

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from airflow_gpkg_quality.publication.site import LocalSite
+from airflow_gpkg_quality.publication.backend import LocalSite
 from tests.gates import outcomes
 
 PUBLISH = "quality_gate.publish"

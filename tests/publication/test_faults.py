@@ -15,7 +15,7 @@ import pytest
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.manifest import Run
 from airflow_gpkg_quality.publication import Destination, lease
-from airflow_gpkg_quality.publication.site import site_of
+from airflow_gpkg_quality.publication.backend import site_of
 from tests.publication.deliveries import (
     SHORT_LEASE,
     Child,
@@ -136,7 +136,7 @@ def test_of_racing_publishers_one_wins_whole(destination, deliver):
 
 def test_a_live_holder_keeps_the_lock(destination, deliver, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 1.5)
-    monkeypatch.setattr("airflow_gpkg_quality.publication.site.LOCK_WAIT_SECONDS", 2)
+    monkeypatch.setattr("airflow_gpkg_quality.publication.backend.LOCK_WAIT_SECONDS", 2)
     with (
         site_of(destination.address).locked(),
         pytest.raises(StorageError, match="Another publisher has held"),

@@ -13,8 +13,8 @@ from airflow_gpkg_quality import api
 from airflow_gpkg_quality.cli.main import main
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.publication import Destination
+from airflow_gpkg_quality.publication.backend import LocalSite
 from airflow_gpkg_quality.publication.names import state_folder_of
-from airflow_gpkg_quality.publication.site import LocalSite
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.workers import run_isolated
 from tests.builder import build, contract, edit

@@ -17,7 +17,7 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.curves import BARE_HEADER
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_hidden_by_gdal
 from airflow_gpkg_quality.geopackage.values import Rows
-from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Phase, Rule, Scan, Tally, Target
 
 _STANDARD_TYPES = {"real": "DOUBLE", None: "TEXT"}
 # A time's layout is its text with every digit as 0.
@@ -138,7 +138,7 @@ class _Misread(NamedTuple):
     first: list[Finding]
 
 
-class Portable(Rule, Survey[_Misread, Tally]):
+class Portable(Rule, Aggregator[_Misread, Tally]):
     """Readers get what is stored: times have the standard's form, a FLOAT fits, no BLOB is a geometry.
 
     A writer's habit affects every row, so the column has one finding, which counts the values.
@@ -153,7 +153,7 @@ class Portable(Rule, Survey[_Misread, Tally]):
         super().__init__(target, stated.portable if stated else None, column.name)
         self.default_severity = Severity.ERROR if self.stated else Severity.WARNING
         self.misreading = misreading
-        self.columns, self.surveys = (column.name,), (self,)
+        self.columns, self.aggregators = (column.name,), (self,)
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -177,7 +177,7 @@ class Portable(Rule, Survey[_Misread, Tally]):
         rows = rows[self.misreading.find(suspects)]
         return _Misread(len(rows), batch.findings(rows[:1], (show(values.stored[row]) for row in rows[:1])))
 
-    def total(self, partials: list[_Misread], scan: Scan) -> Tally:
+    def merge(self, partials: list[_Misread], scan: Scan) -> Tally:
         count = sum(partial.values for partial in partials)
         if not count:
             return Tally(1, message="readers get its values as they are stored", details={"values": 0})
@@ -187,4 +187,4 @@ class Portable(Rule, Survey[_Misread, Tally]):
         return Tally(1, [first._replace(message=message)], message=message, details={"values": count})
 
     def evaluate(self, scan: Scan) -> Tally:
-        return scan.total(self)
+        return scan.merged(self)

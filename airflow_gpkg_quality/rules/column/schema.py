@@ -136,7 +136,7 @@ class StoredType(RowRule):
 
     def evaluate(self, scan: Scan) -> Tally:
         if self.declared_kind in (None, self.kind) or (self.kind, self.declared_kind) in _MAY_BE_DECLARED_AS:
-            return scan.total(self)
+            return scan.merged(self)
         message = f"{self.column} is declared as {self.declared}, but the contract asks for {self.kind}"
         return Tally(1, [Finding(message)], absolute=True)
 

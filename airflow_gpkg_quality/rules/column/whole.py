@@ -14,7 +14,7 @@ from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import Setting, Switch
 from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
-from airflow_gpkg_quality.rules.base import Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Scan, Tally, Target
 from airflow_gpkg_quality.rules.column.base import ColumnRule
 
 Hashed = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -22,7 +22,7 @@ Hashed = tuple[NDArray[np.int64], NDArray[np.int64]]
 _STILL_THE_PRESENT = timedelta(days=1)
 
 
-class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
+class Unique(ColumnRule[bool], Aggregator[Hashed, Tally]):
     """No value occurs twice; every member of a group counts. A view's first column is checked by default."""
 
     id = "column.unique"
@@ -31,7 +31,7 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
 
     def __init__(self, target: Target, setting: Setting[bool], column: str) -> None:
         super().__init__(target, setting, column)
-        self.columns, self.where, self.surveys = (column,), setting.where, (self,)
+        self.columns, self.where, self.aggregators = (column,), setting.where, (self,)
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -59,7 +59,7 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
         # Workers are forks of one process, so they agree on the hash of a text.
         return np.fromiter(map(hash, keys), np.int64, len(keys)), batch.fids[batch.values(self.column).rows]
 
-    def total(self, partials: list[Hashed], scan: Scan) -> Tally:
+    def merge(self, partials: list[Hashed], scan: Scan) -> Tally:
         if not partials:
             return Tally(0)
         ordered = np.concatenate([hashes for hashes, _ in partials])
@@ -76,7 +76,7 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
         return Tally(len(ordered), self._confirmed(scan, suspects.tolist()))
 
     def evaluate(self, scan: Scan) -> Tally:
-        return scan.total(self)
+        return scan.merged(self)
 
     def _confirmed(self, scan: Scan, suspects: list[int]) -> Iterator[Finding]:
         """Equal hashes are only a suspicion, so the values themselves are compared."""
@@ -93,7 +93,7 @@ class Unique(ColumnRule[bool], Survey[Hashed, Tally]):
             yield from batch.findings(list(repeats), messages)
 
 
-class Fresh(ColumnRule[timedelta], Survey[datetime | None, datetime | None]):
+class Fresh(ColumnRule[timedelta], Aggregator[datetime | None, datetime | None]):
     """The newest date is no older than the limit. Dates in the future do not count, so they hide no stall."""
 
     id = "column.fresh"
@@ -101,7 +101,7 @@ class Fresh(ColumnRule[timedelta], Survey[datetime | None, datetime | None]):
 
     def __init__(self, target: Target, setting: Setting[timedelta], column: str) -> None:
         super().__init__(target, setting, column)
-        self.columns, self.where, self.surveys = (column,), setting.where, (self,)
+        self.columns, self.where, self.aggregators = (column,), setting.where, (self,)
 
     @property
     def expectation(self) -> str:
@@ -110,16 +110,16 @@ class Fresh(ColumnRule[timedelta], Survey[datetime | None, datetime | None]):
     def measure(self, batch: Batch) -> datetime | None:
         return newest_instant(batch, self.column, self.target.now + _STILL_THE_PRESENT)
 
-    def total(self, partials: list[datetime | None], scan: Scan) -> datetime | None:
+    def merge(self, partials: list[datetime | None], scan: Scan) -> datetime | None:
         return max(filter(None, partials), default=None)
 
     def evaluate(self, scan: Scan) -> Tally:
-        newest = scan.total(self)
+        newest = scan.merged(self)
         if self.target.scope != "full" and (newest is None or self._age(newest) > self.value):
             # Some of the rows can prove a layer fresh, but only all of them can prove it stale.
             rows = Selection(where=(self.where,) if self.where else ())
             batches = read_batches(scan.connection, self.target.layer, self.columns, rows, geometry=False)
-            newest = self.total(list(map(self.measure, batches)), scan)
+            newest = self.merge(list(map(self.measure, batches)), scan)
         if newest is None:
             return Tally(1, [Finding(f"{self.column} holds no date up to the present")], absolute=True)
         age = self._age(newest)

@@ -15,10 +15,10 @@ from airflow_gpkg_quality.rules.conformance import (
     tiles,
     user_tables,
 )
-from airflow_gpkg_quality.rules.conformance.departure import FOR_GDAL, Departure, error
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
+from airflow_gpkg_quality.rules.conformance.violation import FOR_GDAL, Violation, error
 
-Check = Callable[[RawFile], Iterator[Departure]]
+Check = Callable[[RawFile], Iterator[Violation]]
 
 # Each check has the requirement to cite if SQLite cannot read what the check needs.
 _CATALOGUE_CHECKS: dict[Check, int] = {
@@ -57,7 +57,7 @@ _ROW_CHECKS: dict[Check, int] = {
 
 def departures(
     connection: sqlite3.Connection, *, scan_rows: bool = True, unreadable: Iterable[str] = ()
-) -> Iterator[Departure]:
+) -> Iterator[Violation]:
     """Stream the file's departures from the standard.
 
     Without `scan_rows`, no user table's rows are read. Nor are those of the `unreadable` layers, such as a

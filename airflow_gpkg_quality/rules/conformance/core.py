@@ -7,20 +7,20 @@ from datetime import datetime
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
-from airflow_gpkg_quality.rules.conformance.departure import Departure, error, warning
 from airflow_gpkg_quality.rules.conformance.raw_file import (
     OLD_APPLICATION_IDS,
     TILE_DATA_TYPES,
     RawFile,
     folded,
 )
+from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 _APPLICATION_ID = 0x47504B47
 _REQUIRED_SYSTEMS = {4326: "EPSG", -1: "NONE", 0: "NONE"}
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z", re.ASCII)
 
 
-def header(file: RawFile) -> Iterator[Departure]:
+def header(file: RawFile) -> Iterator[Violation]:
     if file.application_id in OLD_APPLICATION_IDS:
         return
     if file.application_id != _APPLICATION_ID:
@@ -29,7 +29,7 @@ def header(file: RawFile) -> Iterator[Departure]:
         yield warning(2, f"user_version is {file.version}, not a version such as 10400 for 1.4.0")
 
 
-def required_reference_systems(file: RawFile) -> Iterator[Departure]:
+def required_reference_systems(file: RawFile) -> Iterator[Violation]:
     needed = ("srs_id", "organization", "organization_coordsys_id", "definition")
     if not file.has_columns("gpkg_spatial_ref_sys", *needed):
         return
@@ -45,7 +45,7 @@ def required_reference_systems(file: RawFile) -> Iterator[Departure]:
             yield warning(11, f"srs_id {srs_id} is defined as {show(row['definition'])}, not 'undefined'")
 
 
-def contents(file: RawFile) -> Iterator[Departure]:
+def contents(file: RawFile) -> Iterator[Violation]:
     for row in file.rows("gpkg_contents", "table_name"):
         name = row["table_name"]
         table = file.table(name)
@@ -67,7 +67,7 @@ def contents(file: RawFile) -> Iterator[Departure]:
 
 def srs_reference(
     file: RawFile, requirement: int, source: str, name: object, srs_id: object, *, in_use: bool
-) -> Iterator[Departure]:
+) -> Iterator[Violation]:
     """A reference to a missing system loses a layer its CRS, unless it is one that means 'undefined'."""
     if file.lacks_srs(srs_id):
         report = error if in_use and srs_id not in (0, -1) else warning
@@ -85,15 +85,15 @@ def is_timestamp(cell: object) -> bool:
     return True
 
 
-def catalogue_foreign_keys(file: RawFile) -> Iterator[Departure]:
+def catalogue_foreign_keys(file: RawFile) -> Iterator[Violation]:
     return _foreign_keys(file, housekeeping=True)
 
 
-def user_foreign_keys(file: RawFile) -> Iterator[Departure]:
+def user_foreign_keys(file: RawFile) -> Iterator[Violation]:
     return _foreign_keys(file, housekeeping=False)
 
 
-def _foreign_keys(file: RawFile, *, housekeeping: bool) -> Iterator[Departure]:
+def _foreign_keys(file: RawFile, *, housekeeping: bool) -> Iterator[Violation]:
     # Table by table, because one malformed key makes the pragma give up on the whole file.
     for key, (name, kind) in file.kinds.items():
         if kind != "table" or file.is_housekeeping(key) != housekeeping:
@@ -106,7 +106,7 @@ def _foreign_keys(file: RawFile, *, housekeeping: bool) -> Iterator[Departure]:
             yield warning(7, f"the foreign keys of {show(name)} cannot be checked: {show(str(fault))}", name)
 
 
-def _dangling_rows(file: RawFile, name: str, *, housekeeping: bool) -> Iterator[Departure]:
+def _dangling_rows(file: RawFile, name: str, *, housekeeping: bool) -> Iterator[Violation]:
     keys: dict[int, list[tuple[str, str]]] = {}
     for number, _, parent, column, *_ in file.pragma("foreign_key_list", name).fetchall():
         keys.setdefault(number, []).append((parent, column))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.rules.conformance.definitions import SPELLING_IN_1_0
-from airflow_gpkg_quality.rules.conformance.departure import Departure, warning
 from airflow_gpkg_quality.rules.conformance.raw_file import Column, RawFile, folded
+from airflow_gpkg_quality.rules.conformance.violation import Violation, warning
 
 _CONSTRAINTS = "gpkg_data_column_constraints"
 _IS_RANGE = "constraint_type = 'range'"
@@ -61,7 +61,7 @@ def _constraints_sql(file: RawFile) -> str | None:
     return f"(SELECT constraint_name, constraint_type, {', '.join(columns)} FROM {_CONSTRAINTS})"
 
 
-def described_columns(file: RawFile) -> Iterator[Departure]:
+def described_columns(file: RawFile) -> Iterator[Violation]:
     extension_tables = {table for _, table, _ in file.registered if table}
     source = _constraints_sql(file)
     query = f"SELECT DISTINCT constraint_name FROM {source}"
@@ -77,7 +77,7 @@ def described_columns(file: RawFile) -> Iterator[Departure]:
             yield warning(106, f"{found} with the constraint {show(constraint)}, which is not defined", name)
 
 
-def constraint_definitions(file: RawFile) -> Iterator[Departure]:
+def constraint_definitions(file: RawFile) -> Iterator[Violation]:
     if (source := _constraints_sql(file)) is None:
         return
     for requirement, condition, problem in _MALFORMED:
@@ -91,7 +91,7 @@ def constraint_definitions(file: RawFile) -> Iterator[Departure]:
         yield warning(109, f"the constraint {show(name)} is a range or glob, but has more than one row")
 
 
-def constrained_values(file: RawFile) -> Iterator[Departure]:
+def constrained_values(file: RawFile) -> Iterator[Violation]:
     """The rows whose value breaks the constraint on its column. NULL breaks none."""
     if (source := _constraints_sql(file)) is None:
         return

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from airflow_gpkg_quality.findings import show
-from airflow_gpkg_quality.rules.conformance.departure import Departure, error, warning
 from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, Table, folded
+from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 
 class Definition(NamedTuple):
@@ -87,7 +87,7 @@ SPELLING_IN_1_0 = {"min_is_inclusive": "minIsInclusive", "max_is_inclusive": "ma
 _READERS_DO_WITHOUT = {("gpkg_spatial_ref_sys", "description"), ("gpkg_contents", "last_change")}
 
 
-def standard_tables(file: RawFile) -> Iterator[Departure]:
+def standard_tables(file: RawFile) -> Iterator[Violation]:
     needed = _needed_tables(file)
     for name, definition in DEFINITIONS.items():
         table = file.table(name)
@@ -115,7 +115,7 @@ def _needed_tables(file: RawFile) -> set[str]:
     return needed
 
 
-def _columns(file: RawFile, table: Table, definition: Definition, *, needed: bool) -> Iterator[Departure]:
+def _columns(file: RawFile, table: Table, definition: Definition, *, needed: bool) -> Iterator[Violation]:
     number = definition.requirement
     for entry in definition.columns.split(", "):
         name, wanted = entry.rstrip("!").split()
@@ -136,7 +136,7 @@ def _columns(file: RawFile, table: Table, definition: Definition, *, needed: boo
             yield warning(number, f"{table.name}.{name} is not declared NOT NULL")
 
 
-def _constraints(file: RawFile, table: Table, definition: Definition) -> Iterator[Departure]:
+def _constraints(file: RawFile, table: Table, definition: Definition) -> Iterator[Violation]:
     number = definition.requirement
     if definition.key and {folded(column.name) for column in table.primary_key} != set(definition.key):
         yield warning(number, f"the primary key of {table.name} is not ({', '.join(definition.key)})")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
-from airflow_gpkg_quality.rules.conformance.departure import Departure, error, warning
 from airflow_gpkg_quality.rules.conformance.features import CURVE_TYPES
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile, Row, folded
+from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 _NAME = re.compile(r"[a-zA-Z0-9]+_[a-zA-Z0-9_]+")
 _WKT_2 = re.compile(
@@ -42,7 +42,7 @@ _OWN_TABLES = {
 _ROWS_SPECIFIED_FROM = 10201
 
 
-def registry(file: RawFile) -> Iterator[Departure]:
+def registry(file: RawFile) -> Iterator[Violation]:
     seen = set()
     for row in file.extensions:
         # One fault in a name or scope is usually repeated on every layer's row.
@@ -52,7 +52,7 @@ def registry(file: RawFile) -> Iterator[Departure]:
                 yield departure
 
 
-def _target(file: RawFile, row: Row) -> Iterator[Departure]:
+def _target(file: RawFile, row: Row) -> Iterator[Violation]:
     name, column = row["table_name"], row["column_name"]
     found = f"{show(row['extension_name'])} is registered for"
     if name is not None and not file.has(name):
@@ -61,7 +61,7 @@ def _target(file: RawFile, row: Row) -> Iterator[Departure]:
         yield warning(61, f"{found} {show(column)}, which is no column of {show(name)}", name)
 
 
-def _description(row: Row) -> Iterator[Departure]:
+def _description(row: Row) -> Iterator[Violation]:
     extension = row["extension_name"]
     subject = f"the extension {show(extension)}"
     if not isinstance(extension, str) or not _NAME.fullmatch(extension):
@@ -80,7 +80,7 @@ def _description(row: Row) -> Iterator[Departure]:
         yield warning(requirement, f"{subject} has the scope {row['scope']}, not {scope}")
 
 
-def spatial_index_registration(file: RawFile) -> Iterator[Departure]:
+def spatial_index_registration(file: RawFile) -> Iterator[Violation]:
     if not file.has_columns("gpkg_geometry_columns", "table_name", "column_name"):
         return
     geometry_columns = {
@@ -109,7 +109,7 @@ def spatial_index_registration(file: RawFile) -> Iterator[Departure]:
             )
 
 
-def own_table_registration(file: RawFile) -> Iterator[Departure]:
+def own_table_registration(file: RawFile) -> Iterator[Violation]:
     in_registry = {extension for extension, _, _ in file.registered}
     for extension, (requirement, tables) in _OWN_TABLES.items():
         present = [name for name in tables if file.has(name)]
@@ -121,7 +121,7 @@ def own_table_registration(file: RawFile) -> Iterator[Departure]:
                     yield warning(requirement, f"the table {name} has no {extension} row in gpkg_extensions")
 
 
-def crs_wkt(file: RawFile) -> Iterator[Departure]:
+def crs_wkt(file: RawFile) -> Iterator[Violation]:
     registered = {entry[1:] for entry in file.registered if entry[0] in _CRS_WKT_NAMES}
     target = ("gpkg_spatial_ref_sys", "definition_12_063")
     if not file.has_columns(*target):

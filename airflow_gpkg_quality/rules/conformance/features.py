@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.rules.conformance.core import srs_reference
-from airflow_gpkg_quality.rules.conformance.departure import Departure, error, warning
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile, Row, Table, folded
+from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 CURVE_TYPES = {
     "CIRCULARSTRING",
@@ -23,7 +23,7 @@ GEOMETRY_TYPES = CURVE_TYPES | {
 }
 
 
-def feature_layers(file: RawFile) -> Iterator[Departure]:
+def feature_layers(file: RawFile) -> Iterator[Violation]:
     if not file.has_columns("gpkg_geometry_columns", "table_name", "column_name"):
         return
     described = file.by_table("gpkg_geometry_columns")
@@ -40,7 +40,7 @@ def feature_layers(file: RawFile) -> Iterator[Departure]:
             yield warning(30, f"{show(name)} has {len(geometries)} geometry columns, not one", name)
 
 
-def data_type_spellings(file: RawFile) -> Iterator[Departure]:
+def data_type_spellings(file: RawFile) -> Iterator[Violation]:
     requirements = {"features": 18, "tiles": 34, "attributes": 118}
     for row in file.contents.values():
         name, data_type = row["table_name"], folded(row["data_type"])
@@ -49,7 +49,7 @@ def data_type_spellings(file: RawFile) -> Iterator[Departure]:
             yield error(requirements[data_type], f"{found}, but readers look for {data_type!r}", name)
 
 
-def geometry_columns(file: RawFile) -> Iterator[Departure]:
+def geometry_columns(file: RawFile) -> Iterator[Violation]:
     for row in file.rows("gpkg_geometry_columns", "table_name", "column_name"):
         name = row["table_name"]
         table, listed = file.table(name), file.contents.get(folded(name))
@@ -75,14 +75,14 @@ def _has_rows(file: RawFile, table: Table | None) -> bool:
     return bool(file.connection.execute(f"SELECT 1 FROM {quote(table.name)} LIMIT 1").fetchone())
 
 
-def _unlisted(file: RawFile, row: Row) -> Departure:
+def _unlisted(file: RawFile, row: Row) -> Violation:
     name = row["table_name"]
     if file.has_columns(name, row["column_name"]):
         return error(18, f"the feature table {show(name)} has no row in gpkg_contents", name)
     return warning(23, f"{show(name)} is in gpkg_geometry_columns but not in gpkg_contents", name)
 
 
-def _geometry_column(file: RawFile, table: Table, row: Row) -> Iterator[Departure]:
+def _geometry_column(file: RawFile, table: Table, row: Row) -> Iterator[Violation]:
     name = table.name
     column = table.columns.get(folded(row["column_name"]))
     if column is None:

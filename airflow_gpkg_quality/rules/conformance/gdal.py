@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.types import GDAL_DATA_TYPES
 from airflow_gpkg_quality.rules.conformance.definitions import DEFINITIONS
-from airflow_gpkg_quality.rules.conformance.departure import FOR_GDAL, Departure, error, warning
 from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, folded
+from airflow_gpkg_quality.rules.conformance.violation import FOR_GDAL, Violation, error, warning
 
 # The columns without which a read raises, found by taking each one away. The tests repeat that experiment.
 _QUERIED = {
@@ -20,7 +20,7 @@ _QUERIED = {
 _METADATA = {"gpkg_metadata", "gpkg_metadata_reference"}
 
 
-def queried_tables(file: RawFile) -> Iterator[Departure]:
+def queried_tables(file: RawFile) -> Iterator[Violation]:
     if not any(file.layers("features", "attributes")):
         return
     # GDAL finds these tables by their exact names, and reads metadata only if it finds both of its tables.
@@ -36,7 +36,7 @@ def queried_tables(file: RawFile) -> Iterator[Departure]:
             yield error(requirement, f"reads through GDAL fail, because {name} {fault}")
 
 
-def hidden_layers(file: RawFile) -> Iterator[Departure]:
+def hidden_layers(file: RawFile) -> Iterator[Violation]:
     for key, row in file.contents.items():
         name, data_type = row["table_name"], row["data_type"]
         is_known = folded(data_type) in (*GDAL_DATA_TYPES, *TILE_DATA_TYPES, "vector-tiles")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.rules.conformance.core import is_timestamp
-from airflow_gpkg_quality.rules.conformance.departure import Departure, warning
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
+from airflow_gpkg_quality.rules.conformance.violation import Violation, warning
 
 _REFERENCES = "gpkg_metadata_reference"
 _TARGET = ("reference_scope", "table_name", "column_name", "row_id_value")
@@ -14,7 +14,7 @@ _SCOPES = ("geopackage", "table", "column", "row", "row/col")
 _DOCUMENT_IDS = "(SELECT id FROM gpkg_metadata WHERE id NOT NULL)"
 
 
-def reference_targets(file: RawFile) -> Iterator[Departure]:
+def reference_targets(file: RawFile) -> Iterator[Violation]:
     if not file.has_columns(_REFERENCES, *_TARGET):
         return
     query = f"""SELECT DISTINCT reference_scope, table_name, column_name, row_id_value NOT NULL
@@ -37,7 +37,7 @@ def reference_targets(file: RawFile) -> Iterator[Departure]:
             yield warning(99, f"{subject} {'must not have' if has_row else 'lacks'} a row_id_value", name)
 
 
-def reference_timestamps(file: RawFile) -> Iterator[Departure]:
+def reference_timestamps(file: RawFile) -> Iterator[Violation]:
     if not file.has_columns(_REFERENCES, "timestamp"):
         return
     cells = file.connection.execute(f"SELECT timestamp FROM {_REFERENCES}")
@@ -47,7 +47,7 @@ def reference_timestamps(file: RawFile) -> Iterator[Departure]:
         )
 
 
-def reference_documents(file: RawFile) -> Iterator[Departure]:
+def reference_documents(file: RawFile) -> Iterator[Violation]:
     if not file.has_columns(_REFERENCES, "md_file_id", "md_parent_id"):
         return
     ids = _DOCUMENT_IDS if file.has_columns("gpkg_metadata", "id") else "()"
@@ -60,7 +60,7 @@ def reference_documents(file: RawFile) -> Iterator[Departure]:
         )
 
 
-def referenced_rows(file: RawFile) -> Iterator[Departure]:
+def referenced_rows(file: RawFile) -> Iterator[Violation]:
     if not file.has_columns(_REFERENCES, *_TARGET):
         return
     of_rows = f"FROM {_REFERENCES} WHERE reference_scope IN ('row', 'row/col') AND row_id_value NOT NULL"

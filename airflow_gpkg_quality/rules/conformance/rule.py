@@ -8,7 +8,7 @@ from typing import Self
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
 from airflow_gpkg_quality.rules.conformance.checks import departures
-from airflow_gpkg_quality.rules.conformance.departure import FOR_GDAL, Departure, warning
+from airflow_gpkg_quality.rules.conformance.violation import FOR_GDAL, Violation, warning
 
 _REQUIREMENTS_SPELT_OUT = 5
 
@@ -43,7 +43,7 @@ class Conformance(Rule):
             for name, fault in catalogue.unreadable.items()
         ]
         counts: Counter[int] = Counter()
-        examples: dict[int, Departure] = {}
+        examples: dict[int, Violation] = {}
 
         def findings() -> Iterator[Finding]:
             found = departures(scan.connection, scan_rows=scan_rows, unreadable=unreadable)
@@ -69,7 +69,7 @@ class Conformance(Rule):
         return tally
 
 
-def _summary(counts: Counter[int], examples: dict[int, Departure]) -> str:
+def _summary(counts: Counter[int], examples: dict[int, Violation]) -> str:
     """One example for each requirement, errors first."""
     if not counts:
         return "No departure from the GeoPackage standard was found"

@@ -7,8 +7,8 @@ from itertools import pairwise
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.rules.conformance.core import srs_reference
-from airflow_gpkg_quality.rules.conformance.departure import Departure, error, warning
 from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, Row, Table, folded
+from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 _POSITION = ("zoom_level", "tile_column", "tile_row")
 _BOUNDS = ("min_x", "min_y", "max_x", "max_y")
@@ -25,7 +25,7 @@ _AXES = {"x": ("matrix_width", "tile_width"), "y": ("matrix_height", "tile_heigh
 _RELATIVE_TOLERANCE = 1e-3
 
 
-def matrix_owners(file: RawFile) -> Iterator[Departure]:
+def matrix_owners(file: RawFile) -> Iterator[Violation]:
     for requirement, source in ((39, "gpkg_tile_matrix_set"), (43, "gpkg_tile_matrix")):
         for rows in file.by_table(source).values():
             name = rows[0]["table_name"]
@@ -37,7 +37,7 @@ def matrix_owners(file: RawFile) -> Iterator[Departure]:
                 yield warning(requirement, f"{show(name)} is in {source} but not in gpkg_contents", name)
 
 
-def pyramids(file: RawFile) -> Iterator[Departure]:
+def pyramids(file: RawFile) -> Iterator[Violation]:
     matrix_sets = file.by_table("gpkg_tile_matrix_set", "srs_id", *_BOUNDS)
     matrices = file.by_table("gpkg_tile_matrix", "zoom_level", *_SIZES)
     for table in file.layers(*TILE_DATA_TYPES):
@@ -63,7 +63,7 @@ def _is_number(cell: object) -> bool:
     return isinstance(cell, int | float) and math.isfinite(cell)
 
 
-def _level_values(name: str, level: Row) -> Iterator[Departure]:
+def _level_values(name: str, level: Row) -> Iterator[Violation]:
     where = f"zoom level {show(level['zoom_level'])} of {show(name)}"
     if not _is_number(level["zoom_level"]) or level["zoom_level"] < 0:
         yield warning(46, f"{where} is not a number from 0 up", name)
@@ -72,7 +72,7 @@ def _level_values(name: str, level: Row) -> Iterator[Departure]:
             yield error(requirement, f"{column} at {where} is {show(level[column])}, not above 0", name)
 
 
-def _level_steps(file: RawFile, name: str, levels: list[Row]) -> Iterator[Departure]:
+def _level_steps(file: RawFile, name: str, levels: list[Row]) -> Iterator[Violation]:
     free_steps = ("gpkg_zoom_other", folded(name), "tile_data") in file.registered
     for coarse, fine in pairwise(levels):
         factors = [coarse[size] / fine[size] for size in ("pixel_x_size", "pixel_y_size")]
@@ -86,7 +86,7 @@ def _level_steps(file: RawFile, name: str, levels: list[Row]) -> Iterator[Depart
             )
 
 
-def _matrix_set(file: RawFile, name: str, matrix_set: Row, levels: list[Row]) -> Iterator[Departure]:
+def _matrix_set(file: RawFile, name: str, matrix_set: Row, levels: list[Row]) -> Iterator[Violation]:
     srs_id = matrix_set["srs_id"]
     yield from srs_reference(file, 41, "gpkg_tile_matrix_set", name, srs_id, in_use=True)
     listed = file.contents[folded(name)].get("srs_id", srs_id)
@@ -106,7 +106,7 @@ def _matrix_set(file: RawFile, name: str, matrix_set: Row, levels: list[Row]) ->
                 yield warning(45, f"{found}, but its tile matrix set spans {high - low:g}", name)
 
 
-def tile_positions(file: RawFile) -> Iterator[Departure]:
+def tile_positions(file: RawFile) -> Iterator[Violation]:
     """A tile that lies outside the declared matrices is never shown to a consumer."""
     if not file.has_columns("gpkg_tile_matrix", "table_name", "zoom_level", *_SIZES):
         return
@@ -117,7 +117,7 @@ def tile_positions(file: RawFile) -> Iterator[Departure]:
             yield from _stray_tiles(file, table, levels)
 
 
-def _stray_tiles(file: RawFile, table: Table, levels: dict[object, Row]) -> Iterator[Departure]:
+def _stray_tiles(file: RawFile, table: Table, levels: dict[object, Row]) -> Iterator[Violation]:
     name, source = table.name, quote(table.name)
     numbers = [zoom for zoom in levels if isinstance(zoom, int)]
     # Both queries are answered from the table's UNIQUE index alone.

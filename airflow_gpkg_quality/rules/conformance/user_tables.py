@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
-from airflow_gpkg_quality.rules.conformance.departure import Departure, warning
 from airflow_gpkg_quality.rules.conformance.features import GEOMETRY_TYPES
 from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, folded
+from airflow_gpkg_quality.rules.conformance.violation import Violation, warning
 
 _COLUMN_TYPE = re.compile(
     r"BOOLEAN|(TINY|SMALL|MEDIUM)?INT|INTEGER|FLOAT|DOUBLE|REAL|(TEXT|BLOB)(\(\d+\))?|DATE|DATETIME"
@@ -18,7 +18,7 @@ _KEY_REQUIREMENTS = {"features": (29, 150), "attributes": (119, 151)} | dict.fro
 )
 
 
-def column_types(file: RawFile) -> Iterator[Departure]:
+def column_types(file: RawFile) -> Iterator[Violation]:
     geometry_columns = file.by_table("gpkg_geometry_columns", "column_name")
     for table in file.layers(*_KEY_REQUIREMENTS):
         if table.is_view:
@@ -31,7 +31,7 @@ def column_types(file: RawFile) -> Iterator[Departure]:
                 yield warning(5, f"{found}, which is not a GeoPackage data type", table.name)
 
 
-def integer_keys(file: RawFile) -> Iterator[Departure]:
+def integer_keys(file: RawFile) -> Iterator[Violation]:
     for data_type, (for_tables, for_views) in _KEY_REQUIREMENTS.items():
         for table in file.layers(data_type):
             first = next(iter(table.columns.values()))
@@ -42,7 +42,7 @@ def integer_keys(file: RawFile) -> Iterator[Departure]:
                 yield warning(for_tables, f"{show(table.name)} has no INTEGER PRIMARY KEY", table.name)
 
 
-def repeated_view_keys(file: RawFile) -> Iterator[Departure]:
+def repeated_view_keys(file: RawFile) -> Iterator[Violation]:
     """Readers take a view's first column as the fid, so `column.unique` blocks on a repeat."""
     for data_type, (_, requirement) in _KEY_REQUIREMENTS.items():
         for table in file.layers(data_type):

@@ -4,15 +4,15 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from airflow_gpkg_quality.rules.base import Rule, Survey, Target
-from airflow_gpkg_quality.rules.drift.area import Area, SizeSurvey
+from airflow_gpkg_quality.rules.base import Aggregator, Rule, Target
+from airflow_gpkg_quality.rules.drift.area import Area, SizeAggregator
 from airflow_gpkg_quality.rules.drift.counts import FeatureCount, Layers, Size
 from airflow_gpkg_quality.rules.drift.distribution import Distribution
 from airflow_gpkg_quality.rules.drift.extent import ExtentDrift
-from airflow_gpkg_quality.rules.drift.form import FormSurvey
-from airflow_gpkg_quality.rules.drift.grid import GridSurvey
-from airflow_gpkg_quality.rules.drift.identity import Identity, IdSurvey
-from airflow_gpkg_quality.rules.drift.nulls import Nulls, NullSurvey
+from airflow_gpkg_quality.rules.drift.form import FormAggregator
+from airflow_gpkg_quality.rules.drift.grid import GridAggregator
+from airflow_gpkg_quality.rules.drift.identity import IdAggregator, Identity
+from airflow_gpkg_quality.rules.drift.nulls import NullAggregator, Nulls
 from airflow_gpkg_quality.rules.drift.rates import ViolationRate
 from airflow_gpkg_quality.rules.drift.structure import CrsDrift, Schema
 
@@ -22,11 +22,14 @@ RULES: tuple[type[Rule], ...] = (
 )
 
 
-def profile_surveys(target: Target) -> dict[str, Survey[Any, JsonValue]]:
+def profile_aggregators(target: Target) -> dict[str, Aggregator[Any, JsonValue]]:
     """The surveys whose totals the manifest keeps of a layer, by name. A new method needs a new name."""
-    surveys: dict[str, Survey[Any, JsonValue]] = {"nulls": NullSurvey(target.layer), "form": FormSurvey()}
+    aggregators: dict[str, Aggregator[Any, JsonValue]] = {
+        "nulls": NullAggregator(target.layer),
+        "form": FormAggregator(),
+    }
     if target.layer.geometry:
-        surveys |= {"grid": GridSurvey(), "sizes": SizeSurvey()}
+        aggregators |= {"grid": GridAggregator(), "sizes": SizeAggregator()}
     if target.id_column:
-        surveys["ids"] = IdSurvey(target.id_column)
-    return surveys
+        aggregators["ids"] = IdAggregator(target.id_column)
+    return aggregators

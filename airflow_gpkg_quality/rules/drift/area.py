@@ -16,7 +16,7 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
 from airflow_gpkg_quality.geopackage.types import geometry_type
-from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally, Target
 from airflow_gpkg_quality.rules.drift.bands import Change, band_in_words, percent
 from airflow_gpkg_quality.rules.drift.base import SMALL_LAYER, PlaceDriftRule, Versions
 from airflow_gpkg_quality.rules.drift.counts import COUNT_BAND
@@ -43,7 +43,7 @@ def _largest(sizes: Floats) -> Floats:
     return np.sort(np.append(np.zeros(_LARGEST), sizes[np.isfinite(sizes)]))[: -_LARGEST - 1 : -1]
 
 
-class SizeSurvey(Survey[dict[str, Floats], JsonValue]):
+class SizeAggregator(Aggregator[dict[str, Floats], JsonValue]):
     """Planar, in the layer's units. The squares tell how much of a total hangs on a few features."""
 
     def measure(self, batch: Batch) -> dict[str, Floats]:
@@ -64,7 +64,7 @@ class SizeSurvey(Survey[dict[str, Floats], JsonValue]):
                 )
             }
 
-    def total(self, partials: list[dict[str, Floats]], scan: Scan) -> JsonValue:
+    def merge(self, partials: list[dict[str, Floats]], scan: Scan) -> JsonValue:
         totals: dict[str, JsonValue] = {}
         for key in sorted({key for partial in partials for key in partial}):
             if (found := np.array([partial[key] for partial in partials if key in partial])).any():

@@ -135,7 +135,7 @@ class LayerDriftRule(DriftRule[S]):
 class PlaceDriftRule(LayerDriftRule[S]):
     """Compares coordinates, which means nothing across a change of CRS."""
 
-    about_places = True
+    needs_crs = True
 
     @classmethod
     def applies(cls, target: Target) -> bool:

@@ -7,13 +7,13 @@ from pydantic import JsonValue
 
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
-from airflow_gpkg_quality.rules.base import Scan, Survey
+from airflow_gpkg_quality.rules.base import Aggregator, Scan
 
 # What a row can have, by its name in the manifest and in words.
 PARTS = {"geometry": "geometry", "z": "Z values", "m": "M values"}
 
 
-class FormSurvey(Survey[Ints, JsonValue]):
+class FormAggregator(Aggregator[Ints, JsonValue]):
     def measure(self, batch: Batch) -> Ints:
         if batch.layer.geometry is None:
             return np.zeros(len(PARTS), np.int64)
@@ -21,7 +21,7 @@ class FormSurvey(Survey[Ints, JsonValue]):
         present = shapes.present
         return np.array([*map(np.count_nonzero, (present, present & shapes.has_z, present & shapes.has_m))])
 
-    def total(self, partials: list[Ints], scan: Scan) -> JsonValue:
+    def merge(self, partials: list[Ints], scan: Scan) -> JsonValue:
         counts = sum(partials, np.zeros(len(PARTS), np.int64)).tolist()
         layer = scan.target.layer
         form: dict[str, JsonValue] = {"fid": layer.fid_column, "data_type": layer.data_type}

@@ -15,7 +15,7 @@ from pydantic import JsonValue
 
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
-from airflow_gpkg_quality.rules.base import Scan, Survey
+from airflow_gpkg_quality.rules.base import Aggregator, Scan
 from airflow_gpkg_quality.rules.drift.packing import pack, unpack
 
 MOST_CELLS = 1024
@@ -110,7 +110,7 @@ def cell_bounds(x: Ints, y: Ints, level: int) -> list[Floats]:
     return [((axis << level) - _OFFSET) / _STEPS_A_UNIT for axis in (x, y, x + 1, y + 1)]
 
 
-class GridSurvey(Survey[Grid | None, JsonValue]):
+class GridAggregator(Aggregator[Grid | None, JsonValue]):
     """A feature counts in the cell that holds the middle of its bounds. None if no feature has a place."""
 
     def measure(self, batch: Batch) -> Grid | None:
@@ -119,7 +119,7 @@ class GridSurvey(Survey[Grid | None, JsonValue]):
             x, y = x[placed], y[placed]
         return Grid.of_points(x, y).reduced(MOST_CELLS) if len(x) else None
 
-    def total(self, partials: list[Grid | None], scan: Scan) -> JsonValue:
+    def merge(self, partials: list[Grid | None], scan: Scan) -> JsonValue:
         if not (grids := [grid for grid in partials if grid]):
             return None
         grid = Grid.joined(grids)

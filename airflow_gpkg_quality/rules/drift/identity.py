@@ -16,7 +16,7 @@ from pydantic import JsonValue
 from airflow_gpkg_quality.contract.drift import IdentityLimit
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally, Target
 from airflow_gpkg_quality.rules.drift.bands import percent
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, LayerDriftRule, Versions
 from airflow_gpkg_quality.rules.drift.distance import Ruler
@@ -61,7 +61,7 @@ def _rows_of_lowest(hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
     return np.flatnonzero(hashes <= max(lowest, default=0))
 
 
-class IdSurvey(Survey[Sample, JsonValue]):
+class IdAggregator(Aggregator[Sample, JsonValue]):
     """The ids with the lowest hashes: a fair sample, and one that the order of the rows cannot change."""
 
     def __init__(self, column: str) -> None:
@@ -79,7 +79,7 @@ class IdSurvey(Survey[Sample, JsonValue]):
             entries["width"], entries["height"] = (bounds[:, 2:] - bounds[:, :2]).T
         return _lowest(entries) if len(entries) > SAMPLED_IDS else entries
 
-    def total(self, partials: list[Sample], scan: Scan) -> JsonValue:
+    def merge(self, partials: list[Sample], scan: Scan) -> JsonValue:
         return {
             "column": self.column,
             "sample": pack(_lowest(np.concatenate([np.empty(0, _ENTRY), *partials]))),

@@ -17,7 +17,7 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.geopackage.values import Values
 from airflow_gpkg_quality.manifest import LayerManifest
-from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally
+from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally
 from airflow_gpkg_quality.rules.drift.bands import percent
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, LayerDriftRule, Versions
 from airflow_gpkg_quality.rules.drift.form import PARTS
@@ -32,7 +32,7 @@ _CHANCE = 0.15
 _MISSING = {"counts": "NULL", "blanks": "blank"}
 
 
-class NullSurvey(Survey[Ints, JsonValue]):
+class NullAggregator(Aggregator[Ints, JsonValue]):
     def __init__(self, layer: Layer) -> None:
         self.columns = tuple(column.name for column in layer.columns if column.name != layer.fid_column)
 
@@ -40,7 +40,7 @@ class NullSurvey(Survey[Ints, JsonValue]):
         columns = map(batch.values, self.columns)
         return np.array([(len(batch) - one.count, _blanks(one)) for one in columns], np.int64).reshape(-1, 2)
 
-    def total(self, partials: list[Ints], scan: Scan) -> JsonValue:
+    def merge(self, partials: list[Ints], scan: Scan) -> JsonValue:
         nulls, blanks = sum(partials, np.zeros((len(self.columns), 2), np.int64)).T.tolist()
         return {
             "rows": scan.row_count,

@@ -51,11 +51,11 @@ def _apply(section: LayerDrift, name: str, said: dict[str, Any]) -> None:
     if section.enabled is False or (section.enabled and said.get("value") is False):
         said["value"] = section.enabled
     said |= section.model_dump(include={"against", "window"}, exclude_none=True)
-    survey = _FIELD_SURVEY.get(name, {})
+    aggregator = _FIELD_SURVEY.get(name, {})
     if section.field_survey:
-        said |= survey
+        said |= aggregator
     elif section.field_survey is False:
-        for side in [side for side in survey if said.get(side) == survey[side]]:
+        for side in [side for side in aggregator if said.get(side) == aggregator[side]]:
             del said[side]
     own: DriftSetting | None = getattr(section, "schema_" if name == "schema" else name, None)
     if own is None:

@@ -9,7 +9,7 @@ from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats
-from airflow_gpkg_quality.rules.base import NotApplicable, RowRule, Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, RowRule, Scan, Tally, Target
 from airflow_gpkg_quality.rules.geometry import places
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, chord_slack, show_box
 from airflow_gpkg_quality.rules.geometry.places import Box
@@ -45,7 +45,7 @@ class _Reach:
         self.bounds: Floats = np.concatenate([low, high])
 
 
-class _ReachSurvey(Survey[_Reach, _Reach]):
+class _ReachAggregator(Aggregator[_Reach, _Reach]):
     def measure(self, batch: Batch) -> _Reach:
         geometries = batch.geometries
         finite = np.isfinite(geometries.bounds).all(axis=1)
@@ -54,14 +54,14 @@ class _ReachSurvey(Survey[_Reach, _Reach]):
         witnesses = bounds[:: 1 + len(bounds) // _WITNESSES_A_BATCH].copy()
         return _Reach(bounds, len(bounds), float(slack), witnesses)
 
-    def total(self, partials: list[_Reach], scan: Scan) -> _Reach:
+    def merge(self, partials: list[_Reach], scan: Scan) -> _Reach:
         bounds = np.array([partial.bounds for partial in partials]).reshape(-1, 4)
         slack = max((partial.slack for partial in partials), default=0)
         witnesses = np.concatenate([np.empty((0, 4)), *(partial.witnesses for partial in partials)])
         return _Reach(bounds, sum(partial.rows for partial in partials), slack, witnesses)
 
 
-_REACH = _ReachSurvey()
+_REACH = _ReachAggregator()
 
 
 class Extent(GeometryRule, RowRule):
@@ -69,14 +69,14 @@ class Extent(GeometryRule, RowRule):
 
     id = "geometry.extent"
     offence = "lie outside the extent"
-    about_places = True
+    needs_crs = True
 
     def __init__(self, target: Target, options: Options | None = None) -> None:
         super().__init__(target, options)
         setting = target.layer_contract.geometry.extent
         self.box = setting.value if setting else None
         if not self.box:
-            self.surveys = (_REACH,)
+            self.aggregators = (_REACH,)
 
     @property
     def expectation(self) -> str:
@@ -103,7 +103,7 @@ class Extent(GeometryRule, RowRule):
         )
 
     def evaluate(self, scan: Scan) -> Tally:
-        tally = scan.total(self) if self.box else self._against_crs(scan)
+        tally = scan.merged(self) if self.box else self._against_crs(scan)
         causes = {cause: int(str(tally.details.pop(cause, 0))) for cause in _CAUSES}
         if tally.findings:
             where = show_box(self.box) if self.box else f"the area of {self.target.layer.crs}"
@@ -115,7 +115,7 @@ class Extent(GeometryRule, RowRule):
         return tally
 
     def _against_crs(self, scan: Scan) -> Tally:
-        crs, reach = self.target.layer.crs, scan.total(_REACH)
+        crs, reach = self.target.layer.crs, scan.merged(_REACH)
         box, area = places.plausible_box(crs), places.area_of_use(crs)
         if box is None:
             raise NotApplicable("the contract gives no extent, and the CRS has no known area of use")
@@ -167,10 +167,10 @@ class DeclaredExtent(GeometryRule):
     def __init__(self, target: Target, options: Options | None = None) -> None:
         super().__init__(target, options)
         self.default_severity = self.warning_unless_stated
-        self.surveys = (_REACH,)
+        self.aggregators = (_REACH,)
 
     def evaluate(self, scan: Scan) -> Tally:
-        declared, reach = self.target.layer.declared_extent, scan.total(_REACH)
+        declared, reach = self.target.layer.declared_extent, scan.merged(_REACH)
         if not reach.rows:
             raise NotApplicable("the layer has no coordinates")
         if declared is None:

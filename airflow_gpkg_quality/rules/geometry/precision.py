@@ -44,7 +44,7 @@ class Precision(GeometryRule, RowRule):
     id = "geometry.precision"
     offence = "have too many decimal places"
     runs_by_default = False
-    about_places = True
+    needs_crs = True
 
     @property
     def decimals(self) -> int:

@@ -12,7 +12,7 @@ from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.rtree import Boxes, BrokenIndexError, Entries, read_entries
-from airflow_gpkg_quality.rules.base import NotApplicable, Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally, Target
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids, chord_slack, show_box
 from airflow_gpkg_quality.rules.geometry.index_triggers import mishandled_edits
 
@@ -70,7 +70,7 @@ def _look_up(entries: Entries, fids: Ints, boxes: Boxes) -> tuple[Ints, Bools, B
     return positions[found], needed & ~found, needed & found & ~holds
 
 
-class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
+class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
     """The R-tree is sound, has its triggers, and finds every feature where its coordinates are."""
 
     id = "geometry.spatial_index"
@@ -79,7 +79,7 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
 
     def __init__(self, target: Target, options: Options | None = None) -> None:
         super().__init__(target, options)
-        self.surveys = (self,) if target.layer.rtree and not target.layer.is_view else ()
+        self.aggregators = (self,) if target.layer.rtree and not target.layer.is_view else ()
 
     def measure(self, batch: Batch) -> _Rows:
         geometries = batch.geometries
@@ -89,8 +89,8 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
         return _Rows(PackedFids(fids), boxes)
 
     def evaluate(self, scan: Scan) -> Tally:
-        if self.surveys:
-            return scan.total(self)
+        if self.aggregators:
+            return scan.merged(self)
         if self.target.layer.is_view:
             raise NotApplicable("a view needs no spatial index")
         if self._is_registered(scan):
@@ -105,7 +105,7 @@ class SpatialIndex(GeometryRule, Survey[_Rows, Tally]):
         rows = scan.connection.execute("SELECT * FROM gpkg_extensions LIMIT 100000")
         return any(names <= {fold(str(cell)) for cell in row} for row in rows if "gpkg_rtree_index" in row)
 
-    def total(self, partials: list[_Rows], scan: Scan) -> Tally:
+    def merge(self, partials: list[_Rows], scan: Scan) -> Tally:
         index = self.target.layer.rtree
         assert index is not None
         sampled = self.target.scope == "sampled"

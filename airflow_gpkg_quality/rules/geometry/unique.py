@@ -9,7 +9,7 @@ from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Hashes, Ints
-from airflow_gpkg_quality.rules.base import Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Scan, Tally, Target
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids
 
 _Partial = tuple[PackedFids, Hashes]
@@ -37,7 +37,7 @@ def _groups(repeats: Hashes, hashes: Hashes) -> tuple[Ints, Ints]:
     return members, groups[members]
 
 
-class Unique(GeometryRule, Survey[_Partial, Tally]):
+class Unique(GeometryRule, Aggregator[_Partial, Tally]):
     """No two rows have the same type and vertices, in order. A warning, unless the contract asks for it."""
 
     id = "geometry.unique"
@@ -49,13 +49,13 @@ class Unique(GeometryRule, Survey[_Partial, Tally]):
         super().__init__(target, options)
         self.default_severity = self.warning_unless_stated
         self.where = self.options.where
-        self.surveys = (self,)
+        self.aggregators = (self,)
 
     def measure(self, batch: Batch) -> _Partial:
         present = batch.geometries.present
         return PackedFids(batch.fids[present]), batch.geometries.hashes[present]
 
-    def total(self, partials: list[_Partial], scan: Scan) -> Tally:
+    def merge(self, partials: list[_Partial], scan: Scan) -> Tally:
         batches = [hashes for _, hashes in partials]
         repeats = _repeats(batches)
         return Tally(sum(map(len, batches)), self._findings(partials, repeats, scan) if len(repeats) else ())
@@ -76,4 +76,4 @@ class Unique(GeometryRule, Survey[_Partial, Tally]):
             yield from batch.findings(rows, map("the same geometry as fid {}".format, others.tolist()))
 
     def evaluate(self, scan: Scan) -> Tally:
-        return scan.total(self)
+        return scan.merged(self)

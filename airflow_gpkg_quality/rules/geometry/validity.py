@@ -70,7 +70,7 @@ class Valid(GeometryRule, RowRule):
         )
 
     def evaluate(self, scan: Scan) -> Tally:
-        tally = scan.total(self)
+        tally = scan.merged(self)
         if curved := tally.details.get("linearised"):
             tally.message = (
                 f"{len(tally.findings):,} of {tally.checked:,} geometries are invalid; "

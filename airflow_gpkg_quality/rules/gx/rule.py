@@ -9,7 +9,7 @@ from airflow_gpkg_quality.contract.gx import ExpectationEntry
 from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Scan, Tally, Target
 
 if TYPE_CHECKING:
-    from airflow_gpkg_quality.gx.gate import Question, Sitting
+    from airflow_gpkg_quality.gx.gate import BoundExpectation, LayerValidator
 
 
 class Expectation(Rule):
@@ -20,7 +20,12 @@ class Expectation(Rule):
     offence = "are unexpected"
 
     def __init__(
-        self, target: Target, name: str, entry: ExpectationEntry, question: Question, sitting: Sitting
+        self,
+        target: Target,
+        name: str,
+        entry: ExpectationEntry,
+        question: BoundExpectation,
+        sitting: LayerValidator,
     ) -> None:
         from airflow_gpkg_quality.gx.needs import Reach
 
@@ -37,10 +42,10 @@ class Expectation(Rule):
         entries = list(target.layer_contract.named_expectations())
         if not entries:
             return []
-        from airflow_gpkg_quality.gx.gate import Question, Sitting
+        from airflow_gpkg_quality.gx.gate import BoundExpectation, LayerValidator
 
-        questions = [Question(entry.build(), target, entry.where) for _, entry in entries]
-        sitting = Sitting(target, questions)
+        questions = [BoundExpectation(entry.build(), target, entry.where) for _, entry in entries]
+        sitting = LayerValidator(target, questions)
         return [cls(target, *entry, one, sitting) for entry, one in zip(entries, questions, strict=True)]
 
     @property

@@ -17,7 +17,7 @@ from airflow_gpkg_quality.contract.relations import AttachmentSetting
 from airflow_gpkg_quality.findings import SHOWN, show
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.rules.base import Scan, Tally, Target
-from airflow_gpkg_quality.rules.relations.base import OutwardRule
+from airflow_gpkg_quality.rules.relations.base import CrossLayerRule
 from airflow_gpkg_quality.storage.remote import RemoteAddress
 from airflow_gpkg_quality.workers import run_isolated
 
@@ -96,7 +96,7 @@ class _RemoteFolder:
         return self._faults.get(path)
 
 
-class Attachment(OutwardRule[_LocalFolder | _RemoteFolder, Tally]):
+class Attachment(CrossLayerRule[_LocalFolder | _RemoteFolder, Tally]):
     """Each path in a column names a file under the delivery's folder."""
 
     id = "attachment.exists"
@@ -162,5 +162,5 @@ class Attachment(OutwardRule[_LocalFolder | _RemoteFolder, Tally]):
                 faults[row] = f"{self.column} names {'; and '.join(bad[:SHOWN])}{more}"
         return Tally(checked, batch.findings(list(faults), faults.values()))
 
-    def total(self, partials: list[Tally], scan: Scan) -> Tally:
+    def merge(self, partials: list[Tally], scan: Scan) -> Tally:
         return Tally.merged(partials)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 from airflow_gpkg_quality.contract.setting import Options, suggest
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.rules.base import CannotJudge, Partial, Rule, Scan, Survey, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, CannotJudge, Partial, Rule, Scan, Tally, Target
 
 T = TypeVar("T")
 _SHARED: dict[int, dict[Hashable, Any]] = {}
@@ -34,7 +34,7 @@ def spelt_as_in(layer: Layer, column: str) -> str:
     raise CannotJudge(f"{layer.name} has no column {column!r}; {advice}")
 
 
-class OutwardRule(Rule, Survey[Partial, Tally], Generic[T, Partial]):
+class CrossLayerRule(Rule, Aggregator[Partial, Tally], Generic[T, Partial]):
     """Judges rows against something else, which is fetched while the rule is planned.
 
     Planning runs in the main process. So it is fetched once for all workers, and with the caller's storage
@@ -61,7 +61,7 @@ class OutwardRule(Rule, Survey[Partial, Tally], Generic[T, Partial]):
             except Exception as error:
                 self._fetched = CannotJudge(str(error) or repr(error))
         if self.shown_by_sample is not None and not isinstance(self._fetched, CannotJudge):
-            self.surveys = (self,)
+            self.aggregators = (self,)
 
     @abstractmethod
     def fetch(self) -> T: ...
@@ -76,11 +76,11 @@ class OutwardRule(Rule, Survey[Partial, Tally], Generic[T, Partial]):
         return self._fetched
 
     def evaluate(self, scan: Scan) -> Tally:
-        if self.surveys:
-            return scan.total(self)
+        if self.aggregators:
+            return scan.merged(self)
         if isinstance(self._fetched, CannotJudge):
             raise self._fetched
         rows = Selection(where=(self.where,) if self.where else ())
         layer, id_column = self.target.layer, self.target.id_column
         batches = read_batches(scan.connection, layer, self.columns, rows, id_column=id_column)
-        return self.total(list(map(self.measure, batches)), scan)
+        return self.merge(list(map(self.measure, batches)), scan)

@@ -15,11 +15,11 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, spread
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
-from airflow_gpkg_quality.rules.relations.grid import Grid
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
 from airflow_gpkg_quality.rules.relations.placing import place, valid_shapes
-from airflow_gpkg_quality.rules.relations.predicates import Predicates, Test
-from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.spatial.predicates import Predicates, Test
+from airflow_gpkg_quality.spatial.raster import Grid
+from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.workers import run_isolated
 
 DEFAULT_TOLERANCE_M = 0.01
@@ -49,7 +49,7 @@ class Boundaries:
         merge: bool = False,
     ) -> None:
         """With `merge`, the rows of one key become one shape; without keys, all rows do."""
-        self.read, self.ground = read, Ground(target.layer.crs.proj)
+        self.read, self.ground = read, MetricScale(target.layer.crs.proj)
         self.shapes, self.repaired = place(target, other, read)
         self._numbers: dict[Hashable, int] = {}
         for key in keys or ():

@@ -15,11 +15,11 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
-from airflow_gpkg_quality.geopackage.reprojection import reproject
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.geometry import places
 from airflow_gpkg_quality.rules.geometry.base import show_box
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
+from airflow_gpkg_quality.spatial.reprojection import reproject
 from airflow_gpkg_quality.workers import in_order
 
 # How far beyond its area of use a projection is trusted with another layer's shapes.

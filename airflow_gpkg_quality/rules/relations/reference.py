@@ -9,11 +9,11 @@ from airflow_gpkg_quality.contract.relations import ReferenceSetting
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.rules.base import Scan, Tally, Target
-from airflow_gpkg_quality.rules.relations.base import OutwardRule
+from airflow_gpkg_quality.rules.relations.base import CrossLayerRule
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 
 
-class Reference(OutwardRule[frozenset[Hashable], Tally]):
+class Reference(CrossLayerRule[frozenset[Hashable], Tally]):
     """Each value that is not NULL exists in a column of another layer."""
 
     id = "reference.exists"
@@ -48,5 +48,5 @@ class Reference(OutwardRule[frozenset[Hashable], Tally]):
         messages = (f"{self.column} is {show(values.stored[row])}" for row in rows.tolist())
         return Tally(len(values.present), batch.findings(rows, messages))
 
-    def total(self, partials: list[Tally], scan: Scan) -> Tally:
+    def merge(self, partials: list[Tally], scan: Scan) -> Tally:
         return Tally.merged(partials)

@@ -9,13 +9,13 @@ import numpy as np
 import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
-from airflow_gpkg_quality.rules.topology.ground import Ground
+from airflow_gpkg_quality.spatial.scale import MetricScale
 
 # The distance to a shape that is not there.
 ROUND_THE_EARTH_M = 4e7
 
 
-def amounts(shapes: Shapes, ground: Ground) -> Floats:
+def amounts(shapes: Shapes, ground: MetricScale) -> Floats:
     """Square metres of polygons, metres of lines and the number of points, added up."""
     parts, owners = shapely.get_parts(ground.in_metres(shapes), return_index=True)
     measures = [~shapely.is_empty(parts), shapely.length(parts), shapely.area(parts)]
@@ -23,7 +23,7 @@ def amounts(shapes: Shapes, ground: Ground) -> Floats:
     return np.bincount(owners, each, len(shapes)).astype(np.float64)
 
 
-def distances(theirs: Shapes, features: Shapes, ground: Ground) -> Floats:
+def distances(theirs: Shapes, features: Shapes, ground: MetricScale) -> Floats:
     """In metres. Unlike `distance`, `shortest_line` uses the index of a prepared shape."""
     lines = ground.in_metres(shapely.shortest_line(theirs, features))
     metres: Floats = np.nan_to_num(shapely.length(lines), nan=ROUND_THE_EARTH_M)

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Scan, Tally, Target
 from airflow_gpkg_quality.rules.layer import between
-from airflow_gpkg_quality.rules.relations.base import OutwardRule, once_a_check
+from airflow_gpkg_quality.rules.relations.base import CrossLayerRule, once_a_check
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 
 if TYPE_CHECKING:
@@ -34,12 +34,12 @@ def _with_repairs(message: str, boundaries: Boundaries) -> str:
     return message + repaired * bool(boundaries.repaired)
 
 
-class Relation(OutwardRule["Boundaries", Tally]):
+class Relation(CrossLayerRule["Boundaries", Tally]):
     """Each feature is within, intersects or avoids the features of another layer, or those with its key."""
 
     id = "relation.NAME"
     unit = "features"
-    about_places = True
+    needs_crs = True
 
     def __init__(self, target: Target, name: str, setting: RelationSetting) -> None:
         self.setting, self.metres = setting, 0.0
@@ -90,7 +90,7 @@ class Relation(OutwardRule["Boundaries", Tally]):
 
     def _pairs(self, batch: Batch, rows: Ints, codes: Ints | None) -> tuple[Ints, Ints]:
         """Those that meet the relation or, with `avoids`, that break it."""
-        from airflow_gpkg_quality.rules.relations.predicates import Test
+        from airflow_gpkg_quality.spatial.predicates import Test
 
         setting = self.setting
         enters = setting.avoids and setting.clearance_m is None
@@ -164,7 +164,7 @@ class Relation(OutwardRule["Boundaries", Tally]):
             place = shapely.geometrycollections(wrong[counted])
             yield float(sizes[counted].sum()), None if place.is_empty else place.wkb
 
-    def total(self, partials: list[Tally], scan: Scan) -> Tally:
+    def merge(self, partials: list[Tally], scan: Scan) -> Tally:
         tally = Tally.merged(partials)
         if self.setting.avoids and not self.fetched.read.fids:
             raise NotApplicable(f"{self.setting.other} has no rows to avoid")
@@ -172,12 +172,12 @@ class Relation(OutwardRule["Boundaries", Tally]):
         return tally
 
 
-class Count(OutwardRule["Boundaries", tuple[Ints, Ints]]):
+class Count(CrossLayerRule["Boundaries", tuple[Ints, Ints]]):
     """The number of features inside a boundary, or inside each of several, is the expected one."""
 
     id = "count.NAME"
     unit, offence = "boundaries", "hold another number of features"
-    about_places = needs_all_rows = True
+    needs_crs = needs_all_rows = True
 
     def __init__(self, target: Target, name: str, setting: CountSetting) -> None:
         self.setting, self.metres = setting, 0.0
@@ -211,7 +211,7 @@ class Count(OutwardRule["Boundaries", tuple[Ints, Ints]]):
 
     def measure(self, batch: Batch) -> tuple[Ints, Ints]:
         from airflow_gpkg_quality.rules.relations.boundaries import with_a_place
-        from airflow_gpkg_quality.rules.relations.predicates import Test
+        from airflow_gpkg_quality.spatial.predicates import Test
 
         by, geometries = self.setting.by, batch.geometries
         test = Test.COVERED if by == "within" else Test.MEETS
@@ -220,7 +220,7 @@ class Count(OutwardRule["Boundaries", tuple[Ints, Ints]]):
         )
         return np.unique(theirs, return_counts=True)
 
-    def total(self, partials: list[tuple[Ints, Ints]], scan: Scan) -> Tally:
+    def merge(self, partials: list[tuple[Ints, Ints]], scan: Scan) -> Tally:
         boundaries = self.fetched
         if not boundaries.read.fids:
             raise NotApplicable(f"{self.setting.inside} has no rows to count features in")

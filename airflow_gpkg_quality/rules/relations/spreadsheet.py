@@ -48,7 +48,7 @@ class Expect(Rule):
         )
         super().__init__(target, options)
         self.one, self.name, self._run_all = one, one.rule, run_all
-        self.about_places = one.operation in _ABOUT_PLACES  # type: ignore[misc]
+        self.needs_crs = one.operation in _ABOUT_PLACES  # type: ignore[misc]
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:

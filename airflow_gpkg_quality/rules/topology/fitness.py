@@ -8,7 +8,7 @@ import numpy as np
 
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
-from airflow_gpkg_quality.rules.base import CannotJudge, Scan, Survey
+from airflow_gpkg_quality.rules.base import Aggregator, CannotJudge, Scan
 
 _NAMES = {Kind.POINT: "points", Kind.LINE: "lines", Kind.SHELL: "polygons"}
 _DECLARED = {
@@ -39,18 +39,18 @@ def require_kind(subject: str, needed: Collection[str], present: Collection[str]
         )
 
 
-class KindsSurvey(Survey[set[str], set[str]]):
+class KindsSurvey(Aggregator[set[str], set[str]]):
     """The kinds among the chosen rows of the whole layer or, if they have no geometry, the declared one."""
 
     def __init__(self, where: str | None) -> None:
         self.where = where
-        # What each rule that shares this survey needs.
+        # What each rule that shares this aggregator needs.
         self.needs: list[Collection[str]] = []
 
     def measure(self, batch: Batch) -> set[str]:
         return kinds_in(batch.geometries)
 
-    def total(self, partials: list[set[str]], scan: Scan) -> set[str]:
+    def merge(self, partials: list[set[str]], scan: Scan) -> set[str]:
         target, kinds = scan.target, set[str]().union(*partials)
         if target.scope != "full":
             # A sample, or the changed rows, may happen to lack a kind that the layer has.

@@ -16,14 +16,14 @@ from airflow_gpkg_quality.findings import Findings, business_id
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import arcs, single
-from airflow_gpkg_quality.rules.topology.defects import Defects, Features
-from airflow_gpkg_quality.rules.topology.ground import Ground
-from airflow_gpkg_quality.rules.topology.neighbours import Found, Judged, Neighbours
-from airflow_gpkg_quality.rules.topology.tiles import TILE_VERTICES, Footprints, Tile, cut_into_tiles
+from airflow_gpkg_quality.spatial.coverage import arcs, single
+from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features
+from airflow_gpkg_quality.spatial.coverage.neighbours import Found, Judged, Neighbours
+from airflow_gpkg_quality.spatial.coverage.tiles import TILE_VERTICES, FeatureBounds, Tile, cut_into_tiles
+from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.workers import in_order
 
-_ALONE: dict[str, Callable[[Geometries, float, Ground], Defects]] = {
+_ALONE: dict[str, Callable[[Geometries, float, MetricScale], Defects]] = {
     "self_intersections": lambda geometries, *_: single.self_intersections(geometries),
     "slivers": single.slivers,
     "duplicate_vertices": lambda geometries, *_: single.duplicate_vertices(geometries),
@@ -48,7 +48,7 @@ def find_defects(
         raise UsageError(f"{unknown[0]!r} is not a topology rule; there is {', '.join(SEVERITIES)}")
     if not 0 <= tolerance_m < np.inf:
         raise UsageError(f"tolerance_m must be 0 or more, not {tolerance_m}")
-    ground = Ground(None if crs is None else pyproj.CRS.from_user_input(crs))
+    ground = MetricScale(None if crs is None else pyproj.CRS.from_user_input(crs))
     array = shapes if isinstance(shapes, Geometries) else np.array(shapes, dtype=object)
     names = None if ids is None else list(ids)
 
@@ -73,7 +73,7 @@ def find_defects(
     return found
 
 
-def require_units(metres: float, ground: Ground, geometries: Geometries | None = None) -> None:
+def require_units(metres: float, ground: MetricScale, geometries: Geometries | None = None) -> None:
     advice = f"so {metres:g} m cannot be measured in it; correct the CRS, or set tolerance_m to 0"
     if metres and not ground.known:
         raise CannotJudge(f"the units of the layer's CRS are not known, {advice}")
@@ -82,7 +82,7 @@ def require_units(metres: float, ground: Ground, geometries: Geometries | None =
 
 
 def judge_alone(
-    rule: str, geometries: Geometries, features: Features, metres: float, ground: Ground
+    rule: str, geometries: Geometries, features: Features, metres: float, ground: MetricScale
 ) -> Findings:
     """For the rules that need no other feature."""
     require_units(metres, ground, geometries)
@@ -105,16 +105,16 @@ def judge_alone(
     return findings
 
 
-def footprints_of(geometries: Geometries, fids: Ints, neighbours: Neighbours) -> Footprints:
+def footprints_of(geometries: Geometries, fids: Ints, neighbours: Neighbours) -> FeatureBounds:
     require_units(max(neighbours.tolerances.values()), neighbours.ground, geometries)
     curved = geometries.curved & single.measurable(geometries)
     chords = arcs.chord_counts(geometries, curved, neighbours.finest_m, neighbours.ground)
-    return Footprints.of(geometries, fids, neighbours.reach_m, neighbours.ground, chords)
+    return FeatureBounds.of(geometries, fids, neighbours.reach_m, neighbours.ground, chords)
 
 
 def judge_together(
     neighbours: Neighbours,
-    several: list[Footprints],
+    several: list[FeatureBounds],
     load: Callable[[Ints], tuple[Geometries, Features]],
     *,
     workers: int = 1,
@@ -123,7 +123,7 @@ def judge_together(
     """For the rules that compare features. `load` gives the rows that have those fids, in fid order."""
     if not any(len(some.fids) for some in several):
         return defaultdict(Found)
-    footprints = Footprints.joined(several)
+    footprints = FeatureBounds.joined(several)
     tiles = list(cut_into_tiles(footprints))
 
     def judge(rules: Neighbours, tile: Tile) -> Judged:

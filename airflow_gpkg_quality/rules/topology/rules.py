@@ -13,7 +13,7 @@ from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Rule, Sc
 
 
 class TopologyRule(Rule):
-    about_places = True
+    needs_crs = True
     unit = "features"
     # One finding and several, with `{}` for the tolerance.
     nouns: ClassVar[tuple[str, str]]
@@ -39,15 +39,15 @@ class TopologyRule(Rule):
             yield cls(target, setting, 0.0 if name in WITHOUT_TOLERANCE else metres)
 
     def _start_survey(self) -> None:
-        from airflow_gpkg_quality.rules.topology import fitness, measures, surveys
-        from airflow_gpkg_quality.rules.topology.ground import Ground
+        from airflow_gpkg_quality.rules.topology import aggregators, fitness, measures
+        from airflow_gpkg_quality.spatial.scale import MetricScale
 
         self._needs = "the rule", fitness.LOOKS_AT[self.measure_name]
         choice = self.target.layer_contract.topology_rules(self.target.contract.classes)
         # Its one rule suits any geometry, so nothing else would show that this class is the wrong one.
         if choice.base == "points" and self.measure_name == "duplicate_vertices":
             self._needs = f"the class {self.target.layer_contract.layer_class}", ("points",)
-        ground = Ground(self.target.layer.crs.proj)
+        ground = MetricScale(self.target.layer.crs.proj)
         self._units = ground.length_unit
         try:
             measures.require_units(self.metres, ground)
@@ -56,9 +56,11 @@ class TopologyRule(Rule):
             return
         arguments = self.measure_name, self.metres, ground, self.options.where
         together = self.compares_features
-        self.surveys = (
-            surveys.shared_survey(self.target, *arguments) if together else surveys.AloneSurvey(*arguments),
-            surveys.kinds_survey(self.target, self._needs[1], self.options.where),
+        self.aggregators = (
+            aggregators.shared_aggregator(self.target, *arguments)
+            if together
+            else aggregators.FeatureAggregator(*arguments),
+            aggregators.kinds_survey(self.target, self._needs[1], self.options.where),
         )
 
     def _noun(self, count: int) -> str:
@@ -78,8 +80,8 @@ class TopologyRule(Rule):
 
         if self._obstacle:
             raise self._obstacle
-        require_kind(*self._needs, scan.total(self.surveys[1]))
-        rows, by_rule = scan.total(self.surveys[0])
+        require_kind(*self._needs, scan.merged(self.aggregators[1]))
+        rows, by_rule = scan.merged(self.aggregators[0])
         found = by_rule[self.measure_name]
         details: dict[str, JsonValue] = {
             "class": self.target.layer_contract.layer_class,

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.geopackage import batches
 from airflow_gpkg_quality.rules.drift.distribution import LOST_SHARE, lost_regions
-from airflow_gpkg_quality.rules.drift.grid import Grid, GridSurvey
+from airflow_gpkg_quality.rules.drift.grid import Grid, GridAggregator
 from airflow_gpkg_quality.rules.drift.packing import scramble
 from tests.builder import contract
 
 
 def grid_of(points):
     batch = SimpleNamespace(geometries=SimpleNamespace(centres=points))
-    return Grid.from_json(GridSurvey().total([GridSurvey().measure(batch)], None))
+    return Grid.from_json(GridAggregator().merge([GridAggregator().measure(batch)], None))
 
 
 def is_alarm(old, new):

@@ -6,7 +6,7 @@ from shapely import box
 
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.errors import ContractError
-from airflow_gpkg_quality.rules.relations.grid import Grid
+from airflow_gpkg_quality.spatial.raster import Grid
 from tests.builder import build, contract, edit
 
 X, Y = 450_000, 200_000

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_gpkg_quality.rules.topology import neighbours, tiles
+from airflow_gpkg_quality.spatial.coverage import neighbours, tiles
 
 
 @pytest.fixture(params=["one tile", "many tiles"])

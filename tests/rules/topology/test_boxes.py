@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from airflow_gpkg_quality.rules.topology.boxes import EVERYWHERE, BoxIndex
-from airflow_gpkg_quality.rules.topology.grid import Mask
+from airflow_gpkg_quality.spatial.box_grid import Mask
+from airflow_gpkg_quality.spatial.boxes import EVERYWHERE, BoxIndex
 
 
 def scatter(random, count, kind):

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from airflow_gpkg_quality.rules.topology.contacts import sides
+from airflow_gpkg_quality.spatial.coverage.contacts import sides
 
 
 @pytest.mark.parametrize("origin", [0, 450_000])

@@ -6,10 +6,11 @@ import shapely
 from shapely import affinity
 
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import boxes, nearness, parts, widths
-from airflow_gpkg_quality.rules.topology.edges import edges_of
-from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.measures import find_defects
+from airflow_gpkg_quality.spatial import boxes, parts, widths
+from airflow_gpkg_quality.spatial.coverage import nearness
+from airflow_gpkg_quality.spatial.coverage.edges import edges_of
+from airflow_gpkg_quality.spatial.scale import MetricScale
 
 
 def test_a_tangle_is_reported_with_its_first_crossings():
@@ -40,7 +41,7 @@ def test_lines_from_one_depot_are_not_all_compared(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_width_does_not_depend_on_the_first_vertex(seed):
-    random, ground = np.random.default_rng(seed), Ground(None)
+    random, ground = np.random.default_rng(seed), MetricScale(None)
     angles = np.linspace(0, 2 * np.pi, 9)[:-1] + random.uniform(0, 0.7, 8)
     star = np.c_[np.cos(angles), np.sin(angles)] * random.uniform(0.3, 1, (8, 1)) * [1 + 20 * (seed % 2), 1]
     wedge = np.array([(7.2, 0.183), (0.001, 0), (0.00099, 0.00004), (0, 0.01)])
@@ -52,7 +53,7 @@ def test_width_does_not_depend_on_the_first_vertex(seed):
 
 
 def test_widths_of_small_rings_agree_with_the_largest_circle():
-    random, ground = np.random.default_rng(0), Ground(None)
+    random, ground = np.random.default_rng(0), MetricScale(None)
     angles = np.sort(random.uniform(0, 2 * np.pi, (150, 6)))
     shapes = shapely.polygons(
         np.dstack([np.cos(angles), np.sin(angles)]) * random.uniform(0.4, 1, (150, 6, 1))
@@ -68,4 +69,4 @@ def test_widths_of_small_rings_agree_with_the_largest_circle():
 def test_one_wide_place_in_a_long_thin_shape(at):
     strip = shapely.segmentize(shapely.box(0, -0.001, 100, 0.001), 0.1)
     shapes = [affinity.rotate(strip | shapely.Point(at, 0).buffer(r), 30) for r in (0.0049, 0.0051)]
-    assert widths.wider_than(np.array(shapes), 0.01, Ground(None)).tolist() == [False, True]
+    assert widths.wider_than(np.array(shapes), 0.01, MetricScale(None)).tolist() == [False, True]

@@ -10,9 +10,10 @@ from shapely import affinity
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.rules.topology import boxes, edges, faces, gaps, paths, tiles, widths
-from airflow_gpkg_quality.rules.topology.ground import Ground
 from airflow_gpkg_quality.rules.topology.measures import find_defects
+from airflow_gpkg_quality.spatial import boxes, paths, widths
+from airflow_gpkg_quality.spatial.coverage import edges, faces, gaps, tiles
+from airflow_gpkg_quality.spatial.scale import MetricScale
 from fixtures.fabrics import DAMAGE, damaged, random_fabric, with_bowties
 from fixtures.parcels import parcel_shapes
 
@@ -335,7 +336,7 @@ def test_findings_that_are_built_late_start_with_the_lowest_fids():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_no_circle_is_wider_than_the_longest_chord(seed):
-    random, ground = np.random.default_rng(seed), Ground(None)
+    random, ground = np.random.default_rng(seed), MetricScale(None)
     shapes = np.r_[
         stars(random), [affinity.scale(star, 1, 0.01) for star in stars(random)], [shapely.box(0, 0, 9, 2)]
     ]

@@ -10,8 +10,8 @@ from shapely import box
 
 from airflow_gpkg_quality import __version__, check
 from airflow_gpkg_quality.contract.classes import SEVERITIES
-from airflow_gpkg_quality.rules.topology import tiles
 from airflow_gpkg_quality.rules.topology.measures import find_defects
+from airflow_gpkg_quality.spatial.coverage import tiles
 from fixtures.fabrics import random_fabric, with_bowties
 from tests.builder import build, contract, edit
 

@@ -5,8 +5,8 @@ import pytest
 import shapely
 from shapely import affinity, box
 
-from airflow_gpkg_quality.rules.topology import seams
 from airflow_gpkg_quality.rules.topology.measures import find_defects
+from airflow_gpkg_quality.spatial.coverage import seams
 
 pytestmark = pytest.mark.usefixtures("tiling")
 

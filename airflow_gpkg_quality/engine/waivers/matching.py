@@ -1,0 +1,203 @@
+"""Pair waivers with findings, one to one."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.contract.waivers import ANY, WaivedFinding
+from airflow_gpkg_quality.engine.waivers.fingerprints import Mark, id_key, ids_of, plain
+from airflow_gpkg_quality.engine.waivers.outlines import keeps_within
+from airflow_gpkg_quality.findings import Finding
+from airflow_gpkg_quality.geopackage.crs import Crs
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
+from airflow_gpkg_quality.spatial.scale import MetricScale
+
+# Two places this close are one, so that a waiver's coordinates can be rounded.
+SAME_PLACE_M = 0.01
+SIZE_DIGITS, PLACE_DIGITS = 9, 12
+# So that a size can be copied from a finding's message, which rounds it.
+_SIZE_SLACK = 1e-6
+_CHUNK = 10_000
+# Of the findings that a waiver names and that no other has taken. Only a pile of rows on one spot has more.
+_MOST_TRIED = 100
+
+
+@dataclass
+class Pairing:
+    # The position of each covered finding, with that of the subject that covers it.
+    covered: dict[int, int] = field(default_factory=dict)
+    # The subjects that name a finding and do not cover it, each with why not.
+    outgrown: dict[int, str] = field(default_factory=dict)
+
+
+def rounded_place(coordinates: Iterable[float]) -> tuple[float, ...]:
+    return tuple(float(f"{value:.{PLACE_DIGITS}g}") for value in coordinates)
+
+
+def rounded_size(size: float) -> float:
+    return float(f"{size:.{SIZE_DIGITS}g}")
+
+
+def places_of(found: Sequence[Finding | Mark]) -> Shapes:
+    """Each one's own shape, or else its point, or else None."""
+    shapes: Shapes = shapely.from_wkb([one.place for one in found])
+    points = [row for row, one in enumerate(found) if one.at and one.place is None]
+    if points:
+        shapes[points] = shapely.points([found[row].at for row in points])
+    return shapes
+
+
+class Matcher:
+    """The subjects of one rule's waivers. Time grows with subjects plus findings, not their product."""
+
+    def __init__(self, subjects: Sequence[WaivedFinding], crs: Crs) -> None:
+        self.subjects = subjects
+        self.ids = [id_key(subject.ids) for subject in subjects]
+        corners = [(one.at or one.within or (0, 0))[:2] for one in subjects]
+        x, y = np.array(corners, np.float64).T
+        self.points: Shapes = shapely.points(x, y)
+        self.slack: Floats = np.maximum(np.abs(x), np.abs(y)) * 10.0 ** (2 - PLACE_DIGITS)
+        if any(one.at or one.within for one in subjects) and (ground := MetricScale(crs.proj)).known:
+            self.slack += SAME_PLACE_M / ground.at(x, y).least
+
+    def pair(self, findings: Iterable[Finding], describe: Callable[[list[Finding]], list[Mark]]) -> Pairing:
+        """`describe` is asked only about findings that some subject may name."""
+        suspects = dict(self._suspects(findings))
+        if not suspects:
+            return Pairing()
+        marks = describe([*suspects.values()])
+        places, pairing = places_of(marks), Pairing()
+        bounds = shapely.bounds(places).tolist()
+        # A subject that is the very image of a finding has it, before any other that merely fits.
+        for candidates in (self._images(marks), self._namesakes(marks, places)):
+            used = set(pairing.covered.values())
+            for subject in self._by_size():
+                if subject in used:
+                    continue
+                for row in islice(_untaken(candidates(subject), pairing.covered), _MOST_TRIED):
+                    if not self._names(subject, marks[row], places[row]):
+                        continue
+                    if objection := self._objection(subject, marks[row], bounds[row]):
+                        pairing.outgrown.setdefault(subject, objection)
+                    else:
+                        pairing.covered[row] = subject
+                        pairing.outgrown.pop(subject, None)
+                        break
+        positions = [*suspects]
+        return Pairing(
+            {positions[row]: subject for row, subject in pairing.covered.items()}, pairing.outgrown
+        )
+
+    def _by_size(self) -> list[int]:
+        """The tightest first, so that a loose one is left for the finding that needs it."""
+        subjects = self.subjects
+        return sorted(
+            range(len(subjects)), key=lambda one: (_is_loose(subjects[one]), subjects[one].size or 0)
+        )
+
+    def _suspects(self, findings: Iterable[Finding]) -> Iterator[tuple[int, Finding]]:
+        named = set(self.ids) - {()}
+        placed = [one for one, subject in enumerate(self.subjects) if subject.at and not subject.ids]
+        nameless = any(not (subject.at or subject.ids) for subject in self.subjects)
+        x, y = shapely.get_coordinates(self.points[placed]).T
+        slack = self.slack[placed]
+        spots = np.unique(np.c_[x - slack, y - slack, x + slack, y + slack], axis=0)
+        tree, remaining = shapely.STRtree(shapely.box(*spots.T)), enumerate(findings)
+        while chunk := list(islice(remaining, _CHUNK)):
+            near = set(tree.query(places_of([one for _, one in chunk]))[0].tolist()) if placed else set()
+            for row, (position, finding) in enumerate(chunk):
+                ids = ids_of(finding)
+                if row in near or ids in named or (nameless and not finding.at):
+                    yield position, finding
+
+    def _images(self, marks: list[Mark]) -> Callable[[int], list[int]]:
+        def image(one: WaivedFinding | Mark, ids: tuple[str, ...]) -> Hashable:
+            name = rounded_place(one.at) if one.at and (one.size is not None or not ids) else ids
+            return name, one.row, one.size and rounded_size(one.size), one.value, one.shape, one.found
+
+        rows = _grouped(image(mark, mark.ids) for mark in marks)
+        return lambda subject: rows.get(image(self.subjects[subject], self.ids[subject]), [])
+
+    def _namesakes(self, marks: list[Mark], places: Shapes) -> Callable[[int], list[int]]:
+        by_ids = _grouped(mark.ids for mark in marks)
+        by_row = _grouped(None if mark.at else mark.row or "" for mark in marks)
+        # A feature's middle names its finding too, and need not lie in the part that offends.
+        spots = np.r_[places, places_of([mark._replace(place=None) for mark in marks])]
+        tree, by_place = shapely.STRtree(spots), {}
+
+        def candidates(position: int) -> list[int]:
+            subject, point = self.subjects[position], self.points[position]
+            if subject.ids:
+                return by_ids.get(self.ids[position], [])
+            if subject.at is None:
+                return by_row.get(subject.row or "", [])
+            if subject.at not in by_place:
+                near = tree.query(point, "dwithin", self.slack[position])
+                near = near[np.argsort(-shapely.distance(point, spots[near]))]
+                by_place[subject.at] = (near % len(marks)).tolist()
+            found: list[int] = by_place[subject.at]
+            return found
+
+        return candidates
+
+    def _names(self, position: int, mark: Mark, place: Any) -> bool:
+        subject = self.subjects[position]
+        if (subject.ids and self.ids[position] != mark.ids) or subject.row not in (None, mark.row):
+            return False
+        if subject.at is None:
+            return True
+        slack = self.slack[position]
+        if mark.at and math.dist(subject.at, mark.at) <= slack:
+            return True
+        return mark.place is not None and bool(shapely.dwithin(place, self.points[position], slack))
+
+    def _objection(self, position: int, mark: Mark, bounds: list[float]) -> str | None:
+        """Why a subject does not cover a finding that it names."""
+        subject, slack = self.subjects[position], self.slack[position]
+        if mark.size is not None:
+            size = rounded_size(mark.size)
+            if subject.size is None:
+                return f"it needs size: {size!r}, so that growth can be seen"
+            if size > subject.size * (1 + _SIZE_SLACK):
+                return f"it has grown from size {subject.size!r} to {size!r}"
+        if (box := subject.within) and not (
+            min(bounds[0] - box[0], bounds[1] - box[1], box[2] - bounds[2], box[3] - bounds[3]) >= -slack
+        ):
+            return "it has spread beyond the box that within gives"
+        if subject.outline and not keeps_within(mark.place, subject.outline, slack):
+            return "it has spread beyond its outline"
+        if subject.unshown not in (None, ANY, mark.unshown) and subject.found != ANY:
+            return "something has changed that its message leaves out"
+        for key in ("value", "shape", "found"):
+            accepted, now = getattr(subject, key), getattr(mark, key)
+            if accepted is None and now is not None:
+                return f"it needs {key}: {now!r}, so that a change can be seen"
+            if accepted not in (ANY, now) and (now is None or plain(accepted) != now):
+                return f"its {key} has changed from {accepted!r} to {'nothing' if now is None else repr(now)}"
+        return None
+
+
+def _is_loose(subject: WaivedFinding) -> bool:
+    return ANY in (subject.value, subject.shape, subject.found)
+
+
+def _grouped(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+    groups = defaultdict(list)
+    for row, key in enumerate(keys):
+        groups[key].append(row)
+    return groups
+
+
+def _untaken(rows: list[int], taken: dict[int, int]) -> Iterator[int]:
+    """From the end. Taken rows are dropped there, so a long list is not walked again by each subject."""
+    while rows and rows[-1] in taken:
+        rows.pop()
+    return (row for row in reversed(rows) if row not in taken)

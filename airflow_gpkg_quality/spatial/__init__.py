@@ -1,0 +1,1 @@
+"""Geometry that rules, steps and reports share: scale in metres, reprojection, boxes and predicates."""

@@ -1,0 +1,107 @@
+"""Bounding boxes, as rows of min x, min y, max x and max y."""
+
+from functools import cached_property
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.rules.base import CannotJudge
+from airflow_gpkg_quality.spatial.box_grid import Grid
+
+EVERYWHERE = np.array([-np.inf, -np.inf, np.inf, np.inf])
+MOST_PAIRS = 20_000_000
+_FEW = 16
+_QUERIES_AT_ONCE = 2000
+# 64 units in the last place: well above what computing a crossing can be out by.
+ROUNDING = 2.0**-46
+
+
+def rounding(boxes: Floats) -> Floats:
+    """Within each box, distances below this may be nothing but floating-point error."""
+    sizes = np.abs(boxes.T)
+    largest: Floats = np.maximum(np.maximum(sizes[0], sizes[1]), np.maximum(sizes[2], sizes[3]))
+    return largest * ROUNDING
+
+
+def padded(boxes: Floats, by: Floats) -> Floats:
+    return np.array([boxes[:, 0] - by, boxes[:, 1] - by, boxes[:, 2] + by, boxes[:, 3] + by]).T
+
+
+def around(x: Floats, y: Floats) -> Floats:
+    return np.array([x, y, x, y]).T
+
+
+def common(first: Floats, second: Floats) -> Floats:
+    return np.hstack([np.maximum(first[:, :2], second[:, :2]), np.minimum(first[:, 2:], second[:, 2:])])
+
+
+def owns(tile: Floats, x: Floats, y: Floats) -> Bools:
+    """Each place belongs to exactly one tile."""
+    inside: Bools = (x >= tile[0]) & (y >= tile[1]) & (x < tile[2]) & (y < tile[3])
+    return inside
+
+
+def holds(boxes: Floats, x: Floats, y: Floats) -> Bools:
+    """Whether each point is in or on its box."""
+    inside: Bools = (x >= boxes[:, 0]) & (y >= boxes[:, 1]) & (x <= boxes[:, 2]) & (y <= boxes[:, 3])
+    return inside
+
+
+def encloses(tile: Floats, boxes: Floats) -> Bools:
+    """Which boxes lie inside the tile and do not reach its sides."""
+    return np.logical_and((boxes[:, :2] > tile[:2]).all(axis=1), (boxes[:, 2:] < tile[2:]).all(axis=1))
+
+
+def meets(tile: Floats, boxes: Floats) -> Bools:
+    return np.logical_and((boxes[:, :2] <= tile[2:]).all(axis=1), (boxes[:, 2:] >= tile[:2]).all(axis=1))
+
+
+def all_meeting(first: Floats, second: Floats) -> tuple[Ints, Ints]:
+    """The positions of each two boxes that meet, found by trying all."""
+    theirs, ours = first.T[:, :, None], second.T[:, None, :]
+    meet = (ours[0] <= theirs[2]) & (ours[1] <= theirs[3])
+    asked, found = np.nonzero(meet & (ours[2] >= theirs[0]) & (ours[3] >= theirs[1]))
+    return asked, found
+
+
+class BoxIndex:
+    """Finds the boxes that meet others. A box of NaN meets none."""
+
+    def __init__(self, boxes: Floats) -> None:
+        self.boxes = boxes
+
+    @cached_property
+    def _grid(self) -> Grid:
+        return Grid(self.boxes)
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(shapely.box(*self.boxes.T))
+
+    def meeting(self, others: Floats) -> tuple[Ints, Ints]:
+        """Positions in `others`, ascending, each with the position of a box of ours that it meets."""
+        if len(others) <= _FEW:
+            return all_meeting(others, self.boxes)
+        pairs, count = [], 0
+        for start in range(0, len(others), _QUERIES_AT_ONCE):
+            some = others[start : start + _QUERIES_AT_ONCE]
+            quick = self._grid.meeting(some)
+            pairs.append(self._tree.query(shapely.box(*some.T)) if quick is None else quick)
+            pairs[-1][0] += start
+            count += pairs[-1].shape[1]
+            if count > MOST_PAIRS:
+                raise CannotJudge(
+                    f"so many features lie on top of each other near {others[start, 0]:.8g}, "
+                    f"{others[start, 1]:.8g} that more than {MOST_PAIRS:,} pairs would have to be compared"
+                )
+        asked, found = np.hstack(pairs)
+        return asked, found
+
+    def pairs(self, groups: Ints | None = None) -> Ints:
+        """Two rows: each two of our boxes that meet and are of different `groups`, which must ascend."""
+        groups = np.arange(len(self.boxes)) if groups is None else groups
+        if (quick := self._grid.pairs(groups, MOST_PAIRS)) is not None:
+            return quick
+        pairs = np.array(self.meeting(self.boxes))
+        return pairs[:, groups[pairs[0]] < groups[pairs[1]]]

@@ -1,0 +1,134 @@
+"""Sorts the clear loops into gaps, overlaps and shores, which leaves little or nothing for GEOS to node."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.geopackage.geometry import Vertices
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.spatial import boxes, paths
+from airflow_gpkg_quality.spatial.coverage.contacts import sides
+from airflow_gpkg_quality.spatial.coverage.defects import distinct_pairs
+from airflow_gpkg_quality.spatial.coverage.edges import Edges
+from airflow_gpkg_quality.spatial.coverage.fabric import Fabric
+from airflow_gpkg_quality.spatial.coverage.loops import Loops, loops_of
+
+# How far outside a loop its surroundings are tested, in units of rounding.
+_STAND_OFF = 16
+
+
+class Lenses(NamedTuple):
+    # Rings that nothing covers. A gap's position, ascending, with each row along its sides.
+    gaps: Vertices
+    gap_of: Ints
+    rows: Ints
+    # Boxes of the loops with polygons on both sides: those with more inside, and those with fewer.
+    heaps: Floats
+    hollows: Floats
+
+
+_NO_BOXES, _NO_ROWS = np.empty((0, 4)), np.empty(0, np.int64)
+_NO_RINGS = paths.rings_through(np.empty(0), np.empty(0), _NO_ROWS, _NO_ROWS, _NO_ROWS)
+NO_LENSES = Lenses(_NO_RINGS, _NO_ROWS, _NO_ROWS, _NO_BOXES, _NO_BOXES)
+
+
+class Remains(NamedTuple):
+    """The contours without the lenses."""
+
+    linework: Edges
+    # Which of the contours' edges have a part in that.
+    traced: Bools
+
+
+def take_lenses(fabric: Fabric, tile: Floats) -> tuple[Lenses, shapely.Geometry | Remains]:
+    """The lenses, and the union of the polygons with those filled, unless some loop could not be sorted."""
+    edges = fabric.contours.edges
+    loops = loops_of(edges, fabric.contours.contacts)
+    counts = np.bincount(loops.loop_of)
+    rings = paths.rings_through(*loops.pieces[:2], loops.around, counts, np.arange(len(counts)))
+    raised, bounds, clear = paths.anticlockwise(rings), rings.ring_bounds.T, ~loops.delicate & (counts > 2)
+
+    tested = np.flatnonzero(clear & ~loops.buried)
+    x, y = np.full((2, len(counts)), np.nan)
+    x[tested], y[tested] = _points_outside(fabric, loops, _longest_pieces(loops)[tested], raised[tested])
+    least, most = _depths(fabric, x, y)
+    buried = clear & (loops.buried | (least + raised > 1))
+    shore = ~np.isnan(x) & (most + raised == 1)
+    gap = shore & ~raised & boxes.encloses(tile, bounds)
+    corners = rings.offsets[:-1][~gap & ~buried]
+    with_islands, _ = paths.holding(rings, gap, rings.x[corners], rings.y[corners])
+    gap[with_islands] = False
+
+    along = gap[loops.loop_of]
+    owners = fabric.rings.rows[loops.pieces.owners[along]]
+    lenses = Lenses(
+        paths.take_rows(rings, gap),
+        *distinct_pairs((gap.cumsum() - 1)[loops.loop_of[along]], owners),
+        bounds[buried & raised],
+        bounds[buried & ~raised],
+    )
+    if (shore | buried).all():
+        holes = np.flatnonzero(shore & ~raised & ~gap)
+        return lenses, _assembled(rings, shore & raised, holes, x[holes], y[holes])
+    left = np.flatnonzero(~(gap | buried)[loops.loop_of])
+    traced = np.bincount(loops.edge_of[left], minlength=len(edges.owners)) > 0
+    return lenses, Remains(_rejoined(loops, left), traced)
+
+
+def _assembled(rings: Vertices, shells: Bools, holes: Ints, x: Floats, y: Floats) -> shapely.Geometry:
+    """Each hole belongs to the smallest shell that holds its point."""
+    around, hole = paths.holding(rings, shells, x, y)
+    order = np.lexsort((rings.ring_areas[around], hole))
+    smallest = order[np.diff(hole[order], prepend=-1) > 0]
+    members = np.r_[np.flatnonzero(shells), holes[hole[smallest]]]
+    parts = (shells.cumsum() - 1)[np.r_[np.flatnonzero(shells), around[smallest]]]
+    polygons = paths.polygons_of(rings, members[parts.argsort(kind="stable")], np.bincount(parts))
+    return shapely.multipolygons(polygons)
+
+
+def _longest_pieces(loops: Loops) -> Ints:
+    pieces, loop_of = loops.pieces, loops.loop_of
+    lengths = np.abs(pieces.x1 - pieces.x0) + np.abs(pieces.y1 - pieces.y0)
+    most, chosen = np.zeros(len(loops.delicate)), np.empty(len(loops.delicate), np.int64)
+    np.maximum.at(most, loop_of, lengths)
+    longest = np.flatnonzero(lengths == most[loop_of])
+    chosen[loop_of[longest]] = longest
+    return chosen
+
+
+def _points_outside(fabric: Fabric, loops: Loops, positions: Ints, raised: Bools) -> tuple[Floats, Floats]:
+    """Beside those pieces of loops, whose insides may be too thin for a point. NaN if there is no room."""
+    pieces, own, inwards = loops.pieces.select(positions), loops.edge_of[positions], np.where(raised, 1, -1)
+    (x, y), step = pieces.middles, _STAND_OFF * boxes.rounding(pieces.boxes)
+    dx, dy = pieces.x1 - pieces.x0, pieces.y1 - pieces.y0
+    share = step / np.hypot(dx, dy)
+    usable = share < 1 / _STAND_OFF
+
+    edges = fabric.contours.edges
+    loop, edge = fabric.contours.index.meeting(boxes.padded(boxes.around(x, y), 2 * step))
+    near = (edge != own[loop]) & (edges.select(edge).distances(x[loop], y[loop]) <= 2 * step[loop])
+    loop, theirs = loop[near], edges.select(edge[near])
+    ours = edges.select(own[loop])[:4]
+    ends = inwards[loop] * np.array([sides(*ours, *theirs[:2]), sides(*ours, *theirs[2:4])])
+    usable[loop[(ends.min(axis=0) < 0) | (ends.max(axis=0) == 0)]] = False
+
+    return np.where(usable, x + inwards * share * dy, np.nan), y - inwards * share * dx
+
+
+def _depths(fabric: Fabric, x: Floats, y: Floats) -> tuple[Ints, Ints]:
+    """At least and at most how many polygons cover each point."""
+    loop, rows = fabric.polygons_at(x, y)
+    most = np.bincount(loop, minlength=len(x))
+    # A point on a cancelled edge is in two polygons, or in none. One polygon alone has no such edge.
+    inside = most[loop] == 1
+    inside[~inside] = shapely.contains_xy(fabric.shapes(rows[~inside]), x[loop[~inside]], y[loop[~inside]])
+    return np.bincount(loop[inside], minlength=len(x)), most
+
+
+def _rejoined(loops: Loops, positions: Ints) -> Edges:
+    """Those pieces, with no cuts between them, so that GEOS sees a delicate edge exactly as it is."""
+    follows = np.zeros(len(positions), dtype=bool)
+    follows[1:] = (np.diff(positions) == 1) & (np.diff(loops.edge_of[positions]) == 0)
+    lasts = loops.pieces.select(positions[~np.roll(follows, -1)])
+    return loops.pieces.select(positions[~follows])._replace(x1=lasts.x1, y1=lasts.y1)

@@ -1,0 +1,78 @@
+"""The faces that a fabric's unshared edges enclose.
+
+A face is covered by the same number of polygons throughout, so one point tells whether it is a gap,
+sound, or an overlap. A sound fabric has one face however many polygons it has. Wherever floating-point
+error could matter, the place is marked as doubtful, and GEOS overlays the polygons there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
+from airflow_gpkg_quality.spatial import boxes
+from airflow_gpkg_quality.spatial.coverage.closed_loops import NO_LENSES, Lenses, Remains, take_lenses
+from airflow_gpkg_quality.spatial.coverage.edges import Edges
+from airflow_gpkg_quality.spatial.coverage.fabric import Fabric
+from airflow_gpkg_quality.spatial.paths import holding
+
+# Moves a test point off the middle of its face, where a regular fabric has a cancelled edge.
+_OFF_CENTRE = np.array([0.3183, 0.2718])
+_MOST_IN_DOUBT = 0.9
+
+
+class Faces(NamedTuple):
+    # Those that some polygon covers. The lenses are not cut out of them.
+    covered: Shapes
+    lenses: Lenses
+    # Boxes around what the faces do not settle, and around all that may be covered twice.
+    doubts: Floats
+    suspect: Floats
+
+
+# Leaves everything to GEOS.
+ALL_IN_DOUBT = Faces(np.empty(0, object), NO_LENSES, boxes.EVERYWHERE[None], boxes.EVERYWHERE[None])
+
+
+def faces_of(fabric: Fabric, tile: Floats) -> Faces:
+    lenses, rest = take_lenses(fabric, tile)
+    if not isinstance(rest, Remains):
+        return Faces(np.array([rest]), lenses, np.empty((0, 4)), lenses.heaps)
+    linework, traced = rest
+    # Noding could lose the difference between these vertices and the edges that they miss.
+    contacts = fabric.contours.contacts
+    doubts = boxes.around(*contacts.graze_points[:, traced[contacts.grazes].all(axis=0)])
+    shapes = None if _nearly_all_meet(doubts, fabric) else _polygonize(linework)
+    if shapes is None:
+        return ALL_IN_DOUBT
+    points, bounds = shapely.point_on_surface(shapes), shapely.bounds(shapes)
+    room = shapely.distance(points, shapely.boundary(shapes))
+    clear = (room > boxes.rounding(bounds)) & shapely.intersects(shapes, points)
+    x, y = (shapely.get_coordinates(points[clear]) + room[clear, None] * _OFF_CENTRE).T
+    depths = np.bincount(fabric.polygons_at(x, y)[0], minlength=len(x))
+    # A test point in a lens tells the lens's depth, not the face's.
+    depths[holding(lenses.gaps, np.ones(lenses.gaps.row_count, dtype=bool), x, y)[1]] = 1
+    in_hollows = boxes.BoxIndex(lenses.hollows).meeting(boxes.around(x, y))[0]
+    depths[in_hollows] *= 2
+    doubts = np.concatenate([bounds[~clear], doubts])
+    doubts = boxes.padded(doubts, 4 * boxes.rounding(doubts))
+    suspect = np.concatenate([lenses.heaps, bounds[clear][depths > 1], doubts])
+    return Faces(shapes[clear][depths > 0], lenses, doubts, suspect)
+
+
+def _nearly_all_meet(doubts: Floats, fabric: Fabric) -> bool:
+    """If so, GEOS will overlay the polygons whatever the faces show."""
+    return len(np.unique(fabric.index.meeting(doubts)[1])) > _MOST_IN_DOUBT * len(fabric.rows)
+
+
+def _polygonize(edges: Edges) -> Shapes | None:
+    """None if GEOS cannot make clean faces of the edges."""
+    if not len(edges.owners):
+        return np.empty(0, object)
+    try:
+        noded = shapely.node(shapely.multilinestrings(edges.chains()))
+        faces, _, _, invalid_rings = shapely.polygonize_full([noded])
+    except shapely.errors.GEOSException:
+        return None
+    return shapely.get_parts(faces) if invalid_rings.is_empty else None

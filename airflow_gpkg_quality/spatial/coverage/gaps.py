@@ -1,0 +1,109 @@
+"""Holes in the union of the polygons.
+
+A tile settles the holes that lie inside it, and hands on its union with those filled. The union of
+these outlines has the remaining holes. An outline that lies wholly inside its tile matters only if it
+is an island in one of those, or lies beside a seam. The others are handed on as points,
+and fetched if need be.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+import shapely
+from shapely import GeometryType
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
+from airflow_gpkg_quality.spatial import boxes
+from airflow_gpkg_quality.spatial.coverage.defects import Defects, distinct_pairs
+from airflow_gpkg_quality.spatial.coverage.edges import Edges, edges_of
+from airflow_gpkg_quality.spatial.coverage.fabric import Fabric
+from airflow_gpkg_quality.spatial.coverage.faces import Faces
+from airflow_gpkg_quality.spatial.parts import parts_of
+from airflow_gpkg_quality.spatial.paths import hold
+from airflow_gpkg_quality.spatial.scale import MetricScale
+
+# When an overlay fails, GEOS tries again with snapping, which moves vertices by more than rounding does.
+_SNAPPING = 1000
+# If doubt touches more than one polygon in this many, a plain union is as quick as patching the faces.
+_PATCH_ONE_IN = 20
+
+
+def union_of_faces(fabric: Fabric, faces: Faces) -> shapely.Geometry | None:
+    """The union of the polygons, with the lenses filled. None if the faces cannot be trusted to give it."""
+    doubtful = np.unique(fabric.index.meeting(faces.doubts)[1])
+    if len(doubtful) * _PATCH_ONE_IN < len(fabric.rows):
+        with suppress(shapely.errors.GEOSException):
+            covered = faces.covered
+            union = covered[0] if len(covered) == 1 else shapely.coverage_union_all(covered)
+            return (
+                union.union(shapely.disjoint_subset_union_all(fabric.shapes(doubtful)))
+                if len(doubtful)
+                else union
+            )
+    return None
+
+
+def take_gaps(union: Shapes, tile: Floats) -> tuple[Shapes, Shapes]:
+    """The holes inside the tile, less their islands, and the polygons that are left once they are filled."""
+    parts, _ = parts_of(union, GeometryType.POLYGON)
+    if not len(parts):
+        return parts, parts
+    rings, part_of = shapely.get_rings(parts, return_index=True)
+    is_shell = np.diff(part_of, prepend=-1) > 0
+    settled = ~is_shell & boxes.encloses(tile, shapely.bounds(rings))
+    gaps, shells = shapely.polygons(rings[settled]), shapely.polygons(rings[is_shell])
+    outlines = shapely.polygons(rings[~settled], indices=part_of[~settled])
+    if len(parts) == 1:
+        return gaps, outlines
+    gaps, islands = without_islands(gaps, shells)
+    return gaps, np.delete(outlines, islands)
+
+
+def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
+    """Each hole less the shells that lie in it, and the positions of those. Its own is never inside it."""
+    gaps = holes.copy()
+    gap_of, islands = shapely.STRtree(shells).query(holes)
+    # Boxes first: otherwise each of a polygon's holes would be tried against the whole of its shell.
+    inner = shapely.bounds(shells)[islands]
+    fits = (boxes.common(shapely.bounds(holes)[gap_of], inner) == inner).all(axis=1)
+    gap_of, islands = gap_of[fits], islands[fits]
+    shapely.prepare(holes[gap_of])
+    covered = shapely.covers(holes[gap_of], shells[islands])
+    gap_of, islands = gap_of[covered], islands[covered]
+    with_islands, starts = np.unique(gap_of, return_index=True)
+    for gap, inside in zip(with_islands, np.split(islands, starts[1:]), strict=False):
+        gaps[gap] = gaps[gap].difference(shapely.disjoint_subset_union_all(shells[inside]))
+    return gaps, islands
+
+
+def joined(outlines: list[Shapes]) -> Shapes:
+    """The polygons of their union."""
+    union = shapely.disjoint_subset_union_all(np.concatenate(outlines))
+    return parts_of(np.array([union]), GeometryType.POLYGON)[0]
+
+
+def any_holds(gaps: Shapes, points: Floats) -> bool:
+    if not len(points):
+        return False
+    x, y = points.T
+    near = gaps[boxes.meets(np.array([x.min(), y.min(), x.max(), y.max()]), shapely.bounds(gaps))]
+    gap, point = boxes.BoxIndex(boxes.around(x, y)).meeting(shapely.bounds(near))
+    return bool(hold(near, gap, x[point], y[point]).any())
+
+
+def edges_along(areas: Shapes, edges: Edges, index: boxes.BoxIndex) -> tuple[Ints, Ints]:
+    """Positions of areas, each with that of an edge on which a stretch of its boundary lies."""
+    parts, area_of = parts_of(areas, GeometryType.POLYGON)
+    rings, part_of = shapely.get_rings(parts, return_index=True)
+    sides = edges_of(rings)
+    x, y = sides.middles
+    slack = _SNAPPING * boxes.rounding(sides.boxes)
+    side, edge = index.meeting(boxes.padded(boxes.around(x, y), slack))
+    along = edges.select(edge).distances(x[side], y[side]) <= slack[side]
+    return area_of[part_of[sides.owners[side[along]]]], edge[along]
+
+
+def bordered(gaps: Shapes, edges: Edges, index: boxes.BoxIndex, ground: MetricScale) -> Defects:
+    """The gaps, of any width, each with the owners of the edges around it."""
+    gap_of, edge = edges_along(gaps, edges, index)
+    return Defects(gaps, ground.areas(gaps), *distinct_pairs(gap_of, edges.owners[edge]))

@@ -1,0 +1,107 @@
+"""Unshared edges rejoined into simple loops that may touch but never cross: the contours of the coverage.
+
+The left of each loop is covered once more than its right. Only plain cases are decided here. A loop that
+passes a place where rounding could matter is marked as delicate, and nothing else about it can be trusted.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
+from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of
+from airflow_gpkg_quality.spatial.coverage.contacts import Contacts, sides
+from airflow_gpkg_quality.spatial.coverage.edges import Edges, point_hashes, sorted_with_positions
+from airflow_gpkg_quality.spatial.paths import cycles, next_in_group
+
+# In radians. Directions that differ by less may have been put in the wrong order.
+_LEAST_ANGLE = 1e-14
+
+
+class Loops(NamedTuple):
+    # The edges cut at their crossings, in the order of the edges and along each.
+    pieces: Edges
+    edge_of: Ints
+    loop_of: Ints
+    # The positions of the pieces, loop by loop and in order around each.
+    around: Ints
+    delicate: Bools
+    # Which loops a crossing shows to be covered on both sides. Others may be too.
+    buried: Bools
+
+
+class _Turns(NamedTuple):
+    """The edges that end at a junction, anticlockwise around each, and those that follow them."""
+
+    junctions: Ints
+    arriving: Ints
+    leaving: Ints
+
+
+def loops_of(edges: Edges, contacts: Contacts) -> Loops:
+    count, crossed = len(edges.owners), contacts.crossings.shape[1]
+    cut, shares, blurs = contacts.crossings.ravel(), contacts.shares.ravel(), contacts.blurs.ravel()
+    pieces, edge_of, cuts = edges.cut_at(cut, shares, *np.tile(contacts.points, 2))
+
+    delicate = np.zeros(count, dtype=bool)
+    delicate[contacts.doubtful] = delicate[contacts.tees] = True
+    earliest = np.full(len(edge_of) + 1, np.inf)
+    earliest[cuts] = shares - blurs
+    delicate[cut[earliest[cuts + 1] <= shares + blurs]] = True
+
+    turns = _turns(edges, contacts.corners, delicate)
+    offsets = offsets_of(np.bincount(edge_of, minlength=count))
+    arriving, successors = offsets[turns.arriving + 1] - 1, np.arange(1, len(edge_of) + 1)
+    # At a crossing, each edge carries on along the other.
+    successors[arriving], successors[cuts - 1] = offsets[turns.leaving], np.roll(cuts, crossed)
+    loop_of, around = cycles(successors)
+    spoiled = np.zeros(len(edge_of), dtype=bool)
+    spoiled[loop_of[delicate[edge_of]]] = True
+    spoiled = spoiled[loop_of]
+
+    # Where a loop touches itself it is parted, as GEOS parts the rings of a polygon.
+    visits = turns.junctions << 32 | loop_of[arriving]
+    order = visits.argsort(kind="stable")
+    next_visit = next_in_group(visits[order])
+    if (next_visit != np.arange(len(order))).any():
+        successors[arriving[order]] = successors[arriving[order[next_visit]]]
+        loop_of, around = cycles(successors)
+    doubted, buried = np.zeros((2, loop_of.max() + 1), dtype=bool)
+    doubted[loop_of[spoiled]] = buried[loop_of[cuts[:crossed]]] = True
+    return Loops(pieces, edge_of, loop_of, around, doubted, buried)
+
+
+def _turns(edges: Edges, corners: Ints, delicate: Bools) -> _Turns:
+    """A loop keeps to the covered side. Marks as `delicate` all the edges at a junction that is in doubt."""
+    opens = np.roll(edges.ends_chain(), 1)
+    opens[corners] = True
+    arriving, leaving = np.flatnonzero(np.roll(opens, -1)), np.flatnonzero(opens)
+    ins, outs = edges.select(arriving), edges.select(leaving)
+    x, y = np.r_[outs.x0, ins.x1], np.r_[outs.y0, ins.y1]
+    far_x, far_y = np.r_[outs.x1, ins.x0], np.r_[outs.y1, ins.y0]
+    angles = np.arctan2(far_y - y, far_x - x)
+    order = angles.argsort()
+    hashes, positions = sorted_with_positions(point_hashes(x, y)[order])
+    order, same = order[positions], hashes[1:] == hashes[:-1]
+    junctions = np.r_[0, (~same).cumsum()]
+
+    # Two directions that an angle cannot tell apart are put in order exactly.
+    unsure = (np.diff(x[order]) != 0) | (np.diff(y[order]) != 0)
+    close = np.flatnonzero(same & (np.diff(angles[order]) < _LEAST_ANGLE))
+    first, second = order[close], order[close + 1]
+    turn = sides(x[first], y[first], far_x[first], far_y[first], far_x[second], far_y[second])
+    crowded = np.isin(close, np.r_[close - 1, close + 1])
+    unsure[close[(turn == 0) | crowded]] = True
+    swapped = close[(turn < 0) & ~crowded]
+    order[swapped], order[swapped + 1] = order[swapped + 1], order[swapped]
+    spokes, leaves = np.r_[leaving, arriving][order], order < len(leaving)
+    doubted = np.zeros(len(spokes), dtype=bool)
+    doubted[junctions[1:][same & unsure]] = doubted[junctions[delicate[spokes]]] = True
+    delicate[spokes[doubted[junctions]]] = True
+
+    # Anticlockwise around a vertex, the coverage rises at an edge that leaves and falls at one that arrives.
+    contours = (junctions << 32) + np.where(leaves, 1, -1).cumsum() + ~leaves
+    order = contours.argsort(kind="stable")
+    before = np.empty_like(spokes)
+    before[order[next_in_group(contours[order])]] = spokes[order]
+    return _Turns(junctions[~leaves], spokes[~leaves], before[~leaves])

@@ -1,0 +1,241 @@
+"""The rules that compare features: judge each tile, then settle what lies across the tiles' sides."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+
+import numpy as np
+import shapely
+
+from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.spatial import boxes
+from airflow_gpkg_quality.spatial.coverage import arcs, gaps, seams
+from airflow_gpkg_quality.spatial.coverage.dangles import dangles
+from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features
+from airflow_gpkg_quality.spatial.coverage.edges import Edges
+from airflow_gpkg_quality.spatial.coverage.fabric import Fabric
+from airflow_gpkg_quality.spatial.coverage.faces import Faces, faces_of
+from airflow_gpkg_quality.spatial.coverage.mismatches import Stretches, mismatched_edges, stretches_beside
+from airflow_gpkg_quality.spatial.coverage.overlaps import overlaps
+from airflow_gpkg_quality.spatial.coverage.single import measurable
+from airflow_gpkg_quality.spatial.coverage.tiles import within_reach
+from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.spatial.widths import wider_than
+
+# Islands as small as this cost less to hand on than to fetch by judging their tile again.
+_FEW_VERTICES = 2000
+
+
+@dataclass
+class Found:
+    """What one rule found."""
+
+    findings: Findings = field(default_factory=Findings)
+    # Overlaps and gaps that are no wider than the tolerance.
+    narrower: int = 0
+    narrower_area: float = 0
+    largest_narrower: list[Finding] = field(default_factory=list)
+
+    def add(self, other: Found) -> None:
+        self.findings.extend(other.findings)
+        self.narrower += other.narrower
+        self.narrower_area += other.narrower_area
+        both = self.largest_narrower + other.largest_narrower
+        self.largest_narrower = heapq.nlargest(SHOWN, both, key=attrgetter("size"))
+
+
+@dataclass
+class Judged:
+    """The findings of a tile, and what it could not settle. Owners here are fids."""
+
+    found: defaultdict[str, Found] = field(default_factory=lambda: defaultdict(Found))
+    outlines: Shapes = field(default_factory=lambda: np.empty(0, object))
+    # The outlines that lie wholly inside the tile or, if those were held back, a point of each.
+    islands: Shapes = field(default_factory=lambda: np.empty(0, object))
+    held_back: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    # The edges along what was handed on.
+    shore: Edges | None = None
+    stretches: Stretches | None = None
+    ids: dict[int, BusinessId] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Runs the rules in `tolerances`, which gives each its metres."""
+
+    tolerances: Mapping[str, float]
+    ground: MetricScale
+    hand_on_islands: bool = False
+
+    @property
+    def reach_m(self) -> float:
+        return max(self.tolerances.get(rule, 0) for rule in ("gaps", "mismatched_edges", "dangles"))
+
+    @property
+    def finest_m(self) -> float:
+        """The tolerance to which arcs are followed."""
+        return min(filter(None, self.tolerances.values()), default=0)
+
+    def judge_tile(self, tile: Floats, geometries: Geometries, invalid: Bools, features: Features) -> Judged:
+        """The rows must be in fid order, and include every feature within `reach_m` of the tile."""
+        judged, curved = Judged(), geometries.curved & measurable(geometries)
+        if curved.any():
+            geometries = arcs.with_fine_chords(geometries, curved, self.finest_m, self.ground)
+            # Chords can cross where their arcs only touch.
+            invalid = invalid & ~curved
+            invalid[curved] = ~shapely.is_valid(geometries.shapes_at(curved))
+        if "dangles" in self.tolerances:
+            loose = dangles(geometries, tile, self.tolerances["dangles"], self.ground)
+            self._note(judged, "dangles", loose, features)
+        fabric = Fabric(geometries, invalid, self.tolerances.get("mismatched_edges", 0), self.ground)
+        if not len(fabric.rings.rows):
+            return judged
+        faces = faces_of(fabric, tile) if "gaps" in self.tolerances else None
+        if faces:
+            self._judge_gaps(judged, fabric, faces, tile, features)
+        if self.hand_on_islands:
+            return judged
+        if "overlaps" in self.tolerances:
+            for defects in overlaps(fabric, faces.suspect if faces else _suspect(fabric, tile), tile):
+                self._note(judged, "overlaps", defects, features)
+        if "mismatched_edges" in self.tolerances:
+            self._judge_mismatches(judged, fabric, tile, features)
+        return judged
+
+    def _judge_gaps(
+        self, judged: Judged, fabric: Fabric, faces: Faces, tile: Floats, features: Features
+    ) -> None:
+        union = gaps.union_of_faces(fabric, faces)
+        if union is None:
+            union = shapely.union_all(fabric.shapes(fabric.rows))
+        else:
+            lenses = faces.lenses
+            sizes = self.ground.areas(lenses.gaps)
+            self._note(judged, "gaps", Defects(lenses.gaps, sizes, lenses.gap_of, lenses.rows), features)
+        holes, outlines = gaps.take_gaps(np.array([union]), tile)
+        self._note(
+            judged, "gaps", gaps.bordered(holes, fabric.edges, fabric.unshared.index, self.ground), features
+        )
+
+        bounds = shapely.bounds(outlines)
+        inside = boxes.encloses(tile, bounds)
+        judged.outlines = outlines[boxes.meets(tile, bounds) & ~inside]
+        wanted, alone = np.ones(len(outlines), dtype=bool), np.isinf(tile).all()
+        few = shapely.get_num_coordinates(outlines[inside]).sum() < _FEW_VERTICES
+        if not (self.hand_on_islands or alone or few):
+            metres = self.tolerances["gaps"]
+            wanted = seams.beside_seams(outlines, metres, self.ground) if metres else ~wanted
+        judged.islands = outlines[inside & wanted]
+        judged.held_back = shapely.get_coordinates(shapely.point_on_surface(outlines[inside & ~wanted]))
+        # Most of a sound tile's outline lies outside the tile, where other tiles know better.
+        ashore = boxes.meets(tile, fabric.unshared.index.boxes)
+        inland = len(holes) or faces.lenses.gaps.row_count or len(faces.suspect) or len(judged.held_back)
+        if inland and not alone:
+            _, along = gaps.edges_along(
+                np.r_[judged.outlines, judged.islands], fabric.edges, fabric.unshared.index
+            )
+            ashore &= np.bincount(along, minlength=len(ashore)) > 0
+        shore = fabric.edges.select(ashore)
+        judged.shore = shore._replace(owners=_hand_on(shore.owners, features, judged))
+
+    def _judge_mismatches(self, judged: Judged, fabric: Fabric, tile: Floats, features: Features) -> None:
+        metres = self.tolerances["mismatched_edges"]
+        edges, neighbours = stretches_beside(fabric.edges, fabric.unshared.pairs, metres, self.ground)
+        pairs = edges.owners, neighbours
+        reaches = (within_reach(fabric.index.boxes[rows], metres, self.ground) for rows in pairs)
+        settled = boxes.encloses(tile, boxes.common(*reaches))
+        defects = mismatched_edges(Stretches(edges.select(settled), neighbours[settled]), metres, self.ground)
+        self._note(judged, "mismatched_edges", defects, features)
+        ours = ~settled & boxes.owns(tile, *edges.middles)
+        owners, others = (_hand_on(rows[ours], features, judged) for rows in pairs)
+        judged.stretches = Stretches(edges.select(ours)._replace(owners=owners), others)
+
+    def judge_all(
+        self, count: int, run: Callable[[Neighbours, Sequence[int]], list[Judged]]
+    ) -> Mapping[str, Found]:
+        """All the findings of each rule. `run` calls `judge_tile` on those of the `count` tiles."""
+        whole, tiles = Judged(), run(self, range(count))
+        for tile in tiles:
+            for rule, found in tile.found.items():
+                whole.found[rule].add(found)
+        if any(tile.shore for tile in tiles):
+            self._settle_gaps(whole, tiles, run)
+        if several := [tile.stretches for tile in tiles if tile.stretches]:
+            features = _handed_on(tiles)
+            edges = _owned_by_row([some.edges for some in several], features)
+            neighbours = features.fids.searchsorted(np.concatenate([some.neighbours for some in several]))
+            defects = mismatched_edges(
+                Stretches(edges, neighbours), self.tolerances["mismatched_edges"], self.ground
+            )
+            self._note(whole, "mismatched_edges", defects, features)
+        return whole.found
+
+    def _settle_gaps(
+        self, whole: Judged, tiles: list[Judged], run: Callable[[Neighbours, Sequence[int]], list[Judged]]
+    ) -> None:
+        land = gaps.joined([tile.outlines for tile in tiles])
+        holes = self._gaps_among(land, tiles)
+        if not len(holes):
+            return
+        wanted = [number for number, tile in enumerate(tiles) if gaps.any_holds(holes, tile.held_back)]
+        if wanted:
+            again = run(replace(self, hand_on_islands=True), wanted)
+            fuller = dict(zip(wanted, again, strict=True))
+            tiles = [fuller.get(number, tile) for number, tile in enumerate(tiles)]
+            holes = self._gaps_among(land, tiles)
+        features = _handed_on(tiles)
+        shore = _owned_by_row([tile.shore for tile in tiles if tile.shore], features)
+        self._note(
+            whole, "gaps", gaps.bordered(holes, shore, boxes.BoxIndex(shore.boxes), self.ground), features
+        )
+
+    def _gaps_among(self, land: Shapes, tiles: list[Judged]) -> Shapes:
+        """The gaps that no tile could settle: holes across the tiles' sides, and spaces behind seams."""
+        pieces = np.concatenate([land, *(tile.islands for tile in tiles)])
+        holes, outlines = gaps.take_gaps(pieces, boxes.EVERYWHERE)
+        if not (self.tolerances["gaps"] and len(outlines)):
+            return holes
+        return np.concatenate(
+            [holes, seams.gaps_behind_seams(outlines, self.tolerances["gaps"], self.ground)]
+        )
+
+    def _note(self, judged: Judged, rule: str, defects: Defects, features: Features) -> None:
+        found = judged.found[rule]
+        if rule in ("overlaps", "gaps"):
+            wide = wider_than(defects.places, self.tolerances[rule], self.ground)
+            narrow, defects = defects.select(~wide), defects.select(wide)
+            shown = narrow.select((-narrow.sizes).argsort().argsort() < SHOWN)
+            largest = list(shown.findings(rule, features, self.ground))
+            found.add(Found(Findings(), len(narrow.sizes), float(narrow.sizes.sum()), largest))
+        found.findings.extend(defects.findings(rule, features, self.ground))
+
+
+def _suspect(fabric: Fabric, tile: Floats) -> Floats:
+    """Among scattered polygons there are few pairs, and tracing faces would redraw each polygon."""
+    if fabric.is_scattered:
+        return boxes.common(*fabric.index.boxes[fabric.index.pairs()])
+    return faces_of(fabric, tile).suspect
+
+
+def _hand_on(rows: Ints, features: Features, judged: Judged) -> Ints:
+    """The fids of those rows, whose business ids are remembered for later."""
+    distinct = np.unique(rows)
+    judged.ids.update(zip(features.fids[distinct].tolist(), features.ids(distinct), strict=True))
+    return features.fids[rows]
+
+
+def _handed_on(tiles: list[Judged]) -> Features:
+    ids = {fid: name for tile in tiles for fid, name in tile.ids.items()}
+    fids = np.array(sorted(ids), np.int64)
+    return Features(fids, lambda rows: [ids[fid] for fid in fids[rows].tolist()])
+
+
+def _owned_by_row(several: list[Edges], features: Features) -> Edges:
+    edges = Edges.joined(several)
+    return edges._replace(owners=features.fids.searchsorted(edges.owners))

@@ -1,0 +1,123 @@
+"""Defects that show in one feature alone. NULL, empty and unreadable rows have none."""
+
+import numpy as np
+import shapely
+from shapely import GeometryType
+
+from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.spatial.coverage.defects import MOST_PLACES, Defects
+from airflow_gpkg_quality.spatial.coverage.edges import moves_on, rings_at
+from airflow_gpkg_quality.spatial.coverage.tangles import first_crossings, may_cross_so_often
+from airflow_gpkg_quality.spatial.parts import mended, parts_of
+from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.spatial.widths import narrower_than, surely_holds
+
+# No place on Earth is this far out, even in millimetres. GEOS would scale its snapping to such a
+# coordinate, and lose the defects of every other feature in the same overlay.
+_LARGEST_COORDINATE = 1e11
+_NODED_AT_ONCE = 50
+
+
+def measurable(geometries: Geometries) -> Bools:
+    """The rows that have a place on a map."""
+    return np.asarray((np.abs(geometries.bounds.T) < _LARGEST_COORDINATE).all(axis=0))
+
+
+def self_intersections(geometries: Geometries) -> Defects:
+    """One for each polygon whose rings cross, and each line that meets itself. Its size counts the places."""
+    vertices, usable = geometries.vertices, measurable(geometries)
+    usable[vertices.rows[np.isnan(vertices.ring_bounds).any(axis=0)]] = False
+    invalid = np.array([row for row in geometries.invalid if usable[row]], np.int64)
+    polygons, polygon_of = parts_of(geometries.shapes_at(invalid), GeometryType.POLYGON)
+    rings, ring_of = shapely.get_rings(polygons, return_index=True)
+    ring_rows = invalid[polygon_of[ring_of]]
+    # GEOS names only the first fault that it meets, and that may be another.
+    named = [row for row in invalid.tolist() if "self-intersection" in geometries.invalid[row][0].lower()]
+    crossed = np.isin(ring_rows, [*named, *ring_rows[~shapely.is_simple(rings)]])
+
+    bent = np.unique(vertices.rows[(vertices.kinds == Kind.LINE) & (vertices.counts > 2)])
+    bent = bent[usable[bent]]
+    lines, line_of = parts_of(geometries.shapes_at(bent), GeometryType.LINESTRING)
+    tangled = ~shapely.is_simple(lines)
+
+    rows = np.concatenate([ring_rows[crossed], bent[line_of[tangled]]])
+    order = rows.argsort(kind="stable")
+    rows, index = np.unique(rows[order], return_inverse=True)
+    if not len(rows):
+        return _at_points(rows, np.empty((0, 2)))
+    linework = shapely.multilinestrings(
+        np.concatenate([rings[crossed], lines[tangled]])[order], indices=index
+    )
+    listed = [np.empty((0, 3))]
+    for at in may_cross_so_often(linework, MOST_PLACES):
+        if (places := first_crossings(shapely.get_parts(linework[at]), MOST_PLACES)) is not None:
+            listed.append(np.c_[np.full(len(places), at), places])
+            linework[at] = None
+    for start in range(0, len(rows), _NODED_AT_ONCE):
+        noded = shapely.union_all(linework[start : start + _NODED_AT_ONCE, None], axis=1)
+        pieces, piece_of = parts_of(noded, GeometryType.LINESTRING)
+        xy, index = shapely.get_coordinates(pieces, return_index=True)
+        ends = (np.diff(index, prepend=-1) != 0) | (np.diff(index, append=-1) != 0)
+        nodes, degrees = np.unique(np.c_[start + piece_of[index], xy][ends], axis=0, return_counts=True)
+        listed.append(nodes[degrees > 2])
+    nodes = np.concatenate(listed)
+    # Linework that only runs back over itself has no junction.
+    without = np.setdiff1d(np.arange(len(rows)), nodes[:, 0]).astype(np.int64)
+    fallback = shapely.get_coordinates(shapely.get_point(shapely.get_geometry(linework[without], 0), 1))
+    nodes = np.concatenate([nodes, np.c_[without, fallback]])
+    nodes = nodes[nodes[:, 0].argsort(kind="stable")]
+    return _at_points(rows[nodes[:, 0].astype(np.int64)], nodes[:, 1:])
+
+
+def _may_be_narrow(geometries: Geometries, metres: float, ground: MetricScale) -> Bools:
+    """False for the rows whose parts are proved wide by their areas and perimeters."""
+    vertices = geometries.vertices
+    suspect = np.zeros(len(geometries), dtype=bool)
+    if not (metres and vertices.shells.any()):
+        return suspect
+    first_rings = np.flatnonzero(vertices.kinds != Kind.HOLE)
+    rows, holes = vertices.rows[first_rings], np.diff(first_rings, append=len(vertices.rows)) - 1
+    sizes = np.abs(vertices.ring_areas)
+    with np.errstate(all="ignore"):
+        areas = np.add.reduceat(np.where(vertices.shells, sizes, -sizes), first_rings)
+        perimeters = np.add.reduceat(vertices.ring_lengths, first_rings)
+        wide = surely_holds(areas, perimeters, holes, ground.reach(metres / 2, *geometries.centres[rows].T))
+    suspect[rows[vertices.shells[first_rings] & ~wide]] = True
+    suspect[list(geometries.invalid)] = True
+    return suspect
+
+
+def slivers(geometries: Geometries, metres: float, ground: MetricScale) -> Defects:
+    """One for each polygon part that is narrower than `metres`. Its size is its area."""
+    rows = np.flatnonzero(_may_be_narrow(geometries, metres, ground) & measurable(geometries))
+    parts, part_of = parts_of(geometries.shapes_at(rows), GeometryType.POLYGON)
+    rows, areas = rows[part_of], parts.copy()
+    invalid = np.isin(rows, list(geometries.invalid))
+    areas[invalid] = mended(parts[invalid])
+    narrow = narrower_than(areas, metres, ground)
+    places = np.where(shapely.is_empty(areas), shapely.envelope(parts), areas)[narrow]
+    return Defects.of_rows(places, ground.areas(areas[narrow]), rows[narrow])
+
+
+def duplicate_vertices(geometries: Geometries) -> Defects:
+    """One for each feature with the same x and y twice in a row, or twice among its points."""
+    vertices = geometries.vertices
+    stays = ~moves_on(vertices)
+    stays[vertices.offsets[1:] - 1] = False
+    repeats = np.flatnonzero(stays)
+    if len(vertices.rows) > len(vertices.first_rings):
+        points = np.flatnonzero(vertices.kinds == Kind.POINT)
+        at = vertices.offsets[points]
+        _, first = np.unique(np.c_[vertices.rows[points], vertices.x[at], vertices.y[at]], True, axis=0)
+        repeats = np.union1d(repeats, np.delete(at, first))
+    rows = vertices.rows[rings_at(vertices, repeats)]
+    usable = measurable(geometries)[rows]
+    return _at_points(rows[usable], np.c_[vertices.x[repeats], vertices.y[repeats]][usable])
+
+
+def _at_points(rows: Ints, xy: Floats) -> Defects:
+    """One defect for each distinct row, which must ascend."""
+    rows, index, counts = np.unique(rows, return_inverse=True, return_counts=True)
+    places = shapely.multipoints(xy, indices=index) if len(rows) else np.empty(0, object)
+    return Defects.of_rows(places, counts.astype(np.float64), rows)

@@ -1,0 +1,166 @@
+"""Metres on the ground, for coordinates in any CRS."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyproj
+import shapely
+
+from airflow_gpkg_quality.geopackage.geometry import Vertices
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
+
+# A grid this close to true scale is taken at its word, so that sizes are the ones that a GIS shows.
+_TRUE_SCALE = 0.005
+_FINE_CELL_M, _COARSE_CELL_M = 5_000, 200_000
+_COARSE_MARGIN = 1.5
+_FEW_CELLS = 8
+_STEP_M = 10
+_HIGHEST_LATITUDE = np.radians(89.99)
+_EARTH_RADIUS_M = 6_371_000
+
+
+class Scale(NamedTuple):
+    """At each of some places, a step (dx, dy) is (xx * dx + xy * dy, yy * dy) metres long and wide."""
+
+    xx: Floats
+    xy: Floats
+    yy: Floats
+
+    def select(self, which: Ints) -> Scale:
+        return Scale._make(column[which] for column in self)
+
+    def metres(self, dx: Floats, dy: Floats) -> tuple[Floats, Floats]:
+        return self.xx * dx + self.xy * dy, self.yy * dy
+
+    @property
+    def area(self) -> Floats:
+        return self.xx * self.yy
+
+    @property
+    def most(self) -> Floats:
+        """No step of one unit is longer than this."""
+        return np.maximum(self.xx, self.yy) + np.abs(self.xy)
+
+    @property
+    def least(self) -> Floats:
+        """No step of one unit is shorter than this."""
+        return self.area / self.most
+
+
+class MetricScale:
+    """The local scale of a CRS. With unknown units it is 1, and sizes are in the layer's own units."""
+
+    def __init__(self, crs: pyproj.CRS | None) -> None:
+        self._crs = crs.to_2d() if crs and (crs.is_geographic or crs.is_projected) else None
+        self.known = self._crs is not None
+        self.length_unit, self.area_unit = ("m", "m²") if self.known else ("units", "square units")
+        # Metres or radians in one unit.
+        self._unit: float = self._crs.axis_info[0].unit_conversion_factor if self._crs else 1.0
+        self._blocks: dict[tuple[float, ...], Floats] = {}
+
+    def contradicted_by(self, bounds: Floats) -> bool:
+        """Whether a CRS in degrees holds coordinates that cannot be degrees."""
+        if not (self._crs and self._crs.is_geographic):
+            return False
+        return bool((np.abs(bounds[:, 1::2]) * self._unit > np.radians(90.01)).any())
+
+    def at(self, x: Floats, y: Floats) -> Scale:
+        return self._scale(x, y, _FINE_CELL_M)
+
+    def at_shapes(self, shapes: Shapes | Vertices) -> Scale:
+        """At the middle of each shape's bounds."""
+        bounds = (
+            np.nan_to_num(shapes.row_bounds() if isinstance(shapes, Vertices) else shapely.bounds(shapes)) / 2
+        )
+        return self.at(bounds[:, 0] + bounds[:, 2], bounds[:, 1] + bounds[:, 3])
+
+    def reach(self, metres: float, x: Floats, y: Floats) -> Floats:
+        """A distance in units that is surely no less than `metres`, in any direction from each place."""
+        if not metres:
+            return np.zeros(len(x))
+        return _COARSE_MARGIN * metres / self._scale(x, y, _COARSE_CELL_M).least
+
+    def areas(self, shapes: Shapes | Vertices) -> Floats:
+        """Paths count as polygons without holes."""
+        planar = (
+            shapes.sum_by_row(np.abs(shapes.ring_areas))
+            if isinstance(shapes, Vertices)
+            else shapely.area(shapes)
+        )
+        areas: Floats = planar * self.at_shapes(shapes).area
+        return areas
+
+    def in_metres(self, shapes: Shapes) -> Shapes:
+        """Each shape redrawn in metres, from the corner of its own bounds."""
+        xy, index = shapely.get_coordinates(shapes, return_index=True)
+        xy -= shapely.bounds(shapes)[index, :2]
+        redrawn = np.column_stack(self.at_shapes(shapes).select(index).metres(*xy.T))
+        result: Shapes = shapely.set_coordinates(shapes.copy(), redrawn)
+        return result
+
+    def _scale(self, x: Floats, y: Floats, cell_m: float) -> Scale:
+        if self._crs is None or not len(x):
+            return Scale(np.ones(len(x)), np.zeros(len(x)), np.ones(len(x)))
+        if self._crs.is_geographic:
+            return self._geographic(y)
+        side = cell_m / self._unit
+        # A few cells at one scale, as in a tile of a national grid, need no look-up for each place.
+        (west, east), (south, north) = np.floor(np.array([[x.min(), x.max()], [y.min(), y.max()]]) / side)
+        if np.hypot(east - west, north - south) < _FEW_CELLS and np.hypot(west, south) < 1e6:
+            if (key := (side, west, east, south, north)) not in self._blocks:
+                columns, rows = (np.mgrid[west : east + 1, south : north + 1].reshape(2, -1) + 0.5) * side
+                self._blocks[key] = np.array(self._projected(columns, rows))
+            scales = self._blocks[key]
+            if (scales == scales[:, :1]).all():
+                return Scale(*np.broadcast_to(scales[:, :1], (3, len(x))))
+        column, row = (np.floor(np.clip(np.nan_to_num(axis) / side, -1e6, 1e6)) for axis in (x, y))
+        _, first, cells = np.unique(column * 4e6 + row, return_index=True, return_inverse=True)
+        return self._projected((column[first] + 0.5) * side, (row[first] + 0.5) * side).select(cells)
+
+    def _geographic(self, y: Floats) -> Scale:
+        latitude = np.minimum(np.abs(np.nan_to_num(y) * self._unit), _HIGHEST_LATITUDE)
+        squashed = 1 - self._geod.es * np.sin(latitude) ** 2
+        normal = self._unit * self._geod.a / np.sqrt(squashed)
+        return Scale(normal * np.cos(latitude), np.zeros(len(y)), normal * (1 - self._geod.es) / squashed)
+
+    def _projected(self, x: Floats, y: Floats) -> Scale:
+        step = _STEP_M / self._unit
+        with np.errstate(all="ignore"):
+            east, north, diagonal = (
+                self._distance(x - dx, y - dy, x + dx, y + dy) / (2 * step)
+                for dx, dy in ((step, 0), (0, step), (step, step))
+            )
+            shear = (diagonal**2 - east**2 - north**2) / (2 * east)
+            measured = np.array([east, shear, np.sqrt(north**2 - shear**2)])
+            nominal = np.array([[self._unit], [0], [self._unit]])
+            distorted = np.abs(measured - nominal).max(axis=0) > _TRUE_SCALE * self._unit
+            # Outside a projection's domain only its unit is known.
+            usable = np.isfinite(measured).all(axis=0) & (measured[::2] > 0).all(axis=0)
+        return Scale(*np.where(distorted & usable, measured, nominal))
+
+    def _distance(self, x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
+        if self._unproject is None:
+            return np.full(len(x0), np.nan)
+        transformer, to_degrees = self._unproject
+        # Lists, because pyproj takes an array of one for a scalar.
+        ends = np.array(transformer.transform(np.r_[x0, x1].tolist(), np.r_[y0, y1].tolist())) * to_degrees
+        return np.array(self._geod.inv(*ends[:, : len(x0)].tolist(), *ends[:, len(x0) :].tolist())[2])
+
+    @cached_property
+    def _geod(self) -> pyproj.Geod:
+        return (self._crs and self._crs.get_geod()) or pyproj.Geod(a=_EARTH_RADIUS_M, f=0)
+
+    @cached_property
+    def _unproject(self) -> tuple[pyproj.Transformer, float] | None:
+        """None for a projection that PROJ cannot invert."""
+        base = self._crs and self._crs.geodetic_crs
+        if base is None:
+            return None
+        try:
+            transformer = pyproj.Transformer.from_crs(self._crs, base, always_xy=True)
+        except pyproj.exceptions.ProjError:
+            return None
+        return transformer, float(np.degrees(base.axis_info[0].unit_conversion_factor))

@@ -1,0 +1,130 @@
+"""Width is the diameter of the largest circle that fits inside."""
+
+import numpy as np
+import shapely
+from shapely import GeometryType
+
+from airflow_gpkg_quality.geopackage.geometry import Vertices
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.spatial.coverage.edges import edges_of
+from airflow_gpkg_quality.spatial.parts import parts_of
+from airflow_gpkg_quality.spatial.paths import Places, polygons_of
+from airflow_gpkg_quality.spatial.scale import MetricScale, Scale
+
+# On a millimetre grid many things are exactly as wide as the tolerance. Rounding must not decide those.
+HAIR = 1e-5
+# Beyond this, trying each vertex against each edge takes longer than GEOS does.
+_MOST_CHORD_VERTICES = 20
+# The time that GEOS takes to erode a shape grows with the square of its rings and of its narrow places.
+_MOST_ERODED_VERTICES = 400
+# GEOS smooths a ring by 1% of the distance before it erodes it, in a way that depends on the first vertex.
+_SURELY_ERODED = 0.95
+
+
+def surely_holds(areas: Floats, perimeters: Floats, holes: Ints | int, radius: float | Floats) -> Bools:
+    """True only if a circle of `radius` fits: there is more area than lies that close to the boundary."""
+    return areas > perimeters * radius + np.pi * radius**2 * holes
+
+
+def wider_than(places: Places, metres: float, ground: MetricScale) -> Bools:
+    """For valid polygons and multipolygons. An empty one is wider than nothing."""
+    radius = metres * (1 + HAIR) / 2
+    if not isinstance(places, Vertices):
+        return _holds_circle(places, radius, ground)
+    scale, wide = ground.at_shapes(places).select(places.rows), np.full(places.row_count, not radius)
+    areas = np.abs(places.ring_areas) * scale.area
+    wide[places.rows[surely_holds(areas, places.ring_lengths * scale.most, 0, radius)]] = True
+    unsure = np.flatnonzero(~wide[places.rows] & (areas >= np.pi * radius**2))
+    unsure = unsure[_longest_chords(places, unsure, scale) >= 2 * radius * (1 - HAIR)]
+    wide[places.rows[unsure[_holds_circle(polygons_of(places, unsure), radius, ground)]]] = True
+    return wide
+
+
+def _longest_chords(rings: Vertices, which: Ints, scale: Scale) -> Floats:
+    """In metres, no less than the longest line across each ring's main axis, and so than its width."""
+    chords, counts = np.full(len(which), np.inf), rings.counts[which]
+    for count in np.unique(counts[counts <= _MOST_CHORD_VERTICES]).tolist():
+        some = which[counts == count]
+        at = rings.offsets[some] + np.arange(count)[:, None]
+        x, y = scale.select(some).metres(rings.x[at] - rings.x[at[0]], rings.y[at] - rings.y[at[0]])
+        points = x + 1j * y
+        farthest = points[np.abs(points).argmax(axis=0), np.arange(len(some))]
+        points *= np.abs(farthest) / farthest
+        along, across = points.real, points.imag
+        # The length inside changes evenly between vertices, so it is greatest just before or after one.
+        run, rise, longest = np.diff(along, axis=0), np.diff(across, axis=0), np.zeros(len(some))
+        for spot in along[:-1]:
+            heights = across[:-1] + rise * ((spot - along[:-1]) / np.where(run, run, 1)).clip(0, 1)
+            for passed in (along <= spot, along < spot):
+                longest = np.maximum(longest, np.abs((heights * np.diff(1.0 * passed, axis=0)).sum(axis=0)))
+        chords[counts == count] = longest
+    return chords
+
+
+def narrower_than(shapes: Shapes, metres: float, ground: MetricScale) -> Bools:
+    return ~_holds_circle(shapes, metres * (1 - HAIR) / 2, ground)
+
+
+def _holds_circle(shapes: Shapes, radius: float, ground: MetricScale) -> Bools:
+    if not radius:
+        return np.asarray(~shapely.is_empty(shapes), dtype=bool)
+    scale = ground.at_shapes(shapes)
+    areas = shapely.area(shapes) * scale.area
+    most_holes = shapely.get_num_coordinates(shapes) // 4
+    holds = surely_holds(areas, shapely.length(shapes) * scale.most, most_holes, radius)
+    unsure = np.flatnonzero(~holds & (areas >= np.pi * radius**2))
+    pieces, piece_of = ground.in_metres(shapes[unsure]), unsure
+    while len(pieces):
+        pieces, within = parts_of(pieces, GeometryType.POLYGON)
+        roomy = ~holds[piece_of[within]] & (shapely.area(pieces) >= np.pi * radius**2)
+        pieces, piece_of = pieces[roomy], piece_of[within[roomy]]
+        bounds = shapely.bounds(pieces)
+        large = shapely.get_num_coordinates(pieces) > _MOST_ERODED_VERTICES
+        large &= (bounds[:, 2:] - bounds[:, :2]).max(axis=1) > 16 * radius
+        holds[piece_of[~large][_survives_erosion(pieces[~large], radius)]] = True
+        large &= ~holds[piece_of]
+        pieces, piece_of = _halves(pieces[large], radius), np.tile(piece_of[large], 2)
+    return holds
+
+
+def _halves(polygons: Shapes, radius: float) -> Shapes:
+    """All the first halves, then the second. They overlap, so that any circle lies whole in one."""
+    first = shapely.bounds(polygons) + radius * np.array([-1, -1, 1, 1])
+    second, each = first.copy(), np.arange(len(first))
+    axis = (first[:, 2:] - first[:, :2]).argmax(axis=1)
+    middle = (first[each, axis] + first[each, axis + 2]) / 2
+    first[each, axis + 2], second[each, axis] = middle + 1.5 * radius, middle - 1.5 * radius
+    halves: Shapes = shapely.intersection(np.tile(polygons, 2), shapely.box(*np.r_[first, second].T))
+    return halves
+
+
+def _survives_erosion(polygons: Shapes, radius: float) -> Bools:
+    """Erosion comes first because the search for the largest circle gives up early in a long strip."""
+    # GEOS guesses whether a ring of few vertices has been eroded away, and is sometimes wrong.
+    cores = shapely.buffer(
+        shapely.segmentize(polygons, shapely.length(polygons) / 9), -_SURELY_ERODED * radius
+    )
+    survives: Bools = ~shapely.is_empty(cores)
+    left = np.flatnonzero(survives)
+    # GEOS can turn a small ring inside out instead of eroding it away, so test a centre that it offers.
+    centres = shapely.point_on_surface(cores[left])
+    clear = shapely.distance(centres, shapely.boundary(polygons[left])) >= radius
+    for at in left[~(clear & shapely.intersects(polygons[left], centres))].tolist():
+        survives[at] = _has_centre(polygons[at], radius)
+    return survives
+
+
+def _has_centre(polygon: shapely.Polygon, radius: float) -> bool:
+    """Whether anything is left once a band is taken away along each edge, and a disc at each vertex."""
+    edges = edges_of(shapely.get_rings(polygon))
+    starts, ends = edges.x0 + 1j * edges.y0, edges.x1 + 1j * edges.y1
+    aside = 1j * radius * (ends - starts) / np.abs(ends - starts)
+    # Bands that only abut would leave threads between them.
+    starts, ends = starts + 1e-3j * aside, ends - 1e-3j * aside
+    corners = np.column_stack([starts + aside, starts - aside, ends - aside, ends + aside])
+    rest = polygon.difference(shapely.union_all(shapely.polygons(np.dstack([corners.real, corners.imag]))))
+    vertices = shapely.points(edges.x0, edges.y0)
+    discs = shapely.buffer(vertices[shapely.dwithin(rest, vertices, radius)], radius, quad_segs=64)
+    parts = shapely.get_parts(rest.difference(shapely.union_all(discs)) if len(discs) else rest)
+    centres = shapely.point_on_surface(parts)
+    return bool((shapely.distance(centres, polygon.boundary) >= radius * (1 - HAIR / 2)).any())
