@@ -102,7 +102,7 @@ def shared_aggregator(
 
 
 def kinds_survey(target: Target, needed: Collection[str], where: str | None) -> KindsSurvey:
-    """The one one of the kinds of geometry, for all the rules that look at the same rows of a layer."""
+    """Counts the kinds of geometry once, for all the rules that look at the same rows of a layer."""
     aggregator = _KINDS.setdefault(target, {}).setdefault(where, KindsSurvey(where))
     aggregator.needs.append(needed)
     return aggregator
