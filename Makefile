@@ -1,20 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := pytest -n auto --dist loadfile
 OLDEST := apache-airflow==3.3.0 apache-airflow-providers-standard==1.15.0
 
-.PHONY: demo test test-oldest lint ui cluster benchmarks docs clean
+.PHONY: demo test test-integration test-oldest lint ui cluster benchmarks docs clean
 
 demo: .venv/installed  ## Publish a good delivery and block a bad one, in a real Airflow
 	$(BIN)/python -m fixtures.demo
 
-test: .venv/installed-dev  ## Run the tests
-	$(BIN)/python -m pytest -n auto --dist loadfile
+test: .venv/installed-dev  ## Run the tests that need no server or browser
+	$(BIN)/python -m $(PYTEST) -m 'not services and not browser'
+
+test-integration: .venv/installed-dev test-oldest  ## Run the rest: servers, browsers and the oldest Airflow
+	$(BIN)/python -m $(PYTEST) -m 'services or browser'
 
 test-oldest:  ## Run the DAG tests on the oldest Airflow that we claim
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --editable '.[dev]' $(OLDEST)
-	.venv-oldest/bin/python -m pytest -n auto --dist loadfile -m airflow
+	.venv-oldest/bin/python -m $(PYTEST) -m airflow
 
 lint: .venv/installed-dev  ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -210,9 +210,3 @@ def airflow(airflow_process, tmp_path):
     airflow_process.forget_dags()
     with patch.dict(os.environ, GPKG_QUALITY_WORK_DIR=str(tmp_path / "work")):
         yield airflow_process
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if "airflow" in getattr(item, "fixturenames", ()):
-            item.add_marker(pytest.mark.airflow)

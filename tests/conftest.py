@@ -13,6 +13,23 @@ os.environ["GX_ANALYTICS_ENABLED"] = "false"
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
+# The marker that a test gets for using one of these fixtures, or for naming one in a parameter.
+MARKERS = {
+    "airflow": {"airflow"},
+    "browser": {"chromium"},
+    "services": {"moto", "ceph", "watched_s3", "gcs"},
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        used = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+        for marker, fixtures in MARKERS.items():
+            if used & fixtures:
+                item.add_marker(marker)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _work_dir_outside_home(tmp_path_factory):

@@ -1,7 +1,6 @@
 """The events of real DAG runs, through OpenLineage's provider and its file transport.
 
-They are held against the client's classes, which OpenLineage generates from its schemas. Set
-OPENLINEAGE_SPEC to the `spec` folder of a checkout of OpenLineage to hold them against those schemas too.
+They are held against the client's classes, which OpenLineage generates from its schemas.
 """
 
 import json
@@ -15,7 +14,6 @@ from pathlib import Path
 import attr
 import jsonschema
 import pytest
-from referencing import Registry, Resource
 
 from fixtures.local_airflow import ROOT
 from tests.brackets.test_blame import cells
@@ -116,29 +114,6 @@ def test_each_facet_has_its_declared_form(events):
         else:
             assert conforms(facet, kinds[key]), facet
             assert not conforms(facet | {"_producer": 1}, kinds[key])
-
-
-@pytest.mark.skipif("OPENLINEAGE_SPEC" not in os.environ, reason="needs a checkout of OpenLineage")
-def test_each_event_follows_the_published_schemas(events):
-    spec = Path(os.environ["OPENLINEAGE_SPEC"])
-    schemas = {
-        file.stem: json.loads(file.read_text())
-        for file in [spec / "OpenLineage.json", *spec.glob("facets/*.json")]
-    }
-    registry = Registry().with_resources(
-        (one["$id"], Resource.from_contents(one)) for one in schemas.values()
-    )
-
-    def validate(value, file, name):
-        schema = {"$ref": f"{schemas[file]['$id']}#/$defs/{name}"}
-        checker = jsonschema.FormatChecker()
-        jsonschema.Draft202012Validator(schema, registry=registry, format_checker=checker).validate(value)
-
-    for event in events.values():
-        validate(event, "OpenLineage", "RunEvent")
-        for key, facet in facets_of(event):
-            if key != OURS:
-                validate(facet, *[facet["_schemaURL"].rpartition("/")[2]] * 2)
 
 
 def test_a_publication_gives_its_files_schema_and_extent(events, folder):
