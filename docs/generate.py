@@ -36,7 +36,7 @@ def rules_page() -> str:
 def generated() -> dict[Path, str]:
     folder = Path(__file__).parent
     schema = json.dumps(contract_schema(), separators=(",", ":"))
-    return {folder / "rules.md": rules_page(), folder / "contract.schema.json": schema + "\n"}
+    return {folder / "reference/rules.md": rules_page(), folder / "contract.schema.json": schema + "\n"}
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from fixtures.parcels import CONTRACT, write_parcels
 
 ROOT = Path(__file__).parents[1]
 VARIABLES = {"supplier": "north", "extent": [0, 0, 1, 1]}
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -67,7 +67,7 @@ def test_links(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
 
 
 @pages_with("yaml")

@@ -11,7 +11,7 @@ import pytest
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.history import History, store
 
-MANUAL = Path(__file__).parents[2] / "docs" / "history.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "history.md"
 
 
 @pytest.fixture(autouse=True)

@@ -198,7 +198,7 @@ def test_sound_files_have_no_departures(departures_after, script):
 
 
 def test_the_manual_lists_exactly_the_requirements_that_are_tested():
-    page = (Path(__file__).parents[3] / "docs" / "conformance.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/reference/conformance.md").read_text(encoding="utf-8")
     covered = page.split("## Covered here")[1].split("\n## ")[0]
     cells = re.findall(r"^\| ([\d, ]+) \|", covered, re.MULTILINE)
     listed = {int(number) for cell in cells for number in cell.split(",")}
