@@ -16,7 +16,7 @@ from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.run import Request
 from airflow_gpkg_quality.errors import StorageError, UsageError
-from airflow_gpkg_quality.gate.judgement import examine, measure
+from airflow_gpkg_quality.gate.scan import examine, measure
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
 from airflow_gpkg_quality.publication.outputs import require_apart

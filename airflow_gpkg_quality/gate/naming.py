@@ -27,6 +27,10 @@ class DatasetNames:
             return str(json.loads(self._note_of(file).read_bytes())["dataset"])
         return None
 
+    def of(self, file: Address) -> str:
+        """The name that a gate gave the file, or else the file's own. Nothing is recorded."""
+        return self.recorded(file) or dataset_name(file)
+
     def assign(self, file: Address, kind: Kind = "published", peers: Sequence[set[str]] = ()) -> str:
         """The name that the file has or else its own, with folders in front if that is needed.
 

@@ -46,8 +46,6 @@ class GpkgRollbackOperator(GpkgOperator):
     def perform(self, context: Context) -> dict[str, Any]:
         from airflow_gpkg_quality.gate.naming import DatasetNames
         from airflow_gpkg_quality.gate.rollback import roll_back
-        from airflow_gpkg_quality.gate.verdict import dataset_name
-        from airflow_gpkg_quality.history.rollbacks import record_rollback
         from airflow_gpkg_quality.publication import Destination
         from airflow_gpkg_quality.reports.text import log_safe
 
@@ -57,20 +55,17 @@ class GpkgRollbackOperator(GpkgOperator):
             before_commit=lambda: self.require_running(context),
         )
         history = history_folder(self.history, self.work_dir)
-        self.dataset = (
-            self.dataset
-            or DatasetNames(history).recorded(destination.address)
-            or dataset_name(destination.address)
-        )
+        self.dataset = self.dataset or DatasetNames(history).of(destination.address)
         to, reason = (str(value) if value else None for value in (self.to, self.reason))
         run: Any = context["dag_run"]
         by = run.triggering_user_name or f"DAG {self.dag_id}"
-        restored = roll_back(destination, to, reason, current_run(context), by=by)
+        kept = None if self.history is False else history
+        restored = roll_back(
+            destination, to, reason, current_run(context), by=by, history=kept, dataset=self.dataset
+        )
         sha256, where = restored.manifest.sha256, str(destination)
         for warning in restored.warnings.values():
             self.log.warning("%s", log_safe(warning))
-        if self.history is not False:
-            record_rollback(history, destination, restored, self.dataset)
         if restored.outcome == "published":
             self.log.info("Rolled %s back to the version with hash %s", log_safe(where), sha256)
             facts = where, restored.manifest, self.dataset

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from airflow_gpkg_quality import api
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
-from airflow_gpkg_quality.gate.judgement import examine
+from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
 from airflow_gpkg_quality.operators.base import current_run, given, whole_number
