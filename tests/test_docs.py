@@ -16,6 +16,10 @@ from fixtures.parcels import CONTRACT, write_parcels
 
 ROOT = Path(__file__).parents[1]
 VARIABLES = {"supplier": "north", "extent": [0, 0, 1, 1]}
+GUIDE = [
+    ROOT / "docs" / "guide" / f"{name}.md"
+    for name in ("getting-started", "write-a-contract", "publish", "airflow", "production")
+]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -23,8 +27,8 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def pages_with(language, wanted=lambda block: True):
-    pages = [page for page in PAGES if any(map(wanted, blocks(page, language)))]
+def pages_with(language, wanted=lambda block: True, among=PAGES):
+    pages = [page for page in among if any(map(wanted, blocks(page, language)))]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -86,7 +90,26 @@ def test_contracts_load(page, folder):
         ).name
 
 
-@pages_with("sh", commands)
+def test_the_guide_stays_short():
+    assert sorted(GUIDE) == sorted(GUIDE[0].parent.iterdir())
+    assert len(GUIDE) <= 5
+    assert sum(len(page.read_text().split()) for page in GUIDE) <= 4000
+
+
+def test_the_guide_can_be_followed_from_an_empty_folder(tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
+    lines = [line for page in GUIDE for block in blocks(page, "sh") for line in block.splitlines()]
+    for command in (line for line in lines if not line.startswith(("pip ", "airflow "))):
+        done = subprocess.run(
+            command, shell=True, capture_output=True, text=True, check=False, cwd=tmp_path, env=environment
+        )
+        expected = 1 if command.endswith("# exits with 1") else 0
+        assert done.returncode == expected, f"{command}\n{done.stdout}{done.stderr}"
+    assert (tmp_path / "out/parcels.gpkg").read_bytes() == (tmp_path / "parcels.gpkg").read_bytes()
+
+
+@pages_with("sh", commands, among=[page for page in PAGES if page not in GUIDE])
 def test_commands_run(page, folder):
     write_parcels(folder / "inbox" / "parcels.gpkg", 1600)
     shutil.copy("parcels.gpkg", "delivery.gpkg")
