@@ -31,12 +31,17 @@ _PLAINER = {
 }
 
 
-def load_contract(source: ContractSource, variables: AnyMapping[str, Any] | None = None) -> Contract:
-    """From an address, or from a mapping of the same shape. Raises `ContractError`."""
+def load_contract(
+    source: ContractSource, variables: AnyMapping[str, Any] | None = None, *, folder: str = "."
+) -> Contract:
+    """Read a contract from an address, or from a mapping of the same shape. Raises `ContractError`.
+
+    The files that a mapping names are looked for in `folder`. Those that a file names are beside that file.
+    """
     if isinstance(source, Contract):
         return source
     if isinstance(source, AnyMapping):
-        address, document = locate(Path.cwd()) / "contract", _copy(source)
+        address, document = locate(Path(folder).absolute()) / "contract", _copy(source)
         document.setdefault("name", "contract")
     else:
         address = locate(source)

@@ -113,6 +113,10 @@ class Contract(TopologyKeys, DriftKeys, RelationKeys, WaiverKeys):
         """Of the meaning, so comments and layout do not change it."""
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
+    def prepared(self) -> Contract:
+        """The contract as it is run, with what its extensions read and build. Raises `ContractError`."""
+        return self
+
     def layer(self, name: str) -> LayerContract:
         """What the contract says of a layer, which may be nothing."""
         return named(self.layers, name) or LayerContract.model_construct()

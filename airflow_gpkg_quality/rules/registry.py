@@ -1,5 +1,6 @@
 """Every rule, listed once, in the order of the report."""
 
+from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.rules import (
     column,
     conditions,
@@ -26,3 +27,8 @@ RULES: tuple[type[Rule], ...] = (
     *topology.RULES,
     *drift.RULES,
 )
+
+
+def rules_for(contract: Contract) -> tuple[type[Rule], ...]:
+    """The rules that a check with this contract plans."""
+    return RULES
