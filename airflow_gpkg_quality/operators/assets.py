@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from airflow.sdk import Asset, AssetAlias
 from airflow.sdk.exceptions import AirflowRuntimeError
-from airflow.sdk.execution_time.context import InletEventsAccessor
 
+from airflow_gpkg_quality.airflow_internals import events_of, is_built_by_expand
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.storage import locate
 from airflow_gpkg_quality.storage.locating import URL
@@ -43,8 +43,7 @@ def is_fixed(value: Any) -> bool:
 
 def outlet_for(operator: BaseOperator, destination: Any) -> Asset | AssetAlias:
     """An Asset is fixed at parse time, so a destination that is not reaches its own through an alias."""
-    # An operator made by `expand` is built only when it runs, whatever its destination.
-    if is_fixed(destination) and not getattr(operator, "_BaseOperator__from_mapped", False):
+    if is_fixed(destination) and not is_built_by_expand(operator):
         return published_asset(destination)
     return AssetAlias(f"{operator.dag_id}.{operator.task_id}")
 
@@ -110,7 +109,7 @@ def _last_announced(asset: Asset, destination: str, manifest: Manifest) -> str |
     """The hash in the newest event for this file. Other tasks and files may share its Asset."""
     since = (manifest.publication.at if manifest.publication else manifest.created_at) - _CLOCK_ERROR
     with suppress(AirflowRuntimeError):
-        for event in _events(asset).after(since.isoformat()):
+        for event in events_of(asset).after(since.isoformat()):
             facts = event.extra or {}
             if "sha256" in facts and _is_same_file(str(facts.get("destination")), destination):
                 return str(facts["sha256"])
@@ -133,7 +132,9 @@ def last_manifest(context: Context, asset: Asset) -> Manifest | None:
     """From the XCom of the task that last published. The core uses it only if it fits the published bytes."""
     from airflow_gpkg_quality.manifest import Manifest
 
-    event = _last_event(asset)
+    event = None
+    with suppress(AirflowRuntimeError):
+        event = next(iter(events_of(asset).limit(1)), None)
     if not (event and event.source_task_id):
         return None
     stored = context["ti"].xcom_pull(
@@ -146,14 +147,3 @@ def last_manifest(context: Context, asset: Asset) -> Manifest | None:
     with suppress(ValueError, StorageError):
         return Manifest.model_validate(stored)
     return None
-
-
-def _last_event(asset: Asset) -> Any:
-    with suppress(AirflowRuntimeError):
-        return next(iter(_events(asset).limit(1)), None)
-    return None
-
-
-def _events(asset: Asset) -> Any:
-    """Newest first. Not `inlet_events`, which knows only the Assets that were declared at parse time."""
-    return InletEventsAccessor(asset_name=asset.name, asset_uri=asset.uri).ascending(False)

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow.sdk import BaseOperator, ObjectStoragePath
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
+from airflow_gpkg_quality.airflow_internals import task_states
 from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
 from airflow_gpkg_quality.operators.alerts import send_alerts
-from airflow_gpkg_quality.operators.endings import TaskStopped
 from airflow_gpkg_quality.operators.lineage import GivesLineage
-from airflow_gpkg_quality.plugins.link import GpkgReportLink
+from airflow_gpkg_quality.plugins.link import REPORT_KEY, GpkgReportLink
 from airflow_gpkg_quality.storage import Address, RunFolder, locate, resolve_urls_with
 from airflow_gpkg_quality.storage.run_folder import RETENTION
 
@@ -28,9 +28,11 @@ if TYPE_CHECKING:
     from airflow_gpkg_quality.results import Report
 
 Notifier = Callable[["Context"], object]
-# The XCom that holds the address of a task's `report.html`.
-REPORT_KEY = "gpkg_report"
 LONGEST_ERROR = 4000
+
+
+class TaskStopped(BaseException):
+    """Airflow told the task to stop. It is no `Exception`, so that no handler on the way out goes on."""
 
 
 class GpkgOperator(GivesLineage, BaseOperator):
@@ -192,10 +194,3 @@ def whole_number(name: str, value: Any) -> int | None:
         return int(value)
     except (TypeError, ValueError):
         raise UsageError(f"{name} must be a whole number, not {value!r}") from None
-
-
-def task_states(context: Context, task_id: str) -> dict[int, str | None]:
-    """The state of each instance of a task in this run, by map index."""
-    ti = context["ti"]
-    found = ti.get_task_states(ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id]).get(ti.run_id, {})
-    return {int(key[len(task_id) + 1 :] or -1): state for key, state in found.items()}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_gpkg_quality.airflow_internals import VerdictFailure
 from airflow_gpkg_quality.errors import InputError, PublicationError, StorageError, UsageError
 from airflow_gpkg_quality.gate.in_place import InPlace, find_in_place
 from airflow_gpkg_quality.gate.override import refusal
@@ -18,7 +19,6 @@ from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.operators.base import LONGEST_ERROR
 from airflow_gpkg_quality.operators.deliveries import note_judged
-from airflow_gpkg_quality.operators.endings import VerdictFailure
 from airflow_gpkg_quality.operators.overrides import requested_override
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.reports.text import cause_line, log_safe, render_text

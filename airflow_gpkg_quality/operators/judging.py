@@ -7,15 +7,14 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk.bases.branch import BranchMixIn
-from airflow.sdk.bases.skipmixin import XCOM_SKIPMIXIN_FOLLOWED, XCOM_SKIPMIXIN_KEY
 from airflow.sdk.exceptions import AirflowSkipException
 
+from airflow_gpkg_quality.airflow_internals import BRANCH_CHOSEN, BRANCH_XCOM, task_states
 from airflow_gpkg_quality.errors import PublicationError
 from airflow_gpkg_quality.operators.base import (
     GpkgOperator,
     history_folder,
     map_index_of,
-    task_states,
     templatable,
 )
 from airflow_gpkg_quality.operators.mapping import index_of
@@ -120,8 +119,8 @@ class GpkgJudgingOperator(GpkgOperator):
         if task_states(context, scan).get(index_of(self, self.dag.get_task(scan), context)) == "skipped":
             raise AirflowSkipException(f"{scan} was skipped")
         for branch in (task for task in self.upstream_list if isinstance(task, BranchMixIn)):
-            choice = self.pull_from(context, branch.task_id, XCOM_SKIPMIXIN_KEY)
-            if choice and self.task_id not in choice[XCOM_SKIPMIXIN_FOLLOWED]:
+            choice = self.pull_from(context, branch.task_id, BRANCH_XCOM)
+            if choice and self.task_id not in choice[BRANCH_CHOSEN]:
                 raise AirflowSkipException(f"{branch.task_id} chose another way")
 
     def history_address(self) -> str | None:

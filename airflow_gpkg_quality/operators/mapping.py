@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from airflow_gpkg_quality.airflow_internals import expanded_over
 from airflow_gpkg_quality.operators.base import map_index_of
 
 if TYPE_CHECKING:
@@ -20,10 +21,7 @@ def index_of(task: Any, other: Any, context: Context) -> int:
 
 def mapped_items(task: Any, context: Context) -> list[set[str]]:
     """The texts in each item that the task, or its group, is mapped over. Empty if it is not mapped."""
-    group = task.get_closest_mapped_task_group()
-    # Airflow has no public way to the list that a group is expanded over.
-    mapped = group._expand_input if group else getattr(task.dag.get_task(task.task_id), "expand_input", None)
-    items = task.render_template(mapped.value, context) if mapped else ()
+    items = task.render_template(expanded_over(task), context) or ()
     if isinstance(items, Mapping):
         # As `expand` does: each combination of its arguments, and a mapping as pairs.
         items = itertools.product(*(one.items() if isinstance(one, dict) else one for one in items.values()))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import TriggerRule
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_gpkg_quality.operators.base import GpkgOperator, task_states, templatable
+from airflow_gpkg_quality.airflow_internals import task_states
+from airflow_gpkg_quality.operators.base import GpkgOperator, templatable
 from airflow_gpkg_quality.operators.bracket import BRACKET_KEY, GpkgBracketOperator
 from airflow_gpkg_quality.operators.gate import GpkgScanOperator
 

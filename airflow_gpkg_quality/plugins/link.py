@@ -9,6 +9,8 @@ from airflow.sdk import BaseOperatorLink, conf
 
 PREFIX = "/gpkg-quality"
 TITLE = "GeoPackage report"
+# The XCom that holds the address of a task's `report.html`.
+REPORT_KEY = "gpkg_report"
 
 
 def run_url(dag_id: str, run_id: str) -> str:

@@ -7,11 +7,9 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from airflow.models.xcom import XComModel
-from airflow.utils.session import create_session
-
+from airflow_gpkg_quality.airflow_internals import xcoms_of_run
 from airflow_gpkg_quality.errors import GpkgQualityError
-from airflow_gpkg_quality.operators.base import REPORT_KEY
+from airflow_gpkg_quality.plugins.link import REPORT_KEY
 from airflow_gpkg_quality.plugins.receipt import Receipt, read_page, read_receipt
 from airflow_gpkg_quality.reports.text import log_safe
 
@@ -58,13 +56,9 @@ class Recorded:
 
 
 def claims_of(dag_id: str, run_id: str) -> list[Claim]:
-    """Oldest first."""
-    with create_session() as session:
-        rows = session.scalars(XComModel.get_many(dag_ids=dag_id, run_id=run_id, key=REPORT_KEY))
-        return [
-            Claim(dag_id, run_id, row.task_id, row.map_index, str(row.value))
-            for row in sorted(rows, key=lambda row: row.timestamp)
-        ]
+    """The reports that the run's tasks say they wrote, oldest first."""
+    xcoms = xcoms_of_run(dag_id, run_id, REPORT_KEY)
+    return [Claim(dag_id, run_id, task_id, map_index, str(value)) for task_id, map_index, value in xcoms]
 
 
 def of_task(claims: list[Claim], task_id: str, map_index: int) -> list[Claim]:

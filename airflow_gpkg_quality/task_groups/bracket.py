@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from airflow.sdk import BaseOperator, TaskGroup, TriggerRule, XComArg
 
+from airflow_gpkg_quality.airflow_internals import move_into
 from airflow_gpkg_quality.operators.bracket import (
     GpkgAfterStepOperator,
     GpkgBeforeStepOperator,
@@ -106,11 +107,8 @@ def topology_bracket(
 
 
 def _group_around(task: BaseOperator) -> Bracket:
-    """Airflow has no public way to move a task that exists into a group."""
     parent: Any = task.task_group
     name = task.task_id.rpartition(".")[2] if parent.group_id and parent.prefix_group_id else task.task_id
     group = Bracket(f"{name}_bracket", prefix_group_id=False, dag=task.dag, parent_group=parent)
-    del parent.children[task.node_id]
-    task.task_group = None
-    group.add(task)
+    move_into(group, task)
     return group
