@@ -6,7 +6,7 @@ import json
 from airflow_gpkg_quality.cli.output import guard_json, write_json
 from airflow_gpkg_quality.drafting.entries import Entry
 from airflow_gpkg_quality.drafting.observing import observe
-from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.text import log_safe
 from airflow_gpkg_quality.workers import worker_count
 
 _LONGEST_LINE = 100_000

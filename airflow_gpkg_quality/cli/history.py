@@ -14,7 +14,7 @@ from airflow_gpkg_quality.cli.output import guard_json, write_json
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.values import parse_instant
-from airflow_gpkg_quality.history import History, tables
+from airflow_gpkg_quality.history import History
 from airflow_gpkg_quality.history.bands import FEWEST_RUNS, propose_bands
 from airflow_gpkg_quality.history.changes import changes
 from airflow_gpkg_quality.history.coverage import coverage, is_overdue
@@ -23,7 +23,8 @@ from airflow_gpkg_quality.history.growth import growth
 from airflow_gpkg_quality.history.log import Log
 from airflow_gpkg_quality.history.trend import trends
 from airflow_gpkg_quality.manifest import utc_now
-from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.reports import history_tables as tables
+from airflow_gpkg_quality.text import log_safe
 
 
 class Query(NamedTuple):

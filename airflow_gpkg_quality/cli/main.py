@@ -71,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _complain(error: Exception) -> None:
-    from airflow_gpkg_quality.reports.text import log_safe
+    from airflow_gpkg_quality.text import log_safe
 
     for line in f"gpkg-quality: {error}".split("\n"):
         print(log_safe(line, 10_000), file=sys.stderr)

@@ -10,7 +10,7 @@ from airflow_gpkg_quality.cli.output import after_publication, guard_json, write
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.gate.rollback import roll_back
 from airflow_gpkg_quality.publication import Destination, Published, Version
-from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.text import log_safe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,11 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise UsageError("--list changes nothing, so it takes neither --to nor --reason")
         text, facts = _listing(destination)
     else:
-        restored = roll_back(destination, arguments.to, arguments.reason, by=arguments.by)
-        if arguments.history:
-            from airflow_gpkg_quality.history.rollbacks import record_rollback  # Loads Arrow.
-
-            record_rollback(arguments.history, destination, restored, arguments.dataset)
+        options = {name: getattr(arguments, name) for name in ("by", "history", "dataset")}
+        restored = roll_back(destination, arguments.to, arguments.reason, **options)
         text, facts = _outcome(destination, restored)
 
     with after_publication(not arguments.list):

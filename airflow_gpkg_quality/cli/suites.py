@@ -7,8 +7,8 @@ from airflow_gpkg_quality.contract.files import contract_files
 from airflow_gpkg_quality.contract.loading import load_contract
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.publication.outputs import require_apart
-from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import locate
+from airflow_gpkg_quality.text import log_safe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from airflow_gpkg_quality.reports.nightly import write_nightly_page
-from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.text import log_safe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

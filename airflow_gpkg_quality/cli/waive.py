@@ -9,8 +9,8 @@ from airflow_gpkg_quality.contract.waivers import parse_day
 from airflow_gpkg_quality.drafting.waivers import add_to_file, draft_waivers
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.publication.outputs import require_apart
-from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import locate
+from airflow_gpkg_quality.text import log_safe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

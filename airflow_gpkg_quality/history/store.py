@@ -18,9 +18,9 @@ from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.history.parts import OpenPart, Part, last_tries, list_parts, write_part
 from airflow_gpkg_quality.history.rows import ROLLBACK, ROLLED_BACK, rollback_report, table_of
 from airflow_gpkg_quality.manifest import Manifest, utc_now
-from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError, locate
+from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.history.log import Log

@@ -20,9 +20,9 @@ from airflow_gpkg_quality.history.rows import LoggedRun, Result
 from airflow_gpkg_quality.history.trend import failing_since
 from airflow_gpkg_quality.reports.html.charts import Trend
 from airflow_gpkg_quality.reports.html.past import StepCounts, draw_trends, step_counts, streak_in_words
-from airflow_gpkg_quality.reports.text import log_safe
-from airflow_gpkg_quality.reports.wording import Standing, failed_standing, headline, plural
+from airflow_gpkg_quality.reports.wording import Standing, failed_standing, headline
 from airflow_gpkg_quality.results import Status
+from airflow_gpkg_quality.text import log_safe, plural
 
 _RUNS = 45
 _RUNS_IN_STRIP = 20

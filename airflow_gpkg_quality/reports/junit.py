@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from airflow_gpkg_quality.reports.wording import example_line, printable, standing, used_override
+from airflow_gpkg_quality.reports.wording import example_line, standing, used_override
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
+from airflow_gpkg_quality.text import printable
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 

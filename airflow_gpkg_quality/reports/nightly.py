@@ -12,8 +12,8 @@ from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.publication.outputs import require_apart, require_no_data
 from airflow_gpkg_quality.reports.dataset_state import DatasetState, read_state
 from airflow_gpkg_quality.reports.html.rendering import render
-from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import Address, Location, locate
+from airflow_gpkg_quality.text import log_safe
 
 _MOST_IN_DETAIL = 100
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -14,8 +13,6 @@ from airflow_gpkg_quality.reports.wording import (
     Standing,
     example_line,
     fraction,
-    plural,
-    printable,
     standing,
     subject,
     tally,
@@ -24,6 +21,8 @@ from airflow_gpkg_quality.reports.wording import (
     worst_first,
 )
 from airflow_gpkg_quality.results import Record, Report, Status
+from airflow_gpkg_quality.text import log_safe as log_safe
+from airflow_gpkg_quality.text import plural, printable
 
 MOST_ROWS = 30
 _MOST_IN_DETAIL = 8
@@ -32,7 +31,6 @@ _MOST_GROUPED_ROWS = 200
 _EXAMPLES = 3
 _LONGEST_NAME = 48
 _LONGEST_ID = 40
-_LONGEST_LINE = 1000
 _SECONDS_BETWEEN_LINES = 10
 _QUIET = (Standing.PASSED, Standing.SAMPLED, Standing.SKIPPED)
 _RED, _GREEN, _YELLOW, _MAGENTA, _DIM = "1;31", "32", "33", "35", "2"
@@ -43,13 +41,6 @@ _COLOURS: dict[str, str] = {
     Standing.WARNING: _YELLOW,
     Standing.PASSED: _GREEN,
 }
-# Airflow and CI systems obey these wherever they stand in a line.
-_LOG_COMMAND = re.compile(r":(?=:(?:end)?group::)|#(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
-
-
-def log_safe(text: object, longest: int = _LONGEST_LINE) -> str:
-    """Text from a file or a contract, as one line that no terminal or log viewer acts on."""
-    return _LOG_COMMAND.sub(r"\g<0> ", printable(text, longest))
 
 
 def render_text(report: Report, *, colour: bool = False, verbose: bool = False) -> str:

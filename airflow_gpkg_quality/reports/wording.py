@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from enum import StrEnum
 
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.results import LEVELS, Example, Record, Report, Status
-
-# Control characters, line separators, marks that reorder text, and what is left of bytes that were not UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class Standing(StrEnum):
@@ -104,10 +100,6 @@ def threshold(record: Record) -> str:
     return f"up to {record.max_count:,} allowed" if record.max_count else ""
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def example_line(example: Example) -> str:
     """Which feature, what is wrong with it, and where."""
     named = "" if example.id is None else f" (id {example.id})"
@@ -115,11 +107,3 @@ def example_line(example: Example) -> str:
     at = None if " at (" in example.message else example.at
     place = " at ({:.10g}, {:.10g})".format(*at) if at else ""
     return f"{feature}{example.message}{place}"
-
-
-def printable(text: object, longest: int | None = None) -> str:
-    """One line, in which whatever a terminal or a parser would act on is spelled out as an escape."""
-    line = str(text)
-    if longest is not None and len(line) > longest:
-        line = f"{line[: longest - 3]}..."
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line)

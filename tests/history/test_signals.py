@@ -10,8 +10,8 @@ from airflow_gpkg_quality.history.coverage import coverage, is_overdue
 from airflow_gpkg_quality.history.deltas import step_deltas
 from airflow_gpkg_quality.history.growth import growth
 from airflow_gpkg_quality.history.overview import standing
-from airflow_gpkg_quality.history.tables import bands_text, deltas_table, trend_table
 from airflow_gpkg_quality.history.trend import trends
+from airflow_gpkg_quality.reports.history_tables import bands_text, deltas_table, trend_table
 from tests.builder import build, square
 
 GAPS = "topology.gaps parcels"

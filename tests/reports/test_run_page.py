@@ -4,7 +4,7 @@ import pytest
 
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.api import make_request, publish
-from airflow_gpkg_quality.gate.judgement import examine
+from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.history import History
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.reports.evidence import write_evidence
@@ -156,9 +156,9 @@ def test_lost_places_are_on_the_map(path, gate, page):
 
 
 def test_the_page_can_be_written_later_from_storage_alone(path, folder, page):
-    with examine(locate(faulty(path)), make_request(CONTRACT)) as examination:
-        write_evidence(examination.judgement.report, examination.package, locate(folder))
-        stored = examination.judgement.report.model_dump_json()
+    with examine(locate(faulty(path)), make_request(CONTRACT)) as scan:
+        write_evidence(scan.result.report, scan.package, locate(folder))
+        stored = scan.result.report.model_dump_json()
     path.unlink()
     write_pages(Report.from_json(stored, "report"), locate(folder))
     assert [len(group["marks"]) for group in data_of(page)["groups"]] == [1, 1]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from airflow_gpkg_quality import __version__
 from airflow_gpkg_quality.reports import wording
+from airflow_gpkg_quality.text import plural, printable
 
 if TYPE_CHECKING:
     import jinja2
@@ -86,7 +87,7 @@ def _environment() -> jinja2.Environment:
     import jinja2
 
     def bounded(value: object) -> object:
-        return value if hasattr(value, "__html__") else wording.printable(value, _LONGEST_TEXT)
+        return value if hasattr(value, "__html__") else printable(value, _LONGEST_TEXT)
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -99,7 +100,7 @@ def _environment() -> jinja2.Environment:
     filters = (moment, day, size, percent, change, sentence)
     environment.filters |= {one.__name__: one for one in filters} | {
         "number": "{:,}".format,
-        "plural": wording.plural,
+        "plural": plural,
         "fraction": wording.fraction,
         "threshold": wording.threshold,
         "example_line": wording.example_line,

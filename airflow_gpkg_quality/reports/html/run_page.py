@@ -13,7 +13,6 @@ from airflow_gpkg_quality.reports.map.data import MapData, Mark, inert_json
 from airflow_gpkg_quality.reports.wording import (
     Standing,
     headline,
-    printable,
     standing,
     subject,
     tally,
@@ -24,6 +23,7 @@ from airflow_gpkg_quality.reports.wording import (
 )
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
 from airflow_gpkg_quality.storage import Location
+from airflow_gpkg_quality.text import printable
 
 _MOST_CARDS = 200
 _MOST_QUIET_ROWS = 1000

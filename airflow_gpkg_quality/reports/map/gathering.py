@@ -18,8 +18,9 @@ from airflow_gpkg_quality.reports.features import finding_geometries, spatial_la
 from airflow_gpkg_quality.reports.map.data import MapData, MapLayer, Mark, Sketch, inert_json
 from airflow_gpkg_quality.reports.map.outline import Outline, read_neighbours, read_outline
 from airflow_gpkg_quality.reports.map.sketching import FARTHEST, choose_unit, sketch
-from airflow_gpkg_quality.reports.wording import printable, worst_first
+from airflow_gpkg_quality.reports.wording import worst_first
 from airflow_gpkg_quality.results import Record, Report
+from airflow_gpkg_quality.text import printable
 
 _MOST_BYTES = 3_300_000
 _MOST_LAYERS = 24

@@ -15,9 +15,9 @@ from airflow_gpkg_quality.history.deltas import Delta
 from airflow_gpkg_quality.history.growth import Growth
 from airflow_gpkg_quality.history.rows import LoggedRun
 from airflow_gpkg_quality.history.trend import Point, Series
-from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.reports.wording import failed_standing
 from airflow_gpkg_quality.results import Status
+from airflow_gpkg_quality.text import log_safe
 
 _WHEN = "when (UTC)"
 
