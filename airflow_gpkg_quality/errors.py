@@ -1,5 +1,8 @@
 """Reasons why a run could not happen. Bad data is never one of them: that is a failed record."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class GpkgQualityError(Exception):
     """The root of our errors. The message names the cause; the CLI prints it and exits with 2."""
@@ -35,3 +38,12 @@ class PublicationError(GpkgQualityError):
 
 class LimitError(GpkgQualityError):
     """Something took more time, rows or memory than `limits` allows."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Advice for a word that is none of `choices`: the nearest, or else what there is."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55):
+        return f"did you mean {by_folded[nearest[0]]!r}?"
+    names = list(by_folded.values())
+    return f"there is {', '.join(names[:30]) or 'none'}{', ...' if len(names) > 30 else ''}"

@@ -8,11 +8,10 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.diff.layers import LayerComparison
 from airflow_gpkg_quality.diff.matching import Side, can_attach, connect_to
 from airflow_gpkg_quality.diff.model import Diff, LayerDiff
-from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.errors import InputError, UsageError, suggest
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.package import Package, open_package
@@ -76,8 +75,7 @@ def comparing(
         rules = load_contract(contract)
     addresses = locate(old), locate(new)
     with ExitStack() as stack:
-        paths = [stack.enter_context(address.local_file()) for address in addresses]
-        packages = [stack.enter_context(open_package(path)) for path in paths]
+        packages = [stack.enter_context(open_package(address)) for address in addresses]
         pairs = _paired_layers(packages, [layers] if isinstance(layers, str) else layers, id_column)
         try:
             db = stack.enter_context(closing(connect_to({"old": packages[0], "new": packages[1]})))

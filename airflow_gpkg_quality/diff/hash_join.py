@@ -23,7 +23,7 @@ from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.geopackage.connection import Connection, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.geopackage.spans import split
-from airflow_gpkg_quality.workers import Job, run_jobs, worker_count
+from airflow_gpkg_quality.workers import in_order
 
 _HASHES = np.dtype([("row", np.int64), ("key", np.int64), ("content", np.int64)])
 # The last version in which equal values always give equal bytes. Unlike `hash` of a tuple, the bytes tell
@@ -57,20 +57,16 @@ def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sift
 
 
 def _hash_files(old: Side, new: Side, values: Sequence[Compared]) -> list[NDArray[np.void]]:
-    jobs = [
+    before, after = (
         [
-            Job(partial(_hash_rows, side, terms, span), limits.job_seconds(size))
-            for size in [side.package.snapshot.bytes]
-            for span in split(side.package.connection, side.layer, size)
+            partial(_hash_rows, side, terms, span)
+            for span in split(side.package.connection, side.layer, side.package.snapshot.bytes)
         ]
         for side, terms in ((old, [value.old for value in values]), (new, [value.new for value in values]))
-    ]
-    hashed = []
-    for result in run_jobs([*jobs[0], *jobs[1]], worker_count()):
-        if isinstance(result, Exception):
-            raise result
-        hashed.append(result)
-    return [np.concatenate(hashed[: len(jobs[0])]), np.concatenate(hashed[len(jobs[0]) :])]
+    )
+    seconds = limits.job_seconds(max(old.package.snapshot.bytes, new.package.snapshot.bytes))
+    hashed = list(in_order([*before, *after], seconds))
+    return [np.concatenate(hashed[: len(before)]), np.concatenate(hashed[len(before) :])]
 
 
 def _in_one_order(old: Side, new: Side) -> bool:

@@ -59,7 +59,7 @@ class Observer:
 def observe(source: Location, workers: int, *, sample_batch: bool = False) -> list[LayerFacts]:
     """Raises `InputError` if the file, or any of its layers, cannot be read."""
     address = locate(source)
-    with address.local_file() as path, open_package(path) as package:
+    with open_package(address) as package:
         size, facts = package.snapshot.bytes, []
         seconds = limits.job_seconds(size)
         for layer in package.catalogue.layers:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.errors import InputError, UnreadableError
+from airflow_gpkg_quality.errors import InputError, UnreadableError, UsageError, suggest
 from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer, read_catalogue
 from airflow_gpkg_quality.geopackage.connection import cap_sqlite_memory, connect
 from airflow_gpkg_quality.geopackage.snapshot import Snapshot, take_snapshot
 from airflow_gpkg_quality.geopackage.spans import settle_view
+from airflow_gpkg_quality.storage import Location, locate
 from airflow_gpkg_quality.workers import Job, run_isolated, run_jobs
 
 
@@ -25,6 +25,8 @@ class Package:
     catalogue: Catalogue = field(default_factory=Catalogue)
     # Why it is no GeoPackage that can be read. The catalogue is then empty.
     damage: str | None = None
+    # What messages call the file.
+    label: str = "the delivery"
     _owner: int = field(default_factory=os.getpid)
     _connections: dict[int, sqlite3.Connection] = field(default_factory=dict)
 
@@ -37,6 +39,29 @@ class Package:
                 cap_sqlite_memory()
             self._connections[process] = connect(self.snapshot.path)
         return self._connections[process]
+
+    def choose_layer(
+        self, name: str | None, among: Sequence[Layer] | None = None, argument: str = "layer="
+    ) -> Layer:
+        """The named layer, or else the only one `among` the candidates, if its rows can be read.
+
+        The candidates are by default the listed layers of data. `argument` is how a user gives the name.
+        """
+        layers = self.catalogue.layers
+        if among is None:
+            among = [one for one in layers if one.is_listed and not (one.is_housekeeping or one.is_tiles)]
+        if name is None and not among:
+            raise InputError(f"{self.label} has no layer to read")
+        if name is None and len(among) > 1:
+            names = ", ".join(one.name for one in among)
+            raise UsageError(f"{self.label} has several layers ({names}); choose one with {argument}")
+        layer = among[0] if name is None else self.catalogue.layer(name)
+        if layer is None:
+            advice = suggest(str(name), (one.name for one in layers))
+            raise UsageError(f"{self.label} has no layer {name!r}; {advice}")
+        if layer.fault:
+            raise InputError(f"{self.label}: {layer.name} {layer.fault}")
+        return layer
 
     def close(self) -> None:
         if connection := self._connections.pop(os.getpid(), None):
@@ -79,9 +104,15 @@ def load_package(snapshot: Snapshot, workers: int = 1) -> Package:
 
 
 @contextmanager
-def open_package(path: Path) -> Iterator[Package]:
-    """For code that reads a file rather than judges it. Raises `InputError` if it is no GeoPackage."""
-    with take_snapshot(path, self_contained=False) as snapshot, closing(load_package(snapshot)) as package:
+def open_package(location: Location) -> Iterator[Package]:
+    """Open a local or remote file to read it, not to judge it. Raises `InputError` if it is no GeoPackage."""
+    address = locate(location)
+    with (
+        address.local_file() as path,
+        take_snapshot(path, self_contained=False) as snapshot,
+        closing(load_package(snapshot)) as package,
+    ):
         if package.damage:
-            raise InputError(f"{path} cannot be read: {package.damage}")
+            raise InputError(f"{address} cannot be read: {package.damage}")
+        package.label = str(address)
         yield package

@@ -1,9 +1,10 @@
-"""Fill a layer's R-tree in one go, by writing SQLite's nodes. Row by row it takes ten times as long."""
+"""Write a layer's R-tree and extent. The nodes are written directly, ten times as fast as row by row."""
 
 from __future__ import annotations
 
 import math
 import sqlite3
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,28 @@ from airflow_gpkg_quality.geopackage.rtree import CELL, ROOT
 _ROWS_AT_ONCE = 400
 
 
+def create_index(db: sqlite3.Connection, table: str, key: str) -> str:
+    """Give the column `geom` of a new table an empty R-tree, and return its name. No name is quoted."""
+    index = f"rtree_{table}_geom"
+    box = ", ".join(f"ST_{end}(NEW.geom)" for end in ("MinX", "MaxX", "MinY", "MaxY"))
+    script = Path(__file__).with_name("spatial_index.sql").read_text("utf-8")
+    present = "(NEW.geom NOT NULL AND NOT ST_IsEmpty(NEW.geom))"
+    put = f"INSERT OR REPLACE INTO {index} VALUES (NEW.{key}, {box})"
+    db.executescript(script.format(table=table, key=key, index=index, present=present, put=put))
+    return index
+
+
+def declare_extent(db: sqlite3.Connection, table: str, bounds: Floats) -> None:
+    """Set a layer's extent in `gpkg_contents` to the box around the finite `bounds`, or else to NULL."""
+    finite = bounds[np.isfinite(bounds).all(axis=1)]
+    extent = [*finite[:, :2].min(axis=0), *finite[:, 2:].max(axis=0)] if len(finite) else [None] * 4
+    db.execute(
+        "UPDATE gpkg_contents SET (min_x, min_y, max_x, max_y) = (?, ?, ?, ?)"
+        " WHERE table_name = ? COLLATE NOCASE",
+        (*extent, table),
+    )
+
+
 def fill_index(db: sqlite3.Connection, index: str, fids: Ints, bounds: Floats) -> None:
     """Replace the index's entries. `bounds` are (minx, miny, maxx, maxy); a row with NaN gets no entry."""
     nodes, parents, rows = (quote(f"{index}_{part}") for part in ("node", "parent", "rowid"))
@@ -23,8 +46,8 @@ def fill_index(db: sqlite3.Connection, index: str, fids: Ints, bounds: Floats) -
     db.execute(definition)
     (node_bytes,) = db.execute(f"SELECT length(data) FROM {nodes}").fetchone()
     capacity = (node_bytes - 4) // CELL.itemsize
-    placed = ~np.isnan(bounds).any(axis=1)
-    ids, boxes = fids[placed], _rounded_outwards(bounds[placed])
+    present = ~np.isnan(bounds).any(axis=1)
+    ids, boxes = fids[present], _rounded_outwards(bounds[present])
     depth, next_node = 0, ROOT + 1
     while len(ids):
         count = math.ceil(len(ids) / capacity)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sqlite3
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -13,16 +12,14 @@ from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER
+from airflow_gpkg_quality.geopackage.geometry.wkb import blob_header as blob_header
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.limits import LARGEST_VALUE_BYTES, MEGABYTE
 from airflow_gpkg_quality.results import Record
 
 # A larger feature is shown by a point, or a few thousand findings on one coastline would fill a disk.
 _LARGEST_FEATURE_BYTES = MEGABYTE
-
-
-def blob_header(srs_id: int) -> bytes:
-    return struct.pack("<2sBBi", b"GP", 0, 1, srs_id)
 
 
 def spatial_layer(package: Package, record: Record) -> Layer | None:
@@ -61,5 +58,4 @@ def finding_geometries(
         stored.update(
             stored_geometries(connection, layer, fids, budget=budget, largest=_LARGEST_FEATURE_BYTES)
         )
-    header = blob_header(0)
-    return Geometries([header + one.place if one.place else stored.get(one.fid) for one in findings])
+    return Geometries([BARE_HEADER + one.place if one.place else stored.get(one.fid) for one in findings])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,7 @@ from typing import TypeVar
 import shapely
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.errors import InputError, UsageError, suggest
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Column, GeometryColumn, Layer
 from airflow_gpkg_quality.geopackage.package import Package, open_package
@@ -36,7 +36,7 @@ class Source:
     def column(self, name: str) -> Column:
         if found := self.layer.column(name):
             return found
-        advice = _advice(name, self.layer.columns)
+        advice = suggest(name, (column.name for column in self.layer.columns))
         raise UsageError(f"{self.layer.name} has no attribute column {name!r}; {advice}")
 
     def scan(self, work: Callable[[Batch], T]) -> Iterator[T]:
@@ -69,36 +69,18 @@ class Source:
 def open_source(location: Location, layer: str | None, argument: str = "layer") -> Iterator[Source]:
     """The named layer, or else the only one with geometry. `argument` is what the caller calls the name."""
     address = locate(location)
-    with address.local_file() as path, open_package(path) as package:
-        found = _choose(package, address, layer, argument)
-        if found.fault:
-            raise InputError(f"{address}: {found.name} {found.fault}")
+    with open_package(address) as package:
+        spatial = [
+            one for one in package.catalogue.layers if one.data_type == "features" and not one.is_housekeeping
+        ]
+        if layer is None and not spatial:
+            raise InputError(f"{address} has no layer with geometry")
+        found = package.choose_layer(
+            layer, [one for one in spatial if not one.is_view] or spatial, f"{argument}="
+        )
         if found.geometry is None:
             raise UsageError(f"{address}: {found.name} has no geometry column")
         try:
             yield Source(address, package, found, found.geometry)
         except (sqlite3.Error, shapely.errors.GEOSException, ChildProcessError, RuntimeError) as error:
             raise InputError(f"{address}: {found.name} cannot be processed: {error}") from error
-
-
-def _advice(name: str, among: Iterable[Column | Layer]) -> str:
-    # Building the contract's models would add a twentieth to a small step's time.
-    from airflow_gpkg_quality.contract.setting import suggest
-
-    return suggest(name, [one.name for one in among])
-
-
-def _choose(package: Package, address: Address, name: str | None, argument: str) -> Layer:
-    layers = package.catalogue.layers
-    if name is not None:
-        if found := package.catalogue.layer(name):
-            return found
-        raise UsageError(f"{address} has no layer {name!r}; {_advice(name, layers)}")
-    spatial = [one for one in layers if one.data_type == "features" and not one.is_housekeeping]
-    spatial = [one for one in spatial if not one.is_view] or spatial
-    if not spatial:
-        raise InputError(f"{address} has no layer with geometry")
-    if len(spatial) > 1:
-        names = ", ".join(one.name for one in spatial)
-        raise UsageError(f"{address} has several layers ({names}); choose one with {argument}=")
-    return spatial[0]

@@ -17,7 +17,7 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.encoding import as_multipart
-from airflow_gpkg_quality.geopackage.rtree_writing import fill_index
+from airflow_gpkg_quality.geopackage.rtree_writing import declare_extent, fill_index
 from airflow_gpkg_quality.geopackage.types import GEOMETRY_TYPES, geometry_type, is_kind_of
 from airflow_gpkg_quality.steps.source import Source
 
@@ -138,10 +138,7 @@ class Table:
             self.db.execute(
                 f"UPDATE gpkg_ogr_contents SET feature_count = ? WHERE {_OWN_ROW}", (count, layer.name)
             )
-        placed = bounds[np.isfinite(bounds).all(axis=1)]
-        extent = [*placed[:, :2].min(axis=0), *placed[:, 2:].max(axis=0)] if len(placed) else [None] * 4
-        query = f"UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ? WHERE {_OWN_ROW}"
-        self.db.execute(query, (*extent, layer.name))
+        declare_extent(self.db, layer.name, bounds)
 
     def _is_read_by(self, view: Layer) -> bool:
         if not view.is_view or view.fault:
@@ -159,13 +156,13 @@ class Table:
         return fold(self.layer.name) in touched
 
     def _declare_view(self, view: Layer) -> None:
-        nowhere = np.empty((0, 4))
+        no_bounds = np.empty((0, 4))
         try:
             bounds = np.concatenate(
-                [nowhere, *(one.geometries.bounds for one in read_batches(self.db, view))]
+                [no_bounds, *(one.geometries.bounds for one in read_batches(self.db, view))]
             )
         except sqlite3.OperationalError:  # It calls a function that we lack. NULL means unknown.
-            self._declare(view, None, nowhere)
+            self._declare(view, None, no_bounds)
             return
         self._declare(view, len(bounds), bounds)
         if view.geometry and self._widened and geometry_type(view.geometry.type_name) == self.declared_type:

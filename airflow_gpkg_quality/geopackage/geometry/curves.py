@@ -8,27 +8,14 @@ from contextlib import closing
 
 import numpy as np
 
+from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
 from airflow_gpkg_quality.geopackage.geometry.layout import Layout
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, offsets_of, spread
-from airflow_gpkg_quality.geopackage.geometry.wkb import CIRCULARSTRING, LINESTRING, Kind
+from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER, CIRCULARSTRING, LINESTRING, Kind
+from airflow_gpkg_quality.geopackage.writing import Writer, create_geopackage
 
 STEP_DEGREES = 4.0
-# A header with no CRS and no envelope, to put before bare WKB.
-BARE_HEADER = b"GP\0\1\0\0\0\0"
-
-_CARRIER = """
-PRAGMA application_id = 0x47504B47;
-PRAGMA user_version = 10200;
-CREATE TABLE gpkg_spatial_ref_sys (
-    srs_name, srs_id INTEGER PRIMARY KEY, organization, organization_coordsys_id, definition, description);
-CREATE TABLE gpkg_contents (
-    table_name, data_type, identifier, description, last_change, min_x, min_y, max_x, max_y, srs_id);
-CREATE TABLE gpkg_geometry_columns (table_name, column_name, geometry_type_name, srs_id, z, m);
-INSERT INTO gpkg_contents (table_name, data_type, srs_id) VALUES ('curves', 'features', 0);
-INSERT INTO gpkg_geometry_columns VALUES ('curves', 'geom', 'GEOMETRY', 0, 0, 0);
-CREATE TABLE curves (fid INTEGER PRIMARY KEY, geom GEOMETRY);
-"""
 
 
 def linearise(wkbs: Sequence[bytes | None], step_degrees: float = STEP_DEGREES) -> list[bytes | None]:
@@ -38,7 +25,8 @@ def linearise(wkbs: Sequence[bytes | None], step_degrees: float = STEP_DEGREES) 
 
     # pyogrio linearises only what it reads, so the geometries travel in a GeoPackage in memory.
     with closing(sqlite3.connect(":memory:")) as carrier:
-        carrier.executescript(_CARRIER)
+        create_geopackage(carrier)
+        Writer(carrier).add_layer("curves", ["fid INTEGER PRIMARY KEY"], Crs())
         carrier.executemany(
             "INSERT INTO curves (geom) VALUES (?)", [(wkb and BARE_HEADER + wkb,) for wkb in wkbs]
         )

@@ -13,8 +13,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Shape
 from airflow_gpkg_quality.geopackage.geometry.layout import Layout
 from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 
-_HEADER = np.dtype([("start", "S4"), ("srs_id", "<i4"), ("envelope", "<f8", 4)])
-_LITTLE_ENDIAN_WITH_ENVELOPE = b"GP\0\x03"
+_HEADER = np.dtype([("fixed", "S8"), ("envelope", "<f8", 4)])
 _SINGLE_PARTS = {
     wkb.POINT,
     wkb.LINESTRING,
@@ -28,7 +27,7 @@ _SINGLE_PARTS = {
 def with_headers(bodies: Iterable[bytes], bounds: Floats, srs_id: int) -> list[bytes]:
     """Blobs from WKB that is not empty."""
     headers = np.empty(len(bounds), _HEADER)
-    headers["start"], headers["srs_id"] = _LITTLE_ENDIAN_WITH_ENVELOPE, srs_id
+    headers["fixed"] = wkb.blob_header(srs_id, envelope_code=1)
     headers["envelope"] = bounds[:, [0, 2, 1, 3]]
     return list(map(bytes.__add__, headers.view(f"V{_HEADER.itemsize}").tolist(), bodies))
 
@@ -36,6 +35,14 @@ def with_headers(bodies: Iterable[bytes], bounds: Floats, srs_id: int) -> list[b
 def encode(shapes: Shapes, srs_id: int) -> list[bytes]:
     bodies = shapely.to_wkb(shapes, flavor="iso", byte_order=1, output_dimension=4)
     return with_headers(bodies, shapely.bounds(shapes), srs_id)
+
+
+def with_srs_id(blob: bytes | None, srs_id: int) -> bytes | None:
+    """A blob with another `srs_id` in its header. What has no header is returned as it is."""
+    if blob is None or blob[:2] != b"GP" or len(blob) < wkb.FIXED_HEADER_BYTES:
+        return blob
+    number = srs_id.to_bytes(4, "little" if blob[3] & wkb.LITTLE_ENDIAN_FLAG else "big", signed=True)
+    return blob[:4] + number + blob[wkb.FIXED_HEADER_BYTES :]
 
 
 def as_multipart(blob: bytes, code: int) -> bytes:

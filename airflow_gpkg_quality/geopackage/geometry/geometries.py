@@ -31,7 +31,7 @@ class Geometries:
         import shapely
 
         array = np.array(shapes, dtype=object)
-        geometries = cls([body and curves.BARE_HEADER + body for body in shapely.to_wkb(array, flavor="iso")])
+        geometries = cls([body and wkb.BARE_HEADER + body for body in shapely.to_wkb(array, flavor="iso")])
         geometries.shapes = np.where(geometries.readable, array, np.array(None))
         return geometries
 
@@ -52,13 +52,13 @@ class Geometries:
         rows = np.flatnonzero(stored.curved)
         if len(rows):
             for row, body in zip(rows.tolist(), curves.linearise(stored.wkb_at(rows)), strict=True):
-                values[row] = curves.BARE_HEADER + (body or b"")
+                values[row] = wkb.BARE_HEADER + (body or b"")
         for row in np.flatnonzero(stored.faceted).tolist():
-            if len(values[row]) > len(curves.BARE_HEADER):
+            if len(values[row]) > len(wkb.BARE_HEADER):
                 values[row] = wkb.facets_as_polygons(values[row])
         linear = Layout(values)
         for row in rows.tolist():
-            if values[row] == curves.BARE_HEADER:
+            if values[row] == wkb.BARE_HEADER:
                 linear.problems[row] = (
                     "the curve is malformed: its pieces do not join, or a ring is not closed"
                 )

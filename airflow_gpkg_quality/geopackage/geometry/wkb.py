@@ -75,6 +75,16 @@ class BlobError(ValueError):
     """The value is not a geometry that can be decoded."""
 
 
+def blob_header(srs_id: int, envelope_code: int = 0) -> bytes:
+    """The fixed part of a little-endian blob's header. The envelope of that code, if any, must follow it."""
+    flags = LITTLE_ENDIAN_FLAG | envelope_code << 1
+    return b"GP\0" + bytes([flags]) + srs_id.to_bytes(4, "little", signed=True)
+
+
+# A header with no CRS and no envelope, to put before bare WKB.
+BARE_HEADER = blob_header(0)
+
+
 def wkb_start(value: object) -> int:
     """Where the WKB starts in a blob."""
     if not isinstance(value, bytes):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.relations import OtherLayer
-from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import Package, open_package
@@ -36,11 +35,14 @@ def read_other(
     geometry: bool = False,
 ) -> OtherRows:
     """All rows that `other` chooses, also in a sampled run. Raises `CannotJudge` with the cause."""
+    file = other.address("file") if other.file else None
 
     def read() -> OtherRows:
         try:
-            with _opened(target, other) as package:
-                layer = _choose(package, other, geometry)
+            with open_package(file) if file else nullcontext(target.package) as package:
+                layer = package.choose_layer(other.layer, argument="the key `layer`")
+                if geometry and layer.geometry is None:
+                    raise CannotJudge("it has no geometry column")
                 names = {name: spelt_as_in(layer, name) for name in columns}
                 names |= {name: found.name for name in optional if (found := layer.column(name))}
                 seconds = limits.job_seconds(package.snapshot.bytes)
@@ -52,30 +54,7 @@ def read_other(
             raise CannotJudge(f"{other} cannot be used: it has no rows")
         return rows
 
-    file = other.address("file") if other.file else None
     return once_a_check(target, (file, other.layer, other.where, *columns, None, *optional, geometry), read)
-
-
-@contextmanager
-def _opened(target: Target, other: OtherLayer) -> Iterator[Package]:
-    if other.file is None:
-        yield target.package
-    else:
-        with other.address("file").local_file() as path, open_package(path) as package:
-            yield package
-
-
-def _choose(package: Package, other: OtherLayer, geometry: bool) -> Layer:
-    layers = [one for one in package.catalogue.layers if one.is_listed and not one.is_housekeeping]
-    names = [one.name for one in layers]
-    if other.layer is None and len(layers) != 1:
-        raise CannotJudge(f"say which layer is meant; there is {', '.join(names[:30]) or 'none'}")
-    layer = package.catalogue.layer(other.layer) if other.layer else layers[0]
-    if layer is None:
-        raise CannotJudge(f"there is no such layer; {suggest(str(other.layer), names)}")
-    if layer.fault or (geometry and layer.geometry is None):
-        raise CannotJudge(f"it {layer.fault or 'has no geometry column'}")
-    return layer
 
 
 def _rows(

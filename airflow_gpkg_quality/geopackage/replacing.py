@@ -1,0 +1,37 @@
+"""Put a finished database in the place of its target."""
+
+from __future__ import annotations
+
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.storage import Address, locate
+from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
+
+
+@contextmanager
+def replacing(target: Address) -> Iterator[Path]:
+    """A path at which to make a database. If the block ends well, it replaces `target` in one go."""
+    with tempfile.TemporaryDirectory(prefix="gpkg-quality-") as folder:
+        staged = Path(folder, "output.gpkg")
+        _require_no_journal(target)
+        try:
+            yield staged
+        except sqlite3.Error as error:
+            raise StorageError(f"cannot build {target} in {folder}: {error}") from error
+        target.upload(staged)
+
+
+def _require_no_journal(target: Address) -> None:
+    local = target.local_path
+    real = locate(local.resolve()) if local else target
+    for suffix in JOURNAL_SUFFIXES:
+        if (found := real.beside(suffix).stat()) and found.size:
+            raise StorageError(
+                f"{real}{suffix} holds changes to the file that is there now, and SQLite would replay them "
+                "over the new one. Close the program that has it open, or delete both files"
+            )
