@@ -11,20 +11,12 @@ from airflow_gpkg_quality.findings import BusinessId, Findings, Severity
 from airflow_gpkg_quality.manifest import Manifest, Override, Scope, Stored
 
 LEVELS = ("file", "layer", "column", "geometry", "topology", "drift")
-# Families of rules that belong to a level with another name.
-_LEVEL_OF_FAMILY = {
-    "publication": "file",
-    "sql": "column",
-    "gx": "column",
-    "reference": "column",
-    "attachment": "column",
-    "expect": "column",
-}
 
 
-def level_of(rule: str) -> str:
+def level_of(rule: str, otherwise: str = "file") -> str:
+    """The level that a rule's id starts with, as `column.range` does, or else `otherwise`."""
     family = rule.partition(".")[0]
-    return family if family in LEVELS else _LEVEL_OF_FAMILY.get(family, "geometry")
+    return family if family in LEVELS else otherwise
 
 
 def record_key(rule: str, layer: str | None, column: str | None) -> str:
@@ -56,6 +48,8 @@ class Record(Stored):
     """The outcome of one rule on one layer and column."""
 
     rule: str
+    # One of `LEVELS`. A record with no rule behind it, such as a refused publication, is about the file.
+    level: str = Field(default_factory=lambda fields: level_of(fields.get("rule", "")))
     layer: str | None = None
     column: str | None = None
     status: Status
@@ -87,11 +81,6 @@ class Record(Stored):
     @property
     def rate(self) -> float | None:
         return self.count / self.checked if self.count is not None and self.checked else None
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def level(self) -> str:
-        return level_of(self.rule)
 
     @property
     def key(self) -> str:

@@ -16,14 +16,13 @@ from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity, feature_name
 from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.manifest import Scope
-from airflow_gpkg_quality.results import Example, Record, Status, level_of
-from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Phase, Rule, Scan, Tally
+from airflow_gpkg_quality.results import Example, Record, Status
+from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Sample, Scan, Tally
 from airflow_gpkg_quality.rules.conditions import chooses_a_row
 from airflow_gpkg_quality.workers import portable, time_limit
 
 _CONFIDENCE = 0.95
 _FINDINGS_IN_A_MESSAGE = 3
-_COUNT_ROWS = ("layer.feature_count", "count.", "gx.expect_table_row_count")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,6 @@ def evaluate(rule: Rule, scan: Scan) -> Judged:
     """Never raises: a rule that crashes is recorded as errored."""
     try:
         with time_limit(rule.seconds) if rule.seconds else nullcontext():
-            _require_geometry(rule)
             tally = rule.evaluate(scan)
             _require_chosen_rows(rule, scan, tally)
         return judge(rule, tally)
@@ -48,19 +46,14 @@ def evaluate(rule: Rule, scan: Scan) -> Judged:
         return errored(rule, error)
 
 
-def _require_geometry(rule: Rule) -> None:
-    if level_of(rule.name) == "topology" and rule.target.layer.geometry is None:
-        raise CannotJudge(f"{rule.target.layer.name} has no geometry column")
-
-
 def _require_chosen_rows(rule: Rule, scan: Scan, tally: Tally) -> None:
     """A rule whose `where` chooses no row has not passed, unless the number of rows is what it asks for."""
     where = rule.options.where
-    if not where or tally.findings or tally.checked > 1 or rule.name.startswith(_COUNT_ROWS):
+    if not where or tally.findings or tally.checked > 1 or rule.counts_rows:
         return
     if rule.phase in (Phase.CATALOGUE, Phase.DRIFT):
         return
-    among = Selection() if rule.shown_by_sample is None else scan.selection
+    among = Selection() if Sample(rule.shown_by_sample) is Sample.IGNORED else scan.selection
     if not chooses_a_row(scan.connection, rule.target.layer, where, among):
         some = "" if among == Selection() else " of those that this check read"
         raise NotApplicable(f"where {where} chooses no row{some}")
@@ -84,10 +77,14 @@ def judge(rule: Rule, tally: Tally) -> Judged:
     findings, count = tally.findings, len(tally.findings)
     own = [severity or rule.default_severity for severity in findings.severities]
     severity = options.severity or min(own, key=lambda found: found.rank, default=rule.default_severity)
-    scope = "full" if rule.shown_by_sample is None else rule.target.scope
+    scope = "full" if Sample(rule.shown_by_sample) is Sample.IGNORED else rule.target.scope
     allowed = 0 if tally.absolute else _allowance(rule, tally.checked)
     status = _status(rule, tally, allowed, scope)
-    bound = rate_at_most(count, tally.checked) if scope == "sampled" and rule.shown_by_sample else None
+    bound = (
+        rate_at_most(count, tally.checked)
+        if scope == "sampled" and Sample(rule.shown_by_sample) is Sample.ESTIMATES
+        else None
+    )
     message = tally.message or _summary(rule, tally)
     if status is Status.INCONCLUSIVE and count and options.mostly:
         message += f"; too near mostly {options.mostly:g} to tell"
@@ -126,7 +123,13 @@ def judge(rule: Rule, tally: Tally) -> Judged:
 
 def _status(rule: Rule, tally: Tally, allowed: int, scope: Scope) -> Status:
     count, checked, mostly = len(tally.findings), tally.checked, rule.options.mostly
-    if scope == "sampled" and count and mostly and rule.shown_by_sample and not tally.absolute:
+    if (
+        scope == "sampled"
+        and count
+        and mostly
+        and Sample(rule.shown_by_sample) is Sample.ESTIMATES
+        and not tally.absolute
+    ):
         # Chance puts a sample's rate on either side of the layer's, so only the bounds can decide.
         if rate_at_most(checked - count, checked) < mostly:
             return Status.FAILED
@@ -134,7 +137,7 @@ def _status(rule: Rule, tally: Tally, allowed: int, scope: Scope) -> Status:
     if count > allowed:
         return Status.FAILED
     # On some of the rows, a count below a limit says nothing of the count on all of them.
-    unproven = not rule.shown_by_sample or (count and rule.options.max_count)
+    unproven = Sample(rule.shown_by_sample) is not Sample.ESTIMATES or (count and rule.options.max_count)
     return Status.INCONCLUSIVE if scope != "full" and unproven else Status.PASSED
 
 
@@ -148,9 +151,9 @@ def _allowance(rule: Rule, checked: int) -> int:
 def _summary(rule: Rule, tally: Tally) -> str:
     count, first = len(tally.findings), tally.findings.first
     if not count:
-        whole = rule.shown_by_sample is None and not rule.aggregators
+        whole = Sample(rule.shown_by_sample) is Sample.IGNORED and not rule.aggregators
         return "nothing was found" if whole else rule.headline(0, tally.checked)
-    if rule.shown_by_sample is None and all(finding.fid is None for finding in first):
+    if Sample(rule.shown_by_sample) is Sample.IGNORED and all(finding.fid is None for finding in first):
         more = f"; and {count - _FINDINGS_IN_A_MESSAGE:,} more" if count > _FINDINGS_IN_A_MESSAGE else ""
         return "; ".join(finding.message for finding in first[:_FINDINGS_IN_A_MESSAGE]) + more
     return f"{rule.headline(count, tally.checked)}; first: {describe(first[0])}"
@@ -169,6 +172,7 @@ def _record(rule: Rule, status: Status, message: str, **facts: Any) -> Record:
     written = options.model_dump_json(exclude={"reason"}, exclude_defaults=True) if rule.stated else None
     return Record(
         rule=rule.name,
+        level=rule.level,
         layer=rule.layer_name,
         column=rule.column,
         status=status,

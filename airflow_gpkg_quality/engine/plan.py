@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.geopackage.catalogue import GeometryColumn, Layer
-from airflow_gpkg_quality.results import Record, Status, level_of, record_key
+from airflow_gpkg_quality.results import Record, Status, record_key
 from airflow_gpkg_quality.rules.base import Phase, Rule, Target
-from airflow_gpkg_quality.rules.registry import RULES
-
-# Evaluated whatever levels were asked for, since other rules are skipped on their word.
-PREREQUISITES = ("file.readable", "file.layers", "layer.crs", "column.present")
 
 
 @dataclass(frozen=True)
@@ -30,18 +26,13 @@ def layer_targets(file: Target) -> Iterator[Target]:
         yield replace(file, layer=layer, layer_contract=file.contract.layer(layer.name))
 
 
-def plan_rules(target: Target, levels: Collection[str], *, about_file: bool) -> list[Rule]:
+def plan_rules(target: Target, kinds: Iterable[type[Rule]], *, about_file: bool) -> list[Rule]:
     layer = target.layer
     expects_geometry = layer.data_type == "features" or target.layer_contract.expects_geometry
     if layer.geometry is None and expects_geometry and not about_file:
         # Plan as if it were there, so that its rules are seen to be skipped.
         target = replace(target, layer=replace(layer, geometry=GeometryColumn("geom")))
-    return [
-        rule
-        for kind in RULES
-        if kind.about_file == about_file and (level_of(kind.id) in levels or kind.id in PREREQUISITES)
-        for rule in kind.plan(target)
-    ]
+    return [rule for kind in kinds if kind.about_file == about_file for rule in kind.plan(target)]
 
 
 def reason_to_skip(rule: Rule, layer: Layer, records: dict[str, Record]) -> Skip | None:
@@ -57,11 +48,7 @@ def reason_to_skip(rule: Rule, layer: Layer, records: dict[str, Record]) -> Skip
             layer.name
         )
         return Skip(f"the layer {layer.fault}", None if optional else "file.layers")
-    geometric = level_of(rule.id) in ("geometry", "topology") or rule.id in (
-        "layer.crs",
-        "layer.geometry_type",
-    )
-    if (geometric or rule.needs_crs) and layer.geometry is None and rule.target.layer.geometry:
+    if rule.needs_geometry and layer.geometry is None and rule.target.layer.geometry:
         return Skip("the layer has no geometry column", "file.layers")
     for column in (
         *rule.needs_columns,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -14,9 +14,9 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.model import Contract, LayerContract, named
 from airflow_gpkg_quality.engine.judge import Judged, errored, evaluate, skipped
 from airflow_gpkg_quality.engine.plan import Skip, layer_targets, plan_rules, reason_to_skip
-from airflow_gpkg_quality.engine.rows import Choice, choose_rows
+from airflow_gpkg_quality.engine.rows import Choice, Mark, choose_rows
 from airflow_gpkg_quality.engine.scan import passes
-from airflow_gpkg_quality.engine.summary import Summary, checker_versions
+from airflow_gpkg_quality.engine.summary import FullSummary, Summary, checker_versions
 from airflow_gpkg_quality.engine.waivers.applying import lapsed_between, waiver_notes
 from airflow_gpkg_quality.errors import InputError
 from airflow_gpkg_quality.findings import Severity
@@ -25,6 +25,7 @@ from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import ContractStamp, LayerManifest, Manifest, Run, Scope, utc_now
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
 from airflow_gpkg_quality.rules.base import Aggregator, Comparison, Phase, Progress, Rule, Scan, Target
+from airflow_gpkg_quality.rules.registry import RULES
 from airflow_gpkg_quality.storage import Address
 from airflow_gpkg_quality.workers import Job, head_start, run_jobs
 
@@ -34,6 +35,7 @@ class Request:
     """How to check, as opposed to what."""
 
     contract: Contract
+    rules: Sequence[type[Rule]] = RULES
     levels: Collection[str] = LEVELS
     sample: int | None = None
     seed: int = 0
@@ -48,12 +50,16 @@ class Request:
     now: datetime = field(default_factory=utc_now)
     workers: int = 1
     progress: Progress | None = None
+    # False if the manifest will not be kept, and so needs no hash.
+    hashed: bool = True
+    # Makes what the scan measures of each layer apart from its rules, given the last watermark.
+    summarise: Callable[[Scan, Mark], Summary] = FullSummary
     # Gives an aggregator for a layer's scan, to be run in place of what only the manifest needs.
     onlooker: Callable[[Scan], Aggregator[Any, Any]] | None = None
 
     @property
     def hashes(self) -> bool:
-        return (self.sample is None or self.always_hash) and not self.onlooker
+        return (self.sample is None or self.always_hash) and self.hashed and not self.onlooker
 
     @property
     def compares(self) -> bool:
@@ -77,23 +83,39 @@ def check_package(package: Package, source: Address, request: Request) -> Report
         return _Check(package, source, request).report(digest)
 
 
+def _file_target(package: Package, source: Address, request: Request) -> Target:
+    scope: Scope = "full" if request.sample is None else "sampled"
+    nothing = Layer(""), LayerContract.model_construct()
+    file = Target(package, request.contract, source, request.now, scope, request.workers, *nothing)
+    return replace(file, baseline=request.baseline, compares=request.compares)
+
+
+def rule_behind(record: Record, package: Package, source: Address, request: Request) -> Rule:
+    """Plan again the rule that gave `record`, in a check of this package with this request."""
+    file, family = _file_target(package, source, request), record.rule.partition(".")[0]
+    named_so = [kind for kind in request.rules if kind.id == record.rule]
+    kinds = named_so or [kind for kind in request.rules if kind.id.partition(".")[0] == family]
+    target = next((one for one in layer_targets(file) if one.layer.name == record.layer), file)
+    return next(
+        rule for rule in plan_rules(target, kinds, about_file=target is file) if rule.key == record.key
+    )
+
+
 class _Check:
     def __init__(self, package: Package, source: Address, request: Request) -> None:
         self.package, self.request = package, request
         self.seconds = limits.job_seconds(package.snapshot.bytes)
+        self.kinds = [kind for kind in request.rules if kind.level in request.levels or kind.prerequisite]
         self.judged: dict[Rule, Judged] = {}
         self.records: dict[str, Record] = {}
         self.layers: dict[str, LayerManifest] = {}
         self.unmeasured: list[Record] = []
         self.sha256: str | None = None
-        scope: Scope = "full" if request.sample is None else "sampled"
-        nothing = Layer(""), LayerContract.model_construct()
-        file = Target(package, request.contract, source, request.now, scope, request.workers, *nothing)
-        file = replace(file, baseline=request.baseline, compares=request.compares)
-        self.parts = [_Part(Scan(file), plan_rules(file, request.levels, about_file=True))]
+        file = _file_target(package, source, request)
+        self.parts = [_Part(Scan(file), plan_rules(file, self.kinds, about_file=True))]
         self.parts += self._layer_parts(list(layer_targets(file)))
         incremental = any(part.choice.scope == "incremental" for part in self.parts)
-        self.scope: Scope = "incremental" if incremental else scope
+        self.scope: Scope = "incremental" if incremental else file.scope
 
     def report(self, digest: Callable[[], str | Exception | None]) -> Report:
         self._evaluate_here(Phase.CATALOGUE)
@@ -127,7 +149,7 @@ class _Check:
             steward=contract.steward,
             scope=self.scope,
             results=tuple(records),
-            notes=tuple(waiver_notes(contract, records, self.request.now)),
+            notes=tuple(waiver_notes(contract, records, self.request.rules, self.request.now)),
             manifest=manifest,
             baseline=self.request.baseline,
             findings={one.record.key: one.findings for one in judged if one.findings},
@@ -161,8 +183,10 @@ class _Check:
             target = replace(target, scope=choice.scope)
             scan = Scan(target, choice.selection, choice.rows or 0)
             before = self._already_checked(target.layer)
-            summary = None if target.layer.fault else Summary(scan, before.watermark if before else None)
-            yield _Part(scan, plan_rules(target, request.levels, about_file=False), choice, summary)
+            summary = (
+                None if target.layer.fault else request.summarise(scan, before.watermark if before else None)
+            )
+            yield _Part(scan, plan_rules(target, self.kinds, about_file=False), choice, summary)
 
     def _keep(self, rule: Rule, judged: Judged) -> None:
         self.judged[rule] = judged

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -50,10 +51,30 @@ class ComputedExtent(Aggregator[Extent | None, Extent | None]):
 
 
 class Summary:
-    """The aggregators behind one layer's entry in the manifest."""
+    """Makes one layer's entry in the manifest from its catalogue. `aggregators` join the layer's scan."""
+
+    def __init__(self, scan: Scan, aggregators: Iterable[Aggregator[Any, Any]] = ()) -> None:
+        self.scan, self.aggregators = scan, list(aggregators)
+
+    def manifest(self) -> LayerManifest:
+        return LayerManifest(**self._facts())
+
+    def _facts(self) -> dict[str, Any]:
+        layer = self.scan.target.layer
+        has_crs = layer.geometry is not None or layer.is_tiles
+        return {
+            "count": self.scan.row_count,
+            "crs": layer.crs.label if has_crs else None,
+            "crs_wkt": layer.crs.wkt if has_crs else None,
+            "geometry_type": layer.geometry.type_name if layer.geometry else None,
+            "columns": {column.name: column.declared for column in layer.columns},
+        }
+
+
+class FullSummary(Summary):
+    """Adds what a later check compares with: the extent, the watermark and the drift profile."""
 
     def __init__(self, scan: Scan, watermark: Mark) -> None:
-        self.scan = scan
         target, whole = scan.target, scan.target.scope == "full"
         self.extent = ComputedExtent() if whole and target.layer.geometry else None
         self.profile = profile_aggregators(target) if whole and not target.layer.is_tiles else {}
@@ -62,18 +83,13 @@ class Summary:
             Watermark(target, change.name, watermark) if change and target.scope != "sampled" else None
         )
         optional: list[Aggregator[Any, Any] | None] = [self.extent, self.watermark]
-        self.aggregators = [*filter(None, optional), *self.profile.values()]
+        super().__init__(scan, [*filter(None, optional), *self.profile.values()])
 
     def manifest(self) -> LayerManifest:
-        scan, layer = self.scan, self.scan.target.layer
-        placed = layer.geometry is not None or layer.is_tiles
+        scan = self.scan
         return LayerManifest(
-            count=scan.row_count,
-            crs=layer.crs.label if placed else None,
-            crs_wkt=layer.crs.wkt if placed else None,
-            geometry_type=layer.geometry.type_name if layer.geometry else None,
+            **self._facts(),
             extent=scan.merged(self.extent) if self.extent else None,
-            columns={column.name: column.declared for column in layer.columns},
             watermark=scan.merged(self.watermark) if self.watermark else None,
             profile={name: scan.merged(aggregator) for name, aggregator in self.profile.items()},
         )

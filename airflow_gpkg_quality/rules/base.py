@@ -24,11 +24,12 @@ from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batch
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Scope
-from airflow_gpkg_quality.results import Record, record_key
+from airflow_gpkg_quality.results import LEVELS, Record, level_of, record_key
 from airflow_gpkg_quality.storage import Address
 
 Partial = TypeVar("Partial")
 Total = TypeVar("Total")
+_FIDS_PER_QUERY = 100_000
 
 
 class NotApplicable(GpkgQualityError):
@@ -68,6 +69,40 @@ class Target:
     def id_column(self) -> str | None:
         found = self.layer.column(self.layer_contract.id_column or "")
         return found.name if found else None
+
+    @property
+    def attributes(self) -> list[str]:
+        """The layer's columns without the fid, in an order that an export does not change."""
+        names = (one.name for one in self.layer.columns if one.name != self.layer.fid_column)
+        return sorted(names, key=str.casefold)
+
+    def batches(
+        self,
+        columns: Iterable[str] = (),
+        *,
+        fids: Sequence[int] | None = None,
+        where: Iterable[str | None] = (),
+        geometry: bool = True,
+    ) -> Iterator[Batch]:
+        """Read the layer outside the scan: the rows with `fids`, or else all, even in a sampled check.
+
+        The rows also meet each SQL condition in `where`. Their business ids always come too.
+        """
+        columns, conditions = tuple(columns), tuple(filter(None, where))
+        chunks: Iterable[Sequence[int] | None] = [fids]
+        # A view may have no index to find fids by, so it is read only once.
+        if fids is not None and not (self.layer.is_view and len(fids)):
+            chunks = (fids[start : start + _FIDS_PER_QUERY] for start in range(0, len(fids), _FIDS_PER_QUERY))
+        for chunk in chunks:
+            chosen = Selection(fids=chunk, where=conditions)
+            yield from read_batches(
+                self.package.connection,
+                self.layer,
+                columns,
+                chosen,
+                id_column=self.id_column,
+                geometry=geometry,
+            )
 
 
 class Tally:
@@ -192,40 +227,91 @@ class Phase(Enum):
     DRIFT = auto()  # Last, in the main process, from `Scan.comparison` alone.
 
 
-class Rule(ABC):
-    """One rule on one layer and column. The first line of a subclass's docstring goes into the manual."""
+class Sample(Enum):
+    """What a check of some of the rows, a sample or the changed ones, shows about a rule."""
 
+    ESTIMATES = True  # The rate among those rows estimates the layer's, as when each row is judged alone.
+    ONLY_REFUTES = False  # A finding counts, but none proves nothing, as with uniqueness.
+    IGNORED = None  # The rule judges the whole layer or file all the same.
+
+
+class WaivedBy(Enum):
+    """What must stay the same, besides its feature or position, for a finding to stay waived.
+
+    Contracts store these facts, so to change a rule's choice is to end its users' waivers.
+    """
+
+    FEATURE = auto()  # Nothing more: the fault cannot get worse.
+    VALUE = auto()  # The value in the rule's column or, if it has no column, the message.
+    VALUE_AND_MESSAGE = auto()  # For a value that can stay as it is while its fault grows.
+    VALUE_AND_SHAPE = auto()  # As `VALUE`, and the feature's geometry too.
+    SHAPE = auto()  # The geometry alone, for a message that names only the first of its faults.
+    SIZE = auto()  # The size and outline of the fault, which may shrink.
+    HOLE = auto()  # As `SIZE`, for a hole between features. It must not open to the outside.
+
+
+class Rule(ABC):
+    """One rule on one layer and column. The first line of a subclass's docstring goes into the manual.
+
+    A subclass sets `id` and writes `plan`, `expectation` and `evaluate`. The engine knows no more of a rule
+    than it says here. To judge each row alone, subclass `RowRule`.
+
+    :param target: The layer, or the file, to judge.
+    :param options: What the contract says of the rule: `severity`, `where`, `mostly` and so on. None if the
+        rule runs by default.
+    :param column: The column to judge, as the file spells it, if the rule is about one.
+    """
+
+    #: Such as `column.range`. A family of rules ends in a placeholder, as `sql.NAME` does, and sets `name`.
     id: ClassVar[str]
+    #: One of `results.LEVELS`. Unless stated it is the level that `id` starts with, or else the inherited one.
+    level: ClassVar[str] = "column"
+    #: When `evaluate` runs.
     phase: ClassVar[Phase] = Phase.AFTER_SCAN
-    about_file: ClassVar[bool] = False  # Planned once, and not for each layer.
-    needs_crs: ClassVar[bool] = False  # Skipped when a wrong CRS blocks the file.
-    # False if a clean sample proves nothing, as with uniqueness. None if it ignores the sample.
-    shown_by_sample: bool | None = True
-    # Ends the sentence "3 of 1,000 rows ...", with `unit` for the rows.
-    offence: str = "break this rule"
-    unit: str = "rows"
+    #: Planned once for the file, and not for each layer.
+    about_file: ClassVar[bool] = False
+    #: Other rules are skipped when this one fails, so it runs whatever levels were asked for.
+    prerequisite: ClassVar[bool] = False
+    #: Skipped when a wrong CRS blocks the file.
+    needs_crs: ClassVar[bool] = False
+    #: The number of rows is what the rule judges, so a `where` that chooses none does not skip it.
+    counts_rows: bool = False
+    #: What a sampled or incremental check shows.
+    shown_by_sample: Sample = Sample.ESTIMATES
+    #: Applies unless the contract or a finding gives a severity.
     default_severity: Severity = Severity.ERROR
+    #: These two make the sentence "3 of 1,000 rows break this rule".
+    unit: str = "rows"
+    offence: str = "break this rule"
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "id" in vars(cls) and "level" not in vars(cls):
+            cls.level = level_of(cls.id, cls.level)
+        if cls.level not in LEVELS:
+            raise TypeError(f"{cls.__name__}.level is {cls.level!r}, and must be one of {', '.join(LEVELS)}")
 
     def __init__(self, target: Target, options: Options | None = None, column: str | None = None) -> None:
         self.target = target
-        # Whether the contract mentions the rule, as opposed to its running by default.
+        #: Whether the contract mentions the rule, as opposed to its running by default.
         self.stated = options is not None
         self.options = options or _DEFAULT_OPTIONS
         self.column = column
-        # The id in the record. Families such as `sql.NAME` set their own.
+        #: The id in the record and in waivers.
         self.name = self.id
-        # The rule is skipped if the layer lacks one of these. Its aggregators' columns count too.
+        #: The rule is skipped if the layer lacks one of these. Its aggregators' columns count too.
         self.needs_columns: tuple[str, ...] = ()
+        #: What the scan measures for this rule. `evaluate` gets their totals from `Scan.merged`.
         self.aggregators: tuple[Aggregator[Any, Any], ...] = ()
-        # A CPU time limit, if not the usual one for a file of this size.
+        #: A CPU time limit, if not the usual one for a file of this size.
         self.seconds: float | None = None
-        # Rules of `Phase.AFTER_LAYER` that have the same group run in one job, and can share what they load.
+        #: Rules of `Phase.AFTER_LAYER` with the same group run in one job, and can share what they load.
         self.group: Hashable = None
 
     @classmethod
     @abstractmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        """The instances that apply to `target`. Reads no rows."""
+        """Find the rule's settings in the contract, and make an instance for each. Reads no rows."""
 
     @property
     @abstractmethod
@@ -233,9 +319,30 @@ class Rule(ABC):
         """What it asks for, as a sentence without a full stop: "area_m2 is between 1 and 50"."""
 
     @abstractmethod
-    def evaluate(self, scan: Scan) -> Tally: ...
+    def evaluate(self, scan: Scan) -> Tally:
+        """What was checked and found. May raise `NotApplicable` or `CannotJudge`."""
+
+    @property
+    def needs_geometry(self) -> bool:
+        """Skipped when the layer should have a geometry column and has none."""
+        return self.needs_crs or self.level in ("geometry", "topology")
+
+    @property
+    def waived_by(self) -> WaivedBy:
+        """What a waiver holds on to. By default a waiver of a geometry rule ends when the geometry changes."""
+        return WaivedBy.VALUE_AND_SHAPE if self.needs_geometry else WaivedBy.VALUE
+
+    def waived_columns(self, message: str) -> list[str]:
+        """The columns whose values a waiver holds on to, given what a finding's `message` shows already."""
+        found = self.target.layer.column(self.column) if self.column else None
+        return [found.name] if found else []
+
+    def weigh(self, fids: Sequence[int]) -> Iterable[tuple[int, tuple[float, bytes | None]]]:
+        """Fids with the size and WKB of their faults, where that is too slow to put in every finding."""
+        return ()
 
     def headline(self, count: int, checked: int) -> str:
+        """The start of the record's message."""
         return f"{count:,} of {checked:,} {self.unit} {self.offence}"
 
     @property

@@ -17,7 +17,7 @@ from airflow_gpkg_quality.findings import Finding, Severity, show
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
-from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
 
 _MOST_SPELLINGS_TRIED = 20
 
@@ -32,7 +32,7 @@ class Conditions(Rule):
 
     id = "layer.where"
     phase = Phase.BESIDE_SCAN
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
     default_severity = Severity.WARNING
     expectation = "Each where spells its values as the data does"
 

@@ -10,13 +10,13 @@ from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.connection import fold, quote
-from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
 
 
 class FileRule(Rule):
     about_file = True
     phase = Phase.CATALOGUE
-    shown_by_sample: bool | None = None
+    shown_by_sample = Sample.IGNORED
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -27,6 +27,7 @@ class Readable(FileRule):
     """The file is a whole SQLite database with a GeoPackage catalogue."""
 
     id = "file.readable"
+    prerequisite = True
     expectation = "The file is a GeoPackage that can be opened"
 
     def evaluate(self, scan: Scan) -> Tally:
@@ -44,7 +45,7 @@ class Integrity(FileRule):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.partial = target.scope == "sampled"
-        self.shown_by_sample = False if self.partial else None
+        self.shown_by_sample = Sample.ONLY_REFUTES if self.partial else Sample.IGNORED
 
     def evaluate(self, scan: Scan) -> Tally:
         method, checks = "integrity_check", ["integrity_check(100)"]
@@ -114,6 +115,7 @@ class Layers(FileRule):
     """Each layer that the file lists or the contract names can be read, and no forbidden one is there."""
 
     id = "file.layers"
+    prerequisite = True
     expectation = "The file has the expected layers, and each can be read"
     unit, offence = "layers", "are missing, unreadable or not allowed"
 

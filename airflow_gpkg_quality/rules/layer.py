@@ -10,7 +10,7 @@ from airflow_gpkg_quality.findings import Finding, Severity, show
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text, is_wkt
 from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_kind_of
-from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
 
 
 def between(low: object, high: object) -> str:
@@ -25,8 +25,10 @@ class LayerCrs(Rule):
     """The CRS is the contract's, by meaning, and the file does not contradict itself about it."""
 
     id = "layer.crs"
+    needs_geometry = True
+    prerequisite = True
     phase = Phase.CATALOGUE
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -91,8 +93,9 @@ class DeclaredGeometryType(Rule):
     """The declared geometry type is the contract's, or a kind of it."""
 
     id = "layer.geometry_type"
+    needs_geometry = True
     phase = Phase.CATALOGUE
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -124,7 +127,8 @@ class FeatureCount(Rule):
     """The number of rows, or of those that `where` chooses, is within the contract's range."""
 
     id = "layer.feature_count"
-    shown_by_sample = None
+    counts_rows = True
+    shown_by_sample = Sample.IGNORED
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -154,7 +158,7 @@ class CachedCount(Rule):
     """The count in `gpkg_ogr_contents`, which GDAL trusts, equals the number of rows."""
 
     id = "layer.cached_count"
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
     expectation = "The cached feature count is right"
 
     @classmethod

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
 
 from pydantic import JsonValue
 
@@ -12,8 +13,8 @@ from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.contract.waivers import WaivedFinding, Waiver
 from airflow_gpkg_quality.findings import SHOWN, Finding, Findings, Severity
-from airflow_gpkg_quality.results import Record, level_of, record_key
-from airflow_gpkg_quality.rules.base import Rule, Tally
+from airflow_gpkg_quality.results import Record, record_key
+from airflow_gpkg_quality.rules.base import Rule, Sample, Tally, WaivedBy
 
 
 def _key(waiver: Waiver) -> str:
@@ -45,7 +46,7 @@ def apply_waivers(rule: Rule, tally: Tally) -> Findings:
         return Findings()
     live = [(waiver, subject) for waiver in own if waiver.holds_at(target.now) for subject in waiver.subjects]
     subjects = [subject for _, subject in live]
-    if rule.name == "topology.gaps" and subjects:
+    if rule.waived_by is WaivedBy.HOLE and subjects:
         from airflow_gpkg_quality.engine.waivers.openings import opened_gaps
 
         tolerance = float(str(tally.details["tolerance_m"]))
@@ -57,17 +58,13 @@ def apply_waivers(rule: Rule, tally: Tally) -> Findings:
     if refused:
         outgrown = dict.fromkeys(range(len(live)), "this fault can never be waived")
     elif live and tally.findings:
-        from airflow_gpkg_quality.engine.waivers.fingerprints import marks_of
+        from airflow_gpkg_quality.engine.waivers.fingerprints import fingerprints_of
         from airflow_gpkg_quality.engine.waivers.matching import Matcher
 
-        layer = target.package.catalogue.layer(rule.layer_name) if rule.layer_name else None
-        pairing = Matcher(subjects, target.layer.crs).pair(
-            tally.findings,
-            lambda found: marks_of(found, rule.name, target.package, layer, rule.column, target.contract),
-        )
+        pairing = Matcher(subjects, target.layer.crs).pair(tally.findings, partial(fingerprints_of, rule))
         covered, outgrown = pairing.covered, pairing.outgrown
     # On some of the rows, a waiver that meets nothing may be meant for one of the others.
-    saw_all = target.scope == "full" or rule.shown_by_sample is None
+    saw_all = target.scope == "full" or Sample(rule.shown_by_sample) is Sample.IGNORED
     unused = sorted({*range(len(live))} - {*covered.values()} - {*outgrown}) if saw_all else []
     remarks: list[JsonValue] = [
         f"The waiver of {rule.key} {_in_words(subjects[one])} does not apply: {why}."
@@ -103,7 +100,7 @@ def apply_waivers(rule: Rule, tally: Tally) -> Findings:
 def _is_file_error(rule: Rule, tally: Tally) -> bool:
     """Damage, or something required that is missing. The rule's warnings wait until that is put right."""
     severities = {rule.options.severity, *(one or rule.default_severity for one in tally.findings.severities)}
-    return level_of(rule.name) == "file" and Severity.ERROR in severities
+    return rule.level == "file" and Severity.ERROR in severities
 
 
 def _in_words(subject: WaivedFinding) -> str:
@@ -119,7 +116,9 @@ def lapsed_between(contract: Contract, then: datetime, now: datetime) -> bool:
     return any(waiver.holds_at(then) and not waiver.holds_at(now) for waiver in contract.all_waivers())
 
 
-def waiver_notes(contract: Contract, records: list[Record], now: datetime) -> list[str]:
+def waiver_notes(
+    contract: Contract, records: list[Record], rules: Iterable[type[Rule]], now: datetime
+) -> list[str]:
     """Notes on the waivers that have expired or cover nothing, with the first few of each rule by name."""
     waivers = [waiver for group in _by_record(contract).values() for waiver in group]
     if not waivers:
@@ -127,15 +126,18 @@ def waiver_notes(contract: Contract, records: list[Record], now: datetime) -> li
     keys = {record.key.casefold(): record.key for record in records}
     # A level that was not asked for has no records, or only those that other rules were skipped for.
     judged = {record.level for record in records if not record.blocks}
+    level_of_family = {kind.id.partition(".")[0]: kind.level for kind in rules}
     notes = []
     for waiver in waivers:
         count, key = len(waiver.subjects), _key(waiver)
         which = f"The waiver of {key} " + (
             f"for {count:,} findings" if count > 1 else _in_words(waiver.subjects[0])
         )
+        # A misspelt family has no level of its own, and is noted with the geometry rules.
+        level = level_of_family.get(waiver.rule.lower().partition(".")[0], "geometry")
         if not waiver.holds_at(now):
             notes.append(f"{which} expired on {waiver.expires} ({waiver.reason}).")
-        elif key.casefold() not in keys and level_of(waiver.rule.lower()) in judged and len(notes) < SHOWN:
+        elif key.casefold() not in keys and level in judged and len(notes) < SHOWN:
             notes.append(f"{which} is unused: no such rule ran; {suggest(key, keys.values())}")
     if len(notes) > SHOWN:
         notes[SHOWN:] = [f"{len(notes) - SHOWN:,} more waivers have expired."]

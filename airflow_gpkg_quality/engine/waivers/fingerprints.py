@@ -7,29 +7,20 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from airflow_gpkg_quality.contract.model import Contract
-from airflow_gpkg_quality.contract.sql import fid_names, mentions
+from airflow_gpkg_quality.contract.sql import fid_names
 from airflow_gpkg_quality.findings import Finding
-from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import Package
-from airflow_gpkg_quality.manifest import utc_now
-from airflow_gpkg_quality.rules.base import Target
-from airflow_gpkg_quality.rules.relations.spatial import Relation
+from airflow_gpkg_quality.rules.base import Rule, WaivedBy
 from airflow_gpkg_quality.storage import locate
 
-# These name only the first fault of a geometry, so any change to it may hide another.
-_ABOUT_THE_SHAPE = tuple(
-    f"geometry.{rule}" for rule in ("readable", "valid", "extent", "precision", "unique")
-)
-_ALSO_ABOUT_THE_SHAPE = ("relation.", "expect.", "gx.expect_column_geometries_")
-# A line's length is no measure of its loose end, and nothing is more missing than a missing geometry.
-_CANNOT_GROW = ("topology.dangles", "geometry.present")
 _LONGEST_VALUE = 80
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
 
@@ -71,11 +62,19 @@ def marks_of(
     column: str | None,
     contract: Contract,
 ) -> list[Mark]:
-    """One for each finding of a rule. Reads the offending rows again where the finding says too little."""
-    stored = layer.column(column) if layer and column else None
-    fid_in_words = re.compile(
-        rf"\b({fid_names(layer.fid_column if layer else None)}[ =])-?\d+", re.IGNORECASE
+    from airflow_gpkg_quality.engine.run import Request, rule_behind
+    from airflow_gpkg_quality.results import Record
+
+    record = Record.model_construct(rule=rule, layer=layer and layer.name, column=column)
+    return fingerprints_of(
+        rule_behind(record, package, locate(package.snapshot.input), Request(contract)), findings
     )
+
+
+def fingerprints_of(rule: Rule, findings: Sequence[Finding]) -> list[Mark]:
+    """One for each finding of a rule. Reads the offending rows again where the finding says too little."""
+    target, by = rule.target, rule.waived_by
+    fid_in_words = re.compile(rf"\b({fid_names(target.layer.fid_column)}[ =])-?\d+", re.IGNORECASE)
 
     def in_words(finding: Finding) -> str:
         return _printable(fid_in_words.sub(r"\1#", finding.message))
@@ -84,69 +83,38 @@ def marks_of(
     values: dict[int | None, str | None] = {}
     shapes: dict[int | None, str] = {}
     weights: dict[int | None, tuple[float, bytes | None]] = {}
-    fids = {one.fid for one in findings if one.fid is not None}
-    if layer and fids:
+    fids = sorted({one.fid for one in findings if one.fid is not None})
+    if fids and not rule.about_file:
         nameless = {one.fid for one in findings if one.fid is not None and not (one.at or ids_of(one))}
-        for batch in _read(package, layer, _attributes(layer), nameless, geometry=False) if nameless else ():
-            rows.update(zip(batch.fids.tolist(), _digests(batch, _attributes(layer)), strict=True))
-        names = [stored.name] if stored else []
-        by_shape = rule in _ABOUT_THE_SHAPE or rule.startswith(_ALSO_ABOUT_THE_SHAPE)
-        by_shape &= bool(layer.geometry) and not rule.startswith("expect.count_deleted_entities.")
-        if rule.startswith("sql."):
-            query = contract.layer(layer.name).sql[rule.removeprefix("sql.")].value
-            names = _tested_and_not_shown(query, layer, in_words(findings[0]))
-            by_shape = layer.geometry is not None and mentions(query, layer.geometry.name)
-        for batch in _read(package, layer, names, fids, geometry=by_shape) if names or by_shape else ():
+        for batch in target.batches(target.attributes, fids=sorted(nameless), geometry=False):
+            rows.update(zip(batch.fids.tolist(), _digests(batch, target.attributes), strict=True))
+        names = rule.waived_columns(in_words(findings[0]))
+        by_shape = by in (WaivedBy.SHAPE, WaivedBy.VALUE_AND_SHAPE) and target.layer.geometry is not None
+        for batch in target.batches(names, fids=fids, geometry=by_shape) if names or by_shape else ():
             if names:
                 cells = map(_value, batch.stored(names[0])) if len(names) == 1 else _digests(batch, names)
                 values.update(zip(batch.fids.tolist(), cells, strict=True))
             if by_shape:
                 shapes.update(zip(batch.fids.tolist(), _shapes(batch), strict=True))
-        if rule.startswith("relation."):
-            name, terms = rule.removeprefix("relation."), contract.layer(layer.name)
-            source = locate(package.snapshot.input)
-            target = Target(package, contract, source, utc_now(), "full", 1, layer, terms)
-            relation = Relation(target, name, terms.relations[name])
-            for batch in _read(package, layer, [*relation.columns], fids, geometry=True):
-                weights.update(zip(batch.fids.tolist(), relation.weigh(batch), strict=True))
+        weights.update(rule.weigh(fids))
 
-    def mark(finding: Finding) -> Mark:
+    def fingerprint(finding: Finding) -> Mark:
         name, fid = (ids_of(finding), finding.at, rows.get(finding.fid)), finding.fid
-        if rule in _CANNOT_GROW:
+        if by is WaivedBy.FEATURE:
             return Mark(*name)
         size, place = weights.get(fid) or (finding.size, None if finding.size is None else finding.place)
-        if size is not None and rule.startswith("topology."):
+        if size is not None and by in (WaivedBy.SIZE, WaivedBy.HOLE):
             return Mark(*name, size, place)
-        # Of the paths in a cell that stays as it is, more can go missing.
-        says_all = stored and fid in values and rule != "attachment.exists"
-        found = None if says_all or (rule in _ABOUT_THE_SHAPE and fid in shapes) else in_words(finding)
+        value_says_all = rule.column and fid in values and by is not WaivedBy.VALUE_AND_MESSAGE
+        found = None if value_says_all or (by is WaivedBy.SHAPE and fid in shapes) else in_words(finding)
         return Mark(*name, size, place, values.get(fid), shapes.get(fid), found, found and finding.unshown)
 
-    return [*map(mark, findings)]
-
-
-def _attributes(layer: Layer) -> list[str]:
-    return sorted((one.name for one in layer.columns if one.name != layer.fid_column), key=str.casefold)
-
-
-def _tested_and_not_shown(query: str, layer: Layer, message: str) -> list[str]:
-    """`SELECT fid ... WHERE depth > 9` says the same of a depth of 10 as of 10,000."""
-    return [
-        name
-        for name in _attributes(layer)
-        if mentions(query, name) and not re.search(rf"(^|, ){re.escape(name)}=(?!#)", message, re.IGNORECASE)
-    ]
+    return [*map(fingerprint, findings)]
 
 
 def _digests(batch: Batch, names: list[str]) -> Iterator[str]:
     rows = zip(batch.fids, *map(batch.stored, names), strict=True)
     return (_digest(repr([*map(_value, row)]).encode()) for _, *row in rows)
-
-
-def _read(
-    package: Package, layer: Layer, columns: list[str], fids: Iterable[Any], *, geometry: bool
-) -> Iterator[Batch]:
-    return read_batches(package.connection, layer, columns, Selection(fids=sorted(fids)), geometry=geometry)
 
 
 def _digest(data: bytes) -> str:

@@ -17,7 +17,7 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.curves import BARE_HEADER
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_hidden_by_gdal
 from airflow_gpkg_quality.geopackage.values import Rows
-from airflow_gpkg_quality.rules.base import Aggregator, Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Phase, Rule, Sample, Scan, Tally, Target
 
 _STANDARD_TYPES = {"real": "DOUBLE", None: "TEXT"}
 # A time's layout is its text with every digit as 0.
@@ -34,7 +34,7 @@ class Visible(Rule):
 
     id = "column.visible"
     phase = Phase.CATALOGUE
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
     unit, offence = "columns", "are hidden by GDAL"
     column: str
 

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.connection import BrokenText
 from airflow_gpkg_quality.geopackage.types import ColumnType, is_integer_to_gdal
 from airflow_gpkg_quality.geopackage.values import Values, parse_instant
-from airflow_gpkg_quality.rules.base import Phase, RowRule, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Phase, RowRule, Rule, Sample, Scan, Tally, Target
 
 _KINDS: dict[ColumnType, set[type]] = {
     "integer": {int},
@@ -43,8 +43,9 @@ class Present(Rule):
     """Each column that the contract names exists, and with `other_columns: false` no other does."""
 
     id = "column.present"
+    prerequisite = True
     phase = Phase.CATALOGUE
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
     unit, offence = "columns", "are not in the contract"
 
     @classmethod

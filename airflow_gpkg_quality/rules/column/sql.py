@@ -14,7 +14,7 @@ from airflow_gpkg_quality.errors import LimitError
 from airflow_gpkg_quality.findings import Finding, business_id, digest_of_unshown, show
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.connection import fold, quote
-from airflow_gpkg_quality.rules.base import Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Rule, Sample, Scan, Tally, Target, WaivedBy
 
 _ROWS_AT_ONCE = 5000
 _COLUMNS_SHOWN = 12
@@ -24,7 +24,7 @@ class Sql(Rule):
     """A read-only query returns no rows. Each that it does return is a finding, shown with its columns."""
 
     id = "sql.NAME"
-    shown_by_sample = False
+    shown_by_sample = Sample.ONLY_REFUTES
     offence = "are returned by the query"
 
     def __init__(self, target: Target, name: str, setting: SqlSetting) -> None:
@@ -41,6 +41,21 @@ class Sql(Rule):
     @property
     def expectation(self) -> str:
         return f"This returns no rows: {' '.join(self.written.split())}"
+
+    @property
+    def waived_by(self) -> WaivedBy:
+        geometry = self.target.layer.geometry
+        reads_shape = geometry and mentions(self.written, geometry.name)
+        return WaivedBy.VALUE_AND_SHAPE if reads_shape else WaivedBy.VALUE
+
+    def waived_columns(self, message: str) -> list[str]:
+        """`SELECT fid ... WHERE depth > 9` says the same of a depth of 10 as of 10,000."""
+        return [
+            name
+            for name in self.target.attributes
+            if mentions(self.written, name)
+            and not re.search(rf"(^|, ){re.escape(name)}=(?!#)", message, re.IGNORECASE)
+        ]
 
     def evaluate(self, scan: Scan) -> Tally:
         layer, where = self.target.layer, self.options.where
@@ -95,7 +110,7 @@ class Sql(Rule):
             fids = sorted({found.fid for found in findings if found.fid is not None})
             features = {
                 feature.fid: feature
-                for batch in (scan.batches(fids=fids) if fids else ())
+                for batch in self.target.batches(fids=fids)
                 for feature in batch.findings(range(len(batch)), "")
             }
             for found in findings:

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import Setting, Switch
 from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
-from airflow_gpkg_quality.rules.base import Aggregator, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Sample, Scan, Tally, Target
 from airflow_gpkg_quality.rules.column.base import ColumnRule
 
 Hashed = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -26,7 +26,7 @@ class Unique(ColumnRule[bool], Aggregator[Hashed, Tally]):
     """No value occurs twice; every member of a group counts. A view's first column is checked by default."""
 
     id = "column.unique"
-    shown_by_sample = False
+    shown_by_sample = Sample.ONLY_REFUTES
     unit, offence = "values", "are not unique"
 
     def __init__(self, target: Target, setting: Setting[bool], column: str) -> None:
@@ -97,7 +97,7 @@ class Fresh(ColumnRule[timedelta], Aggregator[datetime | None, datetime | None])
     """The newest date is no older than the limit. Dates in the future do not count, so they hide no stall."""
 
     id = "column.fresh"
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
 
     def __init__(self, target: Target, setting: Setting[timedelta], column: str) -> None:
         super().__init__(target, setting, column)

@@ -12,7 +12,16 @@ from typing import Any, ClassVar, Generic, Self
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.manifest import LayerManifest, Manifest
-from airflow_gpkg_quality.rules.base import Comparison, NotApplicable, Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import (
+    Comparison,
+    NotApplicable,
+    Phase,
+    Rule,
+    Sample,
+    Scan,
+    Tally,
+    Target,
+)
 from airflow_gpkg_quality.rules.drift.settings import S, setting_of
 
 # So few rows that their coming or going says nothing about a delivery.
@@ -57,7 +66,7 @@ def _same_crs(one: LayerManifest, other: LayerManifest) -> bool:
 
 class DriftRule(Rule, Generic[S]):
     phase = Phase.DRIFT
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
     setting_kind: type[S]
 
     def __init__(self, target: Target) -> None:

@@ -1,25 +1,24 @@
 """What the geometry rules have in common."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import ClassVar, Self
 
 import numpy as np
 
 from airflow_gpkg_quality.findings import Severity
-from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import GeometryColumn
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
-from airflow_gpkg_quality.rules.base import Rule, Scan, Target
+from airflow_gpkg_quality.rules.base import Rule, Target
 
 # Chords 4 degrees apart stray from their arc by 0.06% of its radius.
 _CHORD_SLACK = 1e-3
-_FIDS_PER_QUERY = 100_000
 
 
 class GeometryRule(Rule):
     """Planned on each layer with geometry, and set by the key under `geometry` that its id names."""
 
+    level = "geometry"
     unit = "geometries"
     runs_by_default: ClassVar[bool] = True
 
@@ -37,14 +36,6 @@ class GeometryRule(Rule):
     def warning_unless_stated(self) -> Severity:
         """For what readers cope with: an error only once the contract forbids it."""
         return Severity.ERROR if self.stated else Severity.WARNING
-
-    def read_again(self, scan: Scan, fids: Iterable[Ints]) -> Iterator[Batch]:
-        """The rows of some offenders, for their business ids and places."""
-        wanted = np.concatenate([*fids, np.empty(0, np.int64)])
-        # A view may have no index to find fids by, so it is read only once.
-        step = len(wanted) + 1 if self.target.layer.is_view else _FIDS_PER_QUERY
-        for start in range(0, len(wanted), step):
-            yield from scan.batches(fids=wanted[start : start + step].tolist(), where=self.options.where)
 
 
 def chord_slack(geometries: Geometries) -> Floats:

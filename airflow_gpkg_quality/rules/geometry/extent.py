@@ -9,7 +9,16 @@ from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats
-from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, RowRule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import (
+    Aggregator,
+    NotApplicable,
+    RowRule,
+    Sample,
+    Scan,
+    Tally,
+    Target,
+    WaivedBy,
+)
 from airflow_gpkg_quality.rules.geometry import places
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, chord_slack, show_box
 from airflow_gpkg_quality.rules.geometry.places import Box
@@ -68,6 +77,7 @@ class Extent(GeometryRule, RowRule):
     """Every geometry lies in the contract's box or, without one, where its CRS makes sense."""
 
     id = "geometry.extent"
+    waived_by = WaivedBy.SHAPE
     offence = "lie outside the extent"
     needs_crs = True
 
@@ -159,10 +169,11 @@ class DeclaredExtent(GeometryRule):
     """The extent in `gpkg_contents` fits the coordinates. A warning, unless the contract asks for it."""
 
     id = "geometry.declared_extent"
+    waived_by = WaivedBy.VALUE
     expectation = "The extent in gpkg_contents is that of the coordinates"
     unit = "layers"
     offence = "declare another extent"
-    shown_by_sample = False
+    shown_by_sample = Sample.ONLY_REFUTES
 
     def __init__(self, target: Target, options: Options | None = None) -> None:
         super().__init__(target, options)

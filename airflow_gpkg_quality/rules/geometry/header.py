@@ -6,7 +6,7 @@ from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
-from airflow_gpkg_quality.rules.base import RowRule, Tally
+from airflow_gpkg_quality.rules.base import RowRule, Tally, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, chord_slack, show_box
 
 # As a share of the largest coordinate. Some writers pass the envelope through single precision.
@@ -34,6 +34,7 @@ class Header(GeometryRule, RowRule):
     """Each blob's header is true: its `srs_id`, its empty flag and its envelope."""
 
     id = "geometry.header"
+    waived_by = WaivedBy.VALUE
     expectation = "Every blob's header agrees with its geometry and its layer"
     offence = "have a wrong header"
 

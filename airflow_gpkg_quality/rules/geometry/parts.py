@@ -8,7 +8,7 @@ import numpy as np
 from airflow_gpkg_quality.contract.setting import Options
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.types import geometry_type
-from airflow_gpkg_quality.rules.base import RowRule, Tally, Target
+from airflow_gpkg_quality.rules.base import RowRule, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule
 
 
@@ -16,6 +16,7 @@ class Parts(GeometryRule, RowRule):
     """No part or hole of a geometry is empty. A warning, unless the contract asks for it."""
 
     id = "geometry.parts"
+    waived_by = WaivedBy.VALUE
     expectation = "No geometry has an empty part"
     offence = "have an empty part, which some readers drop and others fail on"
 

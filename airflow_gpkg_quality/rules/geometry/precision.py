@@ -6,7 +6,7 @@ from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats
-from airflow_gpkg_quality.rules.base import RowRule, Tally
+from airflow_gpkg_quality.rules.base import RowRule, Tally, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule
 
 # A double holds no decimal exactly, and snapping leaves it a few units in the last place further off.
@@ -42,6 +42,7 @@ class Precision(GeometryRule, RowRule):
     """No stored x or y has more decimal places than the contract allows."""
 
     id = "geometry.precision"
+    waived_by = WaivedBy.SHAPE
     offence = "have too many decimal places"
     runs_by_default = False
     needs_crs = True

@@ -12,7 +12,7 @@ from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.rtree import Boxes, BrokenIndexError, Entries, read_entries
-from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids, chord_slack, show_box
 from airflow_gpkg_quality.rules.geometry.index_triggers import mishandled_edits
 
@@ -74,6 +74,7 @@ class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
     """The R-tree is sound, has its triggers, and finds every feature where its coordinates are."""
 
     id = "geometry.spatial_index"
+    waived_by = WaivedBy.VALUE
     expectation = "The spatial index finds every feature"
     offence = "are not found through the spatial index"
 
@@ -130,7 +131,8 @@ class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
         rows = sum(boxes.shape[1] for _, boxes in partials)
         counts = dict.fromkeys(_SUMMARIES, 0) | {"surplus": len(surplus)}
         tally = Tally(rows + len(surplus), orphans, absolute=bool(entries.damage))
-        for batch in self.read_again(scan, offenders):
+        wanted = [fid for some in offenders for fid in some.tolist()]
+        for batch in self.target.batches(fids=wanted, where=[self.options.where]):
             for kind, findings in _not_found(batch, entries).items():
                 counts[kind] += len(findings)
                 tally.findings.extend(findings)

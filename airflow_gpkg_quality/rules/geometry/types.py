@@ -11,7 +11,7 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import TYPE_NAMES, Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_kind_of
-from airflow_gpkg_quality.rules.base import RowRule, Tally, Target
+from airflow_gpkg_quality.rules.base import RowRule, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule
 
 DIMENSIONS = ("XY", "XYZ", "XYM", "XYZM")
@@ -47,6 +47,7 @@ class Type(GeometryRule, RowRule):
     """Each stored geometry is of the type that the layer declares, and of one that the contract allows."""
 
     id = "geometry.type"
+    waived_by = WaivedBy.VALUE
     offence = "are of another type"
 
     @classmethod
@@ -99,6 +100,7 @@ class Dimensions(GeometryRule, RowRule):
     """Geometries have Z and M as the layer declares (a warning), and as the contract asks (an error)."""
 
     id = "geometry.dimensions"
+    waived_by = WaivedBy.VALUE
     offence = "have other dimensions"
 
     @property

@@ -9,7 +9,7 @@ from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Hashes, Ints
-from airflow_gpkg_quality.rules.base import Aggregator, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Sample, Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids
 
 _Partial = tuple[PackedFids, Hashes]
@@ -41,9 +41,10 @@ class Unique(GeometryRule, Aggregator[_Partial, Tally]):
     """No two rows have the same type and vertices, in order. A warning, unless the contract asks for it."""
 
     id = "geometry.unique"
+    waived_by = WaivedBy.SHAPE
     expectation = "No two rows have the same geometry"
     offence = "are repeated"
-    shown_by_sample = False
+    shown_by_sample = Sample.ONLY_REFUTES
 
     def __init__(self, target: Target, options: Options | None = None) -> None:
         super().__init__(target, options)
@@ -70,7 +71,8 @@ class Unique(GeometryRule, Aggregator[_Partial, Tally]):
             offenders.append(packed.unpack()[members])
             np.minimum.at(lowest, groups, offenders[-1])
             np.maximum.at(highest, groups, offenders[-1])
-        for batch in self.read_again(scan, offenders):
+        wanted = [fid for some in offenders for fid in some.tolist()]
+        for batch in self.target.batches(fids=wanted, where=[self.options.where]):
             rows, groups = _groups(repeats, batch.geometries.hashes)
             others = np.where(batch.fids[rows] == lowest[groups], highest[groups], lowest[groups])
             yield from batch.findings(rows, map("the same geometry as fid {}".format, others.tolist()))

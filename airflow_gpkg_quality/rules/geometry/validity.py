@@ -6,7 +6,7 @@ import numpy as np
 
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.rules.base import RowRule, Scan, Tally
+from airflow_gpkg_quality.rules.base import RowRule, Scan, Tally, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule
 
 
@@ -14,6 +14,7 @@ class Readable(GeometryRule, RowRule):
     """Every geometry that is not NULL decodes: it has its header, all its bytes, and closed rings."""
 
     id = "geometry.readable"
+    waived_by = WaivedBy.SHAPE
     expectation = "Every geometry can be decoded"
     offence = "cannot be decoded"
 
@@ -29,6 +30,7 @@ class Present(GeometryRule, RowRule):
     """No geometry is NULL or EMPTY. A warning, unless the contract asks for it."""
 
     id = "geometry.present"
+    waived_by = WaivedBy.FEATURE
     expectation = "Every row has a geometry that is not empty"
     offence = "have a NULL or EMPTY geometry"
     unit = "rows"
@@ -49,6 +51,7 @@ class Valid(GeometryRule, RowRule):
     """Every geometry is valid by the Simple Features rules, or sound in 3D. Curves are linearised."""
 
     id = "geometry.valid"
+    waived_by = WaivedBy.SHAPE
     expectation = "Every geometry is valid"
     offence = "are invalid"
 

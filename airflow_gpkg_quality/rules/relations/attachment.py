@@ -16,7 +16,7 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.relations import AttachmentSetting
 from airflow_gpkg_quality.findings import SHOWN, show
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
-from airflow_gpkg_quality.rules.base import Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.relations.base import CrossLayerRule
 from airflow_gpkg_quality.storage.remote import RemoteAddress
 from airflow_gpkg_quality.workers import run_isolated
@@ -100,6 +100,8 @@ class Attachment(CrossLayerRule[_LocalFolder | _RemoteFolder, Tally]):
     """Each path in a column names a file under the delivery's folder."""
 
     id = "attachment.exists"
+    # Of the paths in a cell that stays as it is, more can go missing.
+    waived_by = WaivedBy.VALUE_AND_MESSAGE
     unit, offence = "values", "name no file under the delivery's folder"
     column: str
 

@@ -8,9 +8,18 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from airflow_gpkg_quality.contract.setting import Options, suggest
-from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.rules.base import Aggregator, CannotJudge, Partial, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import (
+    Aggregator,
+    CannotJudge,
+    Partial,
+    Rule,
+    Sample,
+    Scan,
+    Tally,
+    Target,
+)
 
 T = TypeVar("T")
 _SHARED: dict[int, dict[Hashable, Any]] = {}
@@ -51,7 +60,7 @@ class CrossLayerRule(Rule, Aggregator[Partial, Tally], Generic[T, Partial]):
         self.needs_columns = self.columns = tuple(map(target.column, columns))
         # A row that has not changed still fails when what it points at has gone.
         if target.scope == "incremental" or (self.needs_all_rows and target.scope != "full"):
-            self.shown_by_sample = None
+            self.shown_by_sample = Sample.IGNORED
         self._fetched: T | CannotJudge = CannotJudge(f"the layer {target.layer.fault}")
         if not (target.layer.fault or options.is_off):
             try:
@@ -60,7 +69,7 @@ class CrossLayerRule(Rule, Aggregator[Partial, Tally], Generic[T, Partial]):
                 self._fetched = self.fetch()
             except Exception as error:
                 self._fetched = CannotJudge(str(error) or repr(error))
-        if self.shown_by_sample is not None and not isinstance(self._fetched, CannotJudge):
+        if self.shown_by_sample is not Sample.IGNORED and not isinstance(self._fetched, CannotJudge):
             self.aggregators = (self,)
 
     @abstractmethod
@@ -80,7 +89,5 @@ class CrossLayerRule(Rule, Aggregator[Partial, Tally], Generic[T, Partial]):
             return scan.merged(self)
         if isinstance(self._fetched, CannotJudge):
             raise self._fetched
-        rows = Selection(where=(self.where,) if self.where else ())
-        layer, id_column = self.target.layer, self.target.id_column
-        batches = read_batches(scan.connection, layer, self.columns, rows, id_column=id_column)
+        batches = self.target.batches(self.columns, where=[self.where])
         return self.merge(list(map(self.measure, batches)), scan)

@@ -11,7 +11,16 @@ from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.spans import count_rows
-from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import (
+    CannotJudge,
+    NotApplicable,
+    Phase,
+    Rule,
+    Sample,
+    Scan,
+    Tally,
+    Target,
+)
 from airflow_gpkg_quality.rules.relations.links import Link, read_links
 from airflow_gpkg_quality.workers import run_isolated
 
@@ -23,7 +32,7 @@ class Orphans(Rule):
     # Planned for the file, since the table that holds the links need not be a layer.
     about_file = True
     phase = Phase.BESIDE_SCAN
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
     offence = "are orphans"
 
     def __init__(self, target: Target, links: list[Link], obstacle: Exception | None = None) -> None:

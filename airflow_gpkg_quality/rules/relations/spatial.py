@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -38,6 +38,7 @@ class Relation(CrossLayerRule["Boundaries", Tally]):
     """Each feature is within, intersects or avoids the features of another layer, or those with its key."""
 
     id = "relation.NAME"
+    level = "geometry"
     unit = "features"
     needs_crs = True
 
@@ -139,8 +140,12 @@ class Relation(CrossLayerRule["Boundaries", Tally]):
         offenders = rows[~related[rows]]
         return Tally(len(rows), batch.findings(offenders, messages(offenders)))
 
-    def weigh(self, offenders: Batch) -> Iterator[tuple[float, bytes | None]]:
-        """Each one's size, and the WKB of its part on the wrong side. Too slow to do for every finding."""
+    def weigh(self, fids: Sequence[int]) -> Iterator[tuple[int, tuple[float, bytes | None]]]:
+        for batch in self.target.batches(self.columns, fids=fids):
+            yield from zip(batch.fids.tolist(), self._weigh(batch), strict=True)
+
+    def _weigh(self, offenders: Batch) -> Iterator[tuple[float, bytes | None]]:
+        """Each one's size, and the WKB of its part on the wrong side."""
         from airflow_gpkg_quality.rules.relations.placing import valid_shapes
         from airflow_gpkg_quality.rules.relations.sizes import ROUND_THE_EARTH_M, amounts, distances
 
@@ -176,8 +181,9 @@ class Count(CrossLayerRule["Boundaries", tuple[Ints, Ints]]):
     """The number of features inside a boundary, or inside each of several, is the expected one."""
 
     id = "count.NAME"
+    level = "geometry"
     unit, offence = "boundaries", "hold another number of features"
-    needs_crs = needs_all_rows = True
+    needs_crs = needs_all_rows = counts_rows = True
 
     def __init__(self, target: Target, name: str, setting: CountSetting) -> None:
         self.setting, self.metres = setting, 0.0

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
 from airflow_gpkg_quality.rules.base import Aggregator, CannotJudge, Scan
 
@@ -54,8 +54,7 @@ class KindsSurvey(Aggregator[set[str], set[str]]):
         target, kinds = scan.target, set[str]().union(*partials)
         if target.scope != "full":
             # A sample, or the changed rows, may happen to lack a kind that the layer has.
-            chosen = Selection(where=(self.where,) if self.where else ())
-            batches = read_batches(target.package.connection, target.layer, (), chosen)
+            batches = target.batches(where=[self.where])
             while any(kinds.isdisjoint(need) for need in self.needs) and (batch := next(batches, None)):
                 kinds |= self.measure(batch)
         declared = target.layer.geometry.type_name.upper() if target.layer.geometry else ""

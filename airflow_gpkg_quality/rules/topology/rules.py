@@ -8,27 +8,42 @@ from typing import ClassVar, Self
 from pydantic import JsonValue
 
 from airflow_gpkg_quality import __version__
-from airflow_gpkg_quality.contract.classes import SEVERITIES, WITHOUT_TOLERANCE, TopologySetting
-from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.contract.classes import WITHOUT_TOLERANCE, TopologySetting
+from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.rules.base import (
+    CannotJudge,
+    NotApplicable,
+    Rule,
+    Sample,
+    Scan,
+    Tally,
+    Target,
+    WaivedBy,
+)
 
 
 class TopologyRule(Rule):
     needs_crs = True
+    waived_by = WaivedBy.SIZE
     unit = "features"
     # One finding and several, with `{}` for the tolerance.
     nouns: ClassVar[tuple[str, str]]
+    # The layer needs geometry of one of these kinds.
+    looks_at: ClassVar[tuple[str, ...]] = ("polygons",)
     compares_features: ClassVar[bool] = False
+    # Whether the record also tells of what is narrower than the tolerance.
+    reports_narrower: ClassVar[bool] = False
 
     def __init__(self, target: Target, setting: TopologySetting, metres: float) -> None:
         # With the tolerance among the settings, history can tell when counts stop being comparable.
         super().__init__(target, setting.model_copy(update={"tolerance_m": metres}))
         self.measure_name = self.id.removeprefix("topology.")
-        self.default_severity, self.metres = SEVERITIES[self.measure_name], metres
+        self.metres = metres
         self._obstacle: Exception | None = None
         if self.compares_features and target.scope == "sampled":
             self._obstacle = NotApplicable("it needs every feature's neighbours, which a sample lacks")
         elif not setting.is_off:
-            self._start_survey()
+            self._choose_aggregators()
 
     @classmethod
     def plan(cls, target: Target) -> Iterator[Self]:
@@ -38,11 +53,11 @@ class TopologyRule(Rule):
             metres = choice.tolerance_m if setting.tolerance_m is None else setting.tolerance_m
             yield cls(target, setting, 0.0 if name in WITHOUT_TOLERANCE else metres)
 
-    def _start_survey(self) -> None:
-        from airflow_gpkg_quality.rules.topology import aggregators, fitness, measures
+    def _choose_aggregators(self) -> None:
+        from airflow_gpkg_quality.rules.topology import aggregators, measures
         from airflow_gpkg_quality.spatial.scale import MetricScale
 
-        self._needs = "the rule", fitness.LOOKS_AT[self.measure_name]
+        self._needs = "the rule", self.looks_at
         choice = self.target.layer_contract.topology_rules(self.target.contract.classes)
         # Its one rule suits any geometry, so nothing else would show that this class is the wrong one.
         if choice.base == "points" and self.measure_name == "duplicate_vertices":
@@ -78,6 +93,8 @@ class TopologyRule(Rule):
 
         from airflow_gpkg_quality.rules.topology.fitness import require_kind
 
+        if self.target.layer.geometry is None:
+            raise CannotJudge(f"{self.target.layer.name} has no geometry column")
         if self._obstacle:
             raise self._obstacle
         require_kind(*self._needs, scan.merged(self.aggregators[1]))
@@ -90,7 +107,7 @@ class TopologyRule(Rule):
             "checker_version": __version__,
             "geos_version": shapely.geos_version_string,
         }
-        if self.measure_name in ("overlaps", "gaps"):
+        if self.reports_narrower:
             details["narrower"] = found.narrower
             details["narrower_area"] = found.narrower_area
             details["narrower_examples"] = [
@@ -103,13 +120,14 @@ class TopologyRule(Rule):
 
 class NeighbourRule(TopologyRule):
     compares_features = True
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
 
 
 class SelfIntersections(TopologyRule):
     """No ring or line crosses or touches itself, and no rings of one feature cross."""
 
     id = "topology.self_intersections"
+    looks_at = "lines", "polygons"
     nouns = "self-intersecting geometry", "self-intersecting geometries"
 
 
@@ -117,6 +135,7 @@ class Slivers(TopologyRule):
     """No polygon part is narrower than the tolerance."""
 
     id = "topology.slivers"
+    default_severity = Severity.WARNING
     nouns = "sliver narrower than {}", "slivers narrower than {}"
 
 
@@ -124,6 +143,8 @@ class DuplicateVertices(TopologyRule):
     """No vertex comes twice in a row."""
 
     id = "topology.duplicate_vertices"
+    default_severity = Severity.RECORD
+    looks_at = "points", "lines", "polygons"
     nouns = "geometry with a repeated vertex", "geometries with a repeated vertex"
 
 
@@ -131,6 +152,7 @@ class Overlaps(NeighbourRule):
     """No two polygons share an area that is wider than the tolerance."""
 
     id = "topology.overlaps"
+    reports_narrower = True
     nouns = "overlap wider than {}", "overlaps wider than {}"
 
 
@@ -138,6 +160,8 @@ class Gaps(NeighbourRule):
     """The polygons enclose no space that is wider than the tolerance, even behind a narrower seam."""
 
     id = "topology.gaps"
+    reports_narrower = True
+    waived_by = WaivedBy.HOLE
     nouns = "gap wider than {}", "gaps wider than {}"
 
 
@@ -145,6 +169,7 @@ class MismatchedEdges(NeighbourRule):
     """Neighbours whose edges run within the tolerance of each other share the same vertices there."""
 
     id = "topology.mismatched_edges"
+    default_severity = Severity.WARNING
     nouns = "pair of neighbours with mismatched edges", "pairs of neighbours with mismatched edges"
 
 
@@ -152,6 +177,9 @@ class Dangles(NeighbourRule):
     """Each end of a line is within the tolerance of a line."""
 
     id = "topology.dangles"
+    default_severity = Severity.WARNING
+    looks_at = ("lines",)
+    waived_by = WaivedBy.FEATURE  # A line's length is no measure of its loose end.
     nouns = "line end over {} from any line", "line ends over {} from any line"
 
 
