@@ -25,7 +25,7 @@ from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import ContractStamp, LayerManifest, Manifest, Run, Scope, utc_now
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
 from airflow_gpkg_quality.rules.base import Aggregator, Comparison, Phase, Progress, Rule, Scan, Target
-from airflow_gpkg_quality.rules.registry import RULES
+from airflow_gpkg_quality.rules.registry import rules_for
 from airflow_gpkg_quality.storage import Address
 from airflow_gpkg_quality.workers import Job, head_start, run_jobs
 
@@ -35,7 +35,8 @@ class Request:
     """How to check, as opposed to what."""
 
     contract: Contract
-    rules: Sequence[type[Rule]] = RULES
+    # Gives the rule classes to plan for a contract.
+    rules: Callable[[Contract], Sequence[type[Rule]]] = rules_for
     levels: Collection[str] = LEVELS
     sample: int | None = None
     seed: int = 0
@@ -93,8 +94,9 @@ def _file_target(package: Package, source: Address, request: Request) -> Target:
 def rule_behind(record: Record, package: Package, source: Address, request: Request) -> Rule:
     """Plan again the rule that gave `record`, in a check of this package with this request."""
     file, family = _file_target(package, source, request), record.rule.partition(".")[0]
-    named_so = [kind for kind in request.rules if kind.id == record.rule]
-    kinds = named_so or [kind for kind in request.rules if kind.id.partition(".")[0] == family]
+    known = request.rules(request.contract)
+    named_so = [kind for kind in known if kind.id == record.rule]
+    kinds = named_so or [kind for kind in known if kind.id.partition(".")[0] == family]
     target = next((one for one in layer_targets(file) if one.layer.name == record.layer), file)
     return next(
         rule for rule in plan_rules(target, kinds, about_file=target is file) if rule.key == record.key
@@ -105,7 +107,8 @@ class _Check:
     def __init__(self, package: Package, source: Address, request: Request) -> None:
         self.package, self.request = package, request
         self.seconds = limits.job_seconds(package.snapshot.bytes)
-        self.kinds = [kind for kind in request.rules if kind.level in request.levels or kind.prerequisite]
+        self.known = request.rules(request.contract)
+        self.kinds = [kind for kind in self.known if kind.level in request.levels or kind.prerequisite]
         self.judged: dict[Rule, Judged] = {}
         self.records: dict[str, Record] = {}
         self.layers: dict[str, LayerManifest] = {}
@@ -149,7 +152,7 @@ class _Check:
             steward=contract.steward,
             scope=self.scope,
             results=tuple(records),
-            notes=tuple(waiver_notes(contract, records, self.request.rules, self.request.now)),
+            notes=tuple(waiver_notes(contract, records, self.known, self.request.now)),
             manifest=manifest,
             baseline=self.request.baseline,
             findings={one.record.key: one.findings for one in judged if one.findings},

@@ -14,6 +14,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
+import numpy as np
 from pydantic import JsonValue
 
 from airflow_gpkg_quality.contract.model import Contract, LayerContract
@@ -22,6 +23,7 @@ from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Scope
 from airflow_gpkg_quality.results import LEVELS, Record, level_of, record_key
@@ -80,7 +82,7 @@ class Target:
         self,
         columns: Iterable[str] = (),
         *,
-        fids: Sequence[int] | None = None,
+        fids: Sequence[int] | Ints | None = None,
         where: Iterable[str | None] = (),
         geometry: bool = True,
     ) -> Iterator[Batch]:
@@ -89,12 +91,14 @@ class Target:
         The rows also meet each SQL condition in `where`. Their business ids always come too.
         """
         columns, conditions = tuple(columns), tuple(filter(None, where))
-        chunks: Iterable[Sequence[int] | None] = [fids]
+        chunks: Iterable[Any] = [fids]
         # A view may have no index to find fids by, so it is read only once.
         if fids is not None and not (self.layer.is_view and len(fids)):
             chunks = (fids[start : start + _FIDS_PER_QUERY] for start in range(0, len(fids), _FIDS_PER_QUERY))
         for chunk in chunks:
-            chosen = Selection(fids=chunk, where=conditions)
+            chosen = Selection(
+                fids=chunk.tolist() if isinstance(chunk, np.ndarray) else chunk, where=conditions
+            )
             yield from read_batches(
                 self.package.connection,
                 self.layer,
@@ -202,19 +206,9 @@ class Scan:
             self._totals[aggregator] = aggregator.merge(partials, self)
         return cast(Total, self._totals[aggregator])
 
-    def batches(
-        self,
-        columns: Iterable[str] = (),
-        *,
-        fids: Sequence[int] | None = None,
-        where: str | None = None,
-        geometry: bool = True,
-    ) -> Iterator[Batch]:
-        """Read rows again: those with `fids`, or else all that this run looks at."""
-        chosen = self.selection if fids is None else Selection(fids=fids)
-        chosen = Selection(chosen.span, chosen.fids, (*chosen.where, where) if where else chosen.where)
-        layer, id_column = self.target.layer, self.target.id_column
-        return read_batches(self.connection, layer, columns, chosen, id_column=id_column, geometry=geometry)
+    def batches(self, columns: Iterable[str] = ()) -> Iterator[Batch]:
+        """Read again the rows that this run looks at. `Target.batches` reads any others."""
+        return self.target.batches(columns, fids=self.selection.fids, where=self.selection.where)
 
 
 class Phase(Enum):
@@ -264,7 +258,7 @@ class Rule(ABC):
 
     #: Such as `column.range`. A family of rules ends in a placeholder, as `sql.NAME` does, and sets `name`.
     id: ClassVar[str]
-    #: One of `results.LEVELS`. Unless stated it is the level that `id` starts with, or else the inherited one.
+    #: One of `results.LEVELS`. By default the level that `id` starts with, or else the inherited one.
     level: ClassVar[str] = "column"
     #: When `evaluate` runs.
     phase: ClassVar[Phase] = Phase.AFTER_SCAN
@@ -329,7 +323,7 @@ class Rule(ABC):
 
     @property
     def waived_by(self) -> WaivedBy:
-        """What a waiver holds on to. By default a waiver of a geometry rule ends when the geometry changes."""
+        """What a waiver holds on to. By default, that includes the geometry if the rule needs one."""
         return WaivedBy.VALUE_AND_SHAPE if self.needs_geometry else WaivedBy.VALUE
 
     def waived_columns(self, message: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Waived gaps that have opened to the outside.
 
 Such a gap is no hole any more, so no rule finds it, though features were lost to open it. Only its waiver
-still knows that the ground was enclosed.
+still knows that the area was enclosed.
 """
 
 from __future__ import annotations
@@ -16,7 +16,6 @@ from airflow_gpkg_quality.contract.waivers import WaivedFinding
 from airflow_gpkg_quality.engine.waivers.matching import SAME_PLACE_M, places_of
 from airflow_gpkg_quality.engine.waivers.outlines import area_in
 from airflow_gpkg_quality.findings import Finding
-from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
 from airflow_gpkg_quality.geopackage.geometry.arrays import Shapes
 from airflow_gpkg_quality.rules.base import Rule
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -32,16 +31,16 @@ def opened_gaps(
     if not subjects:
         return
     x, y = np.array([one.at for one in subjects]).T
-    ground, points = MetricScale(rule.target.layer.crs.proj), shapely.points(x, y)
-    metre = 1 / ground.at(x, y).least * np.ones(len(x)) if ground.known else np.ones(len(x))
+    scale, points = MetricScale(rule.target.layer.crs.proj), shapely.points(x, y)
+    metre = 1 / scale.at(x, y).least * np.ones(len(x)) if scale.known else np.ones(len(x))
     # A gap that has become narrower than the tolerance has closed.
     reach = max(tolerance_m, SAME_PLACE_M) * metre
     met = shapely.STRtree(places_of([*gaps])).query(points, "dwithin", reach)[0]
     idle = np.setdiff1d(np.arange(len(subjects)), met).tolist()
     if not idle:
         return
-    sites = np.array([_site(subjects[one], reach[one], metre[one]) for one in idle])
-    for one, around in zip(idle, _features_at(rule, sites), strict=True):
+    surroundings = np.array([_surroundings(subjects[one], reach[one], metre[one]) for one in idle])
+    for one, around in zip(idle, _features_at(rule, surroundings), strict=True):
         # With none around it, the waiver is for a place that this delivery does not hold.
         if not around or shapely.dwithin(around, points[one], reach[one]).any():
             continue
@@ -49,8 +48,8 @@ def opened_gaps(
             yield Finding(_OPENED, at=subjects[one].at)
 
 
-def _site(subject: WaivedFinding, reach: float, metre: float) -> shapely.Geometry:
-    """The ground that the gap took up, as nearly as its waiver tells."""
+def _surroundings(subject: WaivedFinding, reach: float, metre: float) -> shapely.Geometry:
+    """The scale that the gap took up, as nearly as its waiver tells."""
     if subject.outline:
         return area_in(subject.outline, reach)
     if subject.within:
@@ -58,15 +57,13 @@ def _site(subject: WaivedFinding, reach: float, metre: float) -> shapely.Geometr
     return shapely.Point(subject.at).buffer(reach + math.sqrt(subject.size or 0) * metre)
 
 
-def _features_at(rule: Rule, sites: Shapes) -> list[list[shapely.Geometry]]:
-    target, where = rule.target, rule.options.where
-    found: list[list[shapely.Geometry]] = [[] for _ in sites]
-    rows = Selection(where=(where,) if where else ())
-    tree = shapely.STRtree(sites)
-    shapely.prepare(sites)
-    for batch in read_batches(target.package.connection, target.layer, (), rows):
+def _features_at(rule: Rule, surroundings: Shapes) -> list[list[shapely.Geometry]]:
+    found: list[list[shapely.Geometry]] = [[] for _ in surroundings]
+    tree = shapely.STRtree(surroundings)
+    shapely.prepare(surroundings)
+    for batch in rule.target.batches(where=[rule.options.where]):
         shapes = batch.geometries.shapes
-        for row, site in tree.query(shapes).T.tolist():
-            if sites[site].intersects(shapes[row]):
-                found[site].append(shapes[row])
+        for row, near in tree.query(shapes).T.tolist():
+            if surroundings[near].intersects(shapes[row]):
+                found[near].append(shapes[row])
     return found

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import Setting, Switch
 from airflow_gpkg_quality.findings import Finding, show
-from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import Aggregator, Sample, Scan, Tally, Target
 from airflow_gpkg_quality.rules.column.base import ColumnRule
 
@@ -73,17 +74,17 @@ class Unique(ColumnRule[bool], Aggregator[Hashed, Tally]):
                 for hashes, fids in partials
             ]
         )
-        return Tally(len(ordered), self._confirmed(scan, suspects.tolist()))
+        return Tally(len(ordered), self._confirmed(suspects))
 
     def evaluate(self, scan: Scan) -> Tally:
         return scan.merged(self)
 
-    def _confirmed(self, scan: Scan, suspects: list[int]) -> Iterator[Finding]:
+    def _confirmed(self, suspects: Ints) -> Iterator[Finding]:
         """Equal hashes are only a suspicion, so the values themselves are compared."""
         counts: Counter[object] = Counter()
-        for batch in scan.batches(self.columns, fids=suspects, where=self.where, geometry=False):
+        for batch in self.target.batches(self.columns, fids=suspects, where=[self.where], geometry=False):
             counts.update(self._keys(batch))
-        for batch in scan.batches(self.columns, fids=suspects, where=self.where):
+        for batch in self.target.batches(self.columns, fids=suspects, where=[self.where]):
             values = batch.values(self.column)
             times = zip(values.rows.tolist(), map(counts.__getitem__, self._keys(batch)), strict=True)
             repeats = {row: count for row, count in times if count > 1}
@@ -117,8 +118,7 @@ class Fresh(ColumnRule[timedelta], Aggregator[datetime | None, datetime | None])
         newest = scan.merged(self)
         if self.target.scope != "full" and (newest is None or self._age(newest) > self.value):
             # Some of the rows can prove a layer fresh, but only all of them can prove it stale.
-            rows = Selection(where=(self.where,) if self.where else ())
-            batches = read_batches(scan.connection, self.target.layer, self.columns, rows, geometry=False)
+            batches = self.target.batches(self.columns, where=[self.where], geometry=False)
             newest = self.merge(list(map(self.measure, batches)), scan)
         if newest is None:
             return Tally(1, [Finding(f"{self.column} holds no date up to the present")], absolute=True)

@@ -131,7 +131,7 @@ class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
         rows = sum(boxes.shape[1] for _, boxes in partials)
         counts = dict.fromkeys(_SUMMARIES, 0) | {"surplus": len(surplus)}
         tally = Tally(rows + len(surplus), orphans, absolute=bool(entries.damage))
-        wanted = [fid for some in offenders for fid in some.tolist()]
+        wanted = np.concatenate([*offenders, np.empty(0, np.int64)])
         for batch in self.target.batches(fids=wanted, where=[self.options.where]):
             for kind, findings in _not_found(batch, entries).items():
                 counts[kind] += len(findings)

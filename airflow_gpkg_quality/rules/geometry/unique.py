@@ -71,7 +71,7 @@ class Unique(GeometryRule, Aggregator[_Partial, Tally]):
             offenders.append(packed.unpack()[members])
             np.minimum.at(lowest, groups, offenders[-1])
             np.maximum.at(highest, groups, offenders[-1])
-        wanted = [fid for some in offenders for fid in some.tolist()]
+        wanted = np.concatenate([*offenders, np.empty(0, np.int64)])
         for batch in self.target.batches(fids=wanted, where=[self.options.where]):
             rows, groups = _groups(repeats, batch.geometries.hashes)
             others = np.where(batch.fids[rows] == lowest[groups], highest[groups], lowest[groups])

@@ -15,7 +15,7 @@ from typing import Self
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.relations import AttachmentSetting
 from airflow_gpkg_quality.findings import SHOWN, show
-from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
+from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.rules.base import Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.relations.base import CrossLayerRule
 from airflow_gpkg_quality.storage.remote import RemoteAddress
@@ -123,8 +123,7 @@ class Attachment(CrossLayerRule[_LocalFolder | _RemoteFolder, Tally]):
             return _LocalFolder(str(root.local_path))
 
         def named() -> set[str]:
-            rows = Selection(where=(self.where,) if self.where else ())
-            batches = read_batches(package.connection, self.target.layer, self.columns, rows, geometry=False)
+            batches = self.target.batches(self.columns, where=[self.where], geometry=False)
             cells = (cell for batch in batches for cell in batch.values(self.column).present)
             return {path for cell in cells for _, path, fault in self._paths(cell) if not fault}
 

@@ -8,7 +8,6 @@ from typing import Self
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.findings import Finding, show
-from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.rules.base import (
@@ -88,16 +87,14 @@ class Orphans(Rule):
             raise NotApplicable("the links between tables are left to a full run")
         filled = [f"{quote(column)} IS NOT NULL" for column in self.links[0].columns]
         chosen = " AND ".join(f"({one}\n)" for one in (*filled, self.options.where) if one)
-        return Tally(count_rows(scan.connection, self.target.layer, chosen), self._findings(scan, chosen))
+        return Tally(count_rows(scan.connection, self.target.layer, chosen), self._findings(chosen))
 
-    def _findings(self, scan: Scan, chosen: str) -> Iterator[Finding]:
-        target, earlier = self.target, list[str]()
+    def _findings(self, chosen: str) -> Iterator[Finding]:
+        earlier: list[str] = []
         for link in self.links:
-            rows = Selection(where=(chosen, link.orphans, *earlier))
+            conditions = chosen, link.orphans, *earlier
             earlier.append(f"NOT ({link.orphans})")  # A row counts once, however many parents it lacks.
-            for batch in read_batches(
-                scan.connection, target.layer, link.columns, rows, id_column=target.id_column
-            ):
+            for batch in self.target.batches(link.columns, where=conditions):
                 values = (
                     ", ".join(map(show, row)) for row in zip(*map(batch.stored, link.columns), strict=True)
                 )
