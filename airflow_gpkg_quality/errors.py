@@ -40,6 +40,10 @@ class LimitError(GpkgQualityError):
     """Something took more time, rows or memory than `limits` allows."""
 
 
+class CannotJudge(GpkgQualityError):
+    """Raised by a rule that should judge and cannot. It is recorded as errored, and blocks."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Advice for a word that is none of `choices`: the nearest, or else what there is."""
     by_folded = {choice.casefold(): choice for choice in choices}

@@ -11,6 +11,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pyproj
 
+# The mean radius, for estimates. `spatial.scale.MetricScale` measures on the CRS's own ellipsoid.
+EARTH_RADIUS_M = 6_371_000
+METRES_PER_DEGREE = math.radians(EARTH_RADIUS_M)
+
 _UNDEFINED_NAME = re.compile(r"undefined (geographic |cartesian )?srs", re.IGNORECASE)
 _SAME_PLACE_METRES = 1.0
 # About 25 m: published shifts for one datum differ by less.

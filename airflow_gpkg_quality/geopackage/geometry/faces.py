@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 from shapely import GeometryType
 
+from airflow_gpkg_quality.geopackage.crs import METRES_PER_DEGREE
 from airflow_gpkg_quality.geopackage.geometry import validity
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.geopackage.geometry.validity import Fault
@@ -19,7 +20,6 @@ _PLANARITY = 0.05
 _WALL = 0.5
 # Faces that overlap in plan and never part by this much are one surface, drawn twice.
 _CLEARANCE = 0.5
-_METRES_IN_A_DEGREE = 111_000
 _LARGEST_ORDINATE = 1e100
 
 
@@ -81,7 +81,7 @@ class _Faces:
         bounds = shapely.bounds(shapes)
         size = (bounds[:, 2:] - bounds[:, :2]).max(axis=1)
         may_be_degrees = (np.abs(bounds) <= [361, 91, 361, 91]).all(axis=1)
-        scale = np.where(may_be_degrees & (size < 0.05), _METRES_IN_A_DEGREE, 1)
+        scale = np.where(may_be_degrees & (size < 0.05), METRES_PER_DEGREE, 1)
         self.tolerance = np.where(may_be_degrees, np.minimum(_PLANARITY, size * scale / 200), _PLANARITY)
         owner = self.owners[self.face]
         self.xyz = self.stored.copy()

@@ -10,11 +10,10 @@ import numpy as np
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Hashes, Ints
 from airflow_gpkg_quality.geopackage.geometry.layout import Layout
+from airflow_gpkg_quality.geopackage.geometry.mixing import fold, mix
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, offsets_of, read_ordinates
 
 _BASE = 0xD1342543DE82EF95
-_MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-_HALF = np.uint64(32)
 
 
 def row_hashes(layout: Layout, vertices: Vertices) -> Hashes:
@@ -22,7 +21,7 @@ def row_hashes(layout: Layout, vertices: Vertices) -> Hashes:
     runs = layout.runs
     rings = (runs.counts * 8 + runs.kinds).astype(np.uint64)
     for axis in (vertices.x, vertices.y):
-        rings = _mix(rings + _ordinate_digests(axis, vertices.offsets))
+        rings = mix(rings + _ordinate_digests(axis, vertices.offsets))
     for ordinate in (2, 3):
         which = runs.ordinates > ordinate
         if which.any():
@@ -30,19 +29,15 @@ def row_hashes(layout: Layout, vertices: Vertices) -> Hashes:
             values = read_ordinates(layout.buffer, some, ordinate, 1)[:, 0]
             with np.errstate(invalid="ignore"):
                 values = np.where(np.isnan(values), np.nan, values + 0.0)
-            rings[which] = _mix(rings[which] + _ordinate_digests(values, offsets_of(some.counts)))
-    hashes = _mix((layout.types * 4 + layout.dimensions).astype(np.uint64)) + layout.nesting
+            rings[which] = mix(rings[which] + _ordinate_digests(values, offsets_of(some.counts)))
+    hashes = mix((layout.types * 4 + layout.dimensions).astype(np.uint64)) + layout.nesting
     first = vertices.first_rings
     hashes[runs.rows[first]] += _polynomials(rings, np.append(first, len(rings)))
-    return _mix(hashes)
+    return mix(hashes)
 
 
 def _ordinate_digests(values: Floats, offsets: Ints) -> Hashes:
-    bits = values.view(np.uint64)
-    # Round numbers differ only in their high bits, which a product modulo 2**64 would mostly lose.
-    folded = bits >> _HALF
-    folded ^= bits
-    return _polynomials(folded, offsets)
+    return _polynomials(fold(values.view(np.uint64)), offsets)
 
 
 def _polynomials(terms: Hashes, offsets: Ints) -> Hashes:
@@ -62,11 +57,3 @@ def _powers(bits: int) -> Hashes:
     table[0], table[1] = _BASE, pow(_BASE, -1, 2**64)
     table[:, 0] = 1
     return table.cumprod(axis=1, out=table)
-
-
-def _mix(values: Hashes) -> Hashes:
-    for mixer in _MIXERS:
-        values ^= values >> _HALF
-        values *= mixer
-    values ^= values >> _HALF
-    return values
