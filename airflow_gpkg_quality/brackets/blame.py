@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from airflow_gpkg_quality.brackets.matching import changes
 from airflow_gpkg_quality.brackets.measurement import Measurement
-from airflow_gpkg_quality.brackets.places import changes
 from airflow_gpkg_quality.contract.classes import SEVERITIES
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import UsageError

@@ -19,7 +19,7 @@ _BOXES_ACROSS = 3
 _MOST_MASK_SIDE = 512
 
 
-class _Entries(NamedTuple):
+class _CellMembers(NamedTuple):
     """One for each cell that each box reaches."""
 
     positions: Ints
@@ -28,10 +28,10 @@ class _Entries(NamedTuple):
     firsts: NDArray[np.uint8]
 
 
-class Grid:
+class BoxGrid:
     def __init__(self, boxes: Floats) -> None:
         self._sides = np.ascontiguousarray(boxes.T)
-        self._filed: _Entries | None = None
+        self._filed: _CellMembers | None = None
         missing = np.isnan(self._sides).any(axis=0)
         real = self._sides[:, ~missing] if missing.any() else self._sides
         if not (real.size and np.isfinite(real).all()):
@@ -43,7 +43,9 @@ class Grid:
         self._shape = (extent / self._side).astype(np.int64) + 1
         if entries := self._entries(self._sides):
             keys = np.sort(entries.cells << 34 | entries.positions << 2 | entries.firsts)
-            self._filed = _Entries(keys >> 2 & 0xFFFFFFFF, keys >> 34, keys.astype(np.uint8) & np.uint8(3))
+            self._filed = _CellMembers(
+                keys >> 2 & 0xFFFFFFFF, keys >> 34, keys.astype(np.uint8) & np.uint8(3)
+            )
             self._counts = np.bincount(entries.cells, minlength=self._shape.prod())
             self._starts = self._counts.cumsum() - self._counts
 
@@ -73,13 +75,13 @@ class Grid:
         return np.hstack(
             [
                 self._meeting(
-                    self._sides, _Entries._make(one[span] for one in filed), starts[span], counts[span]
+                    self._sides, _CellMembers._make(one[span] for one in filed), starts[span], counts[span]
                 )
                 for span in spans
             ]
         )
 
-    def _meeting(self, sides: Floats, entries: _Entries, starts: Ints, counts: Ints) -> Ints:
+    def _meeting(self, sides: Floats, entries: _CellMembers, starts: Ints, counts: Ints) -> Ints:
         """Compares each of the entries, whose boxes have those `sides`, with a run of the filed ones."""
         assert self._filed
         filed = spread(starts, counts)
@@ -94,7 +96,7 @@ class Grid:
             asked, found = asked[kept], found[kept]
         return np.array([asked, found])
 
-    def _entries(self, sides: Floats) -> _Entries | None:
+    def _entries(self, sides: Floats) -> _CellMembers | None:
         low, high = _cells(sides, self._corner, self._side, self._shape)
         columns, rows = np.maximum(high - low + 1, 0)
         rows[np.isnan(sides).any(axis=0)] = 0
@@ -105,10 +107,10 @@ class Grid:
         cells = spread(row * self._shape[0] + low[0][positions], columns)
         firsts = ((row == low[1][positions]) * _FIRST_ROW).repeat(columns)
         firsts[offsets_of(columns)[:-1][columns > 0]] |= _FIRST_COLUMN
-        return _Entries(positions.repeat(columns), cells, firsts)
+        return _CellMembers(positions.repeat(columns), cells, firsts)
 
 
-class Mask:
+class BoxMask:
     """The cells that some boxes reach, on a grid over the boxes in `extent`."""
 
     def __init__(self, boxes: Floats, extent: Floats) -> None:

@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.spatial.box_grid import Grid
+from airflow_gpkg_quality.spatial.box_grid import BoxGrid
 
 EVERYWHERE = np.array([-np.inf, -np.inf, np.inf, np.inf])
 MOST_PAIRS = 20_000_000
@@ -15,6 +16,14 @@ _FEW = 16
 _QUERIES_AT_ONCE = 2000
 # 64 units in the last place: well above what computing a crossing can be out by.
 ROUNDING = 2.0**-46
+# No place on Earth is this far out, even in millimetres. GEOS would scale its snapping to such a
+# coordinate, and lose the defects of every other feature in the same overlay.
+_LARGEST_COORDINATE = 1e11
+
+
+def measurable(geometries: Geometries) -> Bools:
+    """Which rows have bounds that are numbers, and small enough to be on Earth."""
+    return np.asarray((np.abs(geometries.bounds.T) < _LARGEST_COORDINATE).all(axis=0))
 
 
 def rounding(boxes: Floats) -> Floats:
@@ -72,8 +81,8 @@ class BoxIndex:
         self.boxes = boxes
 
     @cached_property
-    def _grid(self) -> Grid:
-        return Grid(self.boxes)
+    def _grid(self) -> BoxGrid:
+        return BoxGrid(self.boxes)
 
     @cached_property
     def _tree(self) -> shapely.STRtree:

@@ -1,24 +1,32 @@
-"""Take shapes apart, and mend invalid polygons for as long as it takes to measure them."""
+"""Take multiparts and collections apart, and put parts together again."""
 
 import numpy as np
 import shapely
 from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints, Shapes
-from airflow_gpkg_quality.rules.base import CannotJudge
-from airflow_gpkg_quality.spatial.coverage.tangles import first_crossings, may_cross_so_often
 
-MOST_MENDED_CROSSINGS = 20_000
+MULTIPARTS = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
 
 
-def parts_of(shapes: Shapes, kind: GeometryType) -> tuple[Shapes, Ints]:
-    """The non-empty single parts of one type, however deeply nested, with their shapes' positions."""
+def parts_of(shapes: Shapes, kind: GeometryType | None = None) -> tuple[Shapes, Ints]:
+    """The non-empty single parts, however nested, and their shapes' positions. `kind` keeps one type."""
     index = np.arange(len(shapes))
     while ((types := shapely.get_type_id(shapes)) >= GeometryType.MULTIPOINT).any():
         shapes, within = shapely.get_parts(shapes, return_index=True)
         index = index[within]
-    wanted = (types == kind) & ~shapely.is_empty(shapes)
+    wanted = (types != GeometryType.MISSING if kind is None else types == kind) & ~shapely.is_empty(shapes)
     return shapes[wanted], index[wanted]
+
+
+def clean_parts(shapes: Shapes) -> tuple[Shapes, Ints]:
+    """All the parts that `parts_of` gives, without the empty holes that can crash GEOS."""
+    parts, owners = parts_of(shapes)
+    holed = np.flatnonzero(shapely.get_num_interior_rings(parts))
+    rings, index = shapely.get_rings(parts[holed], return_index=True)
+    if (empty := shapely.is_empty(rings)).any():
+        parts[holed] = shapely.polygons(rings[~empty], indices=index[~empty])
+    return parts, owners
 
 
 def polygons_only(shapes: Shapes) -> Shapes:
@@ -33,14 +41,32 @@ def polygons_only(shapes: Shapes) -> Shapes:
     return result
 
 
-def mended(shapes: Shapes) -> Shapes:
-    """The area that each shape means, as a valid polygon or multipolygon. Parts that overlap are merged."""
-    areas = shapely.force_2d(polygons_only(shapes))
-    for at in may_cross_so_often(areas, MOST_MENDED_CROSSINGS):
-        rings = shapely.get_rings(shapely.get_parts(areas[at]))
-        if (places := first_crossings(rings, MOST_MENDED_CROSSINGS)) is not None:
-            raise CannotJudge(
-                f"the polygon near {places[0, 0]:.8g}, {places[0, 1]:.8g} crosses itself "
-                f"{MOST_MENDED_CROSSINGS:,} times or more, which is too often to tell what area it means"
-            )
-    return polygons_only(shapely.make_valid(areas, method="structure", keep_collapsed=False))
+def as_multiparts(shapes: Shapes) -> Shapes:
+    """Each single point, line or polygon as a multipart of one. Other shapes stay as they are."""
+    results = shapes.copy()
+    single = shapely.get_type_id(shapes) < GeometryType.MULTIPOINT
+    for dimension, gather in enumerate(MULTIPARTS):
+        rows = np.flatnonzero(single & (shapely.get_dimensions(shapes) == dimension))
+        if len(rows):
+            gather(shapes[rows], indices=rows, out=results)
+    return results
+
+
+def gathered(parts: list[shapely.Geometry]) -> shapely.Geometry:
+    """Points, lines and polygons as one geometry of the narrowest type."""
+    if len(parts) == 1:
+        return parts[0]
+    dimension, *others = set(shapely.get_dimensions(parts).tolist())
+    return (shapely.geometrycollections if others else MULTIPARTS[dimension])(parts)
+
+
+def without_empty_parts(shape: shapely.Geometry) -> shapely.Geometry:
+    """A shape that has vertices, of the same type, without its empty members and holes."""
+    parts = clean_parts(np.array([shape]))[0]
+    return parts[0] if isinstance(shape, shapely.Polygon) else type(shape)(list(parts))
+
+
+def made_valid(shapes: Shapes) -> Shapes:
+    """Each shape as the area that it outlines. What has collapsed stays, as a line or a point."""
+    repaired: Shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=True)
+    return repaired

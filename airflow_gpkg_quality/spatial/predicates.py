@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.spatial.scale import MetricScale, Scale
+from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 
 _MOST_VERTICES_TRIED = 500
 _ARC_STEPS = 16
@@ -24,8 +24,8 @@ class Test(Enum):
 class Predicates:
     """Each method takes pairs: a feature, and the position of a shape."""
 
-    def __init__(self, shapes: Shapes, ground: MetricScale) -> None:
-        self._shapes, self._ground = shapes, ground
+    def __init__(self, shapes: Shapes, scale: MetricScale) -> None:
+        self._shapes, self._scale = shapes, scale
         self._outlines = np.full(len(shapes), None, dtype=object)
 
     def exactly(self, test: Test, features: Shapes, theirs: Ints) -> Bools:
@@ -40,10 +40,10 @@ class Predicates:
 
     def tolerantly(self, test: Test, features: Shapes, theirs: Ints, metres: float) -> Bools:
         """For pairs that fail `exactly` or, with `ENTERS`, that pass it."""
-        scale, shapes = self._ground.at_shapes(features), self._shapes[theirs]
-        reach = metres / scale.least
+        local, shapes = self._scale.at_shapes(features), self._shapes[theirs]
+        reach = metres / local.least
         if test is Test.MEETS:
-            passed: Bools = shapely.dwithin(shapes, features, metres / scale.most)
+            passed: Bools = shapely.dwithin(shapes, features, metres / local.most)
             settled = passed | ~shapely.dwithin(shapes, features, reach)
         elif test is Test.ENTERS:
             passed = self._has_deep_vertex(features, theirs, reach, inside=True)
@@ -55,7 +55,7 @@ class Predicates:
             settled = self._has_deep_vertex(features, theirs, reach, inside=False)
         rest = np.flatnonzero(~settled)
         if len(rest):
-            ours, near = _in_metres(features[rest], shapes[rest], scale.select(rest), reach[rest])
+            ours, near = _in_metres(features[rest], shapes[rest], local.select(rest), reach[rest])
             passed[rest] = _give_or_take(test, ours, near, metres)
         return passed
 
@@ -81,13 +81,13 @@ class Predicates:
         return self._outlines[theirs]
 
 
-def _in_metres(features: Shapes, shapes: Shapes, scale: Scale, reach: Floats) -> tuple[Shapes, Shapes]:
+def _in_metres(features: Shapes, shapes: Shapes, local: LocalScale, reach: Floats) -> tuple[Shapes, Shapes]:
     """Each feature, and the part of its shape around it, redrawn in metres."""
     windows = shapely.bounds(features) + reach[:, None] * [-3, -3, 3, 3]
 
     def redrawn(drawn: Shapes) -> Shapes:
         xy, pairs = shapely.get_coordinates(drawn, return_index=True)
-        metres = scale.select(pairs).metres(*(xy - windows[pairs, :2]).T)
+        metres = local.select(pairs).metres(*(xy - windows[pairs, :2]).T)
         result: Shapes = shapely.set_coordinates(drawn, np.column_stack(metres))
         return result
 

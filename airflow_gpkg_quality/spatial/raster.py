@@ -21,7 +21,7 @@ _MOST_PIECES = 4_000_000
 _SLACK = 1e-3
 
 
-class Grid:
+class Raster:
     """About `cells` square cells over `box`, which must have an area."""
 
     def __init__(self, shapes: Shapes, tree: shapely.STRtree, box: Floats, cells: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pyproj
 import shapely
 
+from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
 
@@ -19,18 +20,17 @@ _COARSE_MARGIN = 1.5
 _FEW_CELLS = 8
 _STEP_M = 10
 _HIGHEST_LATITUDE = np.radians(89.99)
-_EARTH_RADIUS_M = 6_371_000
 
 
-class Scale(NamedTuple):
+class LocalScale(NamedTuple):
     """At each of some places, a step (dx, dy) is (xx * dx + xy * dy, yy * dy) metres long and wide."""
 
     xx: Floats
     xy: Floats
     yy: Floats
 
-    def select(self, which: Ints) -> Scale:
-        return Scale._make(column[which] for column in self)
+    def select(self, which: Ints) -> LocalScale:
+        return LocalScale._make(column[which] for column in self)
 
     def metres(self, dx: Floats, dy: Floats) -> tuple[Floats, Floats]:
         return self.xx * dx + self.xy * dy, self.yy * dy
@@ -67,10 +67,10 @@ class MetricScale:
             return False
         return bool((np.abs(bounds[:, 1::2]) * self._unit > np.radians(90.01)).any())
 
-    def at(self, x: Floats, y: Floats) -> Scale:
+    def at(self, x: Floats, y: Floats) -> LocalScale:
         return self._scale(x, y, _FINE_CELL_M)
 
-    def at_shapes(self, shapes: Shapes | Vertices) -> Scale:
+    def at_shapes(self, shapes: Shapes | Vertices) -> LocalScale:
         """At the middle of each shape's bounds."""
         bounds = (
             np.nan_to_num(shapes.row_bounds() if isinstance(shapes, Vertices) else shapely.bounds(shapes)) / 2
@@ -101,9 +101,9 @@ class MetricScale:
         result: Shapes = shapely.set_coordinates(shapes.copy(), redrawn)
         return result
 
-    def _scale(self, x: Floats, y: Floats, cell_m: float) -> Scale:
+    def _scale(self, x: Floats, y: Floats, cell_m: float) -> LocalScale:
         if self._crs is None or not len(x):
-            return Scale(np.ones(len(x)), np.zeros(len(x)), np.ones(len(x)))
+            return LocalScale(np.ones(len(x)), np.zeros(len(x)), np.ones(len(x)))
         if self._crs.is_geographic:
             return self._geographic(y)
         side = cell_m / self._unit
@@ -115,18 +115,20 @@ class MetricScale:
                 self._blocks[key] = np.array(self._projected(columns, rows))
             scales = self._blocks[key]
             if (scales == scales[:, :1]).all():
-                return Scale(*np.broadcast_to(scales[:, :1], (3, len(x))))
+                return LocalScale(*np.broadcast_to(scales[:, :1], (3, len(x))))
         column, row = (np.floor(np.clip(np.nan_to_num(axis) / side, -1e6, 1e6)) for axis in (x, y))
         _, first, cells = np.unique(column * 4e6 + row, return_index=True, return_inverse=True)
         return self._projected((column[first] + 0.5) * side, (row[first] + 0.5) * side).select(cells)
 
-    def _geographic(self, y: Floats) -> Scale:
+    def _geographic(self, y: Floats) -> LocalScale:
         latitude = np.minimum(np.abs(np.nan_to_num(y) * self._unit), _HIGHEST_LATITUDE)
         squashed = 1 - self._geod.es * np.sin(latitude) ** 2
         normal = self._unit * self._geod.a / np.sqrt(squashed)
-        return Scale(normal * np.cos(latitude), np.zeros(len(y)), normal * (1 - self._geod.es) / squashed)
+        return LocalScale(
+            normal * np.cos(latitude), np.zeros(len(y)), normal * (1 - self._geod.es) / squashed
+        )
 
-    def _projected(self, x: Floats, y: Floats) -> Scale:
+    def _projected(self, x: Floats, y: Floats) -> LocalScale:
         step = _STEP_M / self._unit
         with np.errstate(all="ignore"):
             east, north, diagonal = (
@@ -139,7 +141,7 @@ class MetricScale:
             distorted = np.abs(measured - nominal).max(axis=0) > _TRUE_SCALE * self._unit
             # Outside a projection's domain only its unit is known.
             usable = np.isfinite(measured).all(axis=0) & (measured[::2] > 0).all(axis=0)
-        return Scale(*np.where(distorted & usable, measured, nominal))
+        return LocalScale(*np.where(distorted & usable, measured, nominal))
 
     def _distance(self, x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
         if self._unproject is None:
@@ -151,7 +153,7 @@ class MetricScale:
 
     @cached_property
     def _geod(self) -> pyproj.Geod:
-        return (self._crs and self._crs.get_geod()) or pyproj.Geod(a=_EARTH_RADIUS_M, f=0)
+        return (self._crs and self._crs.get_geod()) or pyproj.Geod(a=EARTH_RADIUS_M, f=0)
 
     @cached_property
     def _unproject(self) -> tuple[pyproj.Transformer, float] | None:

@@ -6,13 +6,13 @@ from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.spatial.coverage.edges import edges_of
+from airflow_gpkg_quality.spatial.edges import edges_of
 from airflow_gpkg_quality.spatial.parts import parts_of
 from airflow_gpkg_quality.spatial.paths import Places, polygons_of
-from airflow_gpkg_quality.spatial.scale import MetricScale, Scale
+from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 
 # On a millimetre grid many things are exactly as wide as the tolerance. Rounding must not decide those.
-HAIR = 1e-5
+RELATIVE_SLACK = 1e-5
 # Beyond this, trying each vertex against each edge takes longer than GEOS does.
 _MOST_CHORD_VERTICES = 20
 # The time that GEOS takes to erode a shape grows with the square of its rings and of its narrow places.
@@ -26,27 +26,27 @@ def surely_holds(areas: Floats, perimeters: Floats, holes: Ints | int, radius: f
     return areas > perimeters * radius + np.pi * radius**2 * holes
 
 
-def wider_than(places: Places, metres: float, ground: MetricScale) -> Bools:
+def wider_than(places: Places, metres: float, scale: MetricScale) -> Bools:
     """For valid polygons and multipolygons. An empty one is wider than nothing."""
-    radius = metres * (1 + HAIR) / 2
+    radius = metres * (1 + RELATIVE_SLACK) / 2
     if not isinstance(places, Vertices):
-        return _holds_circle(places, radius, ground)
-    scale, wide = ground.at_shapes(places).select(places.rows), np.full(places.row_count, not radius)
-    areas = np.abs(places.ring_areas) * scale.area
-    wide[places.rows[surely_holds(areas, places.ring_lengths * scale.most, 0, radius)]] = True
+        return _holds_circle(places, radius, scale)
+    local, wide = scale.at_shapes(places).select(places.rows), np.full(places.row_count, not radius)
+    areas = np.abs(places.ring_areas) * local.area
+    wide[places.rows[surely_holds(areas, places.ring_lengths * local.most, 0, radius)]] = True
     unsure = np.flatnonzero(~wide[places.rows] & (areas >= np.pi * radius**2))
-    unsure = unsure[_longest_chords(places, unsure, scale) >= 2 * radius * (1 - HAIR)]
-    wide[places.rows[unsure[_holds_circle(polygons_of(places, unsure), radius, ground)]]] = True
+    unsure = unsure[_longest_chords(places, unsure, local) >= 2 * radius * (1 - RELATIVE_SLACK)]
+    wide[places.rows[unsure[_holds_circle(polygons_of(places, unsure), radius, scale)]]] = True
     return wide
 
 
-def _longest_chords(rings: Vertices, which: Ints, scale: Scale) -> Floats:
+def _longest_chords(rings: Vertices, which: Ints, local: LocalScale) -> Floats:
     """In metres, no less than the longest line across each ring's main axis, and so than its width."""
     chords, counts = np.full(len(which), np.inf), rings.counts[which]
     for count in np.unique(counts[counts <= _MOST_CHORD_VERTICES]).tolist():
         some = which[counts == count]
         at = rings.offsets[some] + np.arange(count)[:, None]
-        x, y = scale.select(some).metres(rings.x[at] - rings.x[at[0]], rings.y[at] - rings.y[at[0]])
+        x, y = local.select(some).metres(rings.x[at] - rings.x[at[0]], rings.y[at] - rings.y[at[0]])
         points = x + 1j * y
         farthest = points[np.abs(points).argmax(axis=0), np.arange(len(some))]
         points *= np.abs(farthest) / farthest
@@ -61,19 +61,19 @@ def _longest_chords(rings: Vertices, which: Ints, scale: Scale) -> Floats:
     return chords
 
 
-def narrower_than(shapes: Shapes, metres: float, ground: MetricScale) -> Bools:
-    return ~_holds_circle(shapes, metres * (1 - HAIR) / 2, ground)
+def narrower_than(shapes: Shapes, metres: float, scale: MetricScale) -> Bools:
+    return ~_holds_circle(shapes, metres * (1 - RELATIVE_SLACK) / 2, scale)
 
 
-def _holds_circle(shapes: Shapes, radius: float, ground: MetricScale) -> Bools:
+def _holds_circle(shapes: Shapes, radius: float, scale: MetricScale) -> Bools:
     if not radius:
         return np.asarray(~shapely.is_empty(shapes), dtype=bool)
-    scale = ground.at_shapes(shapes)
-    areas = shapely.area(shapes) * scale.area
+    local = scale.at_shapes(shapes)
+    areas = shapely.area(shapes) * local.area
     most_holes = shapely.get_num_coordinates(shapes) // 4
-    holds = surely_holds(areas, shapely.length(shapes) * scale.most, most_holes, radius)
+    holds = surely_holds(areas, shapely.length(shapes) * local.most, most_holes, radius)
     unsure = np.flatnonzero(~holds & (areas >= np.pi * radius**2))
-    pieces, piece_of = ground.in_metres(shapes[unsure]), unsure
+    pieces, piece_of = scale.in_metres(shapes[unsure]), unsure
     while len(pieces):
         pieces, within = parts_of(pieces, GeometryType.POLYGON)
         roomy = ~holds[piece_of[within]] & (shapely.area(pieces) >= np.pi * radius**2)
@@ -127,4 +127,4 @@ def _has_centre(polygon: shapely.Polygon, radius: float) -> bool:
     discs = shapely.buffer(vertices[shapely.dwithin(rest, vertices, radius)], radius, quad_segs=64)
     parts = shapely.get_parts(rest.difference(shapely.union_all(discs)) if len(discs) else rest)
     centres = shapely.point_on_surface(parts)
-    return bool((shapely.distance(centres, polygon.boundary) >= radius * (1 - HAIR / 2)).any())
+    return bool((shapely.distance(centres, polygon.boundary) >= radius * (1 - RELATIVE_SLACK / 2)).any())

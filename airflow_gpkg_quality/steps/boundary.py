@@ -13,7 +13,7 @@ from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
-from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.spatial.parts import clean_parts
 from airflow_gpkg_quality.steps.source import Source, open_source
 from airflow_gpkg_quality.storage import Location
 
@@ -42,7 +42,7 @@ def layer_area(location: Location, layer: str | None) -> tuple[shapely.Geometry,
     def read(batch: Batch) -> tuple[Shapes, dict[int, str]]:
         found = batch.geometries
         reasons = found.problems | {row: fault[0] for row, fault in found.invalid.items()}
-        return leaves(found.shapes)[0], {int(batch.fids[row]): why for row, why in reasons.items()}
+        return clean_parts(found.shapes)[0], {int(batch.fids[row]): why for row, why in reasons.items()}
 
     with open_source(location, layer, "boundary_layer") as source:
         batches = list(source.scan(read))
@@ -104,5 +104,5 @@ def _near(source: Source, area: shapely.Geometry, transformer: pyproj.Transforme
         return area
     margin = max(np.ptp(x), np.ptp(y), 0.01) / 10
     window = shapely.box(x.min() - margin, y.min() - margin, x.max() + margin, y.max() + margin)
-    parts = leaves(np.array([area.intersection(window)]))[0]
+    parts = clean_parts(np.array([area.intersection(window)]))[0]
     return shapely.MultiPolygon(list(parts[shapely.get_dimensions(parts) == 2]))

@@ -14,10 +14,10 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.publication.outputs import require_apart
-from airflow_gpkg_quality.spatial.kinds import apply_in_kind, without_empty_parts
+from airflow_gpkg_quality.spatial.parts import clean_parts, without_empty_parts
 from airflow_gpkg_quality.steps.boundary import box_area, layer_area, placed_on
 from airflow_gpkg_quality.steps.editing import Edit, editing
-from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.steps.in_kind import apply_in_kind
 from airflow_gpkg_quality.steps.ordinates import build, coordinates, has_ordinates
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
@@ -184,7 +184,7 @@ def _edge_by_edge(area: shapely.Geometry, line: shapely.Geometry) -> shapely.Geo
 def _cut_edge(area: shapely.Geometry, edge: shapely.Geometry, start: Floats, end: Floats) -> list[Floats]:
     """The ends of each stretch that is left, in the edge's own direction, with Z and M in proportion."""
     found = []
-    for piece in leaves(np.array([shapely.intersection(edge, area)]))[0]:
+    for piece in clean_parts(np.array([shapely.intersection(edge, area)]))[0]:
         if piece.length:
             ends = shapely.get_coordinates(piece)[[0, -1]]
             shares = shapely.line_locate_point(edge, shapely.points(ends), normalized=True)

@@ -17,10 +17,9 @@ from airflow_gpkg_quality.geopackage.batches import BATCH_ROWS, Selection, read_
 from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
 from airflow_gpkg_quality.geopackage.types import is_kind_of
-from airflow_gpkg_quality.spatial.kinds import as_multiparts, gathered
+from airflow_gpkg_quality.spatial.parts import as_multiparts, clean_parts, gathered
 from airflow_gpkg_quality.steps.aggregation import Aggregation, Aggregations, read_aggregations
 from airflow_gpkg_quality.steps.editing import Edit, editing
-from airflow_gpkg_quality.steps.leaves import leaves
 from airflow_gpkg_quality.steps.ordinates import build, carry_over, coordinates, is_uniform
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
@@ -144,14 +143,14 @@ def _merge(edit: Edit, groups: list[list[int]]) -> Patch:
 
 def _union_in_space(shapes: Shapes) -> tuple[shapely.Geometry, Bools]:
     """The union of shapes that have Z or M, and for both whether it fails to keep them."""
-    parts, lost = leaves(shapes)[0], np.zeros(2, dtype=bool)
+    parts, lost = clean_parts(shapes)[0], np.zeros(2, dtype=bool)
     polygonal = shapely.get_dimensions(parts) == 2
     polygons, others = parts[polygonal], parts[~polygonal]
     if not shapely.is_valid(polygons).all():  # Walls, which have no area in plan.
         return shapes[0], ~lost
     if len(others) and is_uniform(others):
         values = coordinates(others[:1])[0][0, 2:]
-        plans = leaves(np.array([shapely.union_all(shapely.force_2d(others))]))[0]
+        plans = clean_parts(np.array([shapely.union_all(shapely.force_2d(others))]))[0]
         kinds = np.where(shapely.get_dimensions(plans), wkb.LINESTRING, wkb.POINT).tolist()
         runs = [np.c_[xy, np.tile(values, (len(xy), 1))] for xy in map(shapely.get_coordinates, plans)]
         united = [build(kind, [run], others[0]) for kind, run in zip(kinds, runs, strict=True)]
@@ -161,7 +160,7 @@ def _union_in_space(shapes: Shapes) -> tuple[shapely.Geometry, Bools]:
     if len(polygons):
         plan = _union(shapely.force_2d(polygons), float(shapely.area(polygons).sum()))
         surface, (lost,) = carry_over(np.array([shapely.geometrycollections(polygons)]), np.array([plan]))
-        united = [*leaves(surface)[0], *united]
+        united = [*clean_parts(surface)[0], *united]
     return gathered(united), lost
 
 

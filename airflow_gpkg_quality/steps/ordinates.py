@@ -14,7 +14,7 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry import wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.spatial.parts import clean_parts
 
 # Two values of Z, and two of M, that are this close are the same.
 TOLERANCE = np.array([0.01, 1e-6])
@@ -88,7 +88,7 @@ class _Surfaces:
     """The polygons of some shapes, as surfaces on which Z and M can be looked up."""
 
     def __init__(self, shapes: Shapes) -> None:
-        parts, owners = leaves(shapes)
+        parts, owners = clean_parts(shapes)
         polygonal = shapely.get_dimensions(parts) == 2
         self.polygons, self.polygon_owner = parts[polygonal], owners[polygonal]
         rings, self.ring_polygon = shapely.get_rings(self.polygons, return_index=True)

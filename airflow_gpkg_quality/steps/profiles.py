@@ -6,17 +6,17 @@ import numpy as np
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.vertices import spread
-from airflow_gpkg_quality.steps.linework import Linework
 from airflow_gpkg_quality.steps.thinning import DEEPEST, thin
+from airflow_gpkg_quality.steps.vertex_graph import VertexGraph
 
 
-def thin_in_space(linework: Linework, fixed: Bools, zm: Floats, tolerance_m: float) -> Bools:
+def thin_in_space(graph: VertexGraph, fixed: Bools, zm: Floats, tolerance_m: float) -> Bools:
     """Like `thin`, with the tolerance measured in three dimensions and holding for M too.
 
     `zm` has Z in metres and M for each stored position. Neighbours share a vertex in plan but each has its
     own height there, so heights are followed path by path, and a vertex that one needs stays for all.
     """
-    paths, stored = linework.paths, linework.stored
+    paths, stored = graph.paths, graph.stored
     lasts = np.cumsum(paths.sizes) - 1
     firsts = lasts - paths.sizes + 1
     known = np.isfinite(zm)
@@ -30,20 +30,20 @@ def thin_in_space(linework: Linework, fixed: Bools, zm: Floats, tolerance_m: flo
     fixed[stored[firsts[seam]]] = True
     path = np.arange(len(firsts)).repeat(paths.sizes)
     while True:
-        kept = thin(linework, fixed, tolerance_m)
+        kept = thin(graph, fixed, tolerance_m)
         # A ring that loses its first vertex is walked from one that it keeps.
         stops = np.flatnonzero(kept[stored])
         turn = (stops[np.searchsorted(stops, firsts)] - firsts)[path]
         along = np.arange(len(path)) - firsts[path]
         walk = firsts[path] + np.where(turn > 0, (along + turn) % np.maximum(paths.sizes - 1, 1)[path], along)
-        needed = _needed(linework, stored[walk], zm[walk], kept, tolerance_m)
+        needed = _needed(graph, stored[walk], zm[walk], kept, tolerance_m)
         if not len(needed):
             return kept
         fixed = kept
         fixed[needed] = True
 
 
-def _needed(linework: Linework, chain: Ints, zm: Floats, kept: Bools, tolerance_m: float) -> Ints:
+def _needed(graph: VertexGraph, chain: Ints, zm: Floats, kept: Bools, tolerance_m: float) -> Ints:
     """Douglas-Peucker between the kept vertices of the chain: the others that must stay."""
     stops = np.flatnonzero(kept[chain])
     first, last = stops[:-1], stops[1:]
@@ -53,8 +53,8 @@ def _needed(linework: Linework, chain: Ints, zm: Floats, kept: Bools, tolerance_
         sizes = last - first - 1
         starts, inner = np.cumsum(sizes) - sizes, spread(first + 1, sizes)
         a, b = first.repeat(sizes), last.repeat(sizes)
-        point = np.c_[*linework.metres(chain[inner], chain[a], chain[inner]), zm[inner] - zm[a]]
-        step = np.c_[*linework.metres(chain[inner], chain[a], chain[b]), zm[b] - zm[a]]
+        point = np.c_[*graph.metres(chain[inner], chain[a], chain[inner]), zm[inner] - zm[a]]
+        step = np.c_[*graph.metres(chain[inner], chain[a], chain[b]), zm[b] - zm[a]]
         length = (step[:, :3] ** 2).sum(axis=1)
         share = np.clip((point * step)[:, :3].sum(axis=1) / np.where(length > 0, length, 1), 0, 1)
         off = point - share[:, None] * step

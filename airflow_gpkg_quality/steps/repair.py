@@ -14,9 +14,9 @@ from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
-from airflow_gpkg_quality.spatial.kinds import apply_in_kind
+from airflow_gpkg_quality.spatial.parts import clean_parts
 from airflow_gpkg_quality.steps.editing import Edit, editing
-from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.steps.in_kind import apply_in_kind
 from airflow_gpkg_quality.steps.ordinates import coordinates, has_ordinates
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
@@ -113,7 +113,7 @@ def _make_valid(method: Method, shapes: Shapes) -> Shapes:
     as_stored = has_ordinates(shapes) & (shapely.get_dimensions(shapes) < 2)
     mended = np.full(len(shapes), None, dtype=object)
     for row in np.flatnonzero(as_stored):
-        parts = leaves(shapes[row : row + 1])[0]
+        parts = clean_parts(shapes[row : row + 1])[0]
         mended[row] = shapely.GeometryCollection(list(parts[_are_sound(parts)]))
     for row in np.flatnonzero(~as_stored):
         with suppress(shapely.errors.GEOSException):
@@ -133,7 +133,7 @@ def _losses(shapes: Shapes, mended: Shapes, method: Method) -> tuple[Bools, Bool
 
     An invalid polygon has no defined inside, so it is held to have whatever either method finds in it.
     """
-    parts, owners = leaves(shapes)
+    parts, owners = clean_parts(shapes)
     plans = np.where(shapely.get_dimensions(parts) == 2, shapely.force_2d(parts), parts)
     readings = {name: apply_in_kind(partial(_make_valid, name), plans) for name in get_args(Method)}
     dropped = shapely.is_missing(readings[method][0])
@@ -142,7 +142,7 @@ def _losses(shapes: Shapes, mended: Shapes, method: Method) -> tuple[Bools, Bool
     ruined, shrunk = np.zeros(len(parts), dtype=bool), np.zeros(len(parts), dtype=bool)
     surfaces = shapely.force_2d(mended)
     for row in np.flatnonzero(shapely.get_type_id(mended) == shapely.GeometryType.GEOMETRYCOLLECTION):
-        members = leaves(surfaces[row : row + 1])[0]
+        members = clean_parts(surfaces[row : row + 1])[0]
         surfaces[row] = shapely.union_all(members[shapely.get_dimensions(members) == 2])
     shapely.prepare(surfaces)
     for reading, _, _ in readings.values():

@@ -16,11 +16,11 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.encoding import encode, keep_vertices, with_headers
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.steps.editing import Edit, editing
-from airflow_gpkg_quality.steps.linework import Linework, Paths
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.profiles import thin_in_space
 from airflow_gpkg_quality.steps.result import StepResult
 from airflow_gpkg_quality.steps.thinning import thin
+from airflow_gpkg_quality.steps.vertex_graph import Paths, VertexGraph
 from airflow_gpkg_quality.storage import Location
 
 Method = Literal["shared", "feature"]
@@ -66,8 +66,8 @@ def simplify(
     ):
         raise UsageError(f"tolerance_m must be a number of metres, 0 or more, not {tolerance_m!r}")
     with editing(source, target, layer, id_column, ledger) as edit:
-        ground = MetricScale(edit.source.layer.crs.proj)
-        if not ground.known:
+        scale = MetricScale(edit.source.layer.crs.proj)
+        if not scale.known:
             raise InputError(
                 f"{edit.source.address}: {edit.source.layer.name} has no CRS, so its units are unknown "
                 "and a tolerance in metres means nothing"
@@ -79,19 +79,19 @@ def simplify(
 
         def alone(batch: Batch) -> Patch:
             outlines = _outlines(z_unit, batch)
-            (kept,), _ = _kept([outlines], ground, tolerance_m, shared=False)
+            (kept,), _ = _kept([outlines], scale, tolerance_m, shared=False)
             patch = _thin_batch(edit, {outlines.first_fid: kept}, batch)
             patch.note("invalid", np.searchsorted(batch.fids, outlines.invalid))
             return patch
 
-        work = alone if method == "feature" else _together(edit, ground, z_unit, tolerance_m)
+        work = alone if method == "feature" else _together(edit, scale, z_unit, tolerance_m)
         edit.apply(edit.source.scan(work))
         return edit.commit("simplify", {"tolerance_m": tolerance_m, "method": method})
 
 
-def _together(edit: Edit, ground: MetricScale, z_unit: float, tolerance_m: float) -> partial[Patch]:
+def _together(edit: Edit, scale: MetricScale, z_unit: float, tolerance_m: float) -> partial[Patch]:
     batches = list(edit.source.scan(partial(_outlines, z_unit)))
-    kept, mismatched = _kept(batches, ground, tolerance_m, shared=True)
+    kept, mismatched = _kept(batches, scale, tolerance_m, shared=True)
     invalid = [fid for one in batches for fid in one.invalid.tolist()]
     edit.noted.update(
         {name: fids for name, fids in (("invalid", invalid), ("mismatched", mismatched)) if fids}
@@ -128,32 +128,32 @@ def _outlines(z_unit: float, batch: Batch) -> _Outlines:
 
 
 def _kept(
-    batches: list[_Outlines], ground: MetricScale, tolerance_m: float, *, shared: bool
+    batches: list[_Outlines], scale: MetricScale, tolerance_m: float, *, shared: bool
 ) -> tuple[list[Bools], list[int]]:
     """For each batch, which vertices stay; and the fids whose edges nearly match a neighbour's."""
     sizes = [len(one.paths.xy) for one in batches]
     if not any(sizes):
         return [np.empty(0, dtype=bool) for _ in batches], []
     paths = Paths.joined([one.paths for one in batches])
-    if ground.contradicted_by(paths.xy):
+    if scale.contradicted_by(paths.xy):
         raise InputError(
             "the layer's CRS is in degrees but its coordinates are not, so its units are unknown"
         )
-    linework = Linework(paths, ground, shared=shared)
-    fixed = linework.junctions()
-    fixed[linework.stored[np.concatenate([one.frozen for one in batches]).repeat(paths.sizes)]] = True
+    graph = VertexGraph(paths, scale, shared=shared)
+    fixed = graph.junctions()
+    fixed[graph.stored[np.concatenate([one.frozen for one in batches]).repeat(paths.sizes)]] = True
     mismatched: list[int] = []
     if shared:
-        near = linework.near_misses(float(np.clip(tolerance_m / 10, *_NEAR_MISS_M)))
+        near = graph.near_misses(float(np.clip(tolerance_m / 10, *_NEAR_MISS_M)))
         fixed |= near
-        touched = np.logical_or.reduceat(near[linework.stored], np.cumsum(paths.sizes) - paths.sizes)
+        touched = np.logical_or.reduceat(near[graph.stored], np.cumsum(paths.sizes) - paths.sizes)
         mismatched = np.unique(paths.feature[touched]).tolist()
     if all(one.zm is None for one in batches):
-        kept = thin(linework, fixed, tolerance_m)
+        kept = thin(graph, fixed, tolerance_m)
     else:
         zm = [np.full_like(one.paths.xy, np.nan) if one.zm is None else one.zm for one in batches]
-        kept = thin_in_space(linework, fixed, np.concatenate(zm), tolerance_m)
-    return np.split(kept[linework.stored], np.cumsum(sizes)[:-1]), mismatched
+        kept = thin_in_space(graph, fixed, np.concatenate(zm), tolerance_m)
+    return np.split(kept[graph.stored], np.cumsum(sizes)[:-1]), mismatched
 
 
 def _thin_batch(edit: Edit, kept_by_batch: dict[int, Bools], batch: Batch) -> Patch:

@@ -12,17 +12,17 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.vertices import spread
-from airflow_gpkg_quality.steps.linework import Linework, points_in_boxes
+from airflow_gpkg_quality.steps.vertex_graph import VertexGraph, points_in_boxes
 
 # A zigzag or a spiral sheds one vertex a round. Past this depth stretches are halved, which bounds the work.
 DEEPEST = 60
 
 
-def thin(linework: Linework, fixed: Bools, tolerance_m: float) -> Bools:
+def thin(graph: VertexGraph, fixed: Bools, tolerance_m: float) -> Bools:
     """The vertices to keep, `fixed` among them, so that no path moves by more than the tolerance."""
     kept = fixed.copy()
-    chain, first, last = linework.arcs(kept)
-    arcs = _Arcs(linework, chain, kept, tolerance_m)
+    chain, first, last = graph.arcs(kept)
+    arcs = _Arcs(graph, chain, kept, tolerance_m)
     # Shortcuts are columns of (first, last), as positions in the chain.
     settled = np.empty((2, 0), dtype=np.int64)
     settled_boxes = np.empty((0, 4))
@@ -45,8 +45,8 @@ def thin(linework: Linework, fixed: Bools, tolerance_m: float) -> Bools:
 
 
 class _Arcs:
-    def __init__(self, linework: Linework, chain: Ints, kept: Bools, tolerance_m: float) -> None:
-        self.linework, self.chain, self.kept, self.tolerance_m = linework, chain, kept, tolerance_m
+    def __init__(self, graph: VertexGraph, chain: Ints, kept: Bools, tolerance_m: float) -> None:
+        self.graph, self.chain, self.kept, self.tolerance_m = graph, chain, kept, tolerance_m
 
     def shortcuts(self, spans: Ints) -> Ints:
         """Split the spans until each is within the tolerance."""
@@ -65,7 +65,7 @@ class _Arcs:
         sizes = last - first - 1
         starts, inner = np.cumsum(sizes) - sizes, spread(first + 1, sizes)
         a, b = np.repeat(self.chain[first], sizes), np.repeat(self.chain[last], sizes)
-        distance, _ = self.linework.offsets(self.chain[inner], a, b)
+        distance, _ = self.graph.offsets(self.chain[inner], a, b)
         greatest = np.maximum.reduceat(distance, starts)
         hits = np.flatnonzero(distance == np.repeat(greatest, sizes))
         return greatest, inner[hits[np.searchsorted(hits, starts)]]
@@ -77,7 +77,7 @@ class _Arcs:
 
     def _stretches(self, spans: Ints) -> tuple[Floats, Ints]:
         sizes = spans[1] - spans[0] + 1
-        return self.linework.xy.take(self.chain[spread(spans[0], sizes)], axis=0), sizes
+        return self.graph.xy.take(self.chain[spread(spans[0], sizes)], axis=0), sizes
 
     def boxes(self, spans: Ints) -> Floats:
         xy, sizes = self._stretches(spans)
@@ -86,17 +86,17 @@ class _Arcs:
 
     def sweeping(self, spans: Ints, boxes: Floats, vertices: Ints) -> Bools:
         """Which shortcuts would pass over, or touch, one of these vertices."""
-        xy, feature = self.linework.xy, self.linework.feature
+        xy, feature = self.graph.xy, self.graph.feature
         a, b = self.chain[spans]
         found = np.zeros(len(a), dtype=bool)
         for span, index in points_in_boxes(xy[vertices], boxes[:, :2], boxes[:, 2:]):
             point = vertices[index]
             other = (point != a[span]) & (point != b[span])
-            if not self.linework.shared:
+            if not self.graph.shared:
                 other &= feature[point] == feature[a[span]]
             span, point = span[other], point[other]
             # Twice the tolerance, because the scale at the point is not quite that along the stretch.
-            near = self.linework.offsets(point, a[span], b[span])[0] <= 2 * self.tolerance_m
+            near = self.graph.offsets(point, a[span], b[span])[0] <= 2 * self.tolerance_m
             span, point = span[near], point[near]
             if len(span):
                 suspects, which = np.unique(span, return_inverse=True)
@@ -110,7 +110,7 @@ class _Arcs:
 
     def doubled(self, spans: Ints) -> Bools:
         """Which shortcuts would lie on an edge, or on another shortcut."""
-        keys, edges = self.linework.edge_keys(*self.chain[spans]), self.linework.edges
+        keys, edges = self.graph.edge_keys(*self.chain[spans]), self.graph.edges
         order = np.argsort(keys)
         keys = keys[order]
         clash = edges[np.minimum(np.searchsorted(edges, keys), len(edges) - 1)] == keys

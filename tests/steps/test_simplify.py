@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 from airflow_gpkg_quality.errors import InputError, UsageError
-from airflow_gpkg_quality.steps import linework
+from airflow_gpkg_quality.steps import vertex_graph
 from airflow_gpkg_quality.steps.simplify import simplify
 from fixtures.parcels import parcel_shapes
 from tests.builder import build
@@ -140,9 +140,9 @@ def test_edges_stay_shared_across_batches(tmp_path, monkeypatch):
     assert holes(after) == []
 
 
-@pytest.mark.parametrize("multiplier", [linework._ODD_MULTIPLIER, np.uint64(0)])
-def test_vertices_are_told_apart_even_if_all_their_hashes_collide(monkeypatch, multiplier):
-    monkeypatch.setattr(linework, "_ODD_MULTIPLIER", multiplier)
+@pytest.mark.parametrize("hashes", [vertex_graph.hash_columns, lambda x, _: np.zeros(len(x), np.uint64)])
+def test_vertices_are_told_apart_even_if_all_their_hashes_collide(monkeypatch, hashes):
+    monkeypatch.setattr(vertex_graph, "hash_columns", hashes)
     x, y = np.random.default_rng(0).integers(-4, 4, (2, 300)) * 0.5
     places = list(zip(x, y, strict=True))
-    assert linework._first_alike(x, y).tolist() == list(map(places.index, places))
+    assert vertex_graph._first_alike(x, y).tolist() == list(map(places.index, places))

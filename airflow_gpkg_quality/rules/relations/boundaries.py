@@ -18,7 +18,7 @@ from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
 from airflow_gpkg_quality.rules.relations.placing import place, valid_shapes
 from airflow_gpkg_quality.spatial.predicates import Predicates, Test
-from airflow_gpkg_quality.spatial.raster import Grid
+from airflow_gpkg_quality.spatial.raster import Raster
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.workers import run_isolated
 
@@ -49,7 +49,7 @@ class Boundaries:
         merge: bool = False,
     ) -> None:
         """With `merge`, the rows of one key become one shape; without keys, all rows do."""
-        self.read, self.ground = read, MetricScale(target.layer.crs.proj)
+        self.read, self.scale = read, MetricScale(target.layer.crs.proj)
         self.shapes, self.repaired = place(target, other, read)
         self._numbers: dict[Hashable, int] = {}
         for key in keys or ():
@@ -63,17 +63,17 @@ class Boundaries:
         self.bounds: Floats = shapely.bounds(self.shapes)
         shapely.prepare(self.shapes[shapely.get_num_coordinates(self.shapes) >= _WORTH_PREPARING])
         self._tree = shapely.STRtree(self.shapes)
-        self._grid = self._grid_for(target)
-        self._predicates = Predicates(self.shapes, self.ground)
+        self._raster = self._raster_for(target)
+        self._predicates = Predicates(self.shapes, self.scale)
 
     def codes_of(self, keys: Sequence[Hashable]) -> Ints:
         """A number for each key, or `NO_MATCH`. After a merge it is the position in `shapes`."""
         return np.fromiter(map(self._numbers.get, keys, repeat(NO_MATCH)), np.int64, len(keys))
 
     def tolerance(self, stated: float | None, default: float = DEFAULT_TOLERANCE_M) -> float:
-        if stated and not self.ground.known:
+        if stated and not self.scale.known:
             raise CannotJudge("the CRS is undefined, so no distance in metres can be measured")
-        return stated if stated is not None else default if self.ground.known else 0
+        return stated if stated is not None else default if self.scale.known else 0
 
     @property
     def details(self) -> dict[str, JsonValue]:
@@ -98,11 +98,11 @@ class Boundaries:
         boxes = grown = geometries.bounds.T.take(rows, axis=1).T
         reach = np.zeros(len(rows))
         if metres:
-            reach = self.ground.reach(metres, *geometries.centres.T.take(rows, axis=1))
+            reach = self.scale.reach(metres, *geometries.centres.T.take(rows, axis=1))
             grown = boxes + np.outer([-1, -1, 1, 1], reach).T
         clear, ours, theirs = np.zeros(len(rows), dtype=bool), rows[:0], rows[:0]
-        if self._grid:
-            clear, ours, theirs = self._grid.settle(grown)
+        if self._raster:
+            clear, ours, theirs = self._raster.settle(grown)
 
         def keyed(ours: Ints, theirs: Ints) -> tuple[Ints, Ints]:
             same = slice(None) if codes is None else codes[ours] == self.codes[theirs]
@@ -181,7 +181,7 @@ class Boundaries:
             )
             self.shapes, self.rows = np.array(unions, dtype=object), self.rows[order[firsts]]
 
-    def _grid_for(self, target: Target) -> Grid | None:
+    def _raster_for(self, target: Target) -> Raster | None:
         """Over the layer's declared extent. If that is wrong, features off the grid only take longer."""
         bounds = self.bounds[np.isfinite(self.bounds).all(axis=1)]
         if not len(bounds):
@@ -195,4 +195,4 @@ class Boundaries:
         # Cells must be far larger than the rounding of a coordinate.
         if not (box[2:] - box[:2] > 1e-7 * np.abs(box).max()).all():
             return None
-        return Grid(self.shapes, self._tree, box, cells)
+        return Raster(self.shapes, self._tree, box, cells)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
-import pyproj
 import shapely
 
 from airflow_gpkg_quality import limits
@@ -16,14 +15,13 @@ from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
-from airflow_gpkg_quality.rules.geometry import places
 from airflow_gpkg_quality.rules.geometry.base import show_box
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
-from airflow_gpkg_quality.spatial.reprojection import reproject
+from airflow_gpkg_quality.spatial import crs_area
+from airflow_gpkg_quality.spatial.parts import made_valid
+from airflow_gpkg_quality.spatial.reprojection import MARGIN_DEGREES, transformed, with_wrapped_copies
 from airflow_gpkg_quality.workers import in_order
 
-# How far beyond its area of use a projection is trusted with another layer's shapes.
-_MARGIN_DEGREES = 20
 _JOB_BYTES = 4 * limits.MEGABYTE
 
 
@@ -32,13 +30,8 @@ def valid_shapes(geometries: Geometries, rows: Ints) -> Shapes:
     shapes = geometries.shapes_at(rows)
     if geometries.invalid:
         invalid = np.isin(rows, list(geometries.invalid))
-        shapes[invalid] = _repaired(shapes[invalid])
+        shapes[invalid] = made_valid(shapes[invalid])
     return shapes
-
-
-def _repaired(shapes: Shapes) -> Shapes:
-    repaired: Shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=True)
-    return repaired
 
 
 def place(target: Target, other: OtherLayer, rows: OtherRows) -> tuple[Shapes, int]:
@@ -84,14 +77,18 @@ def _refuse_misplaced(bounds: Floats, crs: Crs, other: OtherLayer, ours: Crs) ->
             raise CannotJudge("it has no geometries")
         return
     whole = np.concatenate([bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)])
-    box, area = places.plausible_box(crs), places.area_of_use(crs)
-    in_degrees = area and places.within(whole, area) and not places.within(np.zeros(4), area)
+    box, area = crs_area.plausible_box(crs), crs_area.area_of_use(crs)
+    in_degrees = area and crs_area.within(whole, area) and not crs_area.within(np.zeros(4), area)
     middles = np.tile((bounds[:, :2] + bounds[:, 2:]) / 2, 2)
-    if (in_degrees and not places.in_degrees(crs)) or (box and not places.within(middles, box).any()):
+    if (in_degrees and not crs_area.in_degrees(crs)) or (box and not crs_area.within(middles, box).any()):
         raise CannotJudge(f"its coordinates, {show_box(whole)}, do not fit its CRS, {crs}")
-    region = places.area_of_use(ours) if places.in_degrees(crs) else None
-    if region and not places.within(middles, region).any() and places.within(middles[:, ::-1], region).all():
-        raise CannotJudge(f"its coordinates, {show_box(whole)}, lie far from {ours}: {places.SWAPPED}")
+    region = crs_area.area_of_use(ours) if crs_area.in_degrees(crs) else None
+    if (
+        region
+        and not crs_area.within(middles, region).any()
+        and crs_area.within(middles[:, ::-1], region).all()
+    ):
+        raise CannotJudge(f"its coordinates, {show_box(whole)}, lie far from {ours}: {crs_area.SWAPPED}")
 
 
 def _placed(rows: OtherRows, part: Ints, given: Crs, layer: Layer) -> tuple[Shapes, Floats, int]:
@@ -108,54 +105,9 @@ def _placed(rows: OtherRows, part: Ints, given: Crs, layer: Layer) -> tuple[Shap
     shapes[raised] = shapely.force_2d(shapes[raised])
     if len(present) and given.proj and wanted.proj and not given.same_as(wanted):
         shapes[present] = transformed(shapes[present], given.proj, wanted.proj)
-    if places.in_degrees(wanted):
+    if crs_area.in_degrees(wanted):
         west, _, east, _ = layer.declared_extent or (0, 0, 0, 0)
-        shapes = _wrapped(shapes, min(west, -180) - _MARGIN_DEGREES, max(east, 180) + _MARGIN_DEGREES)
+        shapes = with_wrapped_copies(
+            shapes, min(west, -180) - MARGIN_DEGREES, max(east, 180) + MARGIN_DEGREES
+        )
     return shapes, geometries.bounds[present], len(geometries.invalid)
-
-
-def _wrapped(shapes: Shapes, west: float, east: float) -> Shapes:
-    """With their copies a turn away, where those reach between two longitudes: 181° E is 179° W."""
-    bounds, wrapped = shapely.bounds(shapes), shapes.copy()
-    for turn in (-360, 360):
-        rows = np.flatnonzero((bounds[:, 0] + turn <= east) & (bounds[:, 2] + turn >= west))
-        copies = shapely.transform(shapes[rows], partial(np.add, [turn, 0]))
-        near = shapely.intersection(_repaired(copies), shapely.box(west, -91, east, 91))
-        wrapped[rows] = shapely.union(wrapped[rows], near)
-    return wrapped
-
-
-def transformed(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shapes:
-    moved = reproject(_near(shapes, given, wanted), given, wanted)
-    if not np.isfinite(shapely.get_coordinates(moved)).all():
-        raise CannotJudge(f"its coordinates cannot be transformed from {given.name} to {wanted.name}")
-    if wanted.is_geographic and not given.is_geographic:
-        parts = shapely.get_parts(moved)
-        xy, owners = shapely.get_coordinates(parts, return_index=True)
-        steps = np.abs(np.diff(xy[:, 0]))[np.diff(owners) == 0]
-        if (steps > 350).any():
-            raise CannotJudge(f"it crosses the antimeridian; supply it in {wanted.name}, cut there")
-    invalid = ~shapely.is_valid(moved) & shapely.is_geometry(moved)
-    moved[invalid] = _repaired(moved[invalid])
-    return moved
-
-
-def _near(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shapes:
-    """The parts around the region of `wanted`. A continent does not survive a local projection."""
-    region, worldwide = places.area_of_use(Crs(wkt=wanted.to_wkt())), given.area_of_use
-    is_worldwide = given.is_geographic or (worldwide and worldwide.east - worldwide.west > 359)
-    if wanted.is_geographic or region is None or not is_worldwide:
-        return shapes
-    west, south, east, north = np.add(region, np.array([-1, -1, 1, 1]) * _MARGIN_DEGREES)
-    if region[0] > region[2] or west < -180 or east > 180:
-        west, east = -180, 180
-    if given.is_geographic:
-        shapes = _wrapped(shapes, west, east)
-    pole = 90 if given.is_geographic else 89
-    to_given = pyproj.Transformer.from_crs(4326, given, always_xy=True)
-    box = (west, max(south, -pole), east, min(north, pole))
-    window = shapely.box(*(box if given.is_geographic else to_given.transform_bounds(*box)))
-    beyond = ~places.within(shapely.bounds(shapes), window.bounds) & shapely.is_geometry(shapes)
-    near = shapes.copy()
-    near[beyond] = shapely.intersection(shapes[beyond], window)
-    return near

@@ -15,16 +15,16 @@ from airflow_gpkg_quality.spatial.scale import MetricScale
 ROUND_THE_EARTH_M = 4e7
 
 
-def amounts(shapes: Shapes, ground: MetricScale) -> Floats:
+def amounts(shapes: Shapes, scale: MetricScale) -> Floats:
     """Square metres of polygons, metres of lines and the number of points, added up."""
-    parts, owners = shapely.get_parts(ground.in_metres(shapes), return_index=True)
+    parts, owners = shapely.get_parts(scale.in_metres(shapes), return_index=True)
     measures = [~shapely.is_empty(parts), shapely.length(parts), shapely.area(parts)]
     each = np.choose(shapely.get_dimensions(parts).clip(0), measures)
     return np.bincount(owners, each, len(shapes)).astype(np.float64)
 
 
-def distances(theirs: Shapes, features: Shapes, ground: MetricScale) -> Floats:
+def distances(theirs: Shapes, features: Shapes, scale: MetricScale) -> Floats:
     """In metres. Unlike `distance`, `shortest_line` uses the index of a prepared shape."""
-    lines = ground.in_metres(shapely.shortest_line(theirs, features))
+    lines = scale.in_metres(shapely.shortest_line(theirs, features))
     metres: Floats = np.nan_to_num(shapely.length(lines), nan=ROUND_THE_EARTH_M)
     return metres

@@ -18,7 +18,7 @@ from airflow_gpkg_quality.rules.base import Aggregator, Scan, Target
 from airflow_gpkg_quality.rules.topology import measures
 from airflow_gpkg_quality.rules.topology.fitness import KindsSurvey
 from airflow_gpkg_quality.spatial.coverage.defects import Features
-from airflow_gpkg_quality.spatial.coverage.neighbours import Found, Neighbours
+from airflow_gpkg_quality.spatial.coverage.neighbours import CoverageRules, Found
 from airflow_gpkg_quality.spatial.coverage.tiles import FeatureBounds
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
@@ -29,13 +29,13 @@ Total = tuple[int, Mapping[str, Found]]
 class FeatureAggregator(Aggregator[tuple[int, Found], Total]):
     """For one rule that needs no other feature."""
 
-    def __init__(self, rule: str, metres: float, ground: MetricScale, where: str | None) -> None:
-        self.rule, self.metres, self.ground, self.where = rule, metres, ground, where
+    def __init__(self, rule: str, metres: float, scale: MetricScale, where: str | None) -> None:
+        self.rule, self.metres, self.scale, self.where = rule, metres, scale, where
 
     def measure(self, batch: Batch) -> tuple[int, Found]:
         features = Features(batch.fids, batch.ids)
         return len(batch), Found(
-            measures.judge_alone(self.rule, batch.geometries, features, self.metres, self.ground)
+            measures.judge_features(self.rule, batch.geometries, features, self.metres, self.scale)
         )
 
     def merge(self, partials: list[tuple[int, Found]], scan: Scan) -> Total:
@@ -48,21 +48,21 @@ class FeatureAggregator(Aggregator[tuple[int, Found], Total]):
 class CoverageAggregator(Aggregator[tuple[int, FeatureBounds], Total]):
     """For the rules that compare features. The scan notes where each lies; tiles are then read again."""
 
-    def __init__(self, ground: MetricScale, where: str | None) -> None:
+    def __init__(self, scale: MetricScale, where: str | None) -> None:
         self.tolerances: dict[str, float] = {}
-        self.neighbours, self.where = Neighbours(self.tolerances, ground), where
+        self.coverage_rules, self.where = CoverageRules(self.tolerances, scale), where
 
     def measure(self, batch: Batch) -> tuple[int, FeatureBounds]:
-        return len(batch), measures.footprints_of(batch.geometries, batch.fids, self.neighbours)
+        return len(batch), measures.bounds_of(batch.geometries, batch.fids, self.coverage_rules)
 
     def merge(self, partials: list[tuple[int, FeatureBounds]], scan: Scan) -> Total:
         target = scan.target
         if target.scope != "full":
             # A changed row can harm a neighbour that has not changed, and a deleted one is not seen at all.
             partials = [self.measure(batch) for batch in self._read(target, None)]
-        found = measures.judge_together(
-            self.neighbours,
-            [footprints for _, footprints in partials],
+        found = measures.judge_coverage(
+            self.coverage_rules,
+            [bounds for _, bounds in partials],
             lambda fids: self._load(target, fids),
             workers=target.workers,
             seconds=limits.job_seconds(target.package.snapshot.bytes),
@@ -88,15 +88,15 @@ class CoverageAggregator(Aggregator[tuple[int, FeatureBounds], Total]):
         return Geometries(column(target.layer.geometry.name).tolist()), features
 
 
-_TOGETHER: WeakKeyDictionary[Target, dict[str | None, CoverageAggregator]] = WeakKeyDictionary()
+_COVERAGES: WeakKeyDictionary[Target, dict[str | None, CoverageAggregator]] = WeakKeyDictionary()
 _KINDS: WeakKeyDictionary[Target, dict[str | None, KindsSurvey]] = WeakKeyDictionary()
 
 
 def shared_aggregator(
-    target: Target, rule: str, metres: float, ground: MetricScale, where: str | None
+    target: Target, rule: str, metres: float, scale: MetricScale, where: str | None
 ) -> CoverageAggregator:
     """The one aggregator for all the rules that compare the same rows of a layer."""
-    aggregator = _TOGETHER.setdefault(target, {}).setdefault(where, CoverageAggregator(ground, where))
+    aggregator = _COVERAGES.setdefault(target, {}).setdefault(where, CoverageAggregator(scale, where))
     aggregator.tolerances[rule] = metres
     return aggregator
 

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 from airflow_gpkg_quality.spatial import boxes, paths
 from airflow_gpkg_quality.spatial.coverage.contacts import Contacts, sides
 from airflow_gpkg_quality.spatial.coverage.defects import rows_of
-from airflow_gpkg_quality.spatial.coverage.edges import Edges
+from airflow_gpkg_quality.spatial.edges import Edges
 
 
 def pairs_of(first: Ints, second: Ints) -> Ints:
@@ -37,11 +37,11 @@ class _Stations(NamedTuple):
 
     pairs: Ints
     # Two stations share a site where the area is pinched to a point.
-    sites: Ints
+    nodes: Ints
     points: Floats
     edges: Ints
     shares: Floats
-    blurs: Floats
+    share_errors: Floats
 
 
 class Clipper:
@@ -53,7 +53,7 @@ class Clipper:
 
     def clip(self, contacts: Contacts) -> Clipped:
         """`contacts` must have all those that lie in or on a shared area, and all of the holes'."""
-        touches = np.hstack([contacts.corners, contacts.tees])
+        touches = np.hstack([contacts.corners, contacts.t_junctions])
         meetings = np.hstack([contacts.crossings, touches])
         doubts = [contacts.doubtful, meetings[:, self._in_hole[meetings].any(axis=0)]]
         crossings = _Stations(
@@ -62,7 +62,7 @@ class Clipper:
             contacts.points,
             contacts.crossings[::-1],
             contacts.shares[::-1],
-            contacts.blurs[::-1],
+            contacts.share_errors[::-1],
         )
         at_vertices = self._at_vertices(touches, contacts.corners.shape[1])
         stations = _Stations._make(map(np.hstack, zip(crossings, at_vertices, strict=True)))
@@ -73,10 +73,10 @@ class Clipper:
         loop_of, around = paths.cycles(np.where(good, successors, np.arange(len(good))))
         pairs, places = self._trace(stations, around[good[around]], loop_of, successors, laps)
         # A loop that touches itself or runs clockwise means a hole in the shared area.
-        holed = stations.pairs[1:][(np.diff(stations.sites) == 0) & (np.diff(loop_of) == 0)]
+        holed = stations.pairs[1:][(np.diff(stations.nodes) == 0) & (np.diff(loop_of) == 0)]
         wrong = np.isin(pairs, holed)
         wrong[places.rows[~(places.ring_areas > 0)]] = True
-        met = np.hstack([contacts.crossings, touches[:, at_vertices.sites]])
+        met = np.hstack([contacts.crossings, touches[:, at_vertices.nodes]])
         followed = (self._edges.owners[met] << 32 | self._rows[met[::-1]]).ravel()
         return Clipped(
             pairs[~wrong], paths.take_rows(places, ~wrong), np.r_[doubtful, pairs[wrong]], followed
@@ -108,22 +108,26 @@ class Clipper:
         bars = edges.select(touches[0, at])
         along, _, length = bars.locate(*points[:, at])
         on_bar = (ways == 0) & (some[at] >= corner_count)
-        shares, blurs = on_bar * (along / length), on_bar * (boxes.rounding(bars.boxes) / length)
+        shares, share_errors = on_bar * (along / length), on_bar * (boxes.rounding(bars.boxes) / length)
         return _Stations(
-            self._pairs(touches[:, at]), some[at], points[:, at], touches[ways, at], shares, blurs
+            self._pairs(touches[:, at]), some[at], points[:, at], touches[ways, at], shares, share_errors
         )
 
     def _runs(self, stations: _Stations) -> tuple[Ints, Bools, Ints]:
         """The station after each, whether that is past the ring's end, and the pairs with no clear order."""
         count = len(stations.pairs)
-        edges, shares, blurs = stations.edges.ravel(), stations.shares.ravel(), stations.blurs.ravel()
+        edges, shares, share_errors = (
+            stations.edges.ravel(),
+            stations.shares.ravel(),
+            stations.share_errors.ravel(),
+        )
         others, leaving = self._others(stations).ravel(), np.arange(2 * count) >= count
         # One key sorts faster than three. Places too close for it to tell apart show as out of order.
         places = others * len(self._rows) + edges
         bits = min(62 - int(places.max(initial=1)).bit_length(), 40)
         order = (places << bits | (shares * (2 ** (bits - 1) - 1)).astype(np.int64) << 1 | leaving).argsort()
-        edges, shares, blurs, leaving, station = (
-            *(column[order] for column in (edges, shares, blurs, leaving)),
+        edges, shares, share_errors, leaving, station = (
+            *(column[order] for column in (edges, shares, share_errors, leaving)),
             np.tile(np.arange(count), 2)[order],
         )
         following = paths.next_in_group(others[order] << 32 | self._edges.owners[edges])
@@ -131,9 +135,9 @@ class Clipper:
         crowded = (
             ~laps
             & (edges == edges[following])
-            & (stations.sites[station] != stations.sites[station[following]])
+            & (stations.nodes[station] != stations.nodes[station[following]])
         )
-        crowded &= (shares - blurs)[following] <= shares + blurs
+        crowded &= (shares - share_errors)[following] <= shares + share_errors
         successors, lapped = np.empty(count, np.int64), np.empty(count, dtype=bool)
         successors[station[leaving]], lapped[station[leaving]] = station[following[leaving]], laps[leaving]
         return successors, lapped, stations.pairs[station[crowded | (leaving == leaving[following])]]

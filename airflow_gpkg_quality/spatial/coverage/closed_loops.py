@@ -10,27 +10,27 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.spatial import boxes, paths
 from airflow_gpkg_quality.spatial.coverage.contacts import sides
 from airflow_gpkg_quality.spatial.coverage.defects import distinct_pairs
-from airflow_gpkg_quality.spatial.coverage.edges import Edges
-from airflow_gpkg_quality.spatial.coverage.fabric import Fabric
 from airflow_gpkg_quality.spatial.coverage.loops import Loops, loops_of
+from airflow_gpkg_quality.spatial.coverage.polygons import Coverage
+from airflow_gpkg_quality.spatial.edges import Edges
 
 # How far outside a loop its surroundings are tested, in units of rounding.
 _STAND_OFF = 16
 
 
-class Lenses(NamedTuple):
+class ClosedLoops(NamedTuple):
     # Rings that nothing covers. A gap's position, ascending, with each row along its sides.
     gaps: Vertices
     gap_of: Ints
     rows: Ints
     # Boxes of the loops with polygons on both sides: those with more inside, and those with fewer.
-    heaps: Floats
-    hollows: Floats
+    overlap_boxes: Floats
+    overlap_hole_boxes: Floats
 
 
 _NO_BOXES, _NO_ROWS = np.empty((0, 4)), np.empty(0, np.int64)
 _NO_RINGS = paths.rings_through(np.empty(0), np.empty(0), _NO_ROWS, _NO_ROWS, _NO_ROWS)
-NO_LENSES = Lenses(_NO_RINGS, _NO_ROWS, _NO_ROWS, _NO_BOXES, _NO_BOXES)
+NO_CLOSED_LOOPS = ClosedLoops(_NO_RINGS, _NO_ROWS, _NO_ROWS, _NO_BOXES, _NO_BOXES)
 
 
 class Remains(NamedTuple):
@@ -41,39 +41,45 @@ class Remains(NamedTuple):
     traced: Bools
 
 
-def take_lenses(fabric: Fabric, tile: Floats) -> tuple[Lenses, shapely.Geometry | Remains]:
+def take_closed_loops(coverage: Coverage, tile: Floats) -> tuple[ClosedLoops, shapely.Geometry | Remains]:
     """The lenses, and the union of the polygons with those filled, unless some loop could not be sorted."""
-    edges = fabric.contours.edges
-    loops = loops_of(edges, fabric.contours.contacts)
+    edges = coverage.contours.edges
+    loops = loops_of(edges, coverage.contours.contacts)
     counts = np.bincount(loops.loop_of)
     rings = paths.rings_through(*loops.pieces[:2], loops.around, counts, np.arange(len(counts)))
-    raised, bounds, clear = paths.anticlockwise(rings), rings.ring_bounds.T, ~loops.delicate & (counts > 2)
+    anticlockwise, bounds, clear = (
+        paths.anticlockwise(rings),
+        rings.ring_bounds.T,
+        ~loops.uncertain & (counts > 2),
+    )
 
-    tested = np.flatnonzero(clear & ~loops.buried)
+    tested = np.flatnonzero(clear & ~loops.interior)
     x, y = np.full((2, len(counts)), np.nan)
-    x[tested], y[tested] = _points_outside(fabric, loops, _longest_pieces(loops)[tested], raised[tested])
-    least, most = _depths(fabric, x, y)
-    buried = clear & (loops.buried | (least + raised > 1))
-    shore = ~np.isnan(x) & (most + raised == 1)
-    gap = shore & ~raised & boxes.encloses(tile, bounds)
-    corners = rings.offsets[:-1][~gap & ~buried]
+    x[tested], y[tested] = _points_outside(
+        coverage, loops, _longest_pieces(loops)[tested], anticlockwise[tested]
+    )
+    least, most = _depths(coverage, x, y)
+    interior = clear & (loops.interior | (least + anticlockwise > 1))
+    on_boundary = ~np.isnan(x) & (most + anticlockwise == 1)
+    gap = on_boundary & ~anticlockwise & boxes.encloses(tile, bounds)
+    corners = rings.offsets[:-1][~gap & ~interior]
     with_islands, _ = paths.holding(rings, gap, rings.x[corners], rings.y[corners])
     gap[with_islands] = False
 
     along = gap[loops.loop_of]
-    owners = fabric.rings.rows[loops.pieces.owners[along]]
-    lenses = Lenses(
+    owners = coverage.rings.rows[loops.pieces.owners[along]]
+    closed_loops = ClosedLoops(
         paths.take_rows(rings, gap),
         *distinct_pairs((gap.cumsum() - 1)[loops.loop_of[along]], owners),
-        bounds[buried & raised],
-        bounds[buried & ~raised],
+        bounds[interior & anticlockwise],
+        bounds[interior & ~anticlockwise],
     )
-    if (shore | buried).all():
-        holes = np.flatnonzero(shore & ~raised & ~gap)
-        return lenses, _assembled(rings, shore & raised, holes, x[holes], y[holes])
-    left = np.flatnonzero(~(gap | buried)[loops.loop_of])
+    if (on_boundary | interior).all():
+        holes = np.flatnonzero(on_boundary & ~anticlockwise & ~gap)
+        return closed_loops, _assembled(rings, on_boundary & anticlockwise, holes, x[holes], y[holes])
+    left = np.flatnonzero(~(gap | interior)[loops.loop_of])
     traced = np.bincount(loops.edge_of[left], minlength=len(edges.owners)) > 0
-    return lenses, Remains(_rejoined(loops, left), traced)
+    return closed_loops, Remains(_rejoined(loops, left), traced)
 
 
 def _assembled(rings: Vertices, shells: Bools, holes: Ints, x: Floats, y: Floats) -> shapely.Geometry:
@@ -90,23 +96,29 @@ def _assembled(rings: Vertices, shells: Bools, holes: Ints, x: Floats, y: Floats
 def _longest_pieces(loops: Loops) -> Ints:
     pieces, loop_of = loops.pieces, loops.loop_of
     lengths = np.abs(pieces.x1 - pieces.x0) + np.abs(pieces.y1 - pieces.y0)
-    most, chosen = np.zeros(len(loops.delicate)), np.empty(len(loops.delicate), np.int64)
+    most, chosen = np.zeros(len(loops.uncertain)), np.empty(len(loops.uncertain), np.int64)
     np.maximum.at(most, loop_of, lengths)
     longest = np.flatnonzero(lengths == most[loop_of])
     chosen[loop_of[longest]] = longest
     return chosen
 
 
-def _points_outside(fabric: Fabric, loops: Loops, positions: Ints, raised: Bools) -> tuple[Floats, Floats]:
+def _points_outside(
+    coverage: Coverage, loops: Loops, positions: Ints, anticlockwise: Bools
+) -> tuple[Floats, Floats]:
     """Beside those pieces of loops, whose insides may be too thin for a point. NaN if there is no room."""
-    pieces, own, inwards = loops.pieces.select(positions), loops.edge_of[positions], np.where(raised, 1, -1)
+    pieces, own, inwards = (
+        loops.pieces.select(positions),
+        loops.edge_of[positions],
+        np.where(anticlockwise, 1, -1),
+    )
     (x, y), step = pieces.middles, _STAND_OFF * boxes.rounding(pieces.boxes)
     dx, dy = pieces.x1 - pieces.x0, pieces.y1 - pieces.y0
     share = step / np.hypot(dx, dy)
     usable = share < 1 / _STAND_OFF
 
-    edges = fabric.contours.edges
-    loop, edge = fabric.contours.index.meeting(boxes.padded(boxes.around(x, y), 2 * step))
+    edges = coverage.contours.edges
+    loop, edge = coverage.contours.index.meeting(boxes.padded(boxes.around(x, y), 2 * step))
     near = (edge != own[loop]) & (edges.select(edge).distances(x[loop], y[loop]) <= 2 * step[loop])
     loop, theirs = loop[near], edges.select(edge[near])
     ours = edges.select(own[loop])[:4]
@@ -116,13 +128,13 @@ def _points_outside(fabric: Fabric, loops: Loops, positions: Ints, raised: Bools
     return np.where(usable, x + inwards * share * dy, np.nan), y - inwards * share * dx
 
 
-def _depths(fabric: Fabric, x: Floats, y: Floats) -> tuple[Ints, Ints]:
+def _depths(coverage: Coverage, x: Floats, y: Floats) -> tuple[Ints, Ints]:
     """At least and at most how many polygons cover each point."""
-    loop, rows = fabric.polygons_at(x, y)
+    loop, rows = coverage.polygons_at(x, y)
     most = np.bincount(loop, minlength=len(x))
     # A point on a cancelled edge is in two polygons, or in none. One polygon alone has no such edge.
     inside = most[loop] == 1
-    inside[~inside] = shapely.contains_xy(fabric.shapes(rows[~inside]), x[loop[~inside]], y[loop[~inside]])
+    inside[~inside] = shapely.contains_xy(coverage.shapes(rows[~inside]), x[loop[~inside]], y[loop[~inside]])
     return np.bincount(loop[inside], minlength=len(x)), most
 
 

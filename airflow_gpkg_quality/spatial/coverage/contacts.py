@@ -7,7 +7,7 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.spatial import boxes
-from airflow_gpkg_quality.spatial.coverage.edges import Edges
+from airflow_gpkg_quality.spatial.edges import Edges
 
 # Few enough to stay in the processor's cache.
 PAIRS_AT_ONCE = 8192
@@ -23,22 +23,22 @@ class Contacts(NamedTuple):
     points: Floats
     # How far along each edge the crossing is, from 0 to 1, and by how much that may be out.
     shares: Floats
-    blurs: Floats
+    share_errors: Floats
     # They cross within rounding of an end.
     unclear: Ints
     # They start at the same vertex.
     corners: Ints
     # The second starts exactly on the first, between its ends.
-    tees: Ints
+    t_junctions: Ints
     # The second has an end that misses the first by no more than rounding.
-    grazes: Ints
-    graze_points: Floats
+    near_misses: Ints
+    near_miss_points: Floats
 
     @property
     def doubtful(self) -> Ints:
         """What rounding could decide. A cut bends an edge, perhaps across a vertex that grazes it."""
-        bent = np.isin(self.grazes, self.crossings).any(axis=0)
-        return np.hstack([self.unclear, self.grazes[:, bent]])
+        bent = np.isin(self.near_misses, self.crossings).any(axis=0)
+        return np.hstack([self.unclear, self.near_misses[:, bent]])
 
 
 def sides(x0: Floats, y0: Floats, x1: Floats, y1: Floats, x: Floats, y: Floats) -> Floats:
@@ -90,10 +90,10 @@ def _contacts(edges: Edges, pairs: Ints) -> Contacts:
         crossings=pairs[edge, pair],
         points=np.array([x[0][first] + dx[first] * shares[0], y[0][first] + dy[first] * shares[0]]),
         shares=shares,
-        blurs=margins[1 - edge, pair] / np.abs(before - after),
+        share_errors=margins[1 - edge, pair] / np.abs(before - after),
         unclear=pairs[:, unclear],
         corners=pairs[:, at_start[0, 0]],
-        tees=touches[:, reached & (end == 0)],
-        grazes=touches[:, near],
-        graze_points=points[:, near],
+        t_junctions=touches[:, reached & (end == 0)],
+        near_misses=touches[:, near],
+        near_miss_points=points[:, near],
     )

@@ -6,16 +6,16 @@ import shapely
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
 from airflow_gpkg_quality.spatial import boxes
+from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage.defects import Defects
-from airflow_gpkg_quality.spatial.coverage.edges import Edges, moves_on, rings_at
 from airflow_gpkg_quality.spatial.coverage.nearness import edges_near
-from airflow_gpkg_quality.spatial.coverage.single import measurable
 from airflow_gpkg_quality.spatial.coverage.tiles import within_reach
+from airflow_gpkg_quality.spatial.edges import Edges, moves_on, rings_at
 from airflow_gpkg_quality.spatial.scale import MetricScale
-from airflow_gpkg_quality.spatial.widths import HAIR
+from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
 
 
-def dangles(geometries: Geometries, tile: Floats, metres: float, ground: MetricScale) -> Defects:
+def dangles(geometries: Geometries, tile: Floats, metres: float, scale: MetricScale) -> Defects:
     """One for each end in the tile that is over `metres` from every other line, and from the rest of its own.
 
     Its size is the length of the line.
@@ -33,18 +33,18 @@ def dangles(geometries: Geometries, tile: Floats, metres: float, ground: MetricS
 
     starts = np.flatnonzero(moves_on(vertices) & is_line.repeat(vertices.counts))
     edges = Edges.between(vertices, starts, starts + 1, rings_at(vertices, starts))
-    line_scale = ground.at(*(vertices.ring_bounds[:2] / 2 + vertices.ring_bounds[2:] / 2))
+    line_scale = scale.at(*(vertices.ring_bounds[:2] / 2 + vertices.ring_bounds[2:] / 2))
     steps = np.zeros(len(vertices.x))
     steps[starts + 1] = np.hypot(
         *line_scale.select(edges.owners).metres(edges.x1 - edges.x0, edges.y1 - edges.y0)
     )
     travelled = np.nan_to_num(steps).cumsum()
 
-    loose, scales = np.ones(len(ends), dtype=bool), ground.at(x, y)
-    for end, edge in edges_near(edges, within_reach(boxes.around(x, y), metres, ground)):
-        near, scale = edges.select(edge), scales.select(end)
-        allowed = metres * (1 + HAIR) + boxes.rounding(near.boxes) * scale.most
-        touches = near.distances(x[end], y[end], scale) <= allowed
+    loose, local_scales = np.ones(len(ends), dtype=bool), scale.at(x, y)
+    for end, edge in edges_near(edges, within_reach(boxes.around(x, y), metres, scale)):
+        near, local = edges.select(edge), local_scales.select(end)
+        allowed = metres * (1 + RELATIVE_SLACK) + boxes.rounding(near.boxes) * local.most
+        touches = near.distances(x[end], y[end], local) <= allowed
         # An end is always close to the stretch of its own line that leads up to it.
         way = np.minimum(*(np.abs(travelled[starts[edge] + side] - travelled[ends[end]]) for side in (0, 1)))
         loose[end[touches & ((near.owners != line_of[end]) | (way > 2 * allowed))]] = False

@@ -55,9 +55,9 @@ class Defects(NamedTuple):
         places = take_rows(self.places, which) if isinstance(self.places, Vertices) else self.places[which]
         return Defects(places, self.sizes[which], renumbered[self.defect_of[kept]], self.rows[kept])
 
-    def findings(self, rule: str, features: Features, ground: MetricScale) -> Findings:
+    def findings(self, rule: str, features: Features, scale: MetricScale) -> Findings:
         """A broken fabric has more defects than features, and a plain check shows only the first few."""
-        message = _MESSAGES[rule].replace("AREA", ground.area_unit).replace("LENGTH", ground.length_unit)
+        message = _MESSAGES[rule].replace("AREA", scale.area_unit).replace("LENGTH", scale.length_unit)
         rows, positions = np.unique(self.rows, return_inverse=True)
         build = partial(_build, message, features.fids[rows], features.ids(rows))
         defects = self._replace(rows=positions)

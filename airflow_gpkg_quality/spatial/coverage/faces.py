@@ -12,9 +12,14 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.spatial import boxes
-from airflow_gpkg_quality.spatial.coverage.closed_loops import NO_LENSES, Lenses, Remains, take_lenses
-from airflow_gpkg_quality.spatial.coverage.edges import Edges
-from airflow_gpkg_quality.spatial.coverage.fabric import Fabric
+from airflow_gpkg_quality.spatial.coverage.closed_loops import (
+    NO_CLOSED_LOOPS,
+    ClosedLoops,
+    Remains,
+    take_closed_loops,
+)
+from airflow_gpkg_quality.spatial.coverage.polygons import Coverage
+from airflow_gpkg_quality.spatial.edges import Edges
 from airflow_gpkg_quality.spatial.paths import holding
 
 # Moves a test point off the middle of its face, where a regular fabric has a cancelled edge.
@@ -25,45 +30,45 @@ _MOST_IN_DOUBT = 0.9
 class Faces(NamedTuple):
     # Those that some polygon covers. The lenses are not cut out of them.
     covered: Shapes
-    lenses: Lenses
+    closed_loops: ClosedLoops
     # Boxes around what the faces do not settle, and around all that may be covered twice.
     doubts: Floats
     suspect: Floats
 
 
 # Leaves everything to GEOS.
-ALL_IN_DOUBT = Faces(np.empty(0, object), NO_LENSES, boxes.EVERYWHERE[None], boxes.EVERYWHERE[None])
+ALL_IN_DOUBT = Faces(np.empty(0, object), NO_CLOSED_LOOPS, boxes.EVERYWHERE[None], boxes.EVERYWHERE[None])
 
 
-def faces_of(fabric: Fabric, tile: Floats) -> Faces:
-    lenses, rest = take_lenses(fabric, tile)
+def faces_of(coverage: Coverage, tile: Floats) -> Faces:
+    closed_loops, rest = take_closed_loops(coverage, tile)
     if not isinstance(rest, Remains):
-        return Faces(np.array([rest]), lenses, np.empty((0, 4)), lenses.heaps)
+        return Faces(np.array([rest]), closed_loops, np.empty((0, 4)), closed_loops.overlap_boxes)
     linework, traced = rest
     # Noding could lose the difference between these vertices and the edges that they miss.
-    contacts = fabric.contours.contacts
-    doubts = boxes.around(*contacts.graze_points[:, traced[contacts.grazes].all(axis=0)])
-    shapes = None if _nearly_all_meet(doubts, fabric) else _polygonize(linework)
+    contacts = coverage.contours.contacts
+    doubts = boxes.around(*contacts.near_miss_points[:, traced[contacts.near_misses].all(axis=0)])
+    shapes = None if _nearly_all_meet(doubts, coverage) else _polygonize(linework)
     if shapes is None:
         return ALL_IN_DOUBT
     points, bounds = shapely.point_on_surface(shapes), shapely.bounds(shapes)
     room = shapely.distance(points, shapely.boundary(shapes))
     clear = (room > boxes.rounding(bounds)) & shapely.intersects(shapes, points)
     x, y = (shapely.get_coordinates(points[clear]) + room[clear, None] * _OFF_CENTRE).T
-    depths = np.bincount(fabric.polygons_at(x, y)[0], minlength=len(x))
+    depths = np.bincount(coverage.polygons_at(x, y)[0], minlength=len(x))
     # A test point in a lens tells the lens's depth, not the face's.
-    depths[holding(lenses.gaps, np.ones(lenses.gaps.row_count, dtype=bool), x, y)[1]] = 1
-    in_hollows = boxes.BoxIndex(lenses.hollows).meeting(boxes.around(x, y))[0]
-    depths[in_hollows] *= 2
+    depths[holding(closed_loops.gaps, np.ones(closed_loops.gaps.row_count, dtype=bool), x, y)[1]] = 1
+    in_holes = boxes.BoxIndex(closed_loops.overlap_hole_boxes).meeting(boxes.around(x, y))[0]
+    depths[in_holes] *= 2
     doubts = np.concatenate([bounds[~clear], doubts])
     doubts = boxes.padded(doubts, 4 * boxes.rounding(doubts))
-    suspect = np.concatenate([lenses.heaps, bounds[clear][depths > 1], doubts])
-    return Faces(shapes[clear][depths > 0], lenses, doubts, suspect)
+    suspect = np.concatenate([closed_loops.overlap_boxes, bounds[clear][depths > 1], doubts])
+    return Faces(shapes[clear][depths > 0], closed_loops, doubts, suspect)
 
 
-def _nearly_all_meet(doubts: Floats, fabric: Fabric) -> bool:
+def _nearly_all_meet(doubts: Floats, coverage: Coverage) -> bool:
     """If so, GEOS will overlay the polygons whatever the faces show."""
-    return len(np.unique(fabric.index.meeting(doubts)[1])) > _MOST_IN_DOUBT * len(fabric.rows)
+    return len(np.unique(coverage.index.meeting(doubts)[1])) > _MOST_IN_DOUBT * len(coverage.rows)
 
 
 def _polygonize(edges: Edges) -> Shapes | None:

@@ -15,9 +15,9 @@ from shapely import GeometryType
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
 from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.coverage.defects import Defects, distinct_pairs
-from airflow_gpkg_quality.spatial.coverage.edges import Edges, edges_of
-from airflow_gpkg_quality.spatial.coverage.fabric import Fabric
 from airflow_gpkg_quality.spatial.coverage.faces import Faces
+from airflow_gpkg_quality.spatial.coverage.polygons import Coverage
+from airflow_gpkg_quality.spatial.edges import Edges, edges_of
 from airflow_gpkg_quality.spatial.parts import parts_of
 from airflow_gpkg_quality.spatial.paths import hold
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -28,15 +28,15 @@ _SNAPPING = 1000
 _PATCH_ONE_IN = 20
 
 
-def union_of_faces(fabric: Fabric, faces: Faces) -> shapely.Geometry | None:
+def union_of_faces(coverage: Coverage, faces: Faces) -> shapely.Geometry | None:
     """The union of the polygons, with the lenses filled. None if the faces cannot be trusted to give it."""
-    doubtful = np.unique(fabric.index.meeting(faces.doubts)[1])
-    if len(doubtful) * _PATCH_ONE_IN < len(fabric.rows):
+    doubtful = np.unique(coverage.index.meeting(faces.doubts)[1])
+    if len(doubtful) * _PATCH_ONE_IN < len(coverage.rows):
         with suppress(shapely.errors.GEOSException):
             covered = faces.covered
             union = covered[0] if len(covered) == 1 else shapely.coverage_union_all(covered)
             return (
-                union.union(shapely.disjoint_subset_union_all(fabric.shapes(doubtful)))
+                union.union(shapely.disjoint_subset_union_all(coverage.shapes(doubtful)))
                 if len(doubtful)
                 else union
             )
@@ -103,7 +103,7 @@ def edges_along(areas: Shapes, edges: Edges, index: boxes.BoxIndex) -> tuple[Int
     return area_of[part_of[sides.owners[side[along]]]], edge[along]
 
 
-def bordered(gaps: Shapes, edges: Edges, index: boxes.BoxIndex, ground: MetricScale) -> Defects:
+def bordered(gaps: Shapes, edges: Edges, index: boxes.BoxIndex, scale: MetricScale) -> Defects:
     """The gaps, of any width, each with the owners of the edges around it."""
     gap_of, edge = edges_along(gaps, edges, index)
-    return Defects(gaps, ground.areas(gaps), *distinct_pairs(gap_of, edges.owners[edge]))
+    return Defects(gaps, scale.areas(gaps), *distinct_pairs(gap_of, edges.owners[edge]))

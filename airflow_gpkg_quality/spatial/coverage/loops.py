@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
+from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns, sorted_with_positions
 from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of
 from airflow_gpkg_quality.spatial.coverage.contacts import Contacts, sides
-from airflow_gpkg_quality.spatial.coverage.edges import Edges, point_hashes, sorted_with_positions
+from airflow_gpkg_quality.spatial.edges import Edges
 from airflow_gpkg_quality.spatial.paths import cycles, next_in_group
 
 # In radians. Directions that differ by less may have been put in the wrong order.
@@ -25,9 +26,9 @@ class Loops(NamedTuple):
     loop_of: Ints
     # The positions of the pieces, loop by loop and in order around each.
     around: Ints
-    delicate: Bools
+    uncertain: Bools
     # Which loops a crossing shows to be covered on both sides. Others may be too.
-    buried: Bools
+    interior: Bools
 
 
 class _Turns(NamedTuple):
@@ -40,23 +41,27 @@ class _Turns(NamedTuple):
 
 def loops_of(edges: Edges, contacts: Contacts) -> Loops:
     count, crossed = len(edges.owners), contacts.crossings.shape[1]
-    cut, shares, blurs = contacts.crossings.ravel(), contacts.shares.ravel(), contacts.blurs.ravel()
+    cut, shares, share_errors = (
+        contacts.crossings.ravel(),
+        contacts.shares.ravel(),
+        contacts.share_errors.ravel(),
+    )
     pieces, edge_of, cuts = edges.cut_at(cut, shares, *np.tile(contacts.points, 2))
 
-    delicate = np.zeros(count, dtype=bool)
-    delicate[contacts.doubtful] = delicate[contacts.tees] = True
+    uncertain = np.zeros(count, dtype=bool)
+    uncertain[contacts.doubtful] = uncertain[contacts.t_junctions] = True
     earliest = np.full(len(edge_of) + 1, np.inf)
-    earliest[cuts] = shares - blurs
-    delicate[cut[earliest[cuts + 1] <= shares + blurs]] = True
+    earliest[cuts] = shares - share_errors
+    uncertain[cut[earliest[cuts + 1] <= shares + share_errors]] = True
 
-    turns = _turns(edges, contacts.corners, delicate)
+    turns = _turns(edges, contacts.corners, uncertain)
     offsets = offsets_of(np.bincount(edge_of, minlength=count))
     arriving, successors = offsets[turns.arriving + 1] - 1, np.arange(1, len(edge_of) + 1)
     # At a crossing, each edge carries on along the other.
     successors[arriving], successors[cuts - 1] = offsets[turns.leaving], np.roll(cuts, crossed)
     loop_of, around = cycles(successors)
     spoiled = np.zeros(len(edge_of), dtype=bool)
-    spoiled[loop_of[delicate[edge_of]]] = True
+    spoiled[loop_of[uncertain[edge_of]]] = True
     spoiled = spoiled[loop_of]
 
     # Where a loop touches itself it is parted, as GEOS parts the rings of a polygon.
@@ -66,13 +71,13 @@ def loops_of(edges: Edges, contacts: Contacts) -> Loops:
     if (next_visit != np.arange(len(order))).any():
         successors[arriving[order]] = successors[arriving[order[next_visit]]]
         loop_of, around = cycles(successors)
-    doubted, buried = np.zeros((2, loop_of.max() + 1), dtype=bool)
-    doubted[loop_of[spoiled]] = buried[loop_of[cuts[:crossed]]] = True
-    return Loops(pieces, edge_of, loop_of, around, doubted, buried)
+    doubted, interior = np.zeros((2, loop_of.max() + 1), dtype=bool)
+    doubted[loop_of[spoiled]] = interior[loop_of[cuts[:crossed]]] = True
+    return Loops(pieces, edge_of, loop_of, around, doubted, interior)
 
 
-def _turns(edges: Edges, corners: Ints, delicate: Bools) -> _Turns:
-    """A loop keeps to the covered side. Marks as `delicate` all the edges at a junction that is in doubt."""
+def _turns(edges: Edges, corners: Ints, uncertain: Bools) -> _Turns:
+    """A loop keeps to the covered side. Marks as `uncertain` all the edges at a junction that is in doubt."""
     opens = np.roll(edges.ends_chain(), 1)
     opens[corners] = True
     arriving, leaving = np.flatnonzero(np.roll(opens, -1)), np.flatnonzero(opens)
@@ -81,7 +86,7 @@ def _turns(edges: Edges, corners: Ints, delicate: Bools) -> _Turns:
     far_x, far_y = np.r_[outs.x1, ins.x0], np.r_[outs.y1, ins.y0]
     angles = np.arctan2(far_y - y, far_x - x)
     order = angles.argsort()
-    hashes, positions = sorted_with_positions(point_hashes(x, y)[order])
+    hashes, positions = sorted_with_positions(hash_columns(x, y)[order])
     order, same = order[positions], hashes[1:] == hashes[:-1]
     junctions = np.r_[0, (~same).cumsum()]
 
@@ -96,8 +101,8 @@ def _turns(edges: Edges, corners: Ints, delicate: Bools) -> _Turns:
     order[swapped], order[swapped + 1] = order[swapped + 1], order[swapped]
     spokes, leaves = np.r_[leaving, arriving][order], order < len(leaving)
     doubted = np.zeros(len(spokes), dtype=bool)
-    doubted[junctions[1:][same & unsure]] = doubted[junctions[delicate[spokes]]] = True
-    delicate[spokes[doubted[junctions]]] = True
+    doubted[junctions[1:][same & unsure]] = doubted[junctions[uncertain[spokes]]] = True
+    uncertain[spokes[doubted[junctions]]] = True
 
     # Anticlockwise around a vertex, the coverage rises at an edge that leaves and falls at one that arrives.
     contours = (junctions << 32) + np.where(leaves, 1, -1).cumsum() + ~leaves

@@ -6,8 +6,8 @@ import numpy as np
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.spatial import boxes
-from airflow_gpkg_quality.spatial.box_grid import Grid
-from airflow_gpkg_quality.spatial.coverage.edges import Edges
+from airflow_gpkg_quality.spatial.box_grid import BoxGrid
+from airflow_gpkg_quality.spatial.edges import Edges
 
 _POINTS_AT_ONCE = 4000
 _PAIRS_AT_ONCE = 50_000
@@ -19,7 +19,7 @@ def edges_near(edges: Edges, reaches: Floats) -> Iterator[tuple[Ints, Ints]]:
     All the pairs of one box come in the same portion.
     """
     bounds, crowded = edges.boxes, []
-    grid = Grid(bounds)
+    grid = BoxGrid(bounds)
     for start in range(0, len(reaches), _POINTS_AT_ONCE):
         some = np.arange(start, min(start + _POINTS_AT_ONCE, len(reaches)))
         if (pairs := grid.meeting(reaches[some])) is None:

@@ -15,16 +15,16 @@ from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.spatial import boxes
+from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage import arcs, gaps, seams
 from airflow_gpkg_quality.spatial.coverage.dangles import dangles
 from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features
-from airflow_gpkg_quality.spatial.coverage.edges import Edges
-from airflow_gpkg_quality.spatial.coverage.fabric import Fabric
 from airflow_gpkg_quality.spatial.coverage.faces import Faces, faces_of
 from airflow_gpkg_quality.spatial.coverage.mismatches import Stretches, mismatched_edges, stretches_beside
 from airflow_gpkg_quality.spatial.coverage.overlaps import overlaps
-from airflow_gpkg_quality.spatial.coverage.single import measurable
+from airflow_gpkg_quality.spatial.coverage.polygons import Coverage
 from airflow_gpkg_quality.spatial.coverage.tiles import within_reach
+from airflow_gpkg_quality.spatial.edges import Edges
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.spatial.widths import wider_than
 
@@ -51,7 +51,7 @@ class Found:
 
 
 @dataclass
-class Judged:
+class TileResult:
     """The findings of a tile, and what it could not settle. Owners here are fids."""
 
     found: defaultdict[str, Found] = field(default_factory=lambda: defaultdict(Found))
@@ -60,17 +60,17 @@ class Judged:
     islands: Shapes = field(default_factory=lambda: np.empty(0, object))
     held_back: Floats = field(default_factory=lambda: np.empty((0, 2)))
     # The edges along what was handed on.
-    shore: Edges | None = None
+    boundary_edges: Edges | None = None
     stretches: Stretches | None = None
     ids: dict[int, BusinessId] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class CoverageRules:
     """Runs the rules in `tolerances`, which gives each its metres."""
 
     tolerances: Mapping[str, float]
-    ground: MetricScale
+    scale: MetricScale
     hand_on_islands: bool = False
 
     @property
@@ -82,105 +82,124 @@ class Neighbours:
         """The tolerance to which arcs are followed."""
         return min(filter(None, self.tolerances.values()), default=0)
 
-    def judge_tile(self, tile: Floats, geometries: Geometries, invalid: Bools, features: Features) -> Judged:
+    def judge_tile(
+        self, tile: Floats, geometries: Geometries, invalid: Bools, features: Features
+    ) -> TileResult:
         """The rows must be in fid order, and include every feature within `reach_m` of the tile."""
-        judged, curved = Judged(), geometries.curved & measurable(geometries)
+        result, curved = TileResult(), geometries.curved & measurable(geometries)
         if curved.any():
-            geometries = arcs.with_fine_chords(geometries, curved, self.finest_m, self.ground)
+            geometries = arcs.with_fine_chords(geometries, curved, self.finest_m, self.scale)
             # Chords can cross where their arcs only touch.
             invalid = invalid & ~curved
             invalid[curved] = ~shapely.is_valid(geometries.shapes_at(curved))
         if "dangles" in self.tolerances:
-            loose = dangles(geometries, tile, self.tolerances["dangles"], self.ground)
-            self._note(judged, "dangles", loose, features)
-        fabric = Fabric(geometries, invalid, self.tolerances.get("mismatched_edges", 0), self.ground)
-        if not len(fabric.rings.rows):
-            return judged
-        faces = faces_of(fabric, tile) if "gaps" in self.tolerances else None
+            loose = dangles(geometries, tile, self.tolerances["dangles"], self.scale)
+            self._note(result, "dangles", loose, features)
+        coverage = Coverage(geometries, invalid, self.tolerances.get("mismatched_edges", 0), self.scale)
+        if not len(coverage.rings.rows):
+            return result
+        faces = faces_of(coverage, tile) if "gaps" in self.tolerances else None
         if faces:
-            self._judge_gaps(judged, fabric, faces, tile, features)
+            self._judge_gaps(result, coverage, faces, tile, features)
         if self.hand_on_islands:
-            return judged
+            return result
         if "overlaps" in self.tolerances:
-            for defects in overlaps(fabric, faces.suspect if faces else _suspect(fabric, tile), tile):
-                self._note(judged, "overlaps", defects, features)
+            for defects in overlaps(coverage, faces.suspect if faces else _suspect(coverage, tile), tile):
+                self._note(result, "overlaps", defects, features)
         if "mismatched_edges" in self.tolerances:
-            self._judge_mismatches(judged, fabric, tile, features)
-        return judged
+            self._judge_mismatches(result, coverage, tile, features)
+        return result
 
     def _judge_gaps(
-        self, judged: Judged, fabric: Fabric, faces: Faces, tile: Floats, features: Features
+        self, result: TileResult, coverage: Coverage, faces: Faces, tile: Floats, features: Features
     ) -> None:
-        union = gaps.union_of_faces(fabric, faces)
+        union = gaps.union_of_faces(coverage, faces)
         if union is None:
-            union = shapely.union_all(fabric.shapes(fabric.rows))
+            union = shapely.union_all(coverage.shapes(coverage.rows))
         else:
-            lenses = faces.lenses
-            sizes = self.ground.areas(lenses.gaps)
-            self._note(judged, "gaps", Defects(lenses.gaps, sizes, lenses.gap_of, lenses.rows), features)
+            closed_loops = faces.closed_loops
+            sizes = self.scale.areas(closed_loops.gaps)
+            self._note(
+                result,
+                "gaps",
+                Defects(closed_loops.gaps, sizes, closed_loops.gap_of, closed_loops.rows),
+                features,
+            )
         holes, outlines = gaps.take_gaps(np.array([union]), tile)
         self._note(
-            judged, "gaps", gaps.bordered(holes, fabric.edges, fabric.unshared.index, self.ground), features
+            result,
+            "gaps",
+            gaps.bordered(holes, coverage.edges, coverage.unshared.index, self.scale),
+            features,
         )
 
         bounds = shapely.bounds(outlines)
         inside = boxes.encloses(tile, bounds)
-        judged.outlines = outlines[boxes.meets(tile, bounds) & ~inside]
+        result.outlines = outlines[boxes.meets(tile, bounds) & ~inside]
         wanted, alone = np.ones(len(outlines), dtype=bool), np.isinf(tile).all()
         few = shapely.get_num_coordinates(outlines[inside]).sum() < _FEW_VERTICES
         if not (self.hand_on_islands or alone or few):
             metres = self.tolerances["gaps"]
-            wanted = seams.beside_seams(outlines, metres, self.ground) if metres else ~wanted
-        judged.islands = outlines[inside & wanted]
-        judged.held_back = shapely.get_coordinates(shapely.point_on_surface(outlines[inside & ~wanted]))
+            wanted = seams.beside_seams(outlines, metres, self.scale) if metres else ~wanted
+        result.islands = outlines[inside & wanted]
+        result.held_back = shapely.get_coordinates(shapely.point_on_surface(outlines[inside & ~wanted]))
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.
-        ashore = boxes.meets(tile, fabric.unshared.index.boxes)
-        inland = len(holes) or faces.lenses.gaps.row_count or len(faces.suspect) or len(judged.held_back)
-        if inland and not alone:
+        on_boundary = boxes.meets(tile, coverage.unshared.index.boxes)
+        has_inner_edges = (
+            len(holes) or faces.closed_loops.gaps.row_count or len(faces.suspect) or len(result.held_back)
+        )
+        if has_inner_edges and not alone:
             _, along = gaps.edges_along(
-                np.r_[judged.outlines, judged.islands], fabric.edges, fabric.unshared.index
+                np.r_[result.outlines, result.islands], coverage.edges, coverage.unshared.index
             )
-            ashore &= np.bincount(along, minlength=len(ashore)) > 0
-        shore = fabric.edges.select(ashore)
-        judged.shore = shore._replace(owners=_hand_on(shore.owners, features, judged))
+            on_boundary &= np.bincount(along, minlength=len(on_boundary)) > 0
+        boundary_edges = coverage.edges.select(on_boundary)
+        result.boundary_edges = boundary_edges._replace(
+            owners=_hand_on(boundary_edges.owners, features, result)
+        )
 
-    def _judge_mismatches(self, judged: Judged, fabric: Fabric, tile: Floats, features: Features) -> None:
+    def _judge_mismatches(
+        self, result: TileResult, coverage: Coverage, tile: Floats, features: Features
+    ) -> None:
         metres = self.tolerances["mismatched_edges"]
-        edges, neighbours = stretches_beside(fabric.edges, fabric.unshared.pairs, metres, self.ground)
+        edges, neighbours = stretches_beside(coverage.edges, coverage.unshared.pairs, metres, self.scale)
         pairs = edges.owners, neighbours
-        reaches = (within_reach(fabric.index.boxes[rows], metres, self.ground) for rows in pairs)
+        reaches = (within_reach(coverage.index.boxes[rows], metres, self.scale) for rows in pairs)
         settled = boxes.encloses(tile, boxes.common(*reaches))
-        defects = mismatched_edges(Stretches(edges.select(settled), neighbours[settled]), metres, self.ground)
-        self._note(judged, "mismatched_edges", defects, features)
+        defects = mismatched_edges(Stretches(edges.select(settled), neighbours[settled]), metres, self.scale)
+        self._note(result, "mismatched_edges", defects, features)
         ours = ~settled & boxes.owns(tile, *edges.middles)
-        owners, others = (_hand_on(rows[ours], features, judged) for rows in pairs)
-        judged.stretches = Stretches(edges.select(ours)._replace(owners=owners), others)
+        owners, others = (_hand_on(rows[ours], features, result) for rows in pairs)
+        result.stretches = Stretches(edges.select(ours)._replace(owners=owners), others)
 
     def judge_all(
-        self, count: int, run: Callable[[Neighbours, Sequence[int]], list[Judged]]
+        self, count: int, run: Callable[[CoverageRules, Sequence[int]], list[TileResult]]
     ) -> Mapping[str, Found]:
         """All the findings of each rule. `run` calls `judge_tile` on those of the `count` tiles."""
-        whole, tiles = Judged(), run(self, range(count))
+        whole, tiles = TileResult(), run(self, range(count))
         for tile in tiles:
             for rule, found in tile.found.items():
                 whole.found[rule].add(found)
-        if any(tile.shore for tile in tiles):
+        if any(tile.boundary_edges for tile in tiles):
             self._settle_gaps(whole, tiles, run)
         if several := [tile.stretches for tile in tiles if tile.stretches]:
             features = _handed_on(tiles)
             edges = _owned_by_row([some.edges for some in several], features)
             neighbours = features.fids.searchsorted(np.concatenate([some.neighbours for some in several]))
             defects = mismatched_edges(
-                Stretches(edges, neighbours), self.tolerances["mismatched_edges"], self.ground
+                Stretches(edges, neighbours), self.tolerances["mismatched_edges"], self.scale
             )
             self._note(whole, "mismatched_edges", defects, features)
         return whole.found
 
     def _settle_gaps(
-        self, whole: Judged, tiles: list[Judged], run: Callable[[Neighbours, Sequence[int]], list[Judged]]
+        self,
+        whole: TileResult,
+        tiles: list[TileResult],
+        run: Callable[[CoverageRules, Sequence[int]], list[TileResult]],
     ) -> None:
-        land = gaps.joined([tile.outlines for tile in tiles])
-        holes = self._gaps_among(land, tiles)
+        union = gaps.joined([tile.outlines for tile in tiles])
+        holes = self._gaps_among(union, tiles)
         if not len(holes):
             return
         wanted = [number for number, tile in enumerate(tiles) if gaps.any_holds(holes, tile.held_back)]
@@ -188,49 +207,52 @@ class Neighbours:
             again = run(replace(self, hand_on_islands=True), wanted)
             fuller = dict(zip(wanted, again, strict=True))
             tiles = [fuller.get(number, tile) for number, tile in enumerate(tiles)]
-            holes = self._gaps_among(land, tiles)
+            holes = self._gaps_among(union, tiles)
         features = _handed_on(tiles)
-        shore = _owned_by_row([tile.shore for tile in tiles if tile.shore], features)
+        boundary_edges = _owned_by_row(
+            [tile.boundary_edges for tile in tiles if tile.boundary_edges], features
+        )
         self._note(
-            whole, "gaps", gaps.bordered(holes, shore, boxes.BoxIndex(shore.boxes), self.ground), features
+            whole,
+            "gaps",
+            gaps.bordered(holes, boundary_edges, boxes.BoxIndex(boundary_edges.boxes), self.scale),
+            features,
         )
 
-    def _gaps_among(self, land: Shapes, tiles: list[Judged]) -> Shapes:
+    def _gaps_among(self, union: Shapes, tiles: list[TileResult]) -> Shapes:
         """The gaps that no tile could settle: holes across the tiles' sides, and spaces behind seams."""
-        pieces = np.concatenate([land, *(tile.islands for tile in tiles)])
+        pieces = np.concatenate([union, *(tile.islands for tile in tiles)])
         holes, outlines = gaps.take_gaps(pieces, boxes.EVERYWHERE)
         if not (self.tolerances["gaps"] and len(outlines)):
             return holes
-        return np.concatenate(
-            [holes, seams.gaps_behind_seams(outlines, self.tolerances["gaps"], self.ground)]
-        )
+        return np.concatenate([holes, seams.gaps_behind_seams(outlines, self.tolerances["gaps"], self.scale)])
 
-    def _note(self, judged: Judged, rule: str, defects: Defects, features: Features) -> None:
-        found = judged.found[rule]
+    def _note(self, result: TileResult, rule: str, defects: Defects, features: Features) -> None:
+        found = result.found[rule]
         if rule in ("overlaps", "gaps"):
-            wide = wider_than(defects.places, self.tolerances[rule], self.ground)
+            wide = wider_than(defects.places, self.tolerances[rule], self.scale)
             narrow, defects = defects.select(~wide), defects.select(wide)
             shown = narrow.select((-narrow.sizes).argsort().argsort() < SHOWN)
-            largest = list(shown.findings(rule, features, self.ground))
+            largest = list(shown.findings(rule, features, self.scale))
             found.add(Found(Findings(), len(narrow.sizes), float(narrow.sizes.sum()), largest))
-        found.findings.extend(defects.findings(rule, features, self.ground))
+        found.findings.extend(defects.findings(rule, features, self.scale))
 
 
-def _suspect(fabric: Fabric, tile: Floats) -> Floats:
+def _suspect(coverage: Coverage, tile: Floats) -> Floats:
     """Among scattered polygons there are few pairs, and tracing faces would redraw each polygon."""
-    if fabric.is_scattered:
-        return boxes.common(*fabric.index.boxes[fabric.index.pairs()])
-    return faces_of(fabric, tile).suspect
+    if coverage.is_scattered:
+        return boxes.common(*coverage.index.boxes[coverage.index.pairs()])
+    return faces_of(coverage, tile).suspect
 
 
-def _hand_on(rows: Ints, features: Features, judged: Judged) -> Ints:
+def _hand_on(rows: Ints, features: Features, result: TileResult) -> Ints:
     """The fids of those rows, whose business ids are remembered for later."""
     distinct = np.unique(rows)
-    judged.ids.update(zip(features.fids[distinct].tolist(), features.ids(distinct), strict=True))
+    result.ids.update(zip(features.fids[distinct].tolist(), features.ids(distinct), strict=True))
     return features.fids[rows]
 
 
-def _handed_on(tiles: list[Judged]) -> Features:
+def _handed_on(tiles: list[TileResult]) -> Features:
     ids = {fid: name for tile in tiles for fid, name in tile.ids.items()}
     fids = np.array(sorted(ids), np.int64)
     return Features(fids, lambda rows: [ids[fid] for fid in fids[rows].tolist()])

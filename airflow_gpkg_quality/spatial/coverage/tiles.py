@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.spatial import boxes
-from airflow_gpkg_quality.spatial.coverage.single import measurable
+from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 TILE_VERTICES = 500_000
@@ -34,7 +34,7 @@ class FeatureBounds(NamedTuple):
 
     @classmethod
     def of(
-        cls, geometries: Geometries, fids: Ints, metres: float, ground: MetricScale, chords: Floats
+        cls, geometries: Geometries, fids: Ints, metres: float, scale: MetricScale, chords: Floats
     ) -> FeatureBounds:
         """`chords` is the number that each row's arcs will be drawn with."""
         rows = np.flatnonzero(measurable(geometries))
@@ -45,7 +45,7 @@ class FeatureBounds(NamedTuple):
             diagonals = np.hypot(*(bounds[:, 2:] - bounds[:, :2]).T)
             bounds = boxes.padded(bounds, _BULGE * diagonals * (chords[rows] > 0))
         with np.errstate(over="ignore"):
-            sides = within_reach(bounds, metres, ground).T.astype(np.float32)
+            sides = within_reach(bounds, metres, scale).T.astype(np.float32)
         outwards = np.nextafter(sides, boxes.EVERYWHERE.astype(np.float32)[:, None], order="C")
         counts = geometries.vertices.sum_by_row(geometries.vertices.counts.astype(np.float64))
         return cls(fids[rows], outwards, (counts + chords)[rows].astype(np.int32), invalid[rows])
@@ -61,36 +61,38 @@ class Tile(NamedTuple):
     members: Ints
 
 
-def within_reach(bounds: Floats, metres: float, ground: MetricScale) -> Floats:
+def within_reach(bounds: Floats, metres: float, scale: MetricScale) -> Floats:
     """Boxes that hold everything within `metres` of those bounds."""
-    return boxes.padded(bounds, reach_around(bounds, metres, ground))
+    return boxes.padded(bounds, reach_around(bounds, metres, scale))
 
 
-def reach_around(bounds: Floats, metres: float, ground: MetricScale) -> Floats:
+def reach_around(bounds: Floats, metres: float, scale: MetricScale) -> Floats:
     """A distance in units that is surely more than `metres`, anywhere in each box."""
-    reach = ground.reach(metres, *np.concatenate([bounds[:, :2], bounds[:, 2:]]).T)
+    reach = scale.reach(metres, *np.concatenate([bounds[:, :2], bounds[:, 2:]]).T)
     farthest: Floats = np.maximum(*reach.reshape(2, -1))
     return farthest + 2 * boxes.rounding(bounds)
 
 
-def cut_into_tiles(footprints: FeatureBounds) -> Iterator[Tile]:
+def cut_into_tiles(feature_bounds: FeatureBounds) -> Iterator[Tile]:
     """Tiles that cover the plane once."""
-    waiting = [Tile(boxes.EVERYWHERE, np.arange(len(footprints.fids)))]
+    waiting = [Tile(boxes.EVERYWHERE, np.arange(len(feature_bounds.fids)))]
     while waiting:
         tile = waiting.pop()
-        if halves := _halves(tile, footprints):
+        if halves := _halves(tile, feature_bounds):
             waiting += halves
         else:
             yield tile
 
 
-def _halves(tile: Tile, footprints: FeatureBounds) -> tuple[Tile, Tile] | None:
-    weights = footprints.vertex_counts[tile.members]
+def _halves(tile: Tile, feature_bounds: FeatureBounds) -> tuple[Tile, Tile] | None:
+    weights = feature_bounds.vertex_counts[tile.members]
     weight = weights.sum()
     if weight <= TILE_VERTICES:
         return None
     allowed = weight * (_MOST_GROWTH_IF_HUGE if weight > _HUGE_TILE_VERTICES else _MOST_GROWTH)
-    sample = footprints.sides[:, tile.members[np.random.default_rng(0).integers(len(weights), size=_SAMPLE)]]
+    sample = feature_bounds.sides[
+        :, tile.members[np.random.default_rng(0).integers(len(weights), size=_SAMPLE)]
+    ]
     with np.errstate(all="ignore"):
         low, middle, high = np.sort(sample[:2] / 2 + sample[2:] / 2).T[
             [_SAMPLE // 4, _SAMPLE // 2, -_SAMPLE // 4]
@@ -100,8 +102,8 @@ def _halves(tile: Tile, footprints: FeatureBounds) -> tuple[Tile, Tile] | None:
         cut = middle[axis]
         if not tile.box[axis] < cut < tile.box[axis + 2]:
             continue
-        before = footprints.sides[axis][tile.members] <= cut
-        after = footprints.sides[axis + 2][tile.members] >= cut
+        before = feature_bounds.sides[axis][tile.members] <= cut
+        after = feature_bounds.sides[axis + 2][tile.members] >= cut
         if before.all() or after.all() or weight + weights[before & after].sum() > allowed:
             continue
         first, second = tile.box.copy(), tile.box.copy()

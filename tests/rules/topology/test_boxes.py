@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from airflow_gpkg_quality.spatial.box_grid import Mask
+from airflow_gpkg_quality.spatial.box_grid import BoxMask
 from airflow_gpkg_quality.spatial.boxes import EVERYWHERE, BoxIndex
 
 
@@ -49,6 +49,6 @@ def test_a_mask_misses_no_meeting(kind):
     meet = (
         ((others[:, None, :2] <= ours[:, 2:]) & (others[:, None, 2:] >= ours[:, :2])).all(axis=2).any(axis=1)
     )
-    answer = Mask(ours, others).may_meet(others)
+    answer = BoxMask(ours, others).may_meet(others)
     assert answer[meet].all()
     assert 0 < answer.sum() < 500

@@ -9,7 +9,7 @@ from airflow_gpkg_quality.rules.base import CannotJudge
 from airflow_gpkg_quality.rules.topology.measures import find_defects
 from airflow_gpkg_quality.spatial import boxes, parts, widths
 from airflow_gpkg_quality.spatial.coverage import nearness
-from airflow_gpkg_quality.spatial.coverage.edges import edges_of
+from airflow_gpkg_quality.spatial.edges import edges_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 

@@ -8,11 +8,11 @@ import pytest
 import shapely
 from shapely import affinity
 
-from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry import Geometries, mixing
 from airflow_gpkg_quality.rules.base import CannotJudge
 from airflow_gpkg_quality.rules.topology.measures import find_defects
 from airflow_gpkg_quality.spatial import boxes, paths, widths
-from airflow_gpkg_quality.spatial.coverage import edges, faces, gaps, tiles
+from airflow_gpkg_quality.spatial.coverage import faces, gaps, tiles
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from fixtures.fabrics import DAMAGE, damaged, random_fabric, with_bowties
 from fixtures.parcels import parcel_shapes
@@ -157,8 +157,9 @@ def test_dangles_agree_with_distances(seed, tiling):
 
 
 def test_colliding_hashes_cancel_nothing(monkeypatch):
+    sound_round = mixing._round
     monkeypatch.setattr(
-        edges, "_mixed", lambda values: values * edges._MIXER >> np.uint64(56) << np.uint64(56)
+        mixing, "_round", lambda values: sound_round(values) >> np.uint64(56) << np.uint64(56)
     )
     for seed in range(4):
         assert_agrees(random_fabric(seed))
@@ -197,13 +198,13 @@ def test_a_heap_of_polygons_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_lenses_under_over_and_beside_other_damage(seed, tiling):
+def test_closed_loops_under_over_and_beside_other_damage(seed, tiling):
     shapes = damaged(parcel_shapes(np.arange(49), 49), 0.6, "vertex", seed)
     blanket = shapely.box(420_050, 120_050, 420_170, 120_130 + seed)
     assert_agrees(np.append(np.delete(shapes, [8 + seed, 30]), blanket), least_area=1e-7)
 
 
-def test_a_lens_that_reaches_through_a_thin_neighbour():
+def test_a_closed_loop_that_reaches_through_a_thin_neighbour():
 
     def left(*bulge):
         return shapely.Polygon([(0, 0), (10, 0), (10, 4), *bulge, (10, 6), (10, 10), (0, 10)])
@@ -240,7 +241,7 @@ def test_a_mismatch_is_found_between_long_coasts():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_lenses_that_touch_and_cross(seed, tiling):
+def test_closed_loops_that_touch_and_cross(seed, tiling):
     random = np.random.default_rng(seed)
     around = [(0, 0), (4, 0), (8, 0), (8, 4), (8, 8), (4, 8), (0, 8), (0, 4)]
     rings = np.argwhere(np.ones((5, 5)))[:, None] * 8.0 + around

@@ -4,7 +4,7 @@ import pytest
 import shapely
 from shapely import MultiPoint, affinity, box
 
-from airflow_gpkg_quality.brackets.places import changes
+from airflow_gpkg_quality.brackets.matching import changes
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.rules.topology.measures import find_defects
 from fixtures.fabrics import ORIGIN, random_fabric

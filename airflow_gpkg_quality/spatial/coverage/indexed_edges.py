@@ -9,12 +9,12 @@ import numpy as np
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.coverage.contacts import Contacts, contacts_of
-from airflow_gpkg_quality.spatial.coverage.edges import Edges
+from airflow_gpkg_quality.spatial.edges import Edges
 
 _RUN_EDGES = 32
 
 
-class Linework:
+class IndexedEdges:
     """The edges are owned by rings, in order. `reaches` says for each ring what counts as near."""
 
     def __init__(self, edges: Edges, reaches: Floats) -> None:
@@ -36,9 +36,9 @@ class Linework:
     def contacts(self) -> Contacts:
         return contacts_of(self.edges, self.pairs)
 
-    def without_tees(self) -> Linework:
+    def without_t_junctions(self) -> IndexedEdges:
         """The same contours, with a vertex at each T-junction and the edges that then match cancelled."""
-        cut, stems = self.contacts.tees
+        cut, stems = self.contacts.t_junctions
         if not len(cut):
             return self
         bars, x, y = self.edges.select(cut), self.edges.x0[stems], self.edges.y0[stems]
@@ -46,7 +46,7 @@ class Linework:
         along = np.where(np.abs(dx) > np.abs(dy), x * np.sign(dx), y * np.sign(dy))
         pieces, _, _ = self.edges.cut_at(cut, along, x, y)
         pieces = pieces.select((pieces.x0 != pieces.x1) | (pieces.y0 != pieces.y1))
-        return Linework(pieces.without_twins(), self._reaches)
+        return IndexedEdges(pieces.without_twins(), self._reaches)
 
     def _near_other_rings(self) -> Ints:
         """Leaves out long runs of edges, such as a coast, that pass no edge of another ring."""

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns, sorted_with_positions
 from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 _BOXES_AT_ONCE = 20_000
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -61,33 +61,22 @@ def points_in_boxes(xy: Floats, low: Floats, high: Floats) -> Iterator[tuple[Int
 
 
 def _first_alike(*columns: NDArray[np.generic]) -> Ints:
-    """For each position, the first with the same 64 bits in every column.
-
-    One sort of hashes that carry their positions takes a fifth of the time of ranking each column.
-    """
-    words = [column.view(np.uint64) for column in columns]
-    hashes = np.zeros(len(words[0]), np.uint64)
-    for word in words:
-        hashes ^= word
-        hashes ^= hashes >> 32
-        hashes *= _ODD_MULTIPLIER
-    bits = len(hashes).bit_length()
-    hashes = (hashes >> bits << bits).view(np.int64)
+    """For each position, the first with the same 64 bits in every column."""
+    words, hashes = [column.view(np.uint64) for column in columns], hash_columns(*columns)
     first, left = np.empty(len(hashes), np.int64), np.arange(len(hashes))
     while len(left):
-        keys = np.sort(hashes[left] | left)
-        positions = keys & (1 << bits) - 1
-        starts = np.flatnonzero(np.r_[True, (keys[1:] ^ keys[:-1]) >> bits != 0])
+        keys, order = sorted_with_positions(hashes[left])
+        positions, starts = left[order], np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
         first[positions] = positions[starts].repeat(np.diff(starts, append=len(keys)))
         # Those that only share a hash go round again.
         left = np.flatnonzero(np.logical_or.reduce([word.take(first) != word for word in words]))
     return first
 
 
-class Linework:
+class VertexGraph:
     """Vertices at one place are one vertex: across the layer if `shared`, else within each feature."""
 
-    def __init__(self, paths: Paths, ground: MetricScale, *, shared: bool) -> None:
+    def __init__(self, paths: Paths, scale: MetricScale, *, shared: bool) -> None:
         self.paths = paths
         self.shared = shared
         path = np.repeat(np.arange(len(paths.sizes)), paths.sizes)
@@ -100,7 +89,7 @@ class Linework:
         self.size = len(a_position)
         self.xy = paths.xy.take(a_position, axis=0)
         self.feature = paths.feature[path[a_position]]
-        self._scale = ground.at(*self.xy.T)
+        self._scale = scale.at(*self.xy.T)
 
         moved = np.r_[True, (self.stored[1:] != self.stored[:-1]) | (path[1:] != path[:-1])]
         # The paths again, without repeated vertices.
@@ -117,9 +106,9 @@ class Linework:
 
     def offsets(self, point: Ints, a: Ints, b: Ints) -> tuple[Floats, Floats]:
         """Metres from each point to the segment a-b, and how far along it the point lies (0 at a, 1 at b)."""
-        scale, origin = self._scale.select(point), self.xy.take(a, axis=0)
-        px, py = scale.metres(*(self.xy.take(point, axis=0) - origin).T)
-        dx, dy = scale.metres(*(self.xy.take(b, axis=0) - origin).T)
+        local, origin = self._scale.select(point), self.xy.take(a, axis=0)
+        px, py = local.metres(*(self.xy.take(point, axis=0) - origin).T)
+        dx, dy = local.metres(*(self.xy.take(b, axis=0) - origin).T)
         length = dx * dx + dy * dy
         along = (px * dx + py * dy) / np.where(length > 0, length, 1)
         nearest = np.clip(along, 0, 1)

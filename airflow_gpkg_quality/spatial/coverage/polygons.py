@@ -11,24 +11,24 @@ from shapely import GeometryType
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.spatial import boxes
+from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage.defects import distinct_pairs
-from airflow_gpkg_quality.spatial.coverage.edges import Edges, unshared_edges
-from airflow_gpkg_quality.spatial.coverage.linework import Linework
-from airflow_gpkg_quality.spatial.coverage.single import measurable
+from airflow_gpkg_quality.spatial.coverage.indexed_edges import IndexedEdges
 from airflow_gpkg_quality.spatial.coverage.tiles import reach_around
-from airflow_gpkg_quality.spatial.parts import mended
+from airflow_gpkg_quality.spatial.edges import Edges, unshared_edges
 from airflow_gpkg_quality.spatial.paths import hold, polygons_of, take_paths
 from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.spatial.self_crossings import mended
 
 _SAMPLE = 16
 _FEW_RINGS = 16
 
 
-class Fabric:
+class Coverage:
     """The polygons among `geometries`, with the `invalid` ones mended. Features are named by row."""
 
-    def __init__(self, geometries: Geometries, invalid: Bools, reach_m: float, ground: MetricScale) -> None:
-        self._geometries, self._reach_m, self.ground = geometries, reach_m, ground
+    def __init__(self, geometries: Geometries, invalid: Bools, reach_m: float, scale: MetricScale) -> None:
+        self._geometries, self._reach_m, self.scale = geometries, reach_m, scale
         vertices = geometries.vertices
         self._polygonal = np.zeros(len(geometries), dtype=bool)
         self._polygonal[vertices.rows[vertices.shells]] = True
@@ -112,9 +112,9 @@ class Fabric:
         )
 
     @cached_property
-    def unshared(self) -> Linework:
-        reaches = reach_around(self.rings.ring_bounds.T, self._reach_m, self.ground)
-        return Linework(unshared_edges(self.rings), reaches)
+    def unshared(self) -> IndexedEdges:
+        reaches = reach_around(self.rings.ring_bounds.T, self._reach_m, self.scale)
+        return IndexedEdges(unshared_edges(self.rings), reaches)
 
     @cached_property
     def edges(self) -> Edges:
@@ -122,5 +122,5 @@ class Fabric:
         return self.unshared.edges._replace(owners=self.rings.rows[self.unshared.edges.owners])
 
     @cached_property
-    def contours(self) -> Linework:
-        return self.unshared.without_tees()
+    def contours(self) -> IndexedEdges:
+        return self.unshared.without_t_junctions()

@@ -12,6 +12,7 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.spatial.reprojection import move_vertices
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.spatial.widths import narrower_than
 
@@ -74,13 +75,10 @@ def changes(
 
 
 def _reprojected(shapes: Shapes, source: pyproj.CRS, target: pyproj.CRS) -> Shapes:
-    transformer = pyproj.Transformer.from_crs(source.to_2d(), target.to_2d(), always_xy=True)
-    xy, rows = shapely.get_coordinates(shapes, return_index=True)
-    # Lists, because pyproj takes an array of one for a scalar.
-    moved = np.column_stack(transformer.transform(*xy.T.tolist()))
-    result: Shapes = shapely.set_coordinates(shapes.copy(), np.nan_to_num(moved, posinf=0, neginf=0))
-    result[rows[~np.isfinite(moved).all(axis=1)]] = shapely.Point()
-    return result
+    moved = move_vertices(shapes, source.to_2d(), target.to_2d())
+    xy, rows = shapely.get_coordinates(moved, return_index=True)
+    moved[rows[~np.isfinite(xy).all(axis=1)]] = shapely.Point()
+    return moved
 
 
 def _sound(shapes: Shapes) -> Shapes:
@@ -99,15 +97,15 @@ def _sizes(shapes: Shapes) -> Floats:
 
 class _Comparison:
     def __init__(
-        self, old: Shapes, copies: Ints, new: Shapes, ground: MetricScale, nudge_m: float, harmless_m: float
+        self, old: Shapes, copies: Ints, new: Shapes, scale: MetricScale, nudge_m: float, harmless_m: float
     ) -> None:
-        self.ground, self.harmless_m = ground, harmless_m
+        self.scale, self.harmless_m = scale, harmless_m
         self.old, self.copies, self.new, self.nudged = old, copies, new, nudge_m > SAME_PLACE_M
         self.old_sizes, self.new_sizes = _sizes(old), _sizes(new)
         self.old_bounds, self.new_bounds = shapely.bounds(old), shapely.bounds(new)
-        units_in_a_metre = 1 / ground.at_shapes(new).least
+        units_in_a_metre = 1 / scale.at_shapes(new).least
         self.touch = (
-            _ROUNDING * np.abs(self.new_bounds).max(axis=1) + ground.known * SAME_PLACE_M * units_in_a_metre
+            _ROUNDING * np.abs(self.new_bounds).max(axis=1) + scale.known * SAME_PLACE_M * units_in_a_metre
         )
         self.reach = self.touch + nudge_m * units_in_a_metre
 
@@ -117,23 +115,23 @@ class _Comparison:
         unlikeness = self._unlikeness(after, before)
         order = np.lexsort((unlikeness, after))
         after, before, unlikeness = after[order], before[order], unlikeness[order]
-        # Each heir's likest forebear comes first. Heirs that have it in common share its size.
+        # The most similar old defect comes first. Defects that have it in common share its size.
         linked, first = np.unique(after, return_index=True)
         inherited = np.bincount(after, (self.old_sizes * self.copies)[before], len(self.new))[linked]
-        likest = before[first]
+        most_similar = before[first]
         allowed = np.zeros(len(self.old))
-        np.maximum.at(allowed, likest, inherited * SWELLING)
+        np.maximum.at(allowed, most_similar, inherited * SWELLING)
         is_new, is_grown = np.ones(len(self.new), bool), np.zeros(len(self.new), bool)
         is_new[linked] = False
         is_grown[linked], sizes = self._spread(linked, np.split(before, first)[1:], inherited)
         places_left = self.copies.copy()
         for one in np.argsort(unlikeness[first], kind="stable").tolist():
-            heir, forebear = linked[one], likest[one]
-            allowed[forebear] -= sizes[one]
-            places_left[forebear] -= 1
-            if allowed[forebear] < 0 or is_grown[heir]:
-                is_grown[heir] = places_left[forebear] >= 0
-                is_new[heir] = not is_grown[heir]
+            newer, older = linked[one], most_similar[one]
+            allowed[older] -= sizes[one]
+            places_left[older] -= 1
+            if allowed[older] < 0 or is_grown[newer]:
+                is_grown[newer] = places_left[older] >= 0
+                is_new[newer] = not is_grown[newer]
         survivors = int(self.copies[np.unique(before)].sum())
         return Changes(
             np.flatnonzero(is_new).tolist(),
@@ -172,15 +170,15 @@ class _Comparison:
                 shapely.buffer(self.old[nearest], self.reach[appeared]), self.new[appeared]
             )
             pairs = np.array([appeared[in_reach], nearest[in_reach]])
-            for heir, forebear in pairs.T[self._unlikeness(*pairs).argsort(kind="stable")].tolist():
-                if free[forebear]:
-                    chosen[heir] = forebear
-                    free[forebear] -= 1
+            for newer, older in pairs.T[self._unlikeness(*pairs).argsort(kind="stable")].tolist():
+                if free[older]:
+                    chosen[newer] = older
+                    free[older] -= 1
             appeared = np.setdiff1d(pairs[0], list(chosen)).astype(np.int64)
         return np.array([list(chosen), list(chosen.values())], np.int64)
 
     def _spread(self, after: Ints, before: list[Ints], inherited: Floats) -> tuple[Bools, Floats]:
-        """Which have taken ground that is out of reach of their forebears, and the size that counts."""
+        """Which defects have spread out of reach of the old ones that they match, and the size that counts."""
         new, sizes = self.new[after], self.new_sizes[after]
         old = np.empty(len(after), object)
         old[:] = [
@@ -205,5 +203,5 @@ class _Comparison:
         harmless = np.zeros(len(areas), bool)
         if self.harmless_m:
             rows = np.flatnonzero(shapely.area(areas) > 0)
-            harmless[rows] = narrower_than(areas[rows], self.harmless_m, self.ground)
+            harmless[rows] = narrower_than(areas[rows], self.harmless_m, self.scale)
         return harmless

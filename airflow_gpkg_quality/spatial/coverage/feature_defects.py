@@ -6,22 +6,15 @@ from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage.defects import MOST_PLACES, Defects
-from airflow_gpkg_quality.spatial.coverage.edges import moves_on, rings_at
-from airflow_gpkg_quality.spatial.coverage.tangles import first_crossings, may_cross_so_often
-from airflow_gpkg_quality.spatial.parts import mended, parts_of
+from airflow_gpkg_quality.spatial.edges import moves_on, rings_at
+from airflow_gpkg_quality.spatial.parts import parts_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.spatial.self_crossings import first_crossings, may_cross_so_often, mended
 from airflow_gpkg_quality.spatial.widths import narrower_than, surely_holds
 
-# No place on Earth is this far out, even in millimetres. GEOS would scale its snapping to such a
-# coordinate, and lose the defects of every other feature in the same overlay.
-_LARGEST_COORDINATE = 1e11
 _NODED_AT_ONCE = 50
-
-
-def measurable(geometries: Geometries) -> Bools:
-    """The rows that have a place on a map."""
-    return np.asarray((np.abs(geometries.bounds.T) < _LARGEST_COORDINATE).all(axis=0))
 
 
 def self_intersections(geometries: Geometries) -> Defects:
@@ -70,7 +63,7 @@ def self_intersections(geometries: Geometries) -> Defects:
     return _at_points(rows[nodes[:, 0].astype(np.int64)], nodes[:, 1:])
 
 
-def _may_be_narrow(geometries: Geometries, metres: float, ground: MetricScale) -> Bools:
+def _may_be_narrow(geometries: Geometries, metres: float, scale: MetricScale) -> Bools:
     """False for the rows whose parts are proved wide by their areas and perimeters."""
     vertices = geometries.vertices
     suspect = np.zeros(len(geometries), dtype=bool)
@@ -82,22 +75,22 @@ def _may_be_narrow(geometries: Geometries, metres: float, ground: MetricScale) -
     with np.errstate(all="ignore"):
         areas = np.add.reduceat(np.where(vertices.shells, sizes, -sizes), first_rings)
         perimeters = np.add.reduceat(vertices.ring_lengths, first_rings)
-        wide = surely_holds(areas, perimeters, holes, ground.reach(metres / 2, *geometries.centres[rows].T))
+        wide = surely_holds(areas, perimeters, holes, scale.reach(metres / 2, *geometries.centres[rows].T))
     suspect[rows[vertices.shells[first_rings] & ~wide]] = True
     suspect[list(geometries.invalid)] = True
     return suspect
 
 
-def slivers(geometries: Geometries, metres: float, ground: MetricScale) -> Defects:
+def slivers(geometries: Geometries, metres: float, scale: MetricScale) -> Defects:
     """One for each polygon part that is narrower than `metres`. Its size is its area."""
-    rows = np.flatnonzero(_may_be_narrow(geometries, metres, ground) & measurable(geometries))
+    rows = np.flatnonzero(_may_be_narrow(geometries, metres, scale) & measurable(geometries))
     parts, part_of = parts_of(geometries.shapes_at(rows), GeometryType.POLYGON)
     rows, areas = rows[part_of], parts.copy()
     invalid = np.isin(rows, list(geometries.invalid))
     areas[invalid] = mended(parts[invalid])
-    narrow = narrower_than(areas, metres, ground)
+    narrow = narrower_than(areas, metres, scale)
     places = np.where(shapely.is_empty(areas), shapely.envelope(parts), areas)[narrow]
-    return Defects.of_rows(places, ground.areas(areas[narrow]), rows[narrow])
+    return Defects.of_rows(places, scale.areas(areas[narrow]), rows[narrow])
 
 
 def duplicate_vertices(geometries: Geometries) -> Defects:

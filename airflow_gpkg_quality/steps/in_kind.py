@@ -9,10 +9,8 @@ import shapely
 from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints, Shapes
-from airflow_gpkg_quality.steps.leaves import leaves
+from airflow_gpkg_quality.spatial.parts import MULTIPARTS, clean_parts
 from airflow_gpkg_quality.steps.ordinates import carry_over
-
-_MULTIPARTS = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
 
 
 def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tuple[Shapes, Ints, Bools]:
@@ -27,18 +25,18 @@ def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tupl
     lost = np.zeros((len(shapes), 2), dtype=bool)
     collections = kinds == GeometryType.GEOMETRYCOLLECTION
     if collections.any():
-        members, owners = leaves(shapes[collections])
+        members, owners = clean_parts(shapes[collections])
         members, dropped, unkept = apply_in_kind(operation, members)
         np.add.at(strays, np.flatnonzero(collections)[owners], dropped)
         np.logical_or.at(lost, np.flatnonzero(collections)[owners], unkept)
-        members, index = leaves(members)
+        members, index = clean_parts(members)
         if len(members):
             shapely.geometrycollections(
                 members, indices=np.flatnonzero(collections)[owners[index]], out=results
             )
 
     rows = np.flatnonzero(~collections)
-    parts, owners = leaves(operation(shapes[rows]))
+    parts, owners = clean_parts(operation(shapes[rows]))
     owners = rows[owners]
     dimensions = shapely.get_dimensions(parts)
     own = dimensions == shapely.get_dimensions(shapes)[owners]
@@ -46,33 +44,9 @@ def apply_in_kind(operation: Callable[[Shapes], Shapes], shapes: Shapes) -> tupl
     parts, owners, dimensions = parts[own], owners[own], dimensions[own]
     single = (np.bincount(owners, minlength=len(shapes)) == 1) & (kinds < GeometryType.MULTIPOINT)
     results[owners[single[owners]]] = parts[single[owners]]
-    for dimension, gather in enumerate(_MULTIPARTS):
+    for dimension, gather in enumerate(MULTIPARTS):
         chosen = (dimensions == dimension) & ~single[owners]
         if chosen.any():
             gather(parts[chosen], indices=owners[chosen], out=results)
     results[rows], lost[rows] = carry_over(shapes[rows], results[rows])
     return results, strays, lost
-
-
-def as_multiparts(shapes: Shapes) -> Shapes:
-    results = shapes.copy()
-    single = shapely.get_type_id(shapes) < GeometryType.MULTIPOINT
-    for dimension, gather in enumerate(_MULTIPARTS):
-        rows = np.flatnonzero(single & (shapely.get_dimensions(shapes) == dimension))
-        if len(rows):
-            gather(shapes[rows], indices=rows, out=results)
-    return results
-
-
-def gathered(parts: list[shapely.Geometry]) -> shapely.Geometry:
-    """Points, lines and polygons as one geometry of the narrowest type."""
-    if len(parts) == 1:
-        return parts[0]
-    dimension, *others = set(shapely.get_dimensions(parts).tolist())
-    return (shapely.geometrycollections if others else _MULTIPARTS[dimension])(parts)
-
-
-def without_empty_parts(shape: shapely.Geometry) -> shapely.Geometry:
-    """A shape that has vertices, of the same type, without its empty members and holes."""
-    parts = leaves(np.array([shape]))[0]
-    return parts[0] if isinstance(shape, shapely.Polygon) else type(shape)(list(parts))

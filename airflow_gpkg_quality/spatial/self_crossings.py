@@ -1,11 +1,14 @@
-"""Linework that crosses itself so often that cutting it at every crossing would cost too much."""
+"""Find where lines and rings cross themselves, and mend polygons unless they cross too often."""
 
 import numpy as np
 import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
-from airflow_gpkg_quality.spatial.coverage.edges import edges_of
+from airflow_gpkg_quality.rules.base import CannotJudge
+from airflow_gpkg_quality.spatial.edges import edges_of
+from airflow_gpkg_quality.spatial.parts import polygons_only
 
+MOST_MENDED_CROSSINGS = 20_000
 _EDGES_AT_ONCE = 16
 
 
@@ -41,3 +44,16 @@ def _left_of(start: Floats, end: Floats, point: Floats) -> Floats:
 def may_cross_so_often(shapes: Shapes, most: int) -> list[int]:
     """The positions of the shapes that have enough edges to cross `most` times."""
     return [int(at) for at in np.flatnonzero(shapely.get_num_coordinates(shapes) > np.sqrt(2 * most))]
+
+
+def mended(shapes: Shapes) -> Shapes:
+    """The area that each shape means, as a valid polygon or multipolygon. Parts that overlap are merged."""
+    areas = shapely.force_2d(polygons_only(shapes))
+    for at in may_cross_so_often(areas, MOST_MENDED_CROSSINGS):
+        rings = shapely.get_rings(shapely.get_parts(areas[at]))
+        if (places := first_crossings(rings, MOST_MENDED_CROSSINGS)) is not None:
+            raise CannotJudge(
+                f"the polygon near {places[0, 0]:.8g}, {places[0, 1]:.8g} crosses itself "
+                f"{MOST_MENDED_CROSSINGS:,} times or more, which is too often to tell what area it means"
+            )
+    return polygons_only(shapely.make_valid(areas, method="structure", keep_collapsed=False))

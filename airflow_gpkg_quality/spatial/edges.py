@@ -10,11 +10,10 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Hashes, Ints, Shapes
+from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns, sorted_with_positions
 from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 from airflow_gpkg_quality.spatial.paths import anticlockwise
-from airflow_gpkg_quality.spatial.scale import Scale
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 
 
 class Edges(NamedTuple):
@@ -46,19 +45,22 @@ class Edges(NamedTuple):
     def middles(self) -> tuple[Floats, Floats]:
         return (self.x0 + self.x1) / 2, (self.y0 + self.y1) / 2
 
+    def lengths_m(self, scale: MetricScale) -> Floats:
+        return np.hypot(*scale.at(*self.middles).metres(self.x1 - self.x0, self.y1 - self.y0))
+
     def point_along(self, share: Floats) -> tuple[Floats, Floats]:
         return self.x0 * (1 - share) + self.x1 * share, self.y0 * (1 - share) + self.y1 * share
 
-    def locate(self, x: Floats, y: Floats, scale: Scale | None = None) -> tuple[Floats, Floats, Floats]:
+    def locate(self, x: Floats, y: Floats, local: LocalScale | None = None) -> tuple[Floats, Floats, Floats]:
         """How far along its edge each point is, how far to the left, and how long the edge is."""
         run, to_point = (self.x1 - self.x0, self.y1 - self.y0), (x - self.x0, y - self.y0)
-        (dx, dy), (px, py) = (scale.metres(*run), scale.metres(*to_point)) if scale else (run, to_point)
+        (dx, dy), (px, py) = (local.metres(*run), local.metres(*to_point)) if local else (run, to_point)
         length = np.hypot(dx, dy)
         dx, dy = dx / length, dy / length
         return px * dx + py * dy, py * dx - px * dy, length
 
-    def distances(self, x: Floats, y: Floats, scale: Scale | None = None) -> Floats:
-        along, left, length = self.locate(x, y, scale)
+    def distances(self, x: Floats, y: Floats, local: LocalScale | None = None) -> Floats:
+        along, left, length = self.locate(x, y, local)
         return np.hypot(along - np.clip(along, 0, length), left)
 
     def cut_at(self, edges: Ints, along: Floats, x: Floats, y: Floats) -> tuple[Edges, Ints, Ints]:
@@ -78,7 +80,7 @@ class Edges(NamedTuple):
         return same
 
     def without_twins(self) -> Edges:
-        starts, ends = point_hashes(self.x0, self.y0), point_hashes(self.x1, self.y1)
+        starts, ends = hash_columns(self.x0, self.y0), hash_columns(self.x1, self.y1)
         first, second = _likely_twins(starts + ends, starts < ends)
         kept = np.ones(len(self.owners), dtype=bool)
         kept[first] = kept[second] = ~self.select(first).reverses(self.select(second))
@@ -131,7 +133,7 @@ def unshared_edges(rings: Vertices) -> Edges:
     a place changes only at the edges that are returned, and an edge too many does no harm.
     """
     backwards, unshared = _interior_on_right(rings), moves_on(rings)
-    starts, hashes = np.flatnonzero(unshared), point_hashes(rings.x, rings.y)
+    starts, hashes = np.flatnonzero(unshared), hash_columns(rings.x, rings.y)
     turned = backwards.repeat(rings.counts)
     ways = (hashes[:-1] < hashes[1:]) != turned[:-1]
     first, second = starts[_likely_twins((hashes[:-1] + hashes[1:])[starts], ways[starts])]
@@ -169,23 +171,3 @@ def _likely_twins(hashes: Hashes, ways: Bools) -> Ints:
     while (more := repeats[pairs[-1][0]] & repeats[pairs[-1][1] + 1]).any():
         pairs.append(pairs[-1][:, more] + [[-1], [1]])
     return positions[np.hstack(pairs)]
-
-
-def sorted_with_positions(hashes: Hashes) -> tuple[Hashes, Ints]:
-    """With the position in place of the low bits, a plain sort does the work of a much slower argsort."""
-    low = np.uint64(2 ** len(hashes).bit_length() - 1)
-    keys = hashes & ~low
-    keys |= np.arange(len(hashes), dtype=np.uint64)
-    keys.sort()
-    return keys & ~low, (keys & low).view(np.int64)
-
-
-def point_hashes(x: Floats, y: Floats) -> Hashes:
-    return _mixed(_mixed(_mixed(x.view(np.uint64)) + y.view(np.uint64)))
-
-
-def _mixed(values: Hashes) -> Hashes:
-    mixed = values >> np.uint64(32)
-    mixed ^= values
-    mixed *= _MIXER
-    return mixed
