@@ -129,7 +129,7 @@ def _merge(edit: Edit, groups: list[list[int]]) -> Patch:
                 continue
             else:
                 union, lost = _union_in_space(shapes)
-                why = "its group's faces disagree where they meet, or would lose a vertex off their plane"
+                why = "its group's faces disagree where they meet, or would lose a ridge or a summit"
                 patch.refuse_lost(members, has & lost, why)
             leaders.append(rows[0])
             unions.append(union)

@@ -61,7 +61,8 @@ def carry_over(originals: Shapes, results: Shapes) -> tuple[Shapes, Bools]:
     """The polygons of each result with its original's Z and M, and for both whether they could not be kept.
 
     They are kept if each vertex of the result has one value on the original, and each vertex of the original
-    that the result still covers has its own value there. A result without polygons stays as it is.
+    that the result still covers has its own value there. Z is also lost with a ridge or a valley between two
+    polygons that have merged. A result without polygons stays as it is.
     """
     results, lost = results.copy(), np.zeros((len(results), 2), dtype=bool)
     chosen = np.flatnonzero(has_ordinates(originals) & (shapely.get_dimensions(results) == 2))
@@ -74,10 +75,36 @@ def carry_over(originals: Shapes, results: Shapes) -> tuple[Shapes, Bools]:
         values, doubtful, found = after.at(before.points[:, :2], before.owner)
         moved = doubtful | (np.abs(_comparable(values) - _comparable(before.points[:, 2:])) > TOLERANCE)
         np.logical_or.at(lost, rows[before.owner], moved & found[:, None])
+        lost[rows[_lost_ridges(before, after)], 0] = True
         for at, polygons in after.rebuilt(originals[rows]):
             single = results[rows[at]].geom_type == "Polygon"
             results[rows[at]] = polygons[0] if single else shapely.multipolygons(polygons)
     return results, lost
+
+
+def _lost_ridges(before: _Surfaces, after: _Surfaces) -> Ints:
+    """The positions of the shapes with an old edge that now runs through a polygon that is not a plane.
+
+    Both ends of such an edge may be on the new outline, so the vertices alone do not show the loss.
+    """
+    several = np.flatnonzero(np.bincount(before.polygon_owner) > 1)
+    merged = np.isin(after.polygon_owner, several)
+    if not merged.any():
+        return several[:0]
+    inside = shapely.get_coordinates(shapely.point_on_surface(after.polygons[merged]))
+    bent = after.at(inside, after.polygon_owner[merged])[1][:, 0]
+    suspects = np.unique(after.polygon_owner[merged][bent])
+    if not len(suspects):
+        return suspects
+    # Once noded, each edge is inside the result for all of its length, or for none.
+    outlines = shapely.boundary(shapely.force_2d(before.polygons))
+    noded = [shapely.union_all(outlines[before.polygon_owner == suspect]) for suspect in suspects]
+    lines, line_owner = leaves(np.array(noded))
+    xy, line = shapely.get_coordinates(lines, return_index=True)
+    starts = np.flatnonzero(line[1:] == line[:-1])
+    owners = suspects[line_owner[line[starts]]]
+    doubtful = after.at((xy[starts] + xy[starts + 1]) / 2, owners)[1]
+    return np.unique(owners[doubtful[:, 0]])
 
 
 def _comparable(values: Floats) -> Floats:

@@ -97,6 +97,27 @@ def test_what_is_kept(tmp_path, step, given, left):
     assert (found.normalize() if found.geom_type == "Polygon" else found).wkt == left
 
 
+def gable(rise, shift=0):
+    """Two roof planes that meet along a ridge. With a shift they share only a part of it."""
+    west, east = shift, shift + 10
+    return [
+        f"POLYGON Z ((0 0 0, 10 0 0, 10 5 {rise}, 0 5 {rise}, 0 0 0))",
+        f"POLYGON Z (({west} 5 {rise}, {east} 5 {rise}, {east} 10 0, {west} 10 0, {west} 5 {rise}))",
+    ]
+
+
+WARPED = "POLYGON Z ((20 0 0, 30 0 0, 30 9 4, 20 9 0, 20 0 0))"
+
+
+@pytest.mark.parametrize(
+    ("given", "parts"), [(gable(0.005), 1), ([WARPED, WARPED], 1), ([WARPED, level(0, 3), level(4, 3)], 2)]
+)
+def test_dissolve_merges_faces_that_have_no_ridge_between_them(tmp_path, given, parts):
+    (found,) = shapes(run(tmp_path, dissolve, given)[1]).values()
+    assert shapely.get_num_geometries(found) == parts
+    assert set(map(tuple, vertices(found))) == set(map(tuple, vertices(shapely.from_wkt(given))))
+
+
 PYRAMID = [
     f"POLYGON Z (({a} 0, {b} 0, 5 5 9, {a} 0))"
     for a, b in (("0 0", "10 0"), ("10 0", "10 10"), ("10 10", "0 10"), ("0 10", "0 0"))
@@ -113,6 +134,10 @@ PYRAMID = [
         (dissolve, [level(0, 0), level(4, 3)], "Z values"),
         (dissolve, [level(1, 9, size=1), level(0, 0)], "Z values"),
         (dissolve, PYRAMID, "Z values"),
+        (dissolve, gable(3), "Z values"),
+        (dissolve, gable(-3), "Z values"),
+        (dissolve, gable(0.05), "Z values"),
+        (dissolve, gable(3, shift=8), "Z values"),
         (dissolve, [HOUSE, level(50, 0)], "Z values"),
         (dissolve, ["LINESTRING (0 0, 1 1)", "LINESTRING Z (5 5 5, 6 6 6)"], "Z values"),
         (dissolve, [arc(2008, 5, 1, 0, 9, 5, 1, 13, 1, 2), "LINESTRING M (0 0 0, 1 1 1)"], "M values"),
@@ -184,6 +209,7 @@ def test_no_vertex_is_further_than_the_tolerance_from_its_simplified_path(tmp_pa
         "POLYGON Z ((0 0 0, 9 9 0, 9 0 5, 0 9 5, 0 0 0))",
         "POLYGON M ((0 0 0, 9 9 0, 9 0 5, 0 9 5, 0 0 0))",
         "MULTIPOLYGON Z (((0 0 0, 9 0 9, 9 0 0, 0 0 9, 0 0 0)), ((0 5 0, 9 5 0, 9 9 0, 0 5 0)))",
+        shapely.multipolygons(shapely.from_wkt(gable(3))).wkt.replace("10 10 0", "10 10 1"),
         HOUSE.replace("5 5 9", "5 5 12", 1).replace("15 9 0", "15 9 3", 1),
     ],
 )
