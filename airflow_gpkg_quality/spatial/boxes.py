@@ -7,7 +7,7 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
-from airflow_gpkg_quality.rules.base import CannotJudge
+from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.spatial.box_grid import BoxGrid
 
 EVERYWHERE = np.array([-np.inf, -np.inf, np.inf, np.inf])

@@ -13,7 +13,7 @@ from airflow_gpkg_quality.brackets.measurement import (
 from airflow_gpkg_quality.contract.loading import load_contract
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.storage import locate
-from tests.brackets.test_places import in_degrees
+from tests.brackets.test_matching import in_degrees
 from tests.builder import build, contract, square
 
 PARTITION = contract(crs="EPSG:27700", **{"class": "partition"})

@@ -157,9 +157,9 @@ class Relation(CrossLayerRule["Boundaries", Tally]):
             ours, theirs = self._without_itself(offenders, *boundaries.nearest(features, codes))
         features, shapes = features[ours], boundaries.shapes[theirs]
         wrong = (shapely.difference if setting.within else shapely.intersection)(features, shapes)
-        apart = distances(shapes, features, boundaries.ground)
+        apart = distances(shapes, features, boundaries.scale)
         misses = apart if not setting.avoids else ((setting.clearance_m or 0) - apart).clip(0)
-        sizes, order = amounts(wrong, boundaries.ground) + misses, ours.argsort()
+        sizes, order = amounts(wrong, boundaries.scale) + misses, ours.argsort()
         for pairs in np.split(order, ours[order].searchsorted(rows[1:])):
             if not len(pairs):
                 yield ROUND_THE_EARTH_M, None
