@@ -178,7 +178,7 @@ class _Comparison:
         return np.array([list(chosen), list(chosen.values())], np.int64)
 
     def _spread(self, after: Ints, before: list[Ints], inherited: Floats) -> tuple[Bools, Floats]:
-        """Which defects have spread out of reach of the old ones that they match, and the size that counts."""
+        """Which defects have spread beyond the old ones that they match, and the size that counts."""
         new, sizes = self.new[after], self.new_sizes[after]
         old = np.empty(len(after), object)
         old[:] = [

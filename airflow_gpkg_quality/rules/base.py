@@ -19,6 +19,7 @@ from pydantic import JsonValue
 
 from airflow_gpkg_quality.contract.model import Contract, LayerContract
 from airflow_gpkg_quality.contract.setting import Options
+from airflow_gpkg_quality.errors import CannotJudge as CannotJudge
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
@@ -36,10 +37,6 @@ _FIDS_PER_QUERY = 100_000
 
 class NotApplicable(GpkgQualityError):
     """Raised by a rule that has nothing to judge here. It is recorded as skipped, and does not block."""
-
-
-class CannotJudge(GpkgQualityError):
-    """Raised by a rule that should judge and cannot. It is recorded as errored, and blocks."""
 
 
 @dataclass(frozen=True, eq=False)

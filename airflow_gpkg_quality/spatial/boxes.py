@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
-from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.spatial.box_grid import BoxGrid
 
 EVERYWHERE = np.array([-np.inf, -np.inf, np.inf, np.inf])

@@ -8,9 +8,9 @@ import numpy as np
 import pyproj
 import shapely
 
+from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M, Crs
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
-from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.spatial import crs_area
 from airflow_gpkg_quality.spatial.parts import made_valid
 

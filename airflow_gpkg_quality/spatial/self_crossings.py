@@ -3,8 +3,8 @@
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.errors import CannotJudge
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.spatial.edges import edges_of
 from airflow_gpkg_quality.spatial.parts import polygons_only
 

@@ -22,8 +22,9 @@ from airflow_gpkg_quality.rules.relations.base import spelt_as_in
 from airflow_gpkg_quality.rules.relations.boundaries import Boundaries, with_a_place
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 from airflow_gpkg_quality.rules.relations.other_layer import read_other
-from airflow_gpkg_quality.rules.relations.placing import transformed, valid_shapes
+from airflow_gpkg_quality.rules.relations.placing import valid_shapes
 from airflow_gpkg_quality.spatial.predicates import Test
+from airflow_gpkg_quality.spatial.reprojection import transformed
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 T = TypeVar("T")

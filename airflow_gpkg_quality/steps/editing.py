@@ -16,12 +16,12 @@ from pydantic import JsonValue
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.connection import decode_text
+from airflow_gpkg_quality.geopackage.replacing import replacing
 from airflow_gpkg_quality.publication.outputs import require_apart
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import LISTED, Features, StepResult
 from airflow_gpkg_quality.steps.source import Source, open_source
 from airflow_gpkg_quality.steps.table import Table
-from airflow_gpkg_quality.steps.target import replacing
 from airflow_gpkg_quality.storage import Address, Location, locate
 
 

@@ -99,7 +99,7 @@ def _lost_ridges(before: _Surfaces, after: _Surfaces) -> Ints:
     # Once noded, each edge is inside the result for all of its length, or for none.
     outlines = shapely.boundary(shapely.force_2d(before.polygons))
     noded = [shapely.union_all(outlines[before.polygon_owner == suspect]) for suspect in suspects]
-    lines, line_owner = leaves(np.array(noded))
+    lines, line_owner = clean_parts(np.array(noded))
     xy, line = shapely.get_coordinates(lines, return_index=True)
     starts = np.flatnonzero(line[1:] == line[:-1])
     owners = suspects[line_owner[line[starts]]]

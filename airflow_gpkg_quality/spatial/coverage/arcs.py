@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.geopackage.geometry import Geometries, curves
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER
-from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 # The share of the tolerance by which a chord may stray from its arc. `MetricScale.reach` adds up to half.
