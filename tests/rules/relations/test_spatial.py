@@ -6,7 +6,7 @@ from shapely import box
 
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.errors import ContractError
-from airflow_gpkg_quality.spatial.raster import Grid
+from airflow_gpkg_quality.spatial.raster import Raster
 from tests.builder import build, contract, edit
 
 X, Y = 450_000, 200_000
@@ -110,7 +110,7 @@ def test_relations_and_counts_agree_with_plain_shapely(tmp_path, seed, metres):
 def test_what_the_grid_settles_is_true(cells):
     _, zones, chance = scene(cells)
     # Outlines and boxes on the cells' own borders too.
-    grid = Grid(zones, shapely.STRtree(zones), np.array([X, Y, X + 1000, Y + 1000.0]), cells)
+    grid = Raster(zones, shapely.STRtree(zones), np.array([X, Y, X + 1000, Y + 1000.0]), cells)
     corners = chance.integers(-20, 220, (5000, 2)) * 5.0 + [X, Y]
     boxes = np.hstack([corners, corners + chance.integers(1, 4, (5000, 2)) * 2.5])
     clear, rows, holders = grid.settle(boxes)
