@@ -127,9 +127,9 @@ def find_changes(
     pairs = Changes("changed", (old, new), rows, np.zeros((len(rows), len(words)), np.int64))
     if len(pairs):
         np.concatenate(list(pairs.map(db, compare)), out=pairs.differences)
-    strangers = pairs.differ_in(_ID) == 1  # Their ids only share a hash.
+    collisions = pairs.differ_in(_ID) == 1  # Their ids only share a hash.
     return (
-        one_sided(new, np.append(pairing.added, rows[strangers, 1])),
-        one_sided(old, np.append(pairing.removed, rows[strangers, 0])),
-        pairs[np.flatnonzero(pairs.differences.any(axis=1) & ~strangers)],
+        one_sided(new, np.append(pairing.added, rows[collisions, 1])),
+        one_sided(old, np.append(pairing.removed, rows[collisions, 0])),
+        pairs[np.flatnonzero(pairs.differences.any(axis=1) & ~collisions)],
     )

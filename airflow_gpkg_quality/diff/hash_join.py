@@ -34,7 +34,9 @@ _MOST_SPARE = 0.04
 
 
 @dataclass(frozen=True)
-class Sifted:
+class HashedRows:
+    """One side's rows, with the hashes of their ids."""
+
     # The rows that have no twin in the other file.
     rest: Ints
     key_hashes: Ints
@@ -43,17 +45,17 @@ class Sifted:
     spare_rows: int
 
 
-def sift(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Sifted, Sifted]:
-    """For two sides that are tables in their files."""
+def hash_sides(old: Side, new: Side, values: Sequence[Compared]) -> tuple[HashedRows, HashedRows]:
+    """Hash the old and the new rows. Both sides must be tables in their files, not copies."""
     if _in_one_order(old, new):
-        before, after = (_sifted(one, np.arange(0)) for one in _hash_files(old, new, ()))
+        before, after = (_without_twins(one, np.arange(0)) for one in _hash_files(old, new, ()))
         # Rows without an id of their own are slow to pair, unless their content has set them aside.
         if all(one.spare_rows <= _MOST_SPARE * one.count for one in (before, after)):
             return before, after
     was, now = _hash_files(old, new, values)
     _, first, second = np.intersect1d(was["content"], now["content"], return_indices=True)
     twins = was["key"][first] == now["key"][second]
-    return _sifted(was, first[twins]), _sifted(now, second[twins])
+    return _without_twins(was, first[twins]), _without_twins(now, second[twins])
 
 
 def _hash_files(old: Side, new: Side, values: Sequence[Compared]) -> list[NDArray[np.void]]:
@@ -82,13 +84,13 @@ def _select(side: Side, terms: Sequence[str]) -> str:
     return f"SELECT {', '.join(terms)} FROM {quote(side.layer.name)} AS {side.alias} NOT INDEXED"
 
 
-def _sifted(hashes: NDArray[np.void], twinned: Ints) -> Sifted:
+def _without_twins(hashes: NDArray[np.void], twinned: Ints) -> HashedRows:
     keys = np.sort(np.append(hashes["key"], hash(None)))
     rest = np.delete(hashes["row"], twinned), np.delete(hashes["key"], twinned)
-    return Sifted(*rest, len(hashes), int((keys[1:] == keys[:-1]).sum()))
+    return HashedRows(*rest, len(hashes), int((keys[1:] == keys[:-1]).sum()))
 
 
-def pair_by_hash(old: Sifted, new: Sifted) -> tuple[Pairing, list[Ints]]:
+def pair_by_hash(old: HashedRows, new: HashedRows) -> tuple[Pairing, list[Ints]]:
     """Also returns the old and the new rows whose id may be repeated or NULL, which hashes cannot pair."""
     unclear = [np.array([hash(None)])]
     for side in (old, new):

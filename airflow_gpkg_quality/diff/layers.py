@@ -23,7 +23,7 @@ from airflow_gpkg_quality.diff.changes import (
     find_changes,
     one_sided,
 )
-from airflow_gpkg_quality.diff.hash_join import pair_by_hash, sift
+from airflow_gpkg_quality.diff.hash_join import hash_sides, pair_by_hash
 from airflow_gpkg_quality.diff.matching import (
     Compared,
     Database,
@@ -72,10 +72,10 @@ class LayerComparison:
     def _pair(self, old: Side, new: Side, values: list[Compared]) -> Pairing:
         if old.is_copy or new.is_copy:
             return pair_rows(self.db, old, new, values, None)
-        sifted = sift(old, new, values)
-        ages = zip((old.age, new.age), sifted, strict=True)
+        hashed = hash_sides(old, new, values)
+        ages = zip((old.age, new.age), hashed, strict=True)
         self._sound_rows = {age: one.count for age, one in ages if not one.spare_rows}
-        pairing, undecided = pair_by_hash(*sifted)
+        pairing, undecided = pair_by_hash(*hashed)
         return pairing + pair_rows(self.db, old, new, values, undecided)
 
     def _choose_key(self, sides: list[Side], id_column: str | None) -> MatchedBy:

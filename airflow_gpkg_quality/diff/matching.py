@@ -1,6 +1,6 @@
 """Pair the rows of two versions of a layer, in SQLite, which keeps what does not fit in memory on disk.
 
-1. `sifting` has paired the rows that hashes can decide, which is usually all of them.
+1. `hash_join` has paired the rows that hashes can decide, which is usually all of them.
 2. The rest are grouped by id. One old and one new row are a pair.
 3. Where an id is repeated or NULL, rows with equal content pair off, and what is left goes through 2 again.
 """

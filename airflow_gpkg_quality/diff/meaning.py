@@ -12,7 +12,7 @@ from airflow_gpkg_quality.geopackage.values import parse_instant
 
 _LITTLE_ENDIAN = b"\x01"
 _TYPE_FLAGS_AT = 4
-# With an XY envelope, none, and an XYZ one, each with the place at which the WKB starts, counted from 1.
+# With an XY envelope, none, and an XYZ one, each with the byte at which the WKB starts, counted from 1.
 _USUAL_HEADERS = {"47500003": 41, "47500001": 9, "47500005": 57}
 
 
@@ -59,7 +59,7 @@ def surely_other_shapes(old: str, new: str) -> str:
 
 
 def surely_other_instants(old: str, new: str) -> str:
-    """Likewise. SQLite reads most spellings, and the margin is wider than a leap second."""
+    """SQL that is true only for instants that differ. The margin is wider than a leap second."""
     return f"abs(julianday({old}) - julianday({new})) * 86400 > 2"
 
 

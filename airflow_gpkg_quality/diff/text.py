@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from airflow_gpkg_quality.diff.compare import Comparison
 from airflow_gpkg_quality.diff.model import Diff, FeatureChange, LayerDiff, SchemaChange
-from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.text import log_safe
 
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 

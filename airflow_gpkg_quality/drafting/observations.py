@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import Column, Layer
 from airflow_gpkg_quality.geopackage.geometry import TYPE_NAMES, Geometries, Kind
+from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns
 from airflow_gpkg_quality.geopackage.values import Values
 
 _MOST_CODES = 30
@@ -118,8 +119,7 @@ class GeometryFacts:
         is_corner = np.repeat(~is_line, vertices.counts)
         is_corner[starts[filled]] = True
         is_corner[ends[filled]] = is_line[filled]  # A ring's last vertex only repeats its first.
-        x, y = (np.ascontiguousarray(axis).view(np.uint64) for axis in (vertices.x, vertices.y))
-        mixed = (x * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(7) ^ y) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = hash_columns(vertices.x, vertices.y)
         self.corners.append(mixed[is_corner & (mixed <= np.uint64((2**64 - 1) // thinning))])
 
     def merge(self, other: GeometryFacts) -> None:

@@ -20,7 +20,7 @@ from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import Job, run_jobs
 
 _BYTES_A_KEPT_CORNER = 4_000_000
-_GLIMPSED_ROWS = 3000
+_SAMPLED_ROWS = 3000
 
 
 class Observer:
@@ -39,7 +39,7 @@ class Observer:
         connection, layer, rows = self.package.connection, self.layer, Selection()
         if layer.rtree:
             with suppress(sqlite3.Error):
-                found = connection.execute(f"SELECT id FROM {quote(layer.rtree)} LIMIT {_GLIMPSED_ROWS}")
+                found = connection.execute(f"SELECT id FROM {quote(layer.rtree)} LIMIT {_SAMPLED_ROWS}")
                 rows = Selection(fids=[fid for (fid,) in found])
         batches = islice(read_batches(connection, layer, self.columns, rows), 1)
         return [LayerFacts.of(batch, thinning=1) for batch in batches]

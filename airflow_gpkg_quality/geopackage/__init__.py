@@ -1,1 +1,1 @@
-"""The only code that reads a file for checks."""
+"""Read and write GeoPackage files, through SQLite and without judging them."""

@@ -101,12 +101,12 @@ class Batch:
             return []
         rows = np.asarray(rows, np.intp)
         centres = self.geometries.centres[rows]
-        places: list[Any] = list(zip(*centres.T.tolist(), strict=True))
+        points: list[Any] = list(zip(*centres.T.tolist(), strict=True))
         for unknown in np.flatnonzero(~np.isfinite(centres).all(axis=1)):
-            places[unknown] = None
+            points[unknown] = None
         texts = repeat(messages) if isinstance(messages, str) else messages
         fids, nothing = self.fids[rows].tolist(), repeat(None)
-        return list(map(Finding, texts, fids, self.ids(rows), places, nothing, nothing, repeat(severity)))
+        return list(map(Finding, texts, fids, self.ids(rows), points, nothing, nothing, repeat(severity)))
 
 
 def select_sql(layer: Layer, expressions: Iterable[str], selection: Selection) -> str:

@@ -130,10 +130,10 @@ def _is_shifted(wkt: str, code: str) -> bool:
     if not (unnamed and known and known.area_of_use):
         return False
     west, south, east, north = known.area_of_use.bounds
-    place = pyproj.Transformer.from_crs(4326, known, always_xy=True).transform(
+    point = pyproj.Transformer.from_crs(4326, known, always_xy=True).transform(
         (west + east) / 2, (south + north) / 2
     )
-    ends = [pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform(*place) for crs in (own, known)]
+    ends = [pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform(*point) for crs in (own, known)]
     return math.dist(*ends) > _SAME_DATUM_DEGREES
 
 
@@ -160,7 +160,7 @@ def _project_alike(known: pyproj.CRS, other: pyproj.CRS) -> bool:
     west, south, east, north = known.area_of_use.bounds
     longitude, latitude = (3 * west + east) / 4, (3 * south + north) / 4
     try:
-        places = [pyproj.Proj(crs)(longitude, latitude) for crs in (known, other)]
+        points = [pyproj.Proj(crs)(longitude, latitude) for crs in (known, other)]
     except pyproj.exceptions.ProjError:
         return True
-    return math.dist(*places) <= _SAME_PLACE_METRES
+    return math.dist(*points) <= _SAME_PLACE_METRES

@@ -11,7 +11,8 @@ from functools import partial
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputError, UnreadableError, UsageError, suggest
-from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer, read_catalogue
+from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
+from airflow_gpkg_quality.geopackage.catalogue_reading import read_catalogue
 from airflow_gpkg_quality.geopackage.connection import cap_sqlite_memory, connect
 from airflow_gpkg_quality.geopackage.snapshot import Snapshot, take_snapshot
 from airflow_gpkg_quality.geopackage.spans import settle_view

@@ -35,18 +35,18 @@ class Entries:
 
     ids: Ints  # ascending
     damage: list[str]  # what rtreecheck() says; empty if the structure is sound
-    _places: NDArray[np.uint32]
+    _order: NDArray[np.uint32]
     _boxes: Boxes
 
     def boxes_at(self, positions: Ints | slice) -> Boxes:
         """Min x, max x, min y, max y for those positions of `ids`."""
-        return self._boxes.take(self._places[positions], axis=0)
+        return self._boxes.take(self._order[positions], axis=0)
 
 
 def read_entries(db: sqlite3.Connection, index: str, *, nodes_only: bool = False) -> Entries:
     """Read the two-dimensional R-tree of that name. Raises `BrokenIndexError`.
 
-    `nodes_only` checks what a search by place walks, and not the tables that edits use to find a node.
+    `nodes_only` checks what a spatial search walks, and not the tables that edits use to find a node.
     """
     try:
         return _Tree(db, index).read(nodes_only)
@@ -86,13 +86,13 @@ class _Tree:
             order = children.argsort()
             numbers, covers = children[order], covers[order]
         ids, boxes, homes = self._level(numbers, covers)
-        ids, places = _sorted(ids)
+        ids, order = _sorted(ids)
         if self.proven and not nodes_only:
             children, found_at = _sorted(seen[1:])
             self.proven = self._maps(
                 self.parent_table, "nodeno", "parentnode", children, parents[1:], found_at
-            ) and self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[places])
-        return Entries(ids, [] if self.proven else self._rtreecheck(), places, boxes)
+            ) and self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[order])
+        return Entries(ids, [] if self.proven else self._rtreecheck(), order, boxes)
 
     def _level(self, numbers: Ints, covers: Boxes) -> tuple[Ints, Boxes, NDArray[np.uint32]]:
         """The cells of the nodes with those ascending numbers: id, box, and the position of their node."""
@@ -185,14 +185,14 @@ def _sorted(ids: Ints) -> tuple[Ints, NDArray[np.uint32]]:
         slots[ids] = np.arange(1, len(ids) + 1, dtype=np.uint32)
         if np.count_nonzero(slots) == len(ids):
             if span == len(ids):
-                ids[:], places = np.arange(span, dtype=np.uint32), slots
+                ids[:], order = np.arange(span, dtype=np.uint32), slots
             else:
                 ids[:] = np.flatnonzero(slots)
-                places = slots[ids]
-            places -= 1
+                order = slots[ids]
+            order -= 1
             ids += lowest
-            return ids, places
+            return ids, order
         ids += lowest
-    places = ids.argsort().astype(np.uint32)
+    order = ids.argsort().astype(np.uint32)
     ids.sort()
-    return ids, places
+    return ids, order

@@ -133,7 +133,7 @@ def _attributes(record: Record, findings: Findings, chunk: list[Finding]) -> dic
     messages, fids, ids, points, _, sizes, severities, other_fids, other_ids, waivers, _ = zip(
         *chunk, strict=True
     )
-    # Findings keep their own severities, unless the contract has reindexed them.
+    # Findings keep their own severities, unless the contract has replaced them.
     mixed = record.severity in findings.severities or None in findings.severities
     words: dict[Severity | None, str] = {
         one: (one if one and mixed and one.rank > record.severity.rank else record.severity).value

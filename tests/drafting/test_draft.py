@@ -122,7 +122,7 @@ def test_describe_judges_nothing(path, capsys):
 
 
 def test_a_class_that_a_glimpse_does_not_show_is_still_tried(path, monkeypatch):
-    monkeypatch.setattr("airflow_gpkg_quality.drafting.observing._GLIMPSED_ROWS", 5)
+    monkeypatch.setattr("airflow_gpkg_quality.drafting.observing._SAMPLED_ROWS", 5)
     overlapping = shapely.affinity.translate(square(48), 5)
     text, layer, contract = drafted(build(path, [*map(square, range(50)), overlapping]))
     assert "class" not in layer and "topology.overlaps" in text and check(path, contract).passed

@@ -34,8 +34,8 @@ def faults_in_space(shapes: Shapes, in_plan: dict[int, Fault]) -> dict[int, Faul
         shapes, owners = shapes[doubtful], owners[doubtful]
 
     xyz, index = shapely.get_coordinates(shapes, include_z=True, return_index=True)
-    placed = np.bincount(index, ~(np.abs(xyz) < _LARGEST_ORDINATE).all(axis=1), len(shapes)) == 0
-    dimensions = np.where(placed, shapely.get_dimensions(shapes), -1)
+    in_range = np.bincount(index, ~(np.abs(xyz) < _LARGEST_ORDINATE).all(axis=1), len(shapes)) == 0
+    dimensions = np.where(in_range, shapely.get_dimensions(shapes), -1)
     sound = np.zeros(len(shapes), dtype=bool)
     sound[dimensions == 1] = _have_length(shapes[dimensions == 1])
     rows, found = list(in_plan), dict(in_plan)

@@ -183,7 +183,7 @@ class Geometries:
 
     @cached_property
     def invalid(self) -> dict[int, validity.Fault]:
-        """GEOS's reason and place for each `present` row that is invalid in plan, in row order.
+        """GEOS's reason and location for each `present` row that is invalid in plan, in row order.
 
         These are the rows that an overlay or a predicate cannot be trusted with. For a verdict, see `faults`.
         """

@@ -11,7 +11,7 @@ import numpy as np
 from airflow_gpkg_quality.geopackage.geometry import curves
 from airflow_gpkg_quality.geopackage.geometry.arrays import Shapes
 
-# The reason, and the x and y of the place.
+# The reason, and the x and y of the location.
 Fault = tuple[str, float, float]
 
 _FINE_STEP_DEGREES = 0.05
@@ -36,10 +36,10 @@ def faults(shapes: Shapes) -> dict[int, Fault]:
 
 
 def _fault(text: str | None) -> Fault:
-    reason, _, place = (text or "GEOS cannot build the geometry").partition("[")
-    if not place:
+    reason, _, location = (text or "GEOS cannot build the geometry").partition("[")
+    if not location:
         return reason, math.nan, math.nan
-    x, y, *_ = place[:-1].split()
+    x, y, *_ = location[:-1].split()
     return reason, float(x), float(y)
 
 

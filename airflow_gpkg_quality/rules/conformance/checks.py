@@ -55,10 +55,10 @@ _ROW_CHECKS: dict[Check, int] = {
 }
 
 
-def departures(
+def violations(
     connection: sqlite3.Connection, *, scan_rows: bool = True, unreadable: Iterable[str] = ()
 ) -> Iterator[Violation]:
-    """Stream the file's departures from the standard.
+    """Stream the file's violations from the standard.
 
     Without `scan_rows`, no user table's rows are read. Nor are those of the `unreadable` layers, such as a
     view that is known to have no end.

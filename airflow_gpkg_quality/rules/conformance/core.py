@@ -7,12 +7,8 @@ from datetime import datetime
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
-from airflow_gpkg_quality.rules.conformance.raw_file import (
-    OLD_APPLICATION_IDS,
-    TILE_DATA_TYPES,
-    RawFile,
-    folded,
-)
+from airflow_gpkg_quality.geopackage.schema import folded
+from airflow_gpkg_quality.rules.conformance.raw_file import OLD_APPLICATION_IDS, TILE_DATA_TYPES, RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 _APPLICATION_ID = 0x47504B47
@@ -112,15 +108,15 @@ def _dangling_rows(file: RawFile, name: str, *, housekeeping: bool) -> Iterator[
         keys.setdefault(number, []).append((parent, column))
     if not keys:
         return
-    departures = {}
+    violations = {}
     for number, parts in keys.items():
         parent, columns = parts[0][0], ", ".join(show(column) for _, column in parts)
         # Where a stale catalogue row costs a consumer data, the requirement on that row gives the error.
         if housekeeping or file.is_housekeeping(parent):
-            departures[number] = warning(
+            violations[number] = warning(
                 7, f"{columns} in {show(name)} matches no row of {show(parent)}", name
             )
-    if not departures:
+    if not violations:
         # Orphans between users' tables are for `reference.declared`. This only raises for a malformed key.
         file.connection.execute(f"EXPLAIN PRAGMA foreign_key_check({quote(name)})").fetchall()
         return
@@ -129,8 +125,8 @@ def _dangling_rows(file: RawFile, name: str, *, housekeeping: bool) -> Iterator[
     if table and table.primary_key and file.rowid_alias(table) is None:
         lookup = f"SELECT {file.fid_sql(table)} FROM {quote(name)} WHERE _rowid_ = ?"
     for _, fid, _, number in file.pragma("foreign_key_check", name):
-        if number not in departures:
+        if number not in violations:
             continue
         if lookup and fid is not None:
             (fid,) = file.connection.execute(lookup, (fid,)).fetchone() or (None,)
-        yield departures[number]._replace(fid=fid if table and isinstance(fid, int) else None)
+        yield violations[number]._replace(fid=fid if table and isinstance(fid, int) else None)

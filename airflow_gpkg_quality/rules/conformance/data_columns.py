@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.geopackage.catalogue import Column
 from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.schema import folded
 from airflow_gpkg_quality.rules.conformance.definitions import SPELLING_IN_1_0
-from airflow_gpkg_quality.rules.conformance.raw_file import Column, RawFile, folded
+from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, warning
 
 _CONSTRAINTS = "gpkg_data_column_constraints"
@@ -126,7 +128,7 @@ def _test(file: RawFile, source: str, constraint: object, column: Column) -> _Te
     if folded(kind) == "glob" and isinstance(value, str):
         return _Test("{cell} GLOB ?", (value,), f"only the pattern {show(value)}")
     # The standard does not say how a range's numbers would stand for dates.
-    if folded(kind) == "range" and "DATE" not in column.type.upper():
+    if folded(kind) == "range" and "DATE" not in column.declared.upper():
         ends = ((">" if low_inclusive == 0 else ">=", low), ("<" if high_inclusive == 0 else "<=", high))
         bounds = {operator: bound for operator, bound in ends if isinstance(bound, int | float)}
         number = "CAST({cell} AS NUMERIC)"  # Equal to the cell only if that is, or spells, a number.

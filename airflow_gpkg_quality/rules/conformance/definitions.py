@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from airflow_gpkg_quality.findings import show
-from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, Table, folded
+from airflow_gpkg_quality.geopackage.schema import Table, folded
+from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 
@@ -130,8 +131,8 @@ def _columns(file: RawFile, table: Table, definition: Definition, *, needed: boo
             yield warning(number, f"{table.name} spells its column {name} as {column.name}")
         if table.is_view:
             continue
-        if column.type.upper() != wanted:
-            yield warning(number, f"{table.name}.{name} is declared {show(column.type)}, not {wanted}")
+        if column.declared.upper() != wanted:
+            yield warning(number, f"{table.name}.{name} is declared {show(column.declared)}, not {wanted}")
         if entry.endswith("!") and not column.not_null:
             yield warning(number, f"{table.name}.{name} is not declared NOT NULL")
 

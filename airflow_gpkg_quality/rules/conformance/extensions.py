@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.geopackage.schema import Row, folded
 from airflow_gpkg_quality.rules.conformance.features import CURVE_TYPES
-from airflow_gpkg_quality.rules.conformance.raw_file import RawFile, Row, folded
+from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 _NAME = re.compile(r"[a-zA-Z0-9]+_[a-zA-Z0-9_]+")
@@ -46,10 +47,10 @@ def registry(file: RawFile) -> Iterator[Violation]:
     seen = set()
     for row in file.extensions:
         # One fault in a name or scope is usually repeated on every layer's row.
-        for departure in (*_target(file, row), *_description(row)):
-            if departure not in seen:
-                seen.add(departure)
-                yield departure
+        for violation in (*_target(file, row), *_description(row)):
+            if violation not in seen:
+                seen.add(violation)
+                yield violation
 
 
 def _target(file: RawFile, row: Row) -> Iterator[Violation]:

@@ -3,24 +3,16 @@
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.geopackage import types
 from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.schema import Row, Table, folded
 from airflow_gpkg_quality.rules.conformance.core import srs_reference
-from airflow_gpkg_quality.rules.conformance.raw_file import RawFile, Row, Table, folded
+from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
-CURVE_TYPES = {
-    "CIRCULARSTRING",
-    "COMPOUNDCURVE",
-    "CURVEPOLYGON",
-    "MULTICURVE",
-    "MULTISURFACE",
-    "CURVE",
-    "SURFACE",
-}
-GEOMETRY_TYPES = CURVE_TYPES | {
-    *("GEOMETRY", "POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING", "MULTIPOLYGON"),
-    *("GEOMETRYCOLLECTION", "GEOMCOLLECTION"),  # Early versions of the standard use both spellings.
-}
+CURVE_TYPES = {name.upper() for name in types.GEOMETRY_TYPES[types.GEOMETRY_TYPES.index("CircularString") :]}
+# Early versions of the standard also use the short spelling.
+GEOMETRY_TYPES = {*map(str.upper, types.GEOMETRY_TYPES), "GEOMCOLLECTION"}
 
 
 def feature_layers(file: RawFile) -> Iterator[Violation]:
@@ -34,7 +26,7 @@ def feature_layers(file: RawFile) -> Iterator[Violation]:
         geometries = {folded(row["column_name"]) for row in rows} & table.columns.keys()
         if not table.is_view:
             geometries |= {
-                key for key, column in table.columns.items() if column.type.upper() in GEOMETRY_TYPES
+                key for key, column in table.columns.items() if column.declared.upper() in GEOMETRY_TYPES
             }
         if len(geometries) > 1:
             yield warning(30, f"{show(name)} has {len(geometries)} geometry columns, not one", name)
@@ -94,8 +86,8 @@ def _geometry_column(file: RawFile, table: Table, row: Row) -> Iterator[Violatio
         if type_name not in GEOMETRY_TYPES:
             problem = "not in upper case" if upper in GEOMETRY_TYPES else "no geometry type"
             yield warning(25, f"{found}, which is {problem}", name)
-        if column is not None and not table.is_view and column.type.upper() != upper:
-            yield warning(31, f"{found}, but its column is declared {show(column.type)}", name)
+        if column is not None and not table.is_view and column.declared.upper() != upper:
+            yield warning(31, f"{found}, but its column is declared {show(column.declared)}", name)
         extension = f"gpkg_geom_{upper}"
         if (
             upper in CURVE_TYPES

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.geopackage.schema import folded
 from airflow_gpkg_quality.geopackage.types import GDAL_DATA_TYPES
 from airflow_gpkg_quality.rules.conformance.definitions import DEFINITIONS
-from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, folded
+from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile
 from airflow_gpkg_quality.rules.conformance.violation import FOR_GDAL, Violation, error, warning
 
 # The columns without which a read raises, found by taking each one away. The tests repeat that experiment.

@@ -1,4 +1,4 @@
-"""The rule that reports a file's departures from the GeoPackage standard."""
+"""The rule that reports a file's violations from the GeoPackage standard."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import Self
 
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
-from airflow_gpkg_quality.rules.conformance.checks import departures
+from airflow_gpkg_quality.rules.conformance.checks import violations
 from airflow_gpkg_quality.rules.conformance.violation import FOR_GDAL, Violation, warning
 
 _REQUIREMENTS_SPELT_OUT = 5
@@ -46,15 +46,15 @@ class Conformance(Rule):
         examples: dict[int, Violation] = {}
 
         def findings() -> Iterator[Finding]:
-            found = departures(scan.connection, scan_rows=scan_rows, unreadable=unreadable)
-            for departure in chain(found, unlisted):
-                counts[departure.requirement] += 1
+            found = violations(scan.connection, scan_rows=scan_rows, unreadable=unreadable)
+            for violation in chain(found, unlisted):
+                counts[violation.requirement] += 1
                 if (
-                    examples.setdefault(departure.requirement, departure).severity.rank
-                    > departure.severity.rank
+                    examples.setdefault(violation.requirement, violation).severity.rank
+                    > violation.severity.rank
                 ):
-                    examples[departure.requirement] = departure
-                yield Finding(departure.cited, departure.fid, severity=departure.severity)
+                    examples[violation.requirement] = violation
+                yield Finding(violation.cited, violation.fid, severity=violation.severity)
 
         tally = Tally(1, findings())
         tally.checked = max(1, len(tally.findings))

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.schema import Row, Table, folded
 from airflow_gpkg_quality.rules.conformance.core import srs_reference
-from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, Row, Table, folded
+from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 _POSITION = ("zoom_level", "tile_column", "tile_row")
@@ -47,9 +48,9 @@ def pyramids(file: RawFile) -> Iterator[Violation]:
                 yield error(54, f"the tile table {show(name)} has no column {column}", name)
         levels = []
         for level in matrices.get(key, []):
-            departures = list(_level_values(name, level))
-            yield from departures
-            if not departures:
+            violations = list(_level_values(name, level))
+            yield from violations
+            if not violations:
                 levels.append(level)
         levels.sort(key=lambda level: level["zoom_level"])
         yield from _level_steps(file, name, levels)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.schema import folded
 from airflow_gpkg_quality.rules.conformance.features import GEOMETRY_TYPES
-from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile, folded
+from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, warning
 
 _COLUMN_TYPE = re.compile(
@@ -25,9 +26,9 @@ def column_types(file: RawFile) -> Iterator[Violation]:
             continue
         geometries = {folded(row["column_name"]) for row in geometry_columns.get(folded(table.name), [])}
         for key, column in table.columns.items():
-            declared = column.type.upper()
+            declared = column.declared.upper()
             if not (key in geometries or declared in GEOMETRY_TYPES or _COLUMN_TYPE.fullmatch(declared)):
-                found = f"{show(column.name)} in {show(table.name)} is declared {show(column.type)}"
+                found = f"{show(column.name)} in {show(table.name)} is declared {show(column.declared)}"
                 yield warning(5, f"{found}, which is not a GeoPackage data type", table.name)
 
 
@@ -35,7 +36,7 @@ def integer_keys(file: RawFile) -> Iterator[Violation]:
     for data_type, (for_tables, for_views) in _KEY_REQUIREMENTS.items():
         for table in file.layers(data_type):
             first = next(iter(table.columns.values()))
-            if table.is_view and first.type.upper() != "INTEGER":
+            if table.is_view and first.declared.upper() != "INTEGER":
                 found = f"the view {show(table.name)} starts with {show(first.name)}"
                 yield warning(for_views, f"{found}, which is not an INTEGER column", table.name)
             elif not table.is_view and file.rowid_alias(table) is None:
@@ -47,7 +48,7 @@ def repeated_view_keys(file: RawFile) -> Iterator[Violation]:
     for data_type, (_, requirement) in _KEY_REQUIREMENTS.items():
         for table in file.layers(data_type):
             first = next(iter(table.columns.values()))
-            if not table.is_view or "INT" not in first.type.upper() or not file.can_scan(table):
+            if not table.is_view or "INT" not in first.declared.upper() or not file.can_scan(table):
                 continue
             key = quote(first.name)
             query = f"SELECT {key}, count(*) FROM {quote(table.name)} GROUP BY 1 HAVING count(*) > 1"

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from airflow_gpkg_quality.geopackage.connection import connect
-from airflow_gpkg_quality.rules.conformance.checks import departures
+from airflow_gpkg_quality.rules.conformance.checks import violations
 from tests.builder import build
 
 EVERYTHING_ELSE = """
@@ -94,9 +94,9 @@ def altered(complete_file, tmp_path):
 
 
 @pytest.fixture
-def departures_after(altered):
+def violations_after(altered):
     def found(script, **options):
         with closing(connect(altered(script))) as connection:
-            return list(departures(connection, **options))
+            return list(violations(connection, **options))
 
     return found

@@ -180,21 +180,21 @@ SOUND = [
 
 
 @pytest.mark.parametrize(("requirement", "script"), ERRORS)
-def test_damage_that_costs_a_consumer_data_is_one_error(departures_after, requirement, script):
-    errors = {found.requirement for found in departures_after(script) if found.severity == "error"}
+def test_damage_that_costs_a_consumer_data_is_one_error(violations_after, requirement, script):
+    errors = {found.requirement for found in violations_after(script) if found.severity == "error"}
     assert errors == {requirement}
 
 
 @pytest.mark.parametrize(("requirement", "script"), WARNINGS)
-def test_what_readers_cope_with_is_only_a_warning(departures_after, requirement, script):
-    found = departures_after(script)
+def test_what_readers_cope_with_is_only_a_warning(violations_after, requirement, script):
+    found = violations_after(script)
     assert requirement in {departure.requirement for departure in found}
     assert {departure.severity for departure in found} == {"warning"}
 
 
 @pytest.mark.parametrize("script", SOUND)
-def test_sound_files_have_no_departures(departures_after, script):
-    assert departures_after(script) == []
+def test_sound_files_have_no_departures(violations_after, script):
+    assert violations_after(script) == []
 
 
 def test_the_manual_lists_exactly_the_requirements_that_are_tested():

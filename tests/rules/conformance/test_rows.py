@@ -42,21 +42,21 @@ def enum(*values):
         ("INTEGER", "1999 3000", "('glob', '[1-2]???', NULL, NULL, NULL, NULL)", [2]),
     ],
 )
-def test_declared_constraints(departures_after, declared, values, constraint, fids):
-    found = departures_after(constrained(declared, values, constraint))
+def test_declared_constraints(violations_after, declared, values, constraint, fids):
+    found = violations_after(constrained(declared, values, constraint))
     assert offenders(found, 106) == [("""it's "a" {cell}""", fid) for fid in fids]
 
 
-def test_the_message_gives_the_value_and_the_constraint(departures_after):
-    (found,) = departures_after("UPDATE parcels SET storeys = 10 WHERE fid = 2")
+def test_the_message_gives_the_value_and_the_constraint(violations_after):
+    (found,) = violations_after("UPDATE parcels SET storeys = 10 WHERE fid = 2")
     assert found.cited == (
         "Requirement 106: 'storeys' in 'parcels' is 10, but the file's own constraint 'height' "
         "allows only numbers >= 1 and < 10"
     )
 
 
-def test_the_column_names_of_version_1_0_are_understood(departures_after):
-    found = departures_after(
+def test_the_column_names_of_version_1_0_are_understood(violations_after):
+    found = violations_after(
         """ALTER TABLE gpkg_data_column_constraints RENAME max_is_inclusive TO maxIsInclusive;
         UPDATE parcels SET storeys = 10 WHERE fid = 2"""
     )
@@ -67,8 +67,8 @@ def test_the_column_names_of_version_1_0_are_understood(departures_after):
     ("key", "options", "fid"),
     [("INTEGER", "", 70), ("INT", "", 70), ("TEXT", "", 2), ("INTEGER", "WITHOUT ROWID", None)],
 )
-def test_a_dangling_reference_names_its_row(departures_after, key, options, fid):
-    found = departures_after(
+def test_a_dangling_reference_names_its_row(violations_after, key, options, fid):
+    found = violations_after(
         f"""CREATE TABLE malformed (name TEXT REFERENCES owners(name));
         CREATE TABLE deeds (id {key} PRIMARY KEY, srs INTEGER REFERENCES gpkg_spatial_ref_sys) {options};
         INSERT INTO deeds VALUES (60, 0), (70, 99), (80, NULL)"""
@@ -76,8 +76,8 @@ def test_a_dangling_reference_names_its_row(departures_after, key, options, fid)
     assert offenders(found, 7) == [("malformed", None), ("deeds", fid)]
 
 
-def test_stray_tiles_and_repeated_view_keys_are_named(departures_after):
-    found = departures_after(
+def test_stray_tiles_and_repeated_view_keys_are_named(violations_after):
+    found = violations_after(
         """UPDATE photos SET tile_row = 2 WHERE id = 2;
         CREATE VIEW twice AS SELECT a.fid FROM parcels a JOIN owners b ON a.fid <= b.fid;
         INSERT INTO gpkg_contents (table_name, data_type) VALUES ('twice', 'attributes')"""
@@ -86,7 +86,7 @@ def test_stray_tiles_and_repeated_view_keys_are_named(departures_after):
     assert offenders(found, 151) == [("twice", 1)]
 
 
-def test_rows_can_be_left_unread(departures_after):
+def test_rows_can_be_left_unread(violations_after):
     script = "UPDATE parcels SET code = '?'; UPDATE photos SET tile_row = 9; PRAGMA user_version = 0"
-    assert {found.requirement for found in departures_after(script)} == {2, 57, 106}
-    assert {found.requirement for found in departures_after(script, scan_rows=False)} == {2}
+    assert {found.requirement for found in violations_after(script)} == {2, 57, 106}
+    assert {found.requirement for found in violations_after(script, scan_rows=False)} == {2}
