@@ -1,10 +1,9 @@
-"""Rules about the container."""
+"""Rules about the file as a whole."""
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator
-from typing import Self
+from collections.abc import Iterator
 
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import suggest
@@ -17,10 +16,6 @@ class FileRule(Rule):
     about_file = True
     phase = Phase.CATALOGUE
     shown_by_sample = Sample.IGNORED
-
-    @classmethod
-    def plan(cls, target: Target) -> Iterable[Self]:
-        return [cls(target)]
 
 
 class Readable(FileRule):
@@ -42,7 +37,7 @@ class Integrity(FileRule):
     phase = Phase.BESIDE_SCAN
     expectation = "SQLite finds no damage in the file"
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, options: None = None) -> None:
         super().__init__(target)
         self.partial = target.scope == "sampled"
         self.shown_by_sample = Sample.ONLY_REFUTES if self.partial else Sample.IGNORED
@@ -91,13 +86,9 @@ def _problems(connection: sqlite3.Connection, check: str) -> list[str]:
 class Sidecar(FileRule):
     """No `-wal` or `-journal` beside the file holds changes that a plain copy would lose."""
 
-    id = "file.sidecar"
+    id = contract_key = "file.sidecar"
     default_severity = Severity.WARNING
     expectation = "The file is complete without a -wal or -journal beside it"
-
-    @classmethod
-    def plan(cls, target: Target) -> Iterable[Self]:
-        return [cls(target, target.contract.file.sidecar)]
 
     def evaluate(self, scan: Scan) -> Tally:
         snapshot = self.target.package.snapshot
@@ -122,18 +113,17 @@ class Layers(FileRule):
     def evaluate(self, scan: Scan) -> Tally:
         catalogue, contract = self.target.package.catalogue, self.target.contract
         faults = list(self._faults())
-        strangers = []
+        unlisted = []
         if contract.other_layers and not contract.other_layers.value:
             self.options = contract.other_layers.model_copy(update={"severity": None})
-            strangers = [
-                Finding(f"layer {layer.name!r} is not in the contract", id=layer.name)._replace(
-                    severity=contract.other_layers.severity
-                )
+            severity = contract.other_layers.severity
+            unlisted = [
+                Finding(f"layer {layer.name!r} is not in the contract", id=layer.name, severity=severity)
                 for layer in catalogue.layers
                 if not layer.is_housekeeping and named(contract.layers, layer.name) is None
             ]
         names = {name.casefold() for name in (*contract.layers, *(layer.name for layer in catalogue.layers))}
-        return Tally(len(names), faults + strangers, absolute=bool(faults))
+        return Tally(len(names), faults + unlisted, absolute=bool(faults))
 
     def _faults(self) -> Iterator[Finding]:
         catalogue, contract = self.target.package.catalogue, self.target.contract

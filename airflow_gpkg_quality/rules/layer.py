@@ -14,7 +14,7 @@ from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Ta
 
 
 def between(low: object, high: object) -> str:
-    """A range with open ends, in words."""
+    """Put a range in words. An end that is None is open."""
     first, second = (f"{end:,}" if isinstance(end, int) else str(end) for end in (low, high))
     if low is None or high is None:
         return f"at most {second}" if low is None else f"at least {first}"
@@ -24,23 +24,21 @@ def between(low: object, high: object) -> str:
 class LayerCrs(Rule):
     """The CRS is the contract's, by meaning, and the file does not contradict itself about it."""
 
-    id = "layer.crs"
+    id, contract_key = "layer.crs", "crs"
     needs_geometry = True
     prerequisite = True
     phase = Phase.CATALOGUE
     shown_by_sample = Sample.IGNORED
 
     @classmethod
-    def plan(cls, target: Target) -> Iterable[Self]:
-        setting = target.layer_contract.crs
-        return [cls(target, setting)] if setting or target.layer.geometry or target.layer.is_tiles else []
+    def runs_by_default(cls, target: Target) -> bool:
+        return bool(target.layer.geometry or target.layer.is_tiles)
 
     @property
     def expected(self) -> Crs | None:
-        setting = self.target.layer_contract.crs
-        if setting is None:
+        if self.value is None:
             return None
-        return Crs() if setting.value == UNDEFINED_CRS else crs_from_text(setting.value)
+        return Crs() if self.value == UNDEFINED_CRS else crs_from_text(self.value)
 
     @property
     def expectation(self) -> str:
@@ -102,20 +100,17 @@ class DeclaredGeometryType(Rule):
         return [cls(target, target.layer_contract.geometry_type)] if target.layer.geometry else []
 
     @property
-    def expected(self) -> tuple[str, ...]:
-        setting = self.target.layer_contract.geometry_type
-        return setting.value if setting else ()
-
-    @property
     def expectation(self) -> str:
-        return f"The layer is declared as {' or '.join(self.expected) or 'a geometry type of the standard'}"
+        return (
+            f"The layer is declared as {' or '.join(self.value or ()) or 'a geometry type of the standard'}"
+        )
 
     def evaluate(self, scan: Scan) -> Tally:
         written = self.target.layer.geometry.type_name if self.target.layer.geometry else ""
         declared = geometry_type(written)
         message = f"the layer is declared as {declared or show(written)}"
-        if self.expected and not any(is_kind_of(declared, expected) for expected in self.expected):
-            fault = Finding(f"{message}, but the contract asks for {' or '.join(self.expected)}")
+        if self.value and not any(is_kind_of(declared, expected) for expected in self.value):
+            fault = Finding(f"{message}, but the contract asks for {' or '.join(self.value)}")
         elif declared is None:
             fault = Finding(f"{message}, which is no type of the standard", severity=Severity.WARNING)
         else:
@@ -126,26 +121,20 @@ class DeclaredGeometryType(Rule):
 class FeatureCount(Rule):
     """The number of rows, or of those that `where` chooses, is within the contract's range."""
 
-    id = "layer.feature_count"
+    id, contract_key = "layer.feature_count", "feature_count"
     counts_rows = True
     shown_by_sample = Sample.IGNORED
 
     @classmethod
-    def plan(cls, target: Target) -> Iterable[Self]:
-        setting = target.layer_contract.feature_count
-        return [cls(target, setting)] if setting else []
-
-    @property
-    def range(self) -> tuple[int | None, int | None]:
-        setting = self.target.layer_contract.feature_count
-        return setting.value if setting else (None, None)
+    def runs_by_default(cls, target: Target) -> bool:
+        return False
 
     @property
     def expectation(self) -> str:
-        return f"The layer has {between(*self.range)} features"
+        return f"The layer has {between(*self.value)} features"
 
     def evaluate(self, scan: Scan) -> Tally:
-        where, (low, high) = self.options.where, self.range
+        where, (low, high) = self.options.where, self.value
         count = count_rows(scan.connection, self.target.layer, where) if where else scan.row_count
         message = f"the layer has {count:,} features{f' where {where}' if where else ''}"
         if (low is None or count >= low) and (high is None or count <= high):

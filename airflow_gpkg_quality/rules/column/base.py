@@ -18,10 +18,7 @@ class ColumnRule(Rule, Generic[T]):
     """Runs on each column whose contract has the key that ends the rule's id."""
 
     column: str
-
-    def __init__(self, target: Target, setting: Setting[T], column: str) -> None:
-        super().__init__(target, setting, column)
-        self.value = setting.value
+    value: T
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:

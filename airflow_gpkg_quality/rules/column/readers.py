@@ -17,7 +17,7 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.curves import BARE_HEADER
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_hidden_by_gdal
 from airflow_gpkg_quality.geopackage.values import Rows
-from airflow_gpkg_quality.rules.base import Aggregator, Phase, Rule, Sample, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import AggregatingRule, Phase, Rule, Sample, Scan, Tally, Target
 
 _STANDARD_TYPES = {"real": "DOUBLE", None: "TEXT"}
 # A time's layout is its text with every digit as 0.
@@ -138,7 +138,7 @@ class _Misread(NamedTuple):
     first: list[Finding]
 
 
-class Portable(Rule, Aggregator[_Misread, Tally]):
+class Portable(AggregatingRule[_Misread]):
     """Readers get what is stored: times have the standard's form, a FLOAT fits, no BLOB is a geometry.
 
     A writer's habit affects every row, so the column has one finding, which counts the values.
@@ -146,14 +146,13 @@ class Portable(Rule, Aggregator[_Misread, Tally]):
 
     id = "column.portable"
     unit, offence = "columns", "hold values that readers misread"
+    default_severity, error_if_stated = Severity.WARNING, True
     column: str
 
     def __init__(self, target: Target, column: Column, misreading: _Misreading) -> None:
         stated = named(target.layer_contract.columns, column.name)
         super().__init__(target, stated.portable if stated else None, column.name)
-        self.default_severity = Severity.ERROR if self.stated else Severity.WARNING
         self.misreading = misreading
-        self.columns, self.aggregators = (column.name,), (self,)
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -185,6 +184,3 @@ class Portable(Rule, Aggregator[_Misread, Tally]):
         message = f"{count:,} of the values of {self.column} {self.misreading.offence}"
         message += f"; the first is {first.message}, at fid {first.fid}"
         return Tally(1, [first._replace(message=message)], message=message, details={"values": count})
-
-    def evaluate(self, scan: Scan) -> Tally:
-        return scan.merged(self)

@@ -135,9 +135,7 @@ class Allowed(ValueRule[tuple[str, ...]]):
 
     def measure(self, batch: Batch) -> Tally:
         values, accepted = batch.values(self.column), self.accepted
-        strangers = {
-            value for value in set(values.present) - accepted if parse_instant(value) not in accepted
-        }
-        if not strangers:
+        refused = {value for value in set(values.present) - accepted if parse_instant(value) not in accepted}
+        if not refused:
             return Tally(len(values.present))
-        return self.tally(batch, values.rows_failing(lambda value: value not in strangers))
+        return self.tally(batch, values.rows_failing(lambda value: value not in refused))

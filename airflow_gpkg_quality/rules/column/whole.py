@@ -8,31 +8,27 @@ from datetime import datetime, timedelta
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import Setting, Switch
 from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
-from airflow_gpkg_quality.rules.base import Aggregator, Sample, Scan, Tally, Target
+from airflow_gpkg_quality.geopackage.geometry.arrays import Hashes, Ints
+from airflow_gpkg_quality.rules.base import AggregatingRule, Aggregator, Sample, Scan, Tally, Target
 from airflow_gpkg_quality.rules.column.base import ColumnRule
+from airflow_gpkg_quality.rules.repeats import among_repeats, repeated_hashes
 
-Hashed = tuple[NDArray[np.int64], NDArray[np.int64]]
+Hashed = tuple[Hashes, Ints]
 # Clocks differ, and a time without a zone may be up to 14 hours ahead of UTC.
 _STILL_THE_PRESENT = timedelta(days=1)
 
 
-class Unique(ColumnRule[bool], Aggregator[Hashed, Tally]):
+class Unique(ColumnRule[bool], AggregatingRule[Hashed]):
     """No value occurs twice; every member of a group counts. A view's first column is checked by default."""
 
     id = "column.unique"
     shown_by_sample = Sample.ONLY_REFUTES
     unit, offence = "values", "are not unique"
-
-    def __init__(self, target: Target, setting: Setting[bool], column: str) -> None:
-        super().__init__(target, setting, column)
-        self.columns, self.where, self.aggregators = (column,), setting.where, (self,)
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -58,26 +54,16 @@ class Unique(ColumnRule[bool], Aggregator[Hashed, Tally]):
     def measure(self, batch: Batch) -> Hashed:
         keys = self._keys(batch)
         # Workers are forks of one process, so they agree on the hash of a text.
-        return np.fromiter(map(hash, keys), np.int64, len(keys)), batch.fids[batch.values(self.column).rows]
+        hashes = np.fromiter(map(hash, keys), np.int64, len(keys)).view(np.uint64)
+        return hashes, batch.fids[batch.values(self.column).rows]
 
     def merge(self, partials: list[Hashed], scan: Scan) -> Tally:
-        if not partials:
-            return Tally(0)
-        ordered = np.concatenate([hashes for hashes, _ in partials])
-        ordered.sort()
-        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-        if not len(repeated):
-            return Tally(len(ordered))
-        suspects = np.concatenate(
-            [
-                fids[repeated.take(repeated.searchsorted(hashes), mode="clip") == hashes]
-                for hashes, fids in partials
-            ]
-        )
-        return Tally(len(ordered), self._confirmed(suspects))
-
-    def evaluate(self, scan: Scan) -> Tally:
-        return scan.merged(self)
+        checked = sum(len(hashes) for hashes, _ in partials)
+        repeats = repeated_hashes([hashes for hashes, _ in partials])
+        if not len(repeats):
+            return Tally(checked)
+        suspects = np.concatenate([fids[among_repeats(repeats, hashes)[0]] for hashes, fids in partials])
+        return Tally(checked, self._confirmed(suspects))
 
     def _confirmed(self, suspects: Ints) -> Iterator[Finding]:
         """Equal hashes are only a suspicion, so the values themselves are compared."""

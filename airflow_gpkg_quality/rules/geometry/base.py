@@ -1,41 +1,31 @@
 """What the geometry rules have in common."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Self
 
 import numpy as np
 
-from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.geopackage.catalogue import GeometryColumn
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
-from airflow_gpkg_quality.rules.base import Rule, Target
+from airflow_gpkg_quality.rules.base import Rule
 
 # Chords 4 degrees apart stray from their arc by 0.06% of its radius.
 _CHORD_SLACK = 1e-3
 
 
 class GeometryRule(Rule):
-    """Planned on each layer with geometry, and set by the key under `geometry` that its id names."""
+    """A rule about each layer with geometry. Its id is also its key in the layer's contract."""
 
     level = "geometry"
     unit = "geometries"
-    runs_by_default: ClassVar[bool] = True
 
-    @classmethod
-    def plan(cls, target: Target) -> Iterable[Self]:
-        options = getattr(target.layer_contract.geometry, cls.id.removeprefix("geometry."))
-        applies = options is not None or (cls.runs_by_default and target.layer.geometry is not None)
-        return [cls(target, options)] if applies else []
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.contract_key = vars(cls).get("contract_key", getattr(cls, "id", None))
 
     @property
     def declared(self) -> GeometryColumn:
         return self.target.layer.geometry or GeometryColumn("")
-
-    @property
-    def warning_unless_stated(self) -> Severity:
-        """For what readers cope with: an error only once the contract forbids it."""
-        return Severity.ERROR if self.stated else Severity.WARNING
 
 
 def chord_slack(geometries: Geometries) -> Floats:

@@ -28,7 +28,7 @@ _DECLARED_ROUNDING = 1e-5
 _CAUSES = (places.SWAPPED, places.DEGREES_AS_METRES, places.METRES_AS_DEGREES)
 # The share of its rows that makes a layer swapped as a whole. A few strays, at (0, 0) say, do not hide that.
 _WHOLE_LAYER = 0.9
-_WITNESSES_A_BATCH = 64
+_SAMPLES_A_BATCH = 64
 
 
 def outside(geometries: Geometries, box: Box) -> Bools:
@@ -43,34 +43,34 @@ def outside(geometries: Geometries, box: Box) -> Bools:
     return found
 
 
-class _Reach:
+class _LayerExtent:
     """The bounds of all finite coordinates in some rows."""
 
-    def __init__(self, bounds: Floats, rows: int, slack: float, witnesses: Floats) -> None:
+    def __init__(self, bounds: Floats, rows: int, slack: float, samples: Floats) -> None:
         self.rows, self.slack = rows, slack
         # The bounds of a few of the rows, which tell whether the layer is worth reading again.
-        self.witnesses = witnesses
+        self.samples = samples
         low, high = bounds[:, :2].min(axis=0, initial=np.inf), bounds[:, 2:].max(axis=0, initial=-np.inf)
         self.bounds: Floats = np.concatenate([low, high])
 
 
-class _ReachAggregator(Aggregator[_Reach, _Reach]):
-    def measure(self, batch: Batch) -> _Reach:
+class _ExtentAggregator(Aggregator[_LayerExtent, _LayerExtent]):
+    def measure(self, batch: Batch) -> _LayerExtent:
         geometries = batch.geometries
         finite = np.isfinite(geometries.bounds).all(axis=1)
         slack = chord_slack(geometries).max(initial=0, where=finite) if geometries.curved.any() else 0
         bounds = geometries.bounds if finite.all() else geometries.bounds[finite]
-        witnesses = bounds[:: 1 + len(bounds) // _WITNESSES_A_BATCH].copy()
-        return _Reach(bounds, len(bounds), float(slack), witnesses)
+        samples = bounds[:: 1 + len(bounds) // _SAMPLES_A_BATCH].copy()
+        return _LayerExtent(bounds, len(bounds), float(slack), samples)
 
-    def merge(self, partials: list[_Reach], scan: Scan) -> _Reach:
+    def merge(self, partials: list[_LayerExtent], scan: Scan) -> _LayerExtent:
         bounds = np.array([partial.bounds for partial in partials]).reshape(-1, 4)
         slack = max((partial.slack for partial in partials), default=0)
-        witnesses = np.concatenate([np.empty((0, 4)), *(partial.witnesses for partial in partials)])
-        return _Reach(bounds, sum(partial.rows for partial in partials), slack, witnesses)
+        samples = np.concatenate([np.empty((0, 4)), *(partial.samples for partial in partials)])
+        return _LayerExtent(bounds, sum(partial.rows for partial in partials), slack, samples)
 
 
-_REACH = _ReachAggregator()
+_LAYER_EXTENT = _ExtentAggregator()
 
 
 class Extent(GeometryRule, RowRule):
@@ -83,10 +83,9 @@ class Extent(GeometryRule, RowRule):
 
     def __init__(self, target: Target, options: Options | None = None) -> None:
         super().__init__(target, options)
-        setting = target.layer_contract.geometry.extent
-        self.box = setting.value if setting else None
+        self.box: Box | None = self.value
         if not self.box:
-            self.aggregators = (_REACH,)
+            self.aggregators = (_LAYER_EXTENT,)
 
     @property
     def expectation(self) -> str:
@@ -96,9 +95,9 @@ class Extent(GeometryRule, RowRule):
 
     def measure(self, batch: Batch) -> Tally:
         assert self.box
-        return self._strays(batch, self.box, None)
+        return self._outside(batch, self.box, None)
 
-    def _strays(self, batch: Batch, box: Box, severity: Severity | None) -> Tally:
+    def _outside(self, batch: Batch, box: Box, severity: Severity | None) -> Tally:
         geometries = batch.geometries
         rows = np.flatnonzero(outside(geometries, box))
         bounds = geometries.bounds[rows]
@@ -125,39 +124,39 @@ class Extent(GeometryRule, RowRule):
         return tally
 
     def _against_crs(self, scan: Scan) -> Tally:
-        crs, reach = self.target.layer.crs, scan.merged(_REACH)
+        crs, found = self.target.layer.crs, scan.merged(_LAYER_EXTENT)
         box, area = places.plausible_box(crs), places.area_of_use(crs)
         if box is None:
             raise NotApplicable("the contract gives no extent, and the CRS has no known area of use")
-        if not reach.rows:
+        if not found.rows:
             return Tally(0)
         # Small numbers alone prove little. A whole layer that falls on the CRS's own region as degrees does.
         origin = np.zeros(4)
-        if area and places.within(reach.bounds, area) and not places.within(origin, area):
+        if area and places.within(found.bounds, area) and not places.within(origin, area):
             return Tally.merged(map(self._all_in_degrees, scan.batches()))
-        if swapped := self._swapped_as_a_whole(scan, reach):
+        if swapped := self._swapped_as_a_whole(scan, found):
             return swapped
-        if places.within(reach.bounds, box):
-            return Tally(reach.rows)
+        if places.within(found.bounds, box):
+            return Tally(found.rows)
         # No place has such degrees, whereas a projection still works far from home.
         severity = None if places.in_degrees(crs) else Severity.WARNING
-        return Tally.merged(self._strays(batch, box, severity) for batch in scan.batches())
+        return Tally.merged(self._outside(batch, box, severity) for batch in scan.batches())
 
-    def _swapped_as_a_whole(self, scan: Scan, reach: _Reach) -> Tally | None:
+    def _swapped_as_a_whole(self, scan: Scan, found: _LayerExtent) -> Tally | None:
         """An error where the CRS leaves no doubt, and a warning where the layer is only far from its area."""
         crs = self.target.layer.crs
         far, telling = places.around_area(crs, places.FAR_METRES), places.telling_box(crs)
-        if far is None or places.look_swapped(reach.witnesses, crs, far).mean() < 0.5:
+        if far is None or places.look_swapped(found.samples, crs, far).mean() < 0.5:
             return None
         suspect = certain = 0
         for batch in scan.batches():
             suspect += int(places.look_swapped(batch.geometries.bounds, crs, far).sum())
             certain += int(places.look_swapped(batch.geometries.bounds, crs, telling).sum())
-        if suspect < _WHOLE_LAYER * reach.rows:
+        if suspect < _WHOLE_LAYER * found.rows:
             return None
-        impossible = places.in_degrees(crs) and not places.within(reach.bounds, places.DEGREES)
-        severity = None if impossible or 2 * certain > reach.rows else Severity.WARNING
-        return Tally.merged(self._strays(batch, far, severity) for batch in scan.batches())
+        impossible = places.in_degrees(crs) and not places.within(found.bounds, places.DEGREES)
+        severity = None if impossible or 2 * certain > found.rows else Severity.WARNING
+        return Tally.merged(self._outside(batch, far, severity) for batch in scan.batches())
 
     @staticmethod
     def _all_in_degrees(batch: Batch) -> Tally:
@@ -174,22 +173,22 @@ class DeclaredExtent(GeometryRule):
     unit = "layers"
     offence = "declare another extent"
     shown_by_sample = Sample.ONLY_REFUTES
+    default_severity, error_if_stated = Severity.WARNING, True
 
     def __init__(self, target: Target, options: Options | None = None) -> None:
         super().__init__(target, options)
-        self.default_severity = self.warning_unless_stated
-        self.aggregators = (_REACH,)
+        self.aggregators = (_LAYER_EXTENT,)
 
     def evaluate(self, scan: Scan) -> Tally:
-        declared, reach = self.target.layer.declared_extent, scan.merged(_REACH)
-        if not reach.rows:
+        declared, found = self.target.layer.declared_extent, scan.merged(_LAYER_EXTENT)
+        if not found.rows:
             raise NotApplicable("the layer has no coordinates")
         if declared is None:
             if not self.stated:
                 raise NotApplicable("gpkg_contents declares no extent")
             return self._failed("gpkg_contents declares no extent")
-        tolerance = _DECLARED_ROUNDING * np.abs(reach.bounds).max() + reach.slack
-        spare = (np.array(declared) - reach.bounds) * [-1, -1, 1, 1]
+        tolerance = _DECLARED_ROUNDING * np.abs(found.bounds).max() + found.slack
+        spare = (np.array(declared) - found.bounds) * [-1, -1, 1, 1]
         if declared[0] > declared[2] and places.in_degrees(self.target.layer.crs):
             spare = spare[1::2]  # Across the antimeridian, the least and greatest x are not the ends.
         # Some of the rows may well cover less than the whole layer.
@@ -199,7 +198,7 @@ class DeclaredExtent(GeometryRule):
                 1, message=f"gpkg_contents declares {show_box(declared)}, which fits the coordinates"
             )
         return self._failed(
-            f"gpkg_contents declares {show_box(declared)}, but the coordinates span {show_box(reach.bounds)}"
+            f"gpkg_contents declares {show_box(declared)}, but the coordinates span {show_box(found.bounds)}"
         )
 
     @staticmethod

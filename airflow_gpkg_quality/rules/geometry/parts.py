@@ -1,11 +1,8 @@
 """Empty parts inside geometries that are not empty."""
 
-from collections.abc import Iterable
-from typing import Self
-
 import numpy as np
 
-from airflow_gpkg_quality.contract.setting import Options
+from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.types import geometry_type
 from airflow_gpkg_quality.rules.base import RowRule, Tally, Target, WaivedBy
@@ -19,19 +16,13 @@ class Parts(GeometryRule, RowRule):
     waived_by = WaivedBy.VALUE
     expectation = "No geometry has an empty part"
     offence = "have an empty part, which some readers drop and others fail on"
-
-    def __init__(self, target: Target, options: Options | None = None) -> None:
-        super().__init__(target, options)
-        self.default_severity = self.warning_unless_stated
+    default_severity, error_if_stated = Severity.WARNING, True
 
     @classmethod
-    def plan(cls, target: Target) -> Iterable[Self]:
+    def runs_by_default(cls, target: Target) -> bool:
         # A multipart in a layer of points or lines is already a finding of `geometry.type`.
-        return [
-            rule
-            for rule in super().plan(target)
-            if rule.stated or geometry_type(rule.declared.type_name) not in ("Point", "LineString")
-        ]
+        declared = target.layer.geometry
+        return declared is not None and geometry_type(declared.type_name) not in ("Point", "LineString")
 
     def measure(self, batch: Batch) -> Tally:
         geometries = batch.geometries

@@ -6,7 +6,7 @@ from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats
-from airflow_gpkg_quality.rules.base import RowRule, Tally, WaivedBy
+from airflow_gpkg_quality.rules.base import RowRule, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule
 
 # A double holds no decimal exactly, and snapping leaves it a few units in the last place further off.
@@ -23,8 +23,8 @@ def too_precise(geometries: Geometries, decimals: int) -> dict[int, tuple[float,
     ahead = off.searchsorted(np.append(starts, len(vertices.x)))
     offends = ahead[:-1] < ahead[1:]
     first = off[ahead[:-1][offends]]
-    places = zip(vertices.x[first].tolist(), vertices.y[first].tolist(), strict=True)
-    return dict(zip(vertices.rows[vertices.first_rings[offends]].tolist(), places, strict=True))
+    points = zip(vertices.x[first].tolist(), vertices.y[first].tolist(), strict=True)
+    return dict(zip(vertices.rows[vertices.first_rings[offends]].tolist(), points, strict=True))
 
 
 def _off_grid(values: Floats, decimals: int) -> Bools:
@@ -44,27 +44,24 @@ class Precision(GeometryRule, RowRule):
     id = "geometry.precision"
     waived_by = WaivedBy.SHAPE
     offence = "have too many decimal places"
-    runs_by_default = False
     needs_crs = True
 
-    @property
-    def decimals(self) -> int:
-        setting = self.target.layer_contract.geometry.precision
-        assert setting is not None
-        return setting.value
+    @classmethod
+    def runs_by_default(cls, target: Target) -> bool:
+        return False
 
     @property
     def expectation(self) -> str:
-        return f"Coordinates have at most {self.decimals} decimal places"
+        return f"Coordinates have at most {self.value} decimal places"
 
     def measure(self, batch: Batch) -> Tally:
-        decimals = self.decimals
-        places = too_precise(batch.geometries, decimals)
-        rows = list(places)
+        decimals = self.value
+        points = too_precise(batch.geometries, decimals)
+        rows = list(points)
         findings = (
-            Finding(f"the vertex {place} has more than {decimals} decimal places", fid, id_, place)
-            for place, fid, id_ in zip(
-                places.values(), batch.fids[rows].tolist(), batch.ids(rows), strict=True
+            Finding(f"the vertex {point} has more than {decimals} decimal places", fid, id_, point)
+            for point, fid, id_ in zip(
+                points.values(), batch.fids[rows].tolist(), batch.ids(rows), strict=True
             )
         )
         return Tally(int(np.count_nonzero(batch.geometries.present)), findings)

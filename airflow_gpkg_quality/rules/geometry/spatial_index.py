@@ -96,7 +96,7 @@ class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
             raise NotApplicable("a view needs no spatial index")
         if self._is_registered(scan):
             return _failed("gpkg_extensions lists a spatial index for the layer, but its table is missing")
-        return _failed("the layer has no spatial index", self.warning_unless_stated)
+        return _failed("the layer has no spatial index", Severity.ERROR if self.stated else Severity.WARNING)
 
     def _is_registered(self, scan: Scan) -> bool:
         if "gpkg_extensions" not in self.target.package.catalogue.tables:

@@ -102,26 +102,18 @@ class Dimensions(GeometryRule, RowRule):
     id = "geometry.dimensions"
     waived_by = WaivedBy.VALUE
     offence = "have other dimensions"
-
-    @property
-    def wanted(self) -> str | None:
-        setting = self.target.layer_contract.geometry.dimensions
-        return setting.value if setting else None
-
-    @property
-    def default_severity(self) -> Severity:  # type: ignore[override]
-        return self.warning_unless_stated
+    default_severity, error_if_stated = Severity.WARNING, True
 
     @property
     def expectation(self) -> str:
-        return f"Every geometry is {self.wanted}" if self.wanted else "Z and M are as the layer declares them"
+        return f"Every geometry is {self.value}" if self.value else "Z and M are as the layer declares them"
 
     def measure(self, batch: Batch) -> Tally:
         geometries = batch.geometries
         tests: list[tuple[Bools, str, Severity | None]] = []
-        if self.wanted:
+        if self.value:
             tests.append(
-                (of_other_dimensions(geometries, self.wanted), f"the contract asks for {self.wanted}", None)
+                (of_other_dimensions(geometries, self.value), f"the contract asks for {self.value}", None)
             )
         for axis, flag, has in (
             ("Z", self.declared.z, geometries.has_z),

@@ -34,10 +34,7 @@ class Present(GeometryRule, RowRule):
     expectation = "Every row has a geometry that is not empty"
     offence = "have a NULL or EMPTY geometry"
     unit = "rows"
-
-    @property
-    def default_severity(self) -> Severity:  # type: ignore[override]
-        return self.warning_unless_stated
+    default_severity, error_if_stated = Severity.WARNING, True
 
     def measure(self, batch: Batch) -> Tally:
         null, empty = np.flatnonzero(batch.geometries.null), np.flatnonzero(batch.geometries.empty)
