@@ -143,6 +143,15 @@ class Report(Stored, arbitrary_types_allowed=True):
         )
 
     @property
+    def outcome(self) -> str:
+        """The run in one word: published, unchanged, blocked or withheld, or else passed or failed."""
+        done = self.publication
+        # Published bytes that now fail were not kept from anyone.
+        if done and not (done.status == "blocked" and done.already_published):
+            return done.status
+        return "passed" if self.passed else "failed"
+
+    @property
     def blocking(self) -> list[Record]:
         """The records that shut the gate, in level order, so the first is the likeliest cause."""
         return sorted((r for r in self.results if r.blocks), key=lambda r: LEVELS.index(r.level))

@@ -155,6 +155,6 @@ def _datasets(history: History, wanted: str | None) -> list[str]:
 def _heading(log: Log) -> str:
     if not log.runs:
         return f"{log_safe(log.dataset)}: no runs in that period"
-    runs = len({run.identity[:2] for run in log.runs})
+    runs = len({run.dag_run for run in log.runs})
     first, last = log.runs[0].checked_at, log.runs[-1].checked_at
     return f"{log_safe(log.dataset)}: {runs:,} run{'s' * (runs != 1)}, {first:%Y-%m-%d} to {last:%Y-%m-%d}"

@@ -60,7 +60,8 @@ def _require_chosen_rows(rule: Rule, scan: Scan, tally: Tally) -> None:
 
 
 def skipped(rule: Rule, skip: Skip) -> Judged:
-    return Judged(_record(rule, Status.SKIPPED, f"not run: {skip.reason}", cause=skip.cause))
+    details = {"switched_off": True} if rule.options.is_off else {}
+    return Judged(_record(rule, Status.SKIPPED, f"not run: {skip.reason}", cause=skip.cause, details=details))
 
 
 def errored(rule: Rule, error: Exception) -> Judged:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import statistics
 from collections import defaultdict
@@ -17,7 +16,7 @@ FEWEST_RUNS = 5
 # For each rule, the narrowest band worth having.
 _NARROWEST = {"drift.feature_count": 0.05, "drift.area": 0.05, "drift.extent": 0.1, "drift.size": 0.25}
 _MARGIN = 1.5
-# A change this many times the usual large one is taken for a fault that was let through, not for a habit.
+# A change this many times the usual large one is taken for a fault that got through, and is left out.
 _OUTLIER = 4
 
 
@@ -51,7 +50,7 @@ def _not_undone(runs: list[LoggedRun]) -> list[LoggedRun]:
 
 
 def propose_bands(log: Log) -> list[Proposal]:
-    """From runs that passed by themselves. A rule with fewer than `FEWEST_RUNS` of them gets no proposal."""
+    """Propose a band for each drift rule that has `FEWEST_RUNS` runs which passed without an override."""
     runs = [
         run for run in _not_undone(log.runs) if run.outcome in ("published", "passed") and not run.override
     ]
@@ -80,14 +79,14 @@ def propose_bands(log: Log) -> list[Proposal]:
 
 
 def _fall_and_rise(result: Result) -> tuple[float, float] | None:
-    details = json.loads(result.details or "{}")
+    details = result.facts
     if "grew" in details:
         return details["shrank"], details["grew"]
     return (max(0, -details["change"]), max(0, details["change"])) if details.get("before") else None
 
 
 def as_contract_keys(proposals: list[Proposal]) -> dict[str, Any]:
-    """The keys to put into the dataset's contract."""
+    """Return the keys to put into the dataset's contract."""
     keys: dict[str, Any] = {"drift": {"watch": False}}
     for one in proposals:
         owner = keys if one.layer is None else keys.setdefault("layers", {}).setdefault(one.layer, {})

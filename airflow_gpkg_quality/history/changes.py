@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -47,17 +46,17 @@ class Change:
 
 
 def changes(log: Log) -> list[Change]:
-    """Oldest first. A rule that was skipped for some runs is compared with the last in which it ran."""
+    """List the changes, oldest first. A rule that was skipped is compared with its last real result."""
     found = []
-    for runs in log.by_place().values():
-        events = [*_events(log, [run for run in runs if run.was_checked]), *_gaps(log, runs)]
+    for runs in log.by_stage().values():
+        events = [*_events(log, [run for run in runs if run.was_checked]), *_unchecked_runs(log, runs)]
         for run, (key, kind, cause, detail) in events:
             when = log.dataset, run.checked_at, run.run_id, run.step, run.point
             found.append(Change(*when, key, kind, cause, run.contract_version, detail))
     return sorted(found, key=lambda change: change.checked_at)
 
 
-def _gaps(log: Log, runs: list[LoggedRun]) -> Iterator[tuple[LoggedRun, Event]]:
+def _unchecked_runs(log: Log, runs: list[LoggedRun]) -> Iterator[tuple[LoggedRun, Event]]:
     starts = [
         run
         for at, run in enumerate(runs)
@@ -114,13 +113,10 @@ def _contract_changes(earlier: LoggedRun, before: Results, run: LoggedRun, now: 
             yield key, "added", "contract", f"it asks: {new.expectation}"
 
 
-def _is_off(result: Result) -> bool:
-    return result.status == Status.SKIPPED and "switches it off" in result.message
-
-
 def _direction(old: Result, new: Result) -> tuple[Kind, str]:
-    if _is_off(old) != _is_off(new):
-        return ("removed", "it is switched off") if _is_off(new) else ("added", "it is switched on")
+    """Say whether a rule's new settings are stricter or looser, and what changed in them."""
+    if old.is_switched_off != new.is_switched_off:
+        return ("removed", "it is switched off") if new.is_switched_off else ("added", "it is switched on")
     stricter: list[bool | None] = []
     details = []
     if (old.mostly, old.max_count) != (new.mostly, new.max_count):
@@ -163,18 +159,18 @@ def _verdict_changes(
         # Once a drift is published it is the baseline, so its end is no news.
         settled = new.rule.startswith("drift.") and old_run.outcome == "published"
         if (new.is_failing or (new.ran and not settled)) and new.is_failing != bool(old and old.is_failing):
-            yield key, _turn(new), _cause(old_run, old, run, new), new.message
+            yield key, _kind(new), _cause(old_run, old, run, new), new.message
 
 
-def _turn(result: Result) -> Kind:
+def _kind(result: Result) -> Kind:
     if not result.is_failing:
         return "recovered"
     return "started warning" if result.severity == Severity.WARNING else "started failing"
 
 
 def _more_waived(old: Result, new: Result, rewritten: bool) -> int:
-    """The findings that new waivers cover or, below zero, that lost theirs to an edit or to its last day."""
-    before, now = (json.loads(one.details or "{}") for one in (old, new))
+    """Count the findings that new waivers cover, less those whose waivers were removed or expired."""
+    before, now = old.facts, new.facts
 
     def rise(kind: str) -> int:
         return max(0, int(now.get(f"waivers_{kind}", 0)) - int(before.get(f"waivers_{kind}", 0)))

@@ -33,9 +33,9 @@ class Coverage:
 
 
 def coverage(log: Log) -> list[Coverage]:
-    """One for each step, point and rule, with those that have stopped first."""
+    """List how often each rule ran at each step and point. Rules that have stopped come first."""
     found = []
-    for (step, point), runs in log.by_place().items():
+    for (step, point), runs in log.by_stage().items():
         if runs[0].is_rollback:
             continue
         verdicts, weights = log.verdicts(runs), Counter(run.fingerprint for run in runs)
@@ -84,7 +84,7 @@ def _why_stopped(latest: Result | None, last_run: LoggedRun, runs: list[LoggedRu
 
 def is_overdue(log: Log, now: datetime) -> bool:
     """Whether the whole dataset has gone quiet: for twice as long as its longer usual pauses."""
-    checks = {run.identity[:2]: run.checked_at for run in log.runs if not run.is_rollback}
+    checks = {run.dag_run: run.checked_at for run in log.runs if not run.is_rollback}
     times = sorted(checks.values())[-_RECENT_RUNS:]
     if len(times) < _FEWEST_RUNS:
         return False

@@ -29,12 +29,12 @@ class Delta:
 
 
 def step_deltas(log: Log) -> list[Delta]:
-    """One for each rule of each step that was measured both before and after, oldest first."""
-    sides = {run.identity: run for run in log.runs if run.point in ("before", "after")}
+    """List a delta for each rule of each step that was measured both before and after, oldest first."""
+    sides = {(run.dag_run, run.stage): run for run in log.runs if run.point in ("before", "after")}
     results = log.results(sides.values())
     deltas = []
     for run in sides.values():
-        earlier = sides.get((*run.identity[:3], "before"))
+        earlier = sides.get((run.dag_run, (run.step, "before")))
         if run.point != "after" or earlier is None:
             continue
         for before, after in _paired(results[earlier.attempt], results[run.attempt]):
@@ -51,7 +51,7 @@ def step_deltas(log: Log) -> list[Delta]:
 
 
 def _paired(before: Results, after: Results) -> list[tuple[Result, Result]]:
-    """By key. If the step wrote its layer under a new name, that is still the same layer."""
+    """Pair each rule's results. A layer that the step wrote under a new name is still the same layer."""
     old, new = ({one.layer for one in side.values() if one.layer} for side in (before, after))
     renamed = dict(zip(new - old, old - new, strict=True)) if len(new - old) == len(old - new) == 1 else {}
     by_name = {(one.rule, one.layer, one.column_name): one for one in before.values()}

@@ -29,12 +29,12 @@ class Growth:
 
 
 def growth(log: Log) -> list[Growth]:
-    """One for each run, oldest first."""
+    """List the size of the file in each run, oldest first."""
     found = []
     sizes: dict[tuple[str, str], int] = {}
     for run in (run for run in log.runs if run.was_checked):
-        added = run.bytes - sizes[run.place] if run.place in sizes else None
-        sizes[run.place] = run.bytes
+        added = run.bytes - sizes[run.stage] if run.stage in sizes else None
+        sizes[run.stage] = run.bytes
         vacuum = run.free_bytes >= max(_FREE_BYTES, _FREE_SHARE * run.bytes)
         which = log.dataset, run.checked_at, run.run_id, run.step, run.point, run.outcome
         found.append(

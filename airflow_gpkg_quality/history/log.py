@@ -2,44 +2,39 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from airflow_gpkg_quality.history.parts import Located, OpenPart, python_columns
+from airflow_gpkg_quality.history.parts import OpenPart, StoredRun, python_columns
 from airflow_gpkg_quality.history.rows import RESULT_COLUMNS, LoggedRun, Result
 
+_SCANNED_AT_ONCE = 4
 # By `Result.key`.
 Results = dict[str, Result]
 
 
 class Log:
-    def __init__(self, dataset: str, located: list[Located]) -> None:
+    def __init__(self, dataset: str, stored: list[StoredRun]) -> None:
         self.dataset = dataset
         # Oldest first.
-        self.runs = [one.run for one in located]
-        self._located = {one.run.attempt: one for one in located}
+        self.runs = [one.run for one in stored]
+        self._stored = {one.run.attempt: one for one in stored}
 
-    def by_place(self) -> dict[tuple[str, str], list[LoggedRun]]:
-        """The runs of each step and measurement point."""
-        places = defaultdict(list)
+    def by_stage(self) -> dict[tuple[str, str], list[LoggedRun]]:
+        """Group the runs by their step and measurement point."""
+        stages = defaultdict(list)
         for run in self.runs:
-            places[run.place].append(run)
-        return dict(places)
+            stages[run.stage].append(run)
+        return dict(stages)
 
     def results(self, runs: Iterable[LoggedRun], rules: Collection[str] | None = None) -> dict[str, Results]:
-        """The results of each run, by its `attempt`; with `rules`, only those of these rule ids."""
+        """Return the results of each run by its `attempt`; with `rules`, only those of these rule ids."""
         found: dict[str, Results] = {run.attempt: {} for run in runs}
-        names = "|".join(re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", rule) for rule in rules or ())
-        for table in self._tables(found, ["attempt", *RESULT_COLUMNS]):
-            if rules is not None:
-                table = table.filter(
-                    pc.match_substring_regex(table["rule"].cast(pa.string()), f"^({names})$")
-                )
+        for table in self._tables(found, ["attempt", *RESULT_COLUMNS], rules):
             for attempt, *facts in zip(*python_columns(table), strict=True):
                 result = Result(*facts)
                 found[attempt][result.key] = result
@@ -49,28 +44,42 @@ class Log:
         return self.results([run])[run.attempt]
 
     def verdicts(self, runs: Iterable[LoggedRun]) -> dict[str, Results]:
-        """By fingerprint, the results of the last run that has it. Years of runs have few fingerprints."""
+        """Return the results of the last run with each fingerprint. Years of runs have few fingerprints."""
         examples = {run.fingerprint: run for run in runs}
         results = self.results(examples.values())
         return {fingerprint: results[run.attempt] for fingerprint, run in examples.items()}
 
     def rule_ids(self, pattern: str = "*", *, with_offenders: bool = False) -> set[str]:
-        """The ids that match a pattern such as `topology.*`."""
+        """Return the rule ids that match a pattern such as `topology.*`."""
         ids: set[str] = set()
-        for table in self._tables(self._located, ["rule", "count"]):
+        for table in self._tables(self._stored, ["rule", "count"]):
             rules = table["rule"].filter(table["count"].cast(pa.bool_())) if with_offenders else table["rule"]
             ids.update(rules.unique().to_pylist())
         return {rule for rule in ids if rule == pattern or fnmatchcase(rule, pattern)}
 
-    def _tables(self, attempts: Iterable[str], columns: list[str]) -> Iterator[pa.Table]:
-        """The rows of those runs, a file at a time."""
+    def _tables(
+        self, attempts: Iterable[str], columns: list[str], rules: Collection[str] | None = None
+    ) -> Iterator[pa.Table]:
+        """Yield the rows of those runs and rules, a table for each file."""
         spans: dict[OpenPart, list[list[int]]] = defaultdict(list)
-        for one in sorted((self._located[attempt] for attempt in attempts), key=lambda one: one.start):
+        for one in sorted((self._stored[attempt] for attempt in attempts), key=lambda one: one.start):
             known = spans[one.part]
             if known and known[-1][1] == one.start:
                 known[-1][1] += one.run.rules
             else:
                 known.append([one.start, one.start + one.run.rules])
-        for part, stretches in spans.items():
-            table = part.read(columns)
-            yield pa.concat_tables(table.slice(start, end - start) for start, end in stretches)
+
+        def scan(part: OpenPart) -> pa.Table:
+            whole = part.read(columns)
+            table = pa.concat_tables(whole.slice(start, end - start) for start, end in spans[part])
+            return table if rules is None else table.filter(_is_in(table["rule"], rules))
+
+        with ThreadPoolExecutor(_SCANNED_AT_ONCE) as pool:
+            yield from pool.map(scan, spans)
+
+
+def _is_in(column: pa.ChunkedArray, names: Collection[str]) -> pa.Array:
+    """Test a dictionary-encoded column. Arrow's `is_in` would import pandas to take Python's strings."""
+    coded = column.combine_chunks()
+    wanted = pa.py_buffer(bytes(name in names for name in coded.dictionary.to_pylist()))
+    return pa.Array.from_buffers(pa.int8(), wanted.size, [None, wanted]).cast(pa.bool_()).take(coded.indices)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,7 +25,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class Part:
-    """A file, with what its name tells."""
+    """One Parquet file of a history, with what its name tells about it."""
 
     address: Address
     # 0 for a single run, and one more with each merge. None for a file that someone has renamed.
@@ -66,37 +65,33 @@ class OpenPart:
         self.address, self._dataset = address, dataset
         self._bytes = pa.py_buffer(address.read_bytes())
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """Decode the file. If `columns` are named, their text stays dictionary-encoded, which is quicker."""
         try:
-            yield
+            source = pa.BufferReader(self._bytes)
+            metadata = pq.read_metadata(source)
+            absent = set(ADDED_COLUMNS) - set(metadata.schema.names)
+            stored = columns and [name for name in columns if name not in absent]
+            table = pq.ParquetFile(source, metadata=metadata, read_dictionary=stored).read(
+                stored, use_threads=False
+            )
+            for name in sorted(absent):
+                table = table.append_column(name, pa.nulls(len(table), pa.string()))
+            return table.select(columns) if columns else table
         except (pa.ArrowException, OSError, KeyError) as error:
             raise StorageError(
                 f"{self.address} is not a history file that can be read; move it away to go on: {error}"
             ) from error
 
-    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """Chosen columns come with their text dictionary-encoded, which is much quicker."""
-        with self._explained():
-            source = pa.BufferReader(self._bytes)
-            metadata = pq.read_metadata(source)
-            absent = set(ADDED_COLUMNS) - set(metadata.schema.names)
-            stored = columns and [name for name in columns if name not in absent]
-            file = pq.ParquetFile(source, metadata=metadata, read_dictionary=stored)
-            table = file.read(stored, use_threads=False)
-            for name in sorted(absent):
-                table = table.append_column(name, pa.nulls(len(table), pa.string()))
-            return table.select(columns) if columns else table
-
     @cached_property
-    def runs(self) -> list[tuple[LoggedRun, int]]:
-        """Each run, with the position of its first row."""
+    def runs(self) -> list[StoredRun]:
         table = self.read(["is_first", "format", *RUN_COLUMNS])
         _, formats, *facts = python_columns(table.filter(table["is_first"]))
         if max(formats, default=FORMAT) > FORMAT:
             raise StorageError(f"{self.address} has format {max(formats)}, from a later version than this")
         runs = [LoggedRun(self._dataset, *row) for row in zip(*facts, strict=True)]
-        return list(zip(runs, accumulate((run.rules for run in runs), initial=0), strict=False))
+        starts = accumulate((run.rules for run in runs), initial=0)
+        return [StoredRun(run, self, start) for run, start in zip(runs, starts, strict=False)]
 
 
 def python_columns(table: pa.Table) -> list[list[Any]]:
@@ -112,19 +107,16 @@ def python_columns(table: pa.Table) -> list[list[Any]]:
     return columns
 
 
-@dataclass(frozen=True, slots=True)
-class Located:
+class StoredRun(NamedTuple):
+    """A run, the file that holds it, and the position of its first row there."""
+
     run: LoggedRun
     part: OpenPart
     start: int
 
 
-def last_tries(parts: Iterable[OpenPart]) -> list[Located]:
-    """Each run once, oldest first, however often it was tried and however many files hold a copy."""
-    latest: dict[object, Located] = {}
-    for part in parts:
-        for run, start in part.runs:
-            known = latest.get(run.identity)
-            if known is None or run.attempt > known.run.attempt:
-                latest[run.identity] = Located(run, part, start)
+def last_tries(parts: Iterable[OpenPart]) -> list[StoredRun]:
+    """List each run once, oldest first, however often it was tried and however many files hold a copy."""
+    tries = sorted((one for part in parts for one in part.runs), key=lambda one: one.run.attempt)
+    latest = {(one.run.dag_run, one.run.stage): one for one in tries}
     return sorted(latest.values(), key=lambda one: (one.run.checked_at, one.run.attempt))

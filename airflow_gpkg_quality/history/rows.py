@@ -23,6 +23,8 @@ _LONGEST_MESSAGE = 500
 ROLLBACK, ROLLED_BACK = "rollback", "rolled back"
 # Files that were written before these columns existed read as if they held NULL.
 ADDED_COLUMNS = ("rollback_reason", "rollback_by")
+# Version 0.1.0 stored this fixed message for a rule that was switched off, and no `switched_off` detail.
+_SWITCHED_OFF_IN_0_1 = "not run: the contract switches it off"
 
 
 # These two are not frozen, which would triple the time that it takes to make years of them.
@@ -62,8 +64,8 @@ class LoggedRun:
     rollback_by: str | None = None
 
     @property
-    def place(self) -> tuple[str, str]:
-        """Where in the pipeline it was measured. Only runs of one place make a series."""
+    def stage(self) -> tuple[str, str]:
+        """Where in the pipeline the run was measured. Only runs of one stage make a series."""
         return self.step, self.point
 
     @property
@@ -76,8 +78,9 @@ class LoggedRun:
         return self.outcome == ROLLED_BACK
 
     @property
-    def identity(self) -> tuple[str | None, str, str, str]:
-        return self.dag_id, self.run_id, self.step, self.point
+    def dag_run(self) -> tuple[str | None, str]:
+        """The same for all the measurements that one run of a pipeline made."""
+        return self.dag_id, self.run_id
 
 
 @dataclass(slots=True)
@@ -108,6 +111,15 @@ class Result:
     @property
     def key(self) -> str:
         return record_key(self.rule, self.layer, self.column_name)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The record's `details`, decoded."""
+        return dict(json.loads(self.details or "{}"))
+
+    @property
+    def is_switched_off(self) -> bool:
+        return "switched_off" in self.facts or self.message == _SWITCHED_OFF_IN_0_1
 
     @property
     def ran(self) -> bool:
@@ -144,7 +156,7 @@ SCHEMA = pa.schema(
 
 
 def table_of(report: Report, **given: str | None) -> pa.Table:
-    """`given` has the run's columns that a report does not know."""
+    """Return the rows of a report. `given` holds the run's columns that a report does not know."""
     run = _run_facts(report) | given
     override = report.publication.override if report.publication else None
     lines = (
@@ -166,7 +178,7 @@ def table_of(report: Report, **given: str | None) -> pa.Table:
 
 
 def rollback_report(dataset: str, restored: Manifest) -> Report:
-    """A rollback as a run that checked nothing. `restored` is the manifest that it published."""
+    """Describe a rollback as a run that checked nothing. `restored` is the manifest that it published."""
     done = restored.publication
     assert done
     who = f" by {done.rollback_by}" if done.rollback_by else ""
@@ -189,7 +201,7 @@ def _run_facts(report: Report) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "checked_at": manifest.created_at.astimezone(UTC).isoformat(),
-        "outcome": _outcome(report),
+        "outcome": report.outcome,
         "contract": contract and contract.name,
         "contract_version": contract and str(contract.version),
         "contract_sha256": contract and contract.sha256,
@@ -203,14 +215,6 @@ def _run_facts(report: Report) -> dict[str, Any]:
         "rules": len(report.results),
         "fingerprint": hashlib.sha256(json.dumps(verdicts).encode()).hexdigest()[:16],
     }
-
-
-def _outcome(report: Report) -> str:
-    publication = report.publication
-    # Published bytes that now fail were not kept from anyone.
-    if publication and not (publication.status == "blocked" and publication.already_published):
-        return publication.status
-    return "passed" if report.passed else "failed"
 
 
 def _result_facts(record: Record, report: Report) -> dict[str, Any]:

@@ -9,21 +9,18 @@ import secrets
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
-from airflow_gpkg_quality.history.parts import OpenPart, Part, last_tries, list_parts, write_part
+from airflow_gpkg_quality.history.log import Log
+from airflow_gpkg_quality.history.parts import OpenPart, Part, StoredRun, last_tries, list_parts, write_part
 from airflow_gpkg_quality.history.rows import ROLLBACK, ROLLED_BACK, rollback_report, table_of
 from airflow_gpkg_quality.manifest import Manifest, utc_now
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError, locate
 from airflow_gpkg_quality.text import log_safe
-
-if TYPE_CHECKING:
-    from airflow_gpkg_quality.history.log import Log
 
 log = logging.getLogger(__name__)
 
@@ -108,8 +105,7 @@ class History:
         until: datetime | None = None,
         last: int | None = None,
     ) -> Log:
-        """The runs from `since` and before `until`, or only the `last` of them. There may be none."""
-        from airflow_gpkg_quality.history.log import Log
+        """Open the runs from `since` and before `until`, or only the `last` of them. There may be none."""
 
         def in_period(first: datetime, final: datetime) -> bool:
             return (since is None or final >= since) and (until is None or first < until)
@@ -123,8 +119,8 @@ class History:
                 continue  # It was merged into a file that the next listing will show.
             found = [one for one in last_tries(opened) if in_period(one.run.checked_at, one.run.checked_at)]
             if last is not None:
-                wanted = set(list(dict.fromkeys(one.run.identity[:2] for one in reversed(found)))[:last])
-                found = [one for one in found if one.run.identity[:2] in wanted]
+                wanted = set(list(dict.fromkeys(one.run.dag_run for one in reversed(found)))[:last])
+                found = [one for one in found if one.run.dag_run in wanted]
             return Log(dataset, found)
         raise StorageError(f"The files in {folder} kept disappearing while they were being read")
 
@@ -133,16 +129,20 @@ def _newest(parts: list[Part], dataset: str, last: int | None, until: datetime |
     """Open files, newest first, until those that are left cannot hold any of the `last` runs."""
     parts = sorted(parts, key=lambda part: part.last, reverse=True)
     times: dict[object, datetime] = {}
+
+    def decoded(part: Part) -> tuple[OpenPart, list[StoredRun]]:
+        return (opened := OpenPart(part.address, dataset)), opened.runs
+
     with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
         for at in range(0, len(parts), _FETCHED_AT_ONCE):
             # One run more than is wanted, so that the oldest one's steps are all there.
             if last is not None and sum(time > parts[at].last for time in times.values()) > last:
                 return
-            for one in pool.map(lambda p: OpenPart(p.address, dataset), parts[at : at + _FETCHED_AT_ONCE]):
-                yield one
-                for run, _ in one.runs if last is not None else ():
+            for opened, runs in pool.map(decoded, parts[at : at + _FETCHED_AT_ONCE]):
+                yield opened
+                for run, _, _ in runs if last is not None else ():
                     if until is None or run.checked_at < until:
-                        times.setdefault(run.identity[:2], run.checked_at)
+                        times.setdefault(run.dag_run, run.checked_at)
 
 
 def _tidy(folder: Address, dataset: str, prefix: str, label: str) -> None:
@@ -160,7 +160,7 @@ def _tidy(folder: Address, dataset: str, prefix: str, label: str) -> None:
 
 
 def _merge(folder: Address, dataset: str, parts: list[Part], tier: int) -> None:
-    """Two merges at once can store a run twice, which readers see through. Neither can lose one."""
+    """Write the files as one. Two merges at once can store a run twice, but cannot lose one."""
     tables = {}
     for part in parts:
         try:

@@ -11,7 +11,7 @@ from airflow_gpkg_quality.history.rows import LoggedRun, Result
 Measured = tuple[LoggedRun, Result]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Point:
     checked_at: datetime
     run_id: str
@@ -50,7 +50,7 @@ class Streak:
 
 
 def incomparable(first: Measured, second: Measured) -> str | None:
-    """Why two counts of one rule measure different things, or None if they do not."""
+    """Say why two counts of one rule measure different things, or return None if they do not."""
     (run, result), (later_run, later) = first, second
     reasons = []
     if result.tolerance_m != later.tolerance_m and result.tolerance_m is not None is not later.tolerance_m:
@@ -66,7 +66,7 @@ def incomparable(first: Measured, second: Measured) -> str | None:
 
 
 def trends(log: Log, rule: str | None = None) -> list[Series]:
-    """A series for each step, point and rule that matches, or without `rule` for each that had offenders."""
+    """List a series for each stage and each rule that matches `rule`, or by default that had offenders."""
     runs = [run for run in log.runs if not run.is_rollback]
     results = log.results(runs, log.rule_ids(rule or "*", with_offenders=rule is None))
     found: dict[tuple[str, str, str], Series] = {}
@@ -90,14 +90,14 @@ def trends(log: Log, rule: str | None = None) -> list[Series]:
     ]
 
 
-def failing_since(log: Log, place: tuple[str, str] | None = None) -> dict[str, Streak]:
+def failing_since(log: Log, stage: tuple[str, str] | None = None) -> dict[str, Streak]:
     """For each rule that fails in the latest run of that step and point, when its unbroken failure began.
 
     A run in which the rule was skipped neither ends a streak nor adds to it.
     """
     if not log.runs:
         return {}
-    runs = log.by_place().get(place or log.runs[-1].place, [])
+    runs = log.by_stage().get(stage or log.runs[-1].stage, [])
     verdicts = log.verdicts(runs)
     streaks = {}
     for key, latest in verdicts[runs[-1].fingerprint].items() if runs else ():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,15 +10,16 @@ from typing import NamedTuple
 
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.findings import Severity
-from airflow_gpkg_quality.history import History, overview
-from airflow_gpkg_quality.history.changes import Change
-from airflow_gpkg_quality.history.coverage import Coverage
+from airflow_gpkg_quality.history import History
+from airflow_gpkg_quality.history.changes import Change, changes
+from airflow_gpkg_quality.history.coverage import Coverage, coverage, is_overdue
 from airflow_gpkg_quality.history.growth import growth
 from airflow_gpkg_quality.history.log import Log
 from airflow_gpkg_quality.history.rows import LoggedRun, Result
 from airflow_gpkg_quality.history.trend import failing_since
 from airflow_gpkg_quality.reports.html.charts import Trend
 from airflow_gpkg_quality.reports.html.past import StepCounts, draw_trends, step_counts, streak_in_words
+from airflow_gpkg_quality.reports.summary import RunSummary
 from airflow_gpkg_quality.reports.wording import Standing, failed_standing, headline
 from airflow_gpkg_quality.results import Status
 from airflow_gpkg_quality.text import log_safe, plural
@@ -28,8 +28,6 @@ _RUNS = 45
 _RUNS_IN_STRIP = 20
 _MOST_RATES = 3
 _EXPIRY_NOTICE = timedelta(days=30)
-_BAD_OUTCOMES = ("blocked", "failed")
-_VERDICTS = {"blocked": "Not published", "withheld": "Withheld"}
 
 
 class Failure(NamedTuple):
@@ -76,7 +74,7 @@ class DatasetState:
 
     @property
     def has_failed(self) -> bool:
-        return self.run is None or self.run.outcome in _BAD_OUTCOMES
+        return self.run is None or _summary(self.run).has_failed
 
     @property
     def concerns(self) -> list[str]:
@@ -94,7 +92,7 @@ class DatasetState:
 
     @property
     def standing(self) -> Standing:
-        return run_standing(self.run) if self.run else Standing.ERRORED
+        return _summary(self.run).standing if self.run else Standing.ERRORED
 
     @property
     def needs_attention(self) -> bool:
@@ -107,7 +105,7 @@ class DatasetState:
 
     @property
     def verdict(self) -> str:
-        return run_verdict(self.run) if self.run else "Unknown"
+        return _summary(self.run).verdict if self.run else "Unknown"
 
     @property
     def cause(self) -> str:
@@ -121,38 +119,25 @@ class DatasetState:
         )
 
     @property
-    def strip(self) -> list[tuple[LoggedRun, Standing, str]]:
-        return [(run, run_standing(run), run_verdict(run)) for run in self.recent[-_RUNS_IN_STRIP:]]
+    def strip(self) -> list[tuple[LoggedRun, RunSummary]]:
+        return [(run, _summary(run)) for run in self.recent[-_RUNS_IN_STRIP:]]
 
 
-def run_standing(run: LoggedRun) -> Standing:
-    if run.outcome in _BAD_OUTCOMES:
-        return Standing.FAILED
-    if run.override:
-        return Standing.OVERRIDDEN
-    if run.outcome == "withheld" or run.is_rollback:
-        return Standing.WARNING
-    return Standing.PASSED if run.run_scope == "full" else Standing.SAMPLED
-
-
-def run_verdict(run: LoggedRun) -> str:
-    how = {"sampled": " on a sample", "incremental": " on changed rows"}.get(run.run_scope, "")
-    word = _VERDICTS.get(run.outcome, run.outcome.capitalize())
-    return word + (" by override" if run.override else "" if run.outcome in _BAD_OUTCOMES else how)
+def _summary(run: LoggedRun) -> RunSummary:
+    return RunSummary(run.outcome, run.run_scope, bool(run.override))
 
 
 def read_state(history: History, name: str, now: datetime) -> DatasetState:
     try:
         log = history.read(name, until=now + timedelta(microseconds=1), last=_RUNS)
-        standing = overview.standing(log, now)
-        return _state(log, standing, now) if standing else DatasetState(name, fault="it has no run on record")
+        return _state(log, now) if log.runs else DatasetState(name, fault="it has no run on record")
     except StorageError as error:
         return DatasetState(name, fault=f"its history cannot be read: {error}")
 
 
-def _state(log: Log, standing: overview.Standing, now: datetime) -> DatasetState:
+def _state(log: Log, now: datetime) -> DatasetState:
     run = _deciding_run(log)
-    results, streaks = log.results_of(run).values(), failing_since(log, run.place)
+    results, streaks = log.results_of(run).values(), failing_since(log, run.stage)
     failing = [
         Failure(
             one.key,
@@ -164,40 +149,40 @@ def _state(log: Log, standing: overview.Standing, now: datetime) -> DatasetState
         for one in results
         if one.is_failing
     ]
-    own = [one for one in log.runs if one.identity[:2] == run.identity[:2]]
+    own = [one for one in log.runs if one.dag_run == run.dag_run]
     return DatasetState(
         log.dataset,
         run,
-        recent=list({one.identity[:2]: one for one in log.runs}.values()),
-        last_published=standing.last_published,
+        recent=list({one.dag_run: one for one in log.runs}.values()),
+        last_published=next((one for one in reversed(log.runs) if one.outcome == "published"), None),
         failing=sorted(failing, key=lambda one: list(Standing).index(one.standing)),
         steps=[row for row in step_counts(log, own) if row.is_blamed],
-        changes=standing.changes,
-        stopped=standing.stopped,
+        changes=[change for change in changes(log) if change.run_id == log.runs[-1].run_id],
+        stopped=[one for one in coverage(log) if one.stopped],
         expiring=[expiry for one in results for expiry in _expiries(one, now.date())],
         trends=draw_trends(log, run, _MOST_RATES),
-        first=log.by_place()[run.place][0],
-        overdue=standing.overdue,
+        first=log.by_stage()[run.stage][0],
+        overdue=is_overdue(log, now),
         vacuum=any(one.vacuum for one in growth(log)[-1:]),
     )
 
 
 def _deciding_run(log: Log) -> LoggedRun:
-    """The latest, unless it would hide a failure that still stands.
+    """Choose the latest run, unless it would hide a failure that still stands.
 
     A check of the published file does not undo a blocked delivery, and only a new file undoes a failed check.
     """
     published = [run for run in log.runs if run.outcome == "published" or run.is_rollback]
-    for *_, run in sorted(log.by_place().values(), key=lambda runs: runs[-1].checked_at, reverse=True):
+    for *_, run in sorted(log.by_stage().values(), key=lambda runs: runs[-1].checked_at, reverse=True):
         replaced = any(one.checked_at > run.checked_at and one.sha256 != run.sha256 for one in published)
-        is_current = run.point == "delivery" or run.identity[:2] == log.runs[-1].identity[:2]
-        if run.outcome in _BAD_OUTCOMES and not replaced and is_current and run.point != "before":
+        is_current = run.point == "delivery" or run.dag_run == log.runs[-1].dag_run
+        if _summary(run).has_failed and not replaced and is_current and run.point != "before":
             return run
     return log.runs[-1]
 
 
 def _subject(result: Result, dataset: str) -> str:
-    """Its layer and column, but not a layer that only repeats the dataset's name."""
+    """Name a result's layer and column, but not a layer that only repeats the dataset's name."""
     return ".".join(filter(None, (None if result.layer == dataset else result.layer, result.column_name)))
 
 
@@ -208,7 +193,7 @@ def _standing(result: Result) -> Standing:
 
 
 def _expiries(result: Result, today: date) -> Iterator[Expiry]:
-    details = json.loads(result.details or "{}")
+    details = result.facts
     if expired := details.get("waivers_expired"):
         yield Expiry(result.key, None, expired)
     if (written := details.get("waivers_expire")) and (

@@ -1,9 +1,10 @@
-"""The signals as text for a terminal."""
+"""The answers to the history's queries, as tables for a terminal."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import cache, lru_cache
 
 import yaml
 
@@ -14,7 +15,7 @@ from airflow_gpkg_quality.history.coverage import Coverage
 from airflow_gpkg_quality.history.deltas import Delta
 from airflow_gpkg_quality.history.growth import Growth
 from airflow_gpkg_quality.history.rows import LoggedRun
-from airflow_gpkg_quality.history.trend import Point, Series
+from airflow_gpkg_quality.history.trend import Series
 from airflow_gpkg_quality.reports.wording import failed_standing
 from airflow_gpkg_quality.results import Status
 from airflow_gpkg_quality.text import log_safe
@@ -26,11 +27,12 @@ class _Figure(str):
     """A number as text, which is set flush right."""
 
 
+@lru_cache(typed=True)
 def _cell(value: object) -> str:
     if isinstance(value, _Figure):
         return value
     if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M}"
+        return value.isoformat(" ", "minutes")[:16]
     if isinstance(value, int):
         return _Figure(f"{value:,}")
     if isinstance(value, float):
@@ -39,10 +41,10 @@ def _cell(value: object) -> str:
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [list(headings), *([_cell(value) for value in row] for row in rows)]
+    """Lay out the rows under their headings. An empty column is left out."""
     columns = []
-    for column in zip(*cells, strict=True):
-        align = str.rjust if any(isinstance(cell, _Figure) for cell in column) else str.ljust
+    for column in zip(headings, *(map(_cell, row) for row in rows), strict=True):
+        align = str.rjust if _Figure in map(type, column) else str.ljust
         width = max(map(len, column))
         if any(column[1:]):
             columns.append([align(cell, width) for cell in column])
@@ -53,7 +55,7 @@ def _signed(value: int | None) -> str | None:
     return None if value is None else _Figure(f"{value:+,}" if value else "0")
 
 
-def _place(step: str, point: str) -> str:
+def _stage(step: str, point: str) -> str:
     return step if point in ("delivery", step) else f"{step} ({point})"
 
 
@@ -62,7 +64,7 @@ def runs_table(runs: list[LoggedRun]) -> str:
         (_WHEN, "run", "step", "outcome", "features", "contract", "scope", "override", "by", "reason"),
         (
             (
-                *(one.checked_at, one.run_id, _place(*one.place), one.outcome, one.features),
+                *(one.checked_at, one.run_id, _stage(*one.stage), one.outcome, one.features),
                 *(one.contract and f"{one.contract}_v{one.contract_version}", one.run_scope, one.override),
                 *(one.override_by or one.rollback_by, one.rollback_reason),
             )
@@ -84,18 +86,21 @@ def deltas_table(deltas: list[Delta]) -> str:
     return f"{table}\n{clean:,} counts were 0 both before and after.".lstrip("\n") if clean else table
 
 
-def _status(point: Point) -> str:
-    failed = point.status == Status.FAILED
-    return failed_standing(Severity(point.severity), False).value if failed else point.status
+@cache
+def _status(status: str, severity: str) -> str:
+    return failed_standing(Severity(severity), False).value if status == Status.FAILED else status
 
 
 def trend_table(series: list[Series]) -> str:
     blocks = []
     for one in series:
         headings = (_WHEN, "status", "count", "of", "rate", "threshold")
-        rows = ((p.checked_at, _status(p), p.count, p.checked, p.rate, p.threshold) for p in one.points)
+        rows = (
+            (p.checked_at, _status(p.status, p.severity), p.count, p.checked, p.rate, p.threshold)
+            for p in one.points
+        )
         heading, *lines = _table(headings, rows).split("\n")
-        block = [log_safe(f"{one.key}, at {_place(one.step, one.point)}"), heading]
+        block = [log_safe(f"{one.key}, at {_stage(one.step, one.point)}"), heading]
         for point, line in zip(one.points, lines, strict=True):
             block += (
                 [f"-- not comparable: {log_safe(point.break_before)}", line] if point.break_before else [line]
@@ -109,7 +114,7 @@ def changes_table(changes: list[Change]) -> str:
         (_WHEN, "step", "rule", "change", "cause", "contract", "detail"),
         (
             (
-                *(one.checked_at, _place(one.step, one.point), one.key, one.kind, one.cause),
+                *(one.checked_at, _stage(one.step, one.point), one.key, one.kind, one.cause),
                 *(one.contract_version and f"v{one.contract_version}", one.detail),
             )
             for one in changes
@@ -121,7 +126,7 @@ def coverage_table(rules: list[Coverage]) -> str:
     return _table(
         ("step", "rule", "ran", "of runs", "failed", "last ran (UTC)", "stopped"),
         (
-            (_place(one.step, one.point), one.key, one.ran, one.runs, one.failed, one.last_ran, one.stopped)
+            (_stage(one.step, one.point), one.key, one.ran, one.runs, one.failed, one.last_ran, one.stopped)
             for one in rules
         ),
     )
@@ -132,7 +137,7 @@ def growth_table(sizes: list[Growth]) -> str:
         (_WHEN, "step", "outcome", "features", "bytes", "change", "free bytes", "sidecar bytes"),
         (
             (
-                *(one.checked_at, _place(one.step, one.point), one.outcome, one.features, one.bytes),
+                *(one.checked_at, _stage(one.step, one.point), one.outcome, one.features, one.bytes),
                 *(_signed(one.added_bytes), one.free_bytes, one.sidecar_bytes),
             )
             for one in sizes

@@ -52,7 +52,7 @@ def used_override(report: Report) -> Override | None:
 
 
 def worst_first(records: Iterable[Record]) -> list[Record]:
-    """Among equals, the lower level comes first: it is the likelier cause."""
+    """Sort records by gravity. Among equals the lower level comes first, as it is the likelier cause."""
     return sorted(records, key=lambda record: (_RANK[standing(record)], LEVELS.index(record.level)))
 
 
@@ -61,27 +61,12 @@ def tally(standings: Iterable[Standing]) -> dict[Standing, int]:
     return {word: words.count(word) for word in Standing if word in words}
 
 
-def verdict(report: Report) -> str:
-    """What happened, in a few words."""
-    warned = " with warnings" if report.warnings else ""
-    if not report.publication:
-        seen = {"full": "", "sampled": " on a sample", "incremental": " on the changed rows"}[report.scope]
-        return f"Passed{seen}{warned}" if report.passed else "Failed"
-    if report.publication.status == "published":
-        return "Published by override" if report.publication.override else f"Published{warned}"
-    if report.publication.status == "unchanged":
-        return "Unchanged"
-    if report.publication.already_published:
-        return "Already published" if report.passed else "Already published, and now fails"
-    return "Not published"
-
-
 def subject(record: Record) -> str:
     return ".".join(name for name in (record.layer, record.column) if name is not None)
 
 
 def headline(message: str) -> str:
-    """A record's message without the first finding, for where that is shown apart or not needed."""
+    """Shorten a record's message for display, by leaving out the first finding."""
     return message.partition("; first: ")[0]
 
 
@@ -101,9 +86,9 @@ def threshold(record: Record) -> str:
 
 
 def example_line(example: Example) -> str:
-    """Which feature, what is wrong with it, and where."""
+    """Say which feature a finding is about, what is wrong with it, and where."""
     named = "" if example.id is None else f" (id {example.id})"
     feature = "" if example.fid is None else f"fid {example.fid}{named}: "
     at = None if " at (" in example.message else example.at
-    place = " at ({:.10g}, {:.10g})".format(*at) if at else ""
-    return f"{feature}{example.message}{place}"
+    position = " at ({:.10g}, {:.10g})".format(*at) if at else ""
+    return f"{feature}{example.message}{position}"

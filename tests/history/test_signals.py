@@ -9,8 +9,7 @@ from airflow_gpkg_quality.history.changes import changes
 from airflow_gpkg_quality.history.coverage import coverage, is_overdue
 from airflow_gpkg_quality.history.deltas import step_deltas
 from airflow_gpkg_quality.history.growth import growth
-from airflow_gpkg_quality.history.overview import standing
-from airflow_gpkg_quality.history.trend import trends
+from airflow_gpkg_quality.history.trend import failing_since, trends
 from airflow_gpkg_quality.reports.history_tables import bands_text, deltas_table, trend_table
 from tests.builder import build, square
 
@@ -89,9 +88,9 @@ def test_coverage_names_what_stopped(logged, report):
 def test_a_missing_delivery_removes_no_rule_and_ends_no_streak(logged, report):
     missing = report(2, None, manifest={"sha256": None, "bytes": 0, "checkers": {}, "contract": None})
     log = logged(report(0), report(1, 5), missing)
-    assert not standing(log).stopped and len(growth(log)) == 2
+    assert not any(one.stopped for one in coverage(log)) and len(growth(log)) == 2
     log = logged(report(3, 6))
-    streak = standing(log).streaks[GAPS]
+    streak = failing_since(log)[GAPS]
     assert (streak.run_id, streak.runs, streak.from_the_start) == ("run-1", 2, False)
     assert [change.kind for change in changes(log)] == ["started failing", "not checked"]
 
@@ -131,6 +130,18 @@ def test_a_rule_that_comes_back_has_not_recovered(history, report):
     for hour, count in enumerate([3, None, 0]):
         history.append(report(hour, count, version=hour))
     assert [one.kind for one in changes(history.read("parcels"))] == ["removed", "added"]
+
+
+@pytest.mark.parametrize(
+    "off",
+    [{"details": {"switched_off": True}}, {"message": "not run: the contract switches it off"}],
+    ids=["today", "as 0.1.0 stored it"],
+)
+def test_a_rule_that_is_switched_off_is_removed(logged, report, off):
+    log = logged(
+        report(0), report(1, version=2, status="skipped", settings="off", **off), report(2, version=3)
+    )
+    assert [one.detail for one in changes(log)] == ["it is switched off", "it is switched on"]
 
 
 def test_a_layers_name_starts_no_line_of_the_proposed_bands():

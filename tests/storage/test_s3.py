@@ -16,14 +16,17 @@ def publish(source, destination):
     return api.publish(source, destination).publication.status
 
 
-@pytest.mark.parametrize("copy", ["whole", "in parts", "denied"])
-@pytest.mark.parametrize("server", ["moto", pytest.param("ceph", marks=pytest.mark.services)])
+@pytest.mark.parametrize(
+    ("server", "copy"),
+    [
+        *(("moto", copy) for copy in ("whole", "in parts", "denied")),
+        *(pytest.param("ceph", copy, marks=pytest.mark.services) for copy in ("whole", "in parts")),
+    ],
+)
 def test_the_owners_headers_stay_and_the_suppliers_do_not_arrive(
     request, server, copy, tmp_path, monkeypatch
 ):
     if server == "ceph":
-        if copy == "denied":
-            pytest.skip("needs a server that can be told to refuse")
         bucket = request.getfixturevalue("ceph").use(monkeypatch)
     else:
         watched = request.getfixturevalue("watched_s3")

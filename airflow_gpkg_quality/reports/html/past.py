@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.reports.html.charts import Reading, Trend
@@ -52,7 +52,7 @@ class Past:
 
 
 def read_past(report: Report, history: Location | None) -> Past:
-    """A history that cannot be read costs the page its trends, and nothing else."""
+    """Read what the history knows of a report's dataset. If it is unreadable, the page only notes that."""
     if history is None or not report.dataset:
         return Past()
     from airflow_gpkg_quality.history import History
@@ -68,15 +68,15 @@ def _past(report: Report, log: Log) -> Past:
     from airflow_gpkg_quality.history.trend import failing_since
 
     run = report.manifest.run
-    own = [one for one in log.runs if run and (one.dag_id, one.run_id) == (run.dag_id, run.id)]
+    own = [one for one in log.runs if run and one.dag_run == (run.dag_id, run.id)]
     logged = next((one for one in reversed(own) if one.checked_at == report.manifest.created_at), None)
     deliveries = [one for one in log.runs if one.point == "delivery"]
     # While a run waits for approval, it is not in the history yet.
     latest = logged or (deliveries[-1] if deliveries else None)
     since = {}
     if latest:
-        streaks = failing_since(log, latest.place)
-        is_first = logged is not None and len(log.by_place()[latest.place]) == 1
+        streaks = failing_since(log, latest.stage)
+        is_first = logged is not None and len(log.by_stage()[latest.stage]) == 1
         for record in report.results:
             if record.status in (Status.FAILED, Status.ERRORED):
                 words = streak_in_words(streaks.get(record.key), 0 if logged else 1)
@@ -93,7 +93,7 @@ def streak_in_words(streak: Streak | None, unlogged_runs: int = 0) -> str:
 
 
 def step_counts(log: Log, measurements: Sequence[LoggedRun]) -> list[StepCounts]:
-    """For the bracketed steps among one run's measurements, each rule that counted anything."""
+    """List the counts before and after each bracketed step of one run."""
     from airflow_gpkg_quality.history.deltas import step_deltas
 
     afters = {one.step: log.results_of(one) for one in measurements if one.point == "after"}
@@ -104,18 +104,26 @@ def step_counts(log: Log, measurements: Sequence[LoggedRun]) -> list[StepCounts]
         # After a step, a rule fails only if the step is to blame.
         blamed = after.status == Status.FAILED
         if delta.before or delta.after or delta.rule.startswith(("topology.", "geometry.valid")):
-            note = delta.note or (after.message.partition(" after: ")[2] if blamed else "")
+            note = delta.note or (_blame_in_words(after.facts) if blamed else "")
             rows.append(
                 StepCounts(delta.step, delta.key, delta.before, delta.after, delta.delta, blamed, note)
             )
     return rows[:_MOST_STEP_ROWS]
 
 
+def _blame_in_words(facts: dict[str, Any]) -> str:
+    if "new" not in facts:
+        return ""
+    too_many = facts["new"] + facts["grown"] > facts["margin"]
+    limit = "the margin is {margin:,}" if too_many else "a rise of {rise:,}, whose margin is {rise_margin:,}"
+    return ("{new:,} new, {grown:,} grown, {gone:,} gone; " + limit).format_map(facts)
+
+
 def draw_trends(log: Log, latest: LoggedRun, most_rates: int) -> list[Trend]:
-    """Rates, those that fail first, and then the size. Only runs at the same step make a series."""
+    """Chart the rules' rates, failing ones first, and then the file's size, at the stage of `latest`."""
     from airflow_gpkg_quality.history.trend import trends
 
-    runs = log.by_place()[latest.place]
+    runs = log.by_stage()[latest.stage]
     if len(runs) < 2:
         return []
     rates = []
@@ -135,7 +143,7 @@ def draw_trends(log: Log, latest: LoggedRun, most_rates: int) -> list[Trend]:
         # A rule that only says yes or no has no rate, and a rule that has stopped has no present.
         is_rate = any((one.checked or 0) > 1 for one in series.points)
         is_current = series.points[-1].run_id == latest.run_id
-        if (series.step, series.point) == latest.place and len(readings) > 1 and is_rate and is_current:
+        if (series.step, series.point) == latest.stage and len(readings) > 1 and is_rate and is_current:
             rates.append(Trend(series.key, "rate", readings))
     rates.sort(key=lambda trend: (not trend.readings[-1].is_bad, not trend.readings[-1].value))
     return [

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from airflow_gpkg_quality.reports.html.past import Past, StepCounts, read_past
 from airflow_gpkg_quality.reports.html.rendering import asset, moment, render
 from airflow_gpkg_quality.reports.map.data import MapData, Mark, inert_json
+from airflow_gpkg_quality.reports.summary import RunSummary
 from airflow_gpkg_quality.reports.wording import (
     Standing,
     headline,
@@ -18,7 +19,6 @@ from airflow_gpkg_quality.reports.wording import (
     tally,
     threshold,
     used_override,
-    verdict,
     worst_first,
 )
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
@@ -61,7 +61,7 @@ class Entry:
 
     @property
     def allowance(self) -> str:
-        """Steps state theirs in the expectation."""
+        """How many offenders may pass. A step's record says so in its expectation."""
         record = self.record
         states_its_own = "step" in record.details
         return threshold(record) or (
@@ -114,7 +114,7 @@ def _page(report: Report, drawn: MapData, past: Past, entries: list[Entry], shar
 
     cards = [entry for entry in entries if not entry.is_quiet][: int(share * _MOST_CARDS)]
     quiet = [entry for entry in entries if entry.is_quiet][: int(share * _MOST_QUIET_ROWS)]
-    mapped = [layer for layer in drawn.layers if layer.outline or _has_places(layer.name, cards)]
+    mapped = [layer for layer in drawn.layers if layer.outline or _has_positions(layer.name, cards)]
     layer_numbers = {layer.name: number for number, layer in enumerate(mapped)}
     groups = [
         {
@@ -140,8 +140,7 @@ def _page(report: Report, drawn: MapData, past: Past, entries: list[Entry], shar
         data=Markup(inert_json(json.dumps(data, ensure_ascii=False, separators=(",", ":")))),
         report=report,
         file_name=PurePosixPath(report.path).name,
-        verdict=verdict(report),
-        tone=_tone(report),
+        summary=RunSummary.of(report),
         cause=next((entry for entry in entries if entry.record.blocks or entry.record.warns), None),
         others=[entry for entry in cards if entry.record.blocks or entry.record.warns][1:],
         tally=tally(entry.standing for entry in entries),
@@ -164,7 +163,7 @@ def _own_steps(report: Report) -> Iterator[StepCounts]:
             yield StepCounts(step, record.key, before, record.count, None, record.status is Status.FAILED, "")
 
 
-def _has_places(layer: str, cards: list[Entry]) -> bool:
+def _has_positions(layer: str, cards: list[Entry]) -> bool:
     return any(mark.at for entry in cards if entry.record.layer == layer for mark in entry.marks)
 
 
@@ -177,18 +176,8 @@ def _level(name: str, entries: list[Entry], cards: list[Entry], quiet: list[Entr
     )
 
 
-def _tone(report: Report) -> Standing:
-    if used_override(report):
-        return Standing.OVERRIDDEN
-    if not report.passed:
-        return Standing.FAILED
-    if report.warnings or (report.publication and report.publication.status == "withheld"):
-        return Standing.WARNING
-    return Standing.PASSED if report.scope == "full" else Standing.SAMPLED
-
-
 def _since(report: Report, past: Past, record: Record) -> str:
-    """From the history, or else from what the baseline's manifest remembers."""
+    """Say since when a rule has failed, from the history or else from the baseline's manifest."""
     baseline = report.baseline
     if record.status is not Status.FAILED or record.key in past.since or not baseline:
         return past.since.get(record.key, "")

@@ -12,6 +12,7 @@ import numpy as np
 
 from airflow_gpkg_quality.findings import Finding, Findings
 from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.reports.features import finding_geometries, spatial_layer
@@ -33,13 +34,12 @@ _FINDING_VERTICES = 50_000
 _FINDING_BYTES = 16_000_000
 _NEIGHBOUR_VERTICES = 40_000
 _LONGEST_MESSAGE = 240
-_METRES_A_RADIAN = 6_371_000
 
 _Chosen = list[tuple[Record, list[Finding]]]
 
 
 def gather_map(report: Report, package: Package, connection: sqlite3.Connection | None) -> bytes:
-    """The map's JSON. Without a connection it shows the findings alone."""
+    """Return the map's JSON. Without a connection it shows the findings alone."""
     share = 1.0
     while True:
         data = _gather(report, package, connection, share)
@@ -79,7 +79,7 @@ def _gather(report: Report, package: Package, connection: sqlite3.Connection | N
 
 
 def _fair_shares(needs: Sequence[int], budget: int) -> list[int]:
-    """Equal shares, but that what one does not need goes to the others."""
+    """Divide the budget equally. What one does not need goes to the others."""
     shares = [0] * len(needs)
     for done, index in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
         shares[index] = min(needs[index], budget // (len(needs) - done))
@@ -88,7 +88,7 @@ def _fair_shares(needs: Sequence[int], budget: int) -> list[int]:
 
 
 def _choose(record: Record, findings: Findings, quota: int) -> list[Finding]:
-    """The record's examples, and then others evenly from all, so that the map shows how they are spread."""
+    """Choose the record's examples and an even sample of its other findings, to show their spread."""
     ranks = {(one.fid, one.message, one.at): rank for rank, one in enumerate(record.examples[:quota])}
     stride = 1 if len(findings) <= quota else math.ceil(len(findings) / max(1, quota - len(ranks)))
     wanted = {fid for fid, _, _ in ranks}
@@ -114,7 +114,7 @@ def _mark(finding: Finding, at: tuple[float, float] | None = None) -> Mark:
 
 
 def _sketch_outline(outline: Outline, unit: float, budget: float) -> tuple[list[Sketch], str]:
-    """The shapes, and in what way they fall short of the features, if they do."""
+    """Return the outline's shapes, and a note if they are simplified or incomplete."""
     shapes: list[Sketch] = []
     present, simplified = 0, False
     for geometries, share in outline.batches():
@@ -139,10 +139,10 @@ class _Drawing:
         if self.connection and rows is not None:
             with suppress(sqlite3.DatabaseError):
                 outline = read_outline(self.connection, self.layer, rows, outline_share)
-        places = next((some.centres[some.present] for some, _ in outline.batches()), np.empty((0, 2)))
-        if not len(places):
-            places = np.array([one.at for _, some in chosen for one in some if one.at]).reshape(-1, 2)
-        unit = choose_unit(places)
+        positions = next((some.centres[some.present] for some, _ in outline.batches()), np.empty((0, 2)))
+        if not len(positions):
+            positions = np.array([one.at for _, some in chosen for one in some if one.at]).reshape(-1, 2)
+        unit = choose_unit(positions)
         for record, findings in chosen:
             self.marks[record.key] = self._marks(findings, unit, self.share / len(chosen))
         shapes, caveat = _sketch_outline(outline, unit, outline_share * _OUTLINE_VERTICES)
@@ -150,7 +150,7 @@ class _Drawing:
         if self.connection and (outline.is_footprint or caveat):
             with suppress(sqlite3.DatabaseError):
                 neighbours = read_neighbours(self.connection, self.layer, self.boxes)
-        aspect, metres = self._ground(float(np.median(places[:, 1])) if len(places) else 0)
+        aspect, metres = self._scale(float(np.median(positions[:, 1])) if len(positions) else 0)
         return MapLayer(
             name=self.layer.name,
             crs=printable(self.layer.crs, 120),
@@ -178,8 +178,8 @@ class _Drawing:
             marks.append(mark._replace(sketch=sketches[row] or None) if row < len(sketched) else mark)
         return marks
 
-    def _ground(self, y: float) -> tuple[float, float | None]:
-        """The aspect of one unit of the CRS around `y`, and its height in metres."""
+    def _scale(self, y: float) -> tuple[float, float | None]:
+        """Return the aspect of one unit of the CRS around `y`, and its height in metres."""
         crs = self.layer.crs.proj
         if crs is None or not crs.axis_info:
             return 1, None
@@ -189,4 +189,4 @@ class _Drawing:
             return 1, None if "Pseudo-Mercator" in crs.name else factor
         if not abs(y * factor) <= math.pi / 2:
             return 1, None
-        return max(0.1, math.cos(y * factor)), factor * _METRES_A_RADIAN
+        return max(0.1, math.cos(y * factor)), factor * EARTH_RADIUS_M
