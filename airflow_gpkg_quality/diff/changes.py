@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import apsw
 import numpy as np
@@ -21,14 +21,14 @@ from airflow_gpkg_quality.diff.matching import (
     Pairing,
     Side,
     compared_geometry,
-    connect_quickly,
     connect_to,
+    connect_with_apsw,
 )
+from airflow_gpkg_quality.diff.model import Change
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.workers import in_order
 
 T = TypeVar("T")
-Change = Literal["added", "removed", "changed"]
 _CELLS_AT_ONCE = 100_000
 # A pair's differences are bits: its id, its geometry, and then its columns.
 _ID, GEOMETRY, FIRST_COLUMN = range(3)
@@ -37,6 +37,8 @@ _WORD_BITS = 63
 
 @dataclass(frozen=True)
 class Changes:
+    """The rows with one kind of change. `differences` has a bit for each value in which a pair differs."""
+
     change: Change
     # One side, or the old and the new. `rows` has a column for each.
     sides: tuple[Side, ...]
@@ -58,8 +60,8 @@ class Changes:
     @property
     def fids(self) -> list[str]:
         """SQL for the old and the new fid. SQLite does not read a side of which nothing else is asked."""
-        known = {side.age: side.fid if side.is_copy else self._row(side) for side in self.sides}
-        return [known.get(age, "NULL") for age in ("old", "new")]
+        known = {side.version: side.fid if side.is_copy else self._row(side) for side in self.sides}
+        return [known.get(version, "NULL") for version in ("old", "new")]
 
     def select(self, db: Database, head: str, *parameters: str | int | None) -> Iterable[tuple[Any, ...]]:
         """Run `head`, a statement up to its FROM, on these rows in their order."""
@@ -72,25 +74,25 @@ class Changes:
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def by_difference(self) -> Iterator[tuple[list[int], Changes]]:
-        """The rows that differ in the same bits, with those bits."""
+        """Group the rows by the values in which they differ, and yield the bits and the rows of each."""
         order = np.lexsort(self.differences.T)
         starts = np.flatnonzero(np.diff(self.differences[order], axis=0).any(axis=1)) + 1
         for alike in np.split(order, starts):
-            yield differing(self.differences[alike[0]].tolist()), self[alike]
+            yield set_bits(self.differences[alike[0]].tolist()), self[alike]
 
     def map(self, db: sqlite3.Connection, work: Callable[[Database, Changes], T]) -> Iterator[T]:
-        """What `work` makes of each batch, in order."""
+        """Apply `work` to each batch, in worker processes where possible, and yield the results in order."""
         batches = self.batches()
         # Only `db` has the copies.
         if len(batches) < 2 or any(side.is_copy for side in self.sides):
             yield from (work(db, batch) for batch in batches)
             return
-        packages = {side.age: side.package for side in self.sides}
-        quickly = cache(partial(connect_quickly, packages))  # Once in each worker.
+        packages = {side.version: side.package for side in self.sides}
+        apsw_db = cache(partial(connect_with_apsw, packages))  # Once in each worker.
 
         def run(batch: Changes) -> T:
             try:
-                return work(quickly(), batch)
+                return work(apsw_db(), batch)
             except (apsw.Error, UnicodeDecodeError):
                 with closing(connect_to(packages)) as own:
                     return work(own, batch)
@@ -99,13 +101,14 @@ class Changes:
         yield from in_order([partial(run, batch) for batch in batches], seconds)
 
 
-def differing(words: Sequence[int]) -> list[int]:
+def set_bits(words: Sequence[int]) -> list[int]:
     """The bits that are set in one row of `differences`."""
     return [at for at in range(len(words) * _WORD_BITS) if words[at // _WORD_BITS] >> at % _WORD_BITS & 1]
 
 
 def one_sided(side: Side, rows: Ints) -> Changes:
-    change: Change = "removed" if side.age == "old" else "added"
+    """The rows as removed if `side` is the old version, or else as added."""
+    change: Change = "removed" if side.version == "old" else "added"
     return Changes(change, (side,), np.sort(rows)[:, None], np.zeros((len(rows), 1), np.int64))
 
 

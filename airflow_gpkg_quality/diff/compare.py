@@ -12,6 +12,7 @@ from airflow_gpkg_quality.diff.layers import LayerComparison
 from airflow_gpkg_quality.diff.matching import Side, can_attach, connect_to
 from airflow_gpkg_quality.diff.model import Diff, LayerDiff
 from airflow_gpkg_quality.errors import InputError, UsageError, suggest
+from airflow_gpkg_quality.geopackage.batches import ROW_NUMBER
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.package import Package, open_package
@@ -21,6 +22,7 @@ from airflow_gpkg_quality.storage import Location, locate
 if TYPE_CHECKING:
     from airflow_gpkg_quality.contract.loading import ContractSource
 
+# How many features of each kind of change a layer lists by default.
 LISTED = 20
 
 
@@ -33,6 +35,8 @@ class Comparison:
     layers: dict[str, LayerComparison]
 
     def with_features(self, limit: int | None) -> Diff:
+        """The diff, listing up to `limit` features of each kind of change in each layer. None lists all."""
+
         def listing(layer: LayerDiff) -> LayerDiff:
             found = self.layers[layer.name].features(limit) if layer.name in self.layers else []
             return layer.model_copy(update={"features": found})
@@ -67,6 +71,7 @@ def comparing(
     contract: ContractSource | None = None,
     layers: Sequence[str] = (),
 ) -> Iterator[Comparison]:
+    """Compare two files as `diff` does, and keep them open so that every change can be read out."""
     rules = None
     if contract is not None:
         # Building the contract's models is a good part of a small diff's time.
@@ -80,20 +85,20 @@ def comparing(
         try:
             db = stack.enter_context(closing(connect_to({"old": packages[0], "new": packages[1]})))
             summaries, compared = [], {}
-            for number, (name, versions) in enumerate(pairs.items()):
+            for number, (name, pair) in enumerate(pairs.items()):
                 if faults := [
-                    f"in the {age} file it {v.fault}"
-                    for age, v in zip(("old", "new"), versions, strict=True)
-                    if v and v.fault
+                    f"in the {version} file it {layer.fault}"
+                    for version, layer in zip(("old", "new"), pair, strict=True)
+                    if layer and layer.fault
                 ]:
                     summaries.append(LayerDiff(name=name, status="unreadable", notes=faults))
                     continue
                 before, after = (
-                    _side(db, package, layer, age, number) if layer else None
-                    for package, layer, age in zip(packages, versions, ("old", "new"), strict=True)
+                    _side(db, package, layer, version, number) if layer else None
+                    for package, layer, version in zip(packages, pair, ("old", "new"), strict=True)
                 )
                 wanted = id_column
-                if rules and not (wanted and any(layer and layer.column(wanted) for layer in versions)):
+                if rules and not (wanted and any(layer and layer.column(wanted) for layer in pair)):
                     wanted = rules.layer(name).id_column or wanted
                 compared[name] = LayerComparison(db, before, after, wanted)
                 summaries.append(compared[name].summary())
@@ -128,16 +133,17 @@ def _paired_layers(
     return pairs
 
 
-def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, number: int) -> Side:
-    alias = age[0]
+def _side(db: sqlite3.Connection, package: Package, layer: Layer, version: str, number: int) -> Side:
+    """Make a layer reachable from `db`: in its attached file if possible, or else as a copy."""
+    alias = version[0]
     if layer.fid_sql and not layer.is_view and can_attach(package):
         fid = f"{alias}.{layer.fid_sql}"
-        return Side(package, layer, age, f"{age}_file.{quote(layer.name)}", fid, fid)
+        return Side(package, layer, version, f"{version}_file.{quote(layer.name)}", fid, fid)
     # Rows without a key cannot be found again, and a view must run where it can do no harm. So copy them.
     names = [quote(column.name) for column in layer.columns]
     names += [quote(layer.geometry.name)] if layer.geometry else []
-    table, row = f"{age}_copy_{number}", quote("gpkg-quality row number")
-    db.execute(f"CREATE TABLE {table} ({row} INTEGER PRIMARY KEY, {', '.join(names)})")
+    table = f"{version}_copy_{number}"
+    db.execute(f"CREATE TABLE {table} ({ROW_NUMBER} INTEGER PRIMARY KEY, {', '.join(names)})")
     # A table's fid may be its rowid, which is among no columns.
     number_sql = layer.fid_sql if layer.fid_sql and not layer.is_view else None
     db.execute("BEGIN")
@@ -148,6 +154,5 @@ def _side(db: sqlite3.Connection, package: Package, layer: Layer, age: str, numb
         ),
     )
     db.execute("COMMIT")
-    return Side(
-        package, layer, age, table, f"{alias}.{row}", f"{alias}.{row if number_sql else layer.fid_sql or row}"
-    )
+    fid = ROW_NUMBER if number_sql else layer.fid_sql or ROW_NUMBER
+    return Side(package, layer, version, table, f"{alias}.{ROW_NUMBER}", f"{alias}.{fid}", is_copy=True)

@@ -23,7 +23,7 @@ notes TEXT"""
 
 
 def write_geopackage(comparison: Comparison, target: Address) -> None:
-    """`LAYER_old` holds the removed and changed rows as they were, `LAYER_new` the added and changed ones."""
+    """Write removed and changed rows to `LAYER_old`, and added and changed rows to `LAYER_new`."""
     db = comparison.db
     with replacing(target) as staged:
         with closing(sqlite3.connect(staged)) as output:
@@ -44,18 +44,18 @@ def write_geopackage(comparison: Comparison, target: Address) -> None:
                     "\n".join(layer.notes),
                 ),
             )
-            for age, count in (("old", layer.removed), ("new", layer.added)):
+            for version, count in (("old", layer.removed), ("new", layer.added)):
                 if count + layer.changed:
                     compared = comparison.layers[layer.name]
-                    _write_rows(db, compared, getattr(compared, age))
+                    _write_rows(db, compared, getattr(compared, version))
         db.execute("COMMIT")
         db.execute("DETACH output")
 
 
 def _write_rows(db: sqlite3.Connection, compared: LayerComparison, side: Side) -> None:
-    age = side.age
+    version = side.version
     # The standard keeps names that start with gpkg for itself.
-    name = f"{'_' * compared.name.lower().startswith('gpkg')}{compared.name}_{age}"
+    name = f"{'_' * compared.name.lower().startswith('gpkg')}{compared.name}_{version}"
     columns = attributes(side.layer)
     taken = {column.name.casefold() for column in columns}
 

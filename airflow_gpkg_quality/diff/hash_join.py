@@ -30,32 +30,32 @@ _HASHES = np.dtype([("row", np.int64), ("key", np.int64), ("content", np.int64)]
 # -1 from -2.
 _MARSHAL_VERSION = 2
 _PROBED_ROWS = 1000
-_MOST_SPARE = 0.04
+_MOST_AMBIGUOUS = 0.04
 
 
 @dataclass(frozen=True)
 class HashedRows:
     """One side's rows, with the hashes of their ids."""
 
-    # The rows that have no twin in the other file.
+    # The rows that have no identical row in the other file.
     rest: Ints
     key_hashes: Ints
     count: int
     # At most this many have a NULL id or repeat one. Two ids with one hash count too.
-    spare_rows: int
+    ambiguous_rows: int
 
 
 def hash_sides(old: Side, new: Side, values: Sequence[Compared]) -> tuple[HashedRows, HashedRows]:
     """Hash the old and the new rows. Both sides must be tables in their files, not copies."""
-    if _in_one_order(old, new):
-        before, after = (_without_twins(one, np.arange(0)) for one in _hash_files(old, new, ()))
+    if _in_same_order(old, new):
+        before, after = (_without_identical(one, np.arange(0)) for one in _hash_files(old, new, ()))
         # Rows without an id of their own are slow to pair, unless their content has set them aside.
-        if all(one.spare_rows <= _MOST_SPARE * one.count for one in (before, after)):
+        if all(one.ambiguous_rows <= _MOST_AMBIGUOUS * one.count for one in (before, after)):
             return before, after
     was, now = _hash_files(old, new, values)
     _, first, second = np.intersect1d(was["content"], now["content"], return_indices=True)
-    twins = was["key"][first] == now["key"][second]
-    return _without_twins(was, first[twins]), _without_twins(now, second[twins])
+    identical = was["key"][first] == now["key"][second]
+    return _without_identical(was, first[identical]), _without_identical(now, second[identical])
 
 
 def _hash_files(old: Side, new: Side, values: Sequence[Compared]) -> list[NDArray[np.void]]:
@@ -71,8 +71,8 @@ def _hash_files(old: Side, new: Side, values: Sequence[Compared]) -> list[NDArra
     return [np.concatenate(hashed[: len(before)]), np.concatenate(hashed[len(before) :])]
 
 
-def _in_one_order(old: Side, new: Side) -> bool:
-    """A guess from the first ids. A wrong one only costs time."""
+def _in_same_order(old: Side, new: Side) -> bool:
+    """Guess from the first ids whether both files hold their rows in one order. A wrong guess costs time."""
     before, after = (
         set(side.package.connection.execute(f"{_select(side, [side.key])} LIMIT {_PROBED_ROWS}"))
         for side in (old, new)
@@ -84,17 +84,17 @@ def _select(side: Side, terms: Sequence[str]) -> str:
     return f"SELECT {', '.join(terms)} FROM {quote(side.layer.name)} AS {side.alias} NOT INDEXED"
 
 
-def _without_twins(hashes: NDArray[np.void], twinned: Ints) -> HashedRows:
+def _without_identical(hashes: NDArray[np.void], identical: Ints) -> HashedRows:
     keys = np.sort(np.append(hashes["key"], hash(None)))
-    rest = np.delete(hashes["row"], twinned), np.delete(hashes["key"], twinned)
+    rest = np.delete(hashes["row"], identical), np.delete(hashes["key"], identical)
     return HashedRows(*rest, len(hashes), int((keys[1:] == keys[:-1]).sum()))
 
 
 def pair_by_hash(old: HashedRows, new: HashedRows) -> tuple[Pairing, list[Ints]]:
-    """Also returns the old and the new rows whose id may be repeated or NULL, which hashes cannot pair."""
+    """Pair the rows whose id's hash is unique. Also returns the old and new rows that hashes cannot pair."""
     unclear = [np.array([hash(None)])]
     for side in (old, new):
-        if side.spare_rows:
+        if side.ambiguous_rows:
             keys = np.sort(side.key_hashes)
             unclear.append(keys[1:][keys[1:] == keys[:-1]])
     in_old, in_new = (np.isin(side.key_hashes, np.concatenate(unclear)) for side in (old, new))

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain
-from typing import Literal
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -19,9 +18,9 @@ from airflow_gpkg_quality.diff.changes import (
     FIRST_COLUMN,
     GEOMETRY,
     Changes,
-    differing,
     find_changes,
     one_sided,
+    set_bits,
 )
 from airflow_gpkg_quality.diff.hash_join import hash_sides, pair_by_hash
 from airflow_gpkg_quality.diff.matching import (
@@ -34,17 +33,16 @@ from airflow_gpkg_quality.diff.matching import (
     integers,
     pair_rows,
 )
-from airflow_gpkg_quality.diff.model import FeatureChange, Identity, LayerDiff
+from airflow_gpkg_quality.diff.model import FeatureChange, Identity, LayerDiff, MatchedBy
 from airflow_gpkg_quality.diff.schema import schema_changes
 from airflow_gpkg_quality.findings import business_id
+from airflow_gpkg_quality.geopackage.types import TILE_KEY
 
-MatchedBy = Literal["id", "fid", "tile", "content"]
 _FEATURES = TypeAdapter(list[FeatureChange])
-_TILE_KEY = ("zoom_level", "tile_column", "tile_row")
 
 
 class LayerComparison:
-    """A side is None if that file lacks the layer."""
+    """Matches and compares one layer's features. `old` or `new` is None if that file lacks the layer."""
 
     def __init__(
         self, db: sqlite3.Connection, old: Side | None, new: Side | None, id_column: str | None
@@ -58,8 +56,8 @@ class LayerComparison:
         self.id_column = found.name if found else None
         self.old, self.new = (side and replace(side, key=self._key(side, sides)) for side in (old, new))
         self.columns: dict[str, Compared] = {}
-        # By age, the number of rows, if their ids are known to be neither repeated nor NULL.
-        self._sound_rows: dict[str, int] = {}
+        # The number of rows of each version whose ids are known to be neither repeated nor NULL.
+        self._unique_counts: dict[str, int] = {}
         self.changes: Sequence[Changes]
         if self.old and self.new:
             self.columns = compared_columns(self.old, self.new, self.id_column)
@@ -73,14 +71,14 @@ class LayerComparison:
         if old.is_copy or new.is_copy:
             return pair_rows(self.db, old, new, values, None)
         hashed = hash_sides(old, new, values)
-        ages = zip((old.age, new.age), hashed, strict=True)
-        self._sound_rows = {age: one.count for age, one in ages if not one.spare_rows}
+        versions = zip((old.version, new.version), hashed, strict=True)
+        self._unique_counts = {version: one.count for version, one in versions if not one.ambiguous_rows}
         pairing, undecided = pair_by_hash(*hashed)
         return pairing + pair_rows(self.db, old, new, values, undecided)
 
     def _choose_key(self, sides: list[Side], id_column: str | None) -> MatchedBy:
         layers = [side.layer for side in sides]
-        if all(layer.is_tiles and all(map(layer.column, _TILE_KEY)) for layer in layers):
+        if all(layer.is_tiles and all(map(layer.column, TILE_KEY)) for layer in layers):
             return "tile"
         lacking = [side for side in sides if not (id_column and side.layer.column(id_column))]
         if not lacking:
@@ -101,8 +99,9 @@ class LayerComparison:
         return "fid" if has_fids else "content"
 
     def _key(self, side: Side, sides: list[Side]) -> str:
+        """SQL for the value by which a side's rows are matched."""
         if self.matched_by == "tile":
-            return " || '/' || ".join(map(side.column, _TILE_KEY))
+            return " || '/' || ".join(map(side.column, TILE_KEY))
         if self.id_column is None:
             return f"+{side.fid}" if self.matched_by == "fid" else "NULL"
         kinds = {column.type for one in sides if (column := one.layer.column(self.id_column))}
@@ -128,10 +127,10 @@ class LayerComparison:
         schema = schema_changes(self.old.layer, self.new.layer) if self.old and self.new else []
         old_ids, new_ids = self._identity(self.old), self._identity(self.new)
         notes = list(self._notes)
-        for age, ids in (("old", old_ids), ("new", new_ids)):
+        for version, ids in (("old", old_ids), ("new", new_ids)):
             if ids.null or ids.duplicated:
                 notes.append(
-                    f"in the {age} file, {self.id_column} is NULL in {ids.null:,} rows and repeated in "
+                    f"in the {version} file, {self.id_column} is NULL in {ids.null:,} rows and repeated in "
                     f"{ids.duplicated:,}; a change to one of those may show as a removal and an addition"
                 )
         if any(change.subject == "crs" for change in schema):
@@ -154,13 +153,13 @@ class LayerComparison:
         )
 
     def _count(self, side: Side) -> int:
-        if side.age in self._sound_rows:
-            return self._sound_rows[side.age]
+        if side.version in self._unique_counts:
+            return self._unique_counts[side.version]
         count: int = self.db.execute(f"SELECT count(*) FROM {side.table}").fetchall()[0][0]
         return count
 
     def _identity(self, side: Side | None) -> Identity:
-        if side is None or self.matched_by != "id" or side.age in self._sound_rows:
+        if side is None or self.matched_by != "id" or side.version in self._unique_counts:
             return Identity()
         ((null, duplicated),) = self.db.execute(
             "SELECT total(iif(key IS NULL, size, 0)), total(iif(key IS NULL, 0, size)) FROM "
@@ -176,14 +175,14 @@ class LayerComparison:
         return _FEATURES.validate_json(b"[%b]" % b",".join(pieces))
 
     def features_as_json(self) -> Iterator[bytes]:
-        """All of them, in pieces that commas join into the inside of an array."""
+        """Every changed feature as JSON, in pieces that commas join into the inside of an array."""
         for some in self.changes:
             yield from some.map(self.db, self._json)
 
     def _json(self, db: Database, batch: Changes) -> bytes:
-        """Filling in templates takes half the time of building a dictionary for each feature."""
+        """A batch's features as JSON. Filling in templates takes half the time of building dictionaries."""
         side = batch.sides[-1]
-        anywhere = differing(np.bitwise_or.reduce(batch.differences).tolist())
+        anywhere = set_bits(np.bitwise_or.reduce(batch.differences).tolist())
         names = {bit: name for bit, name in enumerate(self.columns, FIRST_COLUMN) if bit in anywhere}
         terms = [side.column(self.id_column) if self.id_column else side.key, *batch.fids]
         terms += [
@@ -192,7 +191,7 @@ class LayerComparison:
 
         @cache
         def template(words: tuple[int, ...]) -> str:
-            bits, attributes, comma = differing(words), "", ""
+            bits, attributes, comma = set_bits(words), "", ""
             for bit, name in names.items():
                 if bit in bits:
                     attributes += f"{comma}{json.dumps(name).replace('%', '%%')}:[%s,%s]"

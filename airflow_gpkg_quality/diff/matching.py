@@ -15,10 +15,10 @@ from itertools import chain
 import apsw
 import numpy as np
 
-from airflow_gpkg_quality.diff.meaning import SQL_FUNCTIONS, surely_other_instants, surely_other_shapes
+from airflow_gpkg_quality.diff.normalising import SQL_FUNCTIONS, surely_other_instants, surely_other_shapes
 from airflow_gpkg_quality.diff.schema import common_columns
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import decode_text, quote
+from airflow_gpkg_quality.geopackage.connection import APSW_FLAGS, decode_text, quote, read_only_uri
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.geopackage.package import Package
 
@@ -37,10 +37,9 @@ def connect_to(packages: Mapping[str, Package]) -> sqlite3.Connection:
     return db
 
 
-def connect_quickly(packages: Mapping[str, Package]) -> apsw.Connection:
-    """The same through APSW, which is a third quicker but cannot read text that is not UTF-8."""
-    flags = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_NOMUTEX
-    db = apsw.Connection(":memory:", flags=flags)
+def connect_with_apsw(packages: Mapping[str, Package]) -> apsw.Connection:
+    """Attach the files through APSW, which is a third quicker but cannot read text that is not UTF-8."""
+    db = apsw.Connection(":memory:", flags=APSW_FLAGS)
     for name, function in SQL_FUNCTIONS.items():
         db.create_scalar_function(name, function, 1, deterministic=True)
     _attach(db, packages)
@@ -48,13 +47,13 @@ def connect_quickly(packages: Mapping[str, Package]) -> apsw.Connection:
 
 
 def _attach(db: Database, packages: Mapping[str, Package]) -> None:
-    for age, package in packages.items():
+    for version, package in packages.items():
         if can_attach(package):
-            db.execute(f"ATTACH ? AS {age}_file", (f"{package.snapshot.path.as_uri()}?mode=ro&immutable=1",))
+            db.execute(f"ATTACH ? AS {version}_file", (read_only_uri(package.snapshot.path),))
 
 
 def can_attach(package: Package) -> bool:
-    """SQLite joins only databases of one encoding, so the rows of a UTF-16 file have to be copied."""
+    """Whether the file is UTF-8. SQLite attaches only one encoding, so other files have to be copied."""
     return bool(package.connection.execute("PRAGMA encoding").fetchone()[0] == "UTF-8")
 
 
@@ -64,20 +63,18 @@ class Side:
 
     package: Package
     layer: Layer
-    age: str
+    version: str
     table: str
     # SQL for the number by which a row is found again, for its fid, and for what it is matched by.
     row: str
     fid: str
     key: str = "NULL"
+    # Whether `table` is a copy in the temporary database, and not the layer in its attached file.
+    is_copy: bool = False
 
     @property
     def alias(self) -> str:
-        return self.age[0]
-
-    @property
-    def is_copy(self) -> bool:
-        return self.layer.is_view or self.layer.fid_sql is None or not can_attach(self.package)
+        return self.version[0]
 
     @property
     def source(self) -> str:
@@ -94,14 +91,14 @@ class Side:
 
 @dataclass(frozen=True)
 class Compared:
-    """A value that both versions have, as SQL."""
+    """A column or geometry that both versions have, as SQL for its old and its new value."""
 
     old: str
     new: str
-    # The function of `meaning` that says whether two stored forms are the same value.
+    # The function of `normalising` that gives equal values one stored form.
     function: str | None = None
 
-    def meant(self, stored: str) -> str:
+    def normalised(self, stored: str) -> str:
         return f"{self.function}(CAST({stored} AS BLOB))" if self.function else stored
 
     @property
@@ -111,13 +108,14 @@ class Compared:
         surely = surely_other_shapes if self.function == "shape" else surely_other_instants
         return (
             f"CASE WHEN {self.old} IS {self.new} THEN 0 WHEN {surely(self.old, self.new)} THEN 1 "
-            f"ELSE {self.meant(self.old)} IS NOT {self.meant(self.new)} END"
+            f"ELSE {self.normalised(self.old)} IS NOT {self.normalised(self.new)} END"
         )
 
 
 @dataclass(frozen=True)
 class Pairing:
-    # An old and a new row that are one feature, whether or not it has changed.
+    """Which old and new rows are one feature, and which rows only one version has."""
+
     pairs: Ints
     removed: Ints
     added: Ints
@@ -161,7 +159,7 @@ def integers(db: sqlite3.Connection, query: str) -> Ints:
 def pair_rows(
     db: sqlite3.Connection, old: Side, new: Side, values: Sequence[Compared], among: Sequence[Ints] | None
 ) -> Pairing:
-    """`among` holds the old and the new rows to look at. None is all."""
+    """Pair rows by id, and then by content. `among` holds the old and new rows to pair, or None for all."""
     db.executescript("CREATE TABLE rest (side INTEGER, row INTEGER, key); CREATE TABLE pairs (old, new)")
     for number, side in enumerate((old, new)):
         insert = f"INSERT INTO rest SELECT {number}, {side.row}, {side.key} FROM {side.source}"
@@ -170,9 +168,9 @@ def pair_rows(
         else:
             chosen = str(among[number].tolist())
             db.execute(f"{insert} WHERE {side.row} IN (SELECT value FROM json_each(?))", (chosen,))
-    if _settle_by_id(db):
+    if _pair_by_id(db):
         _pair_by_content(db, old, new, values)
-        _settle_by_id(db)
+        _pair_by_id(db)
         db.execute("INSERT INTO pairs SELECT iif(side, NULL, row), iif(side, row, NULL) FROM rest")
     pairing = Pairing(
         integers(db, "SELECT old, new FROM pairs WHERE old NOT NULL AND new NOT NULL").reshape(-1, 2),
@@ -183,7 +181,7 @@ def pair_rows(
     return pairing
 
 
-def _settle_by_id(db: sqlite3.Connection) -> bool:
+def _pair_by_id(db: sqlite3.Connection) -> bool:
     """Take out of `rest` the rows that their id alone decides. Returns whether any are left."""
     db.executescript("""
         CREATE TABLE groups AS SELECT key,
@@ -200,8 +198,10 @@ def _settle_by_id(db: sqlite3.Connection) -> bool:
 
 
 def _pair_by_content(db: sqlite3.Connection, old: Side, new: Side, values: Sequence[Compared]) -> None:
+    """Take out of `rest` the old and new rows that have the same id and the same content."""
+
     def rows(number: int, side: Side, stored: Callable[[Compared], str]) -> str:
-        content = _joined([f"quote({value.meant(stored(value))}) || ','" for value in values])
+        content = _joined([f"quote({value.normalised(stored(value))}) || ','" for value in values])
         return (
             f"SELECT rest.side AS side, rest.row AS row, rest.key AS key, "
             f"digest(CAST({content} AS BLOB)) AS content "
@@ -211,15 +211,15 @@ def _pair_by_content(db: sqlite3.Connection, old: Side, new: Side, values: Seque
     db.executescript(f"""
         CREATE TABLE digests AS {rows(0, old, lambda value: value.old)}
             UNION ALL {rows(1, new, lambda value: value.new)};
-        CREATE TABLE twins AS SELECT key,
+        CREATE TABLE matches AS SELECT key,
             max(iif(side, NULL, row)) AS old, max(iif(side, row, NULL)) AS new
             FROM (SELECT *, row_number() OVER (PARTITION BY key, content, side ORDER BY row) AS nth
                 FROM digests)
             GROUP BY key, content, nth;
-        INSERT INTO pairs SELECT old, new FROM twins WHERE old NOT NULL AND new NOT NULL ORDER BY old;
+        INSERT INTO pairs SELECT old, new FROM matches WHERE old NOT NULL AND new NOT NULL ORDER BY old;
         DELETE FROM rest;
-        INSERT INTO rest SELECT old IS NULL, coalesce(old, new), key FROM twins
+        INSERT INTO rest SELECT old IS NULL, coalesce(old, new), key FROM matches
             WHERE old IS NULL OR new IS NULL;
         DROP TABLE digests;
-        DROP TABLE twins;
+        DROP TABLE matches;
     """)

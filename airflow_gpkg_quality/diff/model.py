@@ -7,9 +7,14 @@ from typing import Literal
 from airflow_gpkg_quality.findings import BusinessId
 from airflow_gpkg_quality.manifest import Stored
 
+Change = Literal["added", "removed", "changed"]
+MatchedBy = Literal["id", "fid", "tile", "content"]
+
 
 class FeatureChange(Stored):
-    change: Literal["added", "removed", "changed"]
+    """One feature that was added, removed or changed."""
+
+    change: Change
     # The value by which features were matched.
     id: BusinessId
     old_fid: int | None
@@ -20,7 +25,7 @@ class FeatureChange(Stored):
 
 
 class SchemaChange(Stored):
-    """An added column has no `old`, and a removed one no `new`."""
+    """One change to what a layer declares. An added column has no `old`, and a removed one no `new`."""
 
     subject: Literal["column", "crs", "geometry_type", "data_type"]
     column: str | None = None
@@ -29,16 +34,18 @@ class SchemaChange(Stored):
 
 
 class Identity(Stored):
-    """The rows of one file that their id does not single out."""
+    """How many of one file's rows have a NULL id, and how many share their id with another."""
 
     null: int = 0
     duplicated: int = 0
 
 
 class LayerDiff(Stored):
+    """What changed in one layer. The counts are complete even if `features` is cut short."""
+
     name: str
     status: Literal["added", "removed", "changed", "unchanged", "unreadable"]
-    matched_by: Literal["id", "fid", "tile", "content"] | None = None
+    matched_by: MatchedBy | None = None
     id_column: str | None = None
     old_count: int | None = None
     new_count: int | None = None

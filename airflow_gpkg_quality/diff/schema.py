@@ -1,4 +1,4 @@
-"""Compare what two layers declare. A new spelling is no change."""
+"""Compare what two layers declare. Another spelling of the same name or type is no change."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from airflow_gpkg_quality.diff.compare import Comparison
 from airflow_gpkg_quality.diff.model import Diff, FeatureChange, LayerDiff, SchemaChange
-from airflow_gpkg_quality.text import log_safe
+from airflow_gpkg_quality.text import log_safe, printable
 
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 
@@ -63,8 +63,7 @@ def _feature_line(layer: LayerDiff, feature: FeatureChange) -> str:
 
 
 def _value(value: object) -> str:
-    text = "NULL" if value is None else repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
+    return "NULL" if value is None else printable(repr(value), 60)
 
 
 def json_pieces(comparison: Comparison) -> Iterator[bytes]:

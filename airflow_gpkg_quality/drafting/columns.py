@@ -37,7 +37,7 @@ def _is_named_as_id(name: str) -> bool:
 
 
 def draft_column(seen: list[ColumnFacts], *, is_id: bool, optional: bool, now: datetime) -> Entry:
-    """`seen` has the column's facts from each delivery that has it."""
+    """Draft a column's rules from `seen`, which has its facts from each delivery that has the column."""
     entry = Entry({})
     rules, comments = entry.value, entry.comments
     if optional:
@@ -69,11 +69,11 @@ def draft_column(seen: list[ColumnFacts], *, is_id: bool, optional: bool, now: d
         if kind == "text" and whole.codes:
             rules |= _code_list(whole.codes, comments)
         elif isinstance(whole.highest, datetime):
-            rules |= _past(whole.highest, now, comments)
+            rules |= _date_range(whole.highest, now, comments)
         elif whole.highest is not None and not named_as_id:
-            rules |= _range(whole, filled, comments)
-    if whole.odd and "range" in rules:
-        comments.append(f"FAULT: {whole.odd:,} are infinite or not of this type, and are in no range.")
+            rules |= _number_range(whole, filled, comments)
+    if whole.unusable and "range" in rules:
+        comments.append(f"FAULT: {whole.unusable:,} are infinite or not of this type, and are in no range.")
     return entry
 
 
@@ -92,7 +92,7 @@ def _code_list(codes: Counter[object], comments: list[str]) -> dict[str, Any]:
     return {"allowed": {"value": texts, "severity": "warning"}}
 
 
-def _past(newest: datetime, now: datetime, comments: list[str]) -> dict[str, Any]:
+def _date_range(newest: datetime, now: datetime, comments: list[str]) -> dict[str, Any]:
     if newest <= now + timedelta(days=1):
         return {"range": [None, "now + 1 day"]}
     comments.append(
@@ -101,7 +101,7 @@ def _past(newest: datetime, now: datetime, comments: list[str]) -> dict[str, Any
     return {}
 
 
-def _range(facts: ColumnFacts, filled: int, comments: list[str]) -> dict[str, Any]:
+def _number_range(facts: ColumnFacts, filled: int, comments: list[str]) -> dict[str, Any]:
     low, high = facts.lowest, facts.highest
     if low == high or max(abs(low), abs(high)) > 1e15:
         return {}

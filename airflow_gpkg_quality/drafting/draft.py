@@ -29,9 +29,9 @@ _TRIED = ("required", "crs", "id_column", "class")
 def draft_contract(
     deliveries: Sequence[Location], *, name: str | None = None, workers: int | None = None
 ) -> str:
-    """YAML that fits all of `deliveries`. It accepts none of their faults, and names each in a comment."""
+    """Draft a YAML contract that fits `deliveries`. It accepts none of their faults, and comments on each."""
     sources, workers, now = [locate(one) for one in deliveries], worker_count(workers), utc_now()
-    # A glimpse nearly always shows the class, and one pass can then both observe and judge.
+    # A sample nearly always shows the class, and one pass can then both observe and judge.
     guess = _draft_layers([observe(source, workers, sample_batch=True) for source in sources], now)
     request = Request(_trial(guess), now=now, workers=workers)
     seen, reports = zip(*(_observe_and_check(source, request) for source in sources), strict=True)
@@ -55,19 +55,21 @@ def draft_contract(
     return escape_variables("\n".join(lines)) + "\n"
 
 
-class _Onlooker(Observer, Aggregator[LayerFacts, LayerFacts]):
+class _ScanObserver(Observer, Aggregator[LayerFacts, LayerFacts]):
+    """An `Observer` that is fed by a check's scan, so that the file is read once for both."""
+
     def merge(self, partials: list[LayerFacts], scan: Scan) -> LayerFacts:
         return self.merged([partials])
 
 
 def _observe_and_check(source: Address, request: Request) -> tuple[list[LayerFacts], Report]:
-    onlookers: dict[Scan, _Onlooker] = {}
+    observers: dict[Scan, _ScanObserver] = {}
 
-    def join(scan: Scan) -> _Onlooker:
-        return onlookers.setdefault(scan, _Onlooker(source, scan.target.package, scan.target.layer))
+    def join(scan: Scan) -> _ScanObserver:
+        return observers.setdefault(scan, _ScanObserver(source, scan.target.package, scan.target.layer))
 
     with examine(source, replace(request, onlooker=join)) as examination:
-        facts = [one.merged([scan.partials[one]]) for scan, one in onlookers.items()]
+        facts = [one.merged([scan.partials[one]]) for scan, one in observers.items()]
         return facts, examination.judgement.report
 
 
@@ -86,6 +88,7 @@ def _class(layer: Entry) -> str | None:
 
 
 def _trial(layers: dict[str, Entry]) -> Contract:
+    """The contract to try on the deliveries, with only the keys that were not fitted to them."""
     tried = {
         name: {key: value for key, value in layer.as_data().items() if key in _TRIED}
         for name, layer in layers.items()

@@ -58,19 +58,14 @@ _OneLine.add_representer(str, _OneLine.represent_str)
 
 
 def _inline(value: Any) -> str:
-    return yaml.dump([value], Dumper=_OneLine, **_FLOW).strip()[1:-1]  # type: ignore[no-any-return]
-
-
-_FLOW: dict[str, Any] = {
-    "default_flow_style": True,
-    "width": math.inf,
-    "allow_unicode": True,
-    "sort_keys": False,
-}
+    text: str = yaml.dump(
+        [value], Dumper=_OneLine, default_flow_style=True, width=math.inf, allow_unicode=True, sort_keys=False
+    )
+    return text.strip()[1:-1]
 
 
 def rounded(number: float, step: float, *, up: bool) -> int | float:
-    """Outwards, to a multiple of the largest power of ten that is no more than `step`."""
+    """Round up or down to a multiple of the largest power of ten that is no more than `step`."""
     digits = math.floor(math.log10(step))
     whole: int = (math.ceil if up else math.floor)(number / 10.0**digits)
     return whole * 10**digits if digits >= 0 else round(whole * 10.0**digits, -digits)

@@ -13,11 +13,9 @@ from airflow_gpkg_quality.drafting.observations import ColumnFacts, GeometryFact
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_kind_of
 
-_METRES_A_DEGREE = 100_000
-
 
 def draft_layer(seen: list[LayerFacts], *, optional: bool, now: datetime) -> Entry:
-    """`seen` has the layer's facts from each delivery that has it."""
+    """Draft a layer's keys from `seen`, which has its facts from each delivery that has the layer."""
     entry = Entry()
     keys = entry.children
     if optional:
@@ -89,8 +87,9 @@ def _geometry_type(seen: list[LayerFacts], geometry: GeometryFacts) -> dict[str,
 
 
 def _class(seen: list[LayerFacts], geometry: GeometryFacts) -> str | None:
+    """Guess the layer's topology class from its geometry type and how many vertices features share."""
     families = {name.removeprefix("Multi") for name in geometry.types}
-    shared = min(facts.geometry.shared for facts in seen)
+    shared = min(facts.geometry.shared_corners for facts in seen)
     connected = shared > 0.6
     if families == {"Polygon"}:
         # Districts with long coasts share few of their vertices, but they fill their extent.
@@ -116,9 +115,8 @@ def _extent(geometry: GeometryFacts, box: list[float], crs: Crs) -> Entry:
     if side > 1e12:
         return Entry(box, comments=["Some coordinates are too large for any map."], proposed=True)
     few = geometry.types.total() < ENOUGH_ROWS
-    room = max(
-        side * (1 if few else 0.25), (50_000 if few else 1000) / (_METRES_A_DEGREE if in_degrees else 1)
-    )
+    least = (0.5 if few else 0.01) if in_degrees else (50_000 if few else 1000)
+    room = max(side * (1 if few else 0.25), least)
     padded = [
         rounded(end + (room if up else -room), room, up=up)
         for end, up in zip(box, (False, False, True, True), strict=True)

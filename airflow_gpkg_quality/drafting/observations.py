@@ -23,18 +23,20 @@ _CENTRES_A_BATCH = 200
 
 @dataclass
 class ColumnFacts:
+    """Counts and extremes of one column's values, which can be merged across batches and files."""
+
     column: Column
     rows: int = 0
     nulls: int = 0
-    # Of numbers, or of instants in a date column.
+    # The extremes of the numbers, or of the instants in a date column.
     lowest: Any = None
     highest: Any = None
     total: float = 0
     # How many values those leave out: infinite, or not of the column's type.
-    odd: int = 0
+    unusable: int = 0
     # How often each value occurs, while there are few.
     codes: Counter[object] | None = field(default_factory=Counter)
-    # Of the values, while they may yet turn out to be unique or nearly so.
+    # Hashes of the values, while they may yet turn out to be unique or nearly so.
     hashes: list[NDArray[np.int64]] | None = field(default_factory=list)
     # How many values repeat an earlier one, if few do.
     repeats: int | None = None
@@ -44,15 +46,15 @@ class ColumnFacts:
         self.rows += len(values.stored)
         self.nulls += len(values.stored) - len(present)
         if kind in ("date", "datetime"):
-            self._widen(instants := [instant for instant in values.instants if instant])
-            self.odd += len(present) - len(instants)
+            self._extend_range(instants := [instant for instant in values.instants if instant])
+            self.unusable += len(present) - len(instants)
         elif kind in ("integer", "real"):
             numbers = present
             if not (values.kinds <= {int, float} and math.isfinite(sum(present))):
                 numbers = [value for value in present if type(value) in (int, float) and math.isfinite(value)]
-            self._widen(numbers)
+            self._extend_range(numbers)
             self.total += sum(numbers)
-            self.odd += len(present) - len(numbers)
+            self.unusable += len(present) - len(numbers)
         if kind not in ("integer", "text", "boolean"):
             self.codes = self.hashes = None
         elif self.codes is not None or self.hashes is not None:
@@ -63,8 +65,8 @@ class ColumnFacts:
 
     def merge(self, other: ColumnFacts) -> None:
         self.rows, self.nulls = self.rows + other.rows, self.nulls + other.nulls
-        self.total, self.odd = self.total + other.total, self.odd + other.odd
-        self._widen([end for end in (other.lowest, other.highest) if end is not None])
+        self.total, self.unusable = self.total + other.total, self.unusable + other.unusable
+        self._extend_range([end for end in (other.lowest, other.highest) if end is not None])
         self._add_codes(other.codes)
         self._add_hashes(other.hashes)
 
@@ -74,7 +76,7 @@ class ColumnFacts:
             self.repeats = int((ordered[1:] == ordered[:-1]).sum())
         self.hashes = None
 
-    def _widen(self, values: Any) -> None:
+    def _extend_range(self, values: Any) -> None:
         if values:
             known = [] if self.lowest is None else [self.lowest, self.highest]
             self.lowest, self.highest = min([min(values), *known]), max([max(values), *known])
@@ -89,6 +91,8 @@ class ColumnFacts:
 
 @dataclass
 class GeometryFacts:
+    """Types, sizes and extent of a layer's geometries, which can be merged across batches and files."""
+
     absent: int = 0
     vertices: int = 0
     area: float = 0
@@ -136,13 +140,15 @@ class GeometryFacts:
         )
 
     @property
-    def shared(self) -> float:
+    def shared_corners(self) -> float:
         """The share of corners that another feature has too."""
         _, counts = np.unique(np.concatenate([np.empty(0, np.uint64), *self.corners]), return_counts=True)
         return float(counts[counts > 1].sum() / max(counts.sum(), 1))
 
 
 class LayerFacts:
+    """What was observed of one layer's rows, columns and geometries."""
+
     def __init__(self, layer: Layer) -> None:
         self.layer, self.rows = layer, 0
         columns = () if layer.is_tiles else layer.columns

@@ -1,4 +1,4 @@
-"""Read a file for its facts. It imports no rules, so that `describe` starts quickly."""
+"""Measure every layer of a file. This module imports no rules, so that `describe` starts quickly."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _SAMPLED_ROWS = 3000
 
 
 class Observer:
+    """Measures one layer a batch at a time, and merges the results."""
+
     def __init__(self, source: Address, package: Package, layer: Layer) -> None:
         self.source, self.package, self.layer = source, package, layer
         self.columns = tuple(LayerFacts(layer).columns)
@@ -35,7 +37,7 @@ class Observer:
         return [*map(self.measure, read_batches(self.package.connection, self.layer, self.columns, span))]
 
     def sample_batch(self) -> list[LayerFacts]:
-        """One batch, of neighbours if there is an R-tree, which keeps them together."""
+        """Measure one batch, of neighbouring features if the layer has an R-tree to find them."""
         connection, layer, rows = self.package.connection, self.layer, Selection()
         if layer.rtree:
             with suppress(sqlite3.Error):
@@ -57,7 +59,7 @@ class Observer:
 
 
 def observe(source: Location, workers: int, *, sample_batch: bool = False) -> list[LayerFacts]:
-    """Raises `InputError` if the file, or any of its layers, cannot be read."""
+    """Measure each layer, whole or from one batch. Raises `InputError` if any cannot be read."""
     address = locate(source)
     with open_package(address) as package:
         size, facts = package.snapshot.bytes, []

@@ -26,7 +26,7 @@ BATCH_ROWS = 8192
 BATCH_BYTES = 4 * 1024 * 1024
 _ROWS_BETWEEN_WEIGHINGS = 64
 _BYTES_A_CELL = 8
-_ROW_NUMBER = quote("gpkg-quality row number")
+ROW_NUMBER = quote("gpkg-quality row number")
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,13 @@ class Batch:
         return len(self.fids)
 
     def stored(self, column: str) -> Sequence[Any]:
-        """The values as SQLite gave them. The name is spelled as the file spells it."""
+        """A column's values as SQLite gave them. The name must be spelled as the file spells it."""
         return self.values(column).stored
 
     def values(self, column: str) -> Values:
         if column not in self._values:
-            block = self._block
-            self._values[column] = Values(
-                block.cells, block.types, slice(self._positions[column], None, block.width)
-            )
+            cells = slice(self._positions[column], None, self._block.width)
+            self._values[column] = Values(self._block.cells, self._block.types, cells)
         return self._values[column]
 
     @cached_property
@@ -111,7 +109,7 @@ class Batch:
 
 def select_sql(layer: Layer, expressions: Iterable[str], selection: Selection) -> str:
     """A query for the fid and then `expressions`, in fid order if the layer is a table."""
-    source, fid = quote(layer.name), layer.fid_sql or _ROW_NUMBER
+    source, fid = quote(layer.name), layer.fid_sql or ROW_NUMBER
     if layer.fid_sql is None:
         source = f"(SELECT row_number() OVER () AS {fid}, * FROM {source}) AS {source}"
     # The line break ends a comment that a condition may close with.
@@ -135,21 +133,19 @@ def read_batches(
     id_column: str | None = None,
     geometry: bool = True,
 ) -> Iterator[Batch]:
-    """Batches with the fid, `columns`, the id column and, unless it is not wanted, the geometry."""
+    """Read a layer's fids, `columns`, id column and, unless `geometry` is false, its geometry."""
     wanted = [layer.geometry.name if layer.geometry and geometry else None, id_column, *columns]
-    names = [
-        name for name in dict.fromkeys(wanted) if name not in (None, layer.fid_column) and name is not None
-    ]
+    names = [name for name in dict.fromkeys(wanted) if name is not None and name != layer.fid_column]
     selection = selection or Selection()
     query = select_sql(layer, map(quote, names), selection)
-    ours_alone = not (layer.is_view or selection.where)
+    is_own_sql = not (layer.is_view or selection.where)
     positions = {
         name: position for position, name in enumerate([layer.fid_column, *names]) if name is not None
     }
     # A photo can follow a run of NULLs, so such rows are weighed one by one.
     uneven = layer.is_computed or any(c.type in ("blob", None) for c in layer.columns if c.name in positions)
     fill = partial(_fill, width=1 + len(names), longest_step=1 if uneven else _ROWS_BETWEEN_WEIGHINGS)
-    for block in _blocks(connection, query, fill, ours_alone):
+    for block in _blocks(connection, query, fill, is_own_sql):
         yield Batch(layer, block, positions, id_column)
 
 
@@ -157,10 +153,10 @@ def _blocks(
     connection: sqlite3.Connection,
     query: str,
     fill: Callable[[Iterator[Any]], Iterator[_Block]],
-    ours_alone: bool,
+    is_own_sql: bool,
 ) -> Iterator[_Block]:
     done = 0
-    if ours_alone and isinstance(connection, Connection):
+    if is_own_sql and isinstance(connection, Connection):
         # At any trouble, such as text that is not UTF-8, the guarded connection takes over.
         with suppress(apsw.Error, UnicodeDecodeError):
             for block in fill(connection.quick.execute(query)):
@@ -171,7 +167,7 @@ def _blocks(
 
 
 def _fill(cursor: Iterator[Any], width: int, longest_step: int) -> Iterator[_Block]:
-    """Weighing every cell would cost as much as reading it, so only the geometry is weighed in each row."""
+    """Cut a cursor's rows into blocks. To save time, sizes other than the geometry's are sampled."""
     block, step, room = _Block(width), 1, BATCH_ROWS
     while cells := list(chain.from_iterable(islice(cursor, min(step, room)))):
         block.cells += cells

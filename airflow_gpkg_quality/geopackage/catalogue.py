@@ -10,13 +10,13 @@ from typing import Any
 from airflow_gpkg_quality.geopackage.connection import fold
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name
-from airflow_gpkg_quality.geopackage.types import ColumnType, column_type
-
-_TILES = ("tiles", "2d-gridded-coverage", "vector-tiles")
+from airflow_gpkg_quality.geopackage.types import TILE_DATA_TYPES, ColumnType, column_type
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column as its table declares it. `declared` is the type as written, and `type` what that means."""
+
     name: str
     declared: str
     not_null: bool = False
@@ -70,11 +70,11 @@ class Layer:
 
     @property
     def is_tiles(self) -> bool:
-        return self.data_type in _TILES
+        return self.data_type in TILE_DATA_TYPES
 
     @property
     def is_housekeeping(self) -> bool:
-        """Whether an application keeps it for itself, as QGIS does with its styles."""
+        """Whether an application keeps the layer for itself, as QGIS does with its styles."""
         return self.is_of_extension or is_housekeeping_name(self.name)
 
     @cached_property
@@ -82,12 +82,14 @@ class Layer:
         return _by_name((column.name, column) for column in self.columns)
 
     def column(self, name: str) -> Column | None:
-        """In any letter case."""
+        """The column of that name, in any letter case."""
         return self._columns.get(name) or self._columns.get(name.casefold())
 
 
 @dataclass(frozen=True)
 class Catalogue:
+    """The layers of a GeoPackage, and what else its own tables say about it."""
+
     layers: tuple[Layer, ...] = ()
     # Every table and view, and each trigger's SQL, by folded name.
     tables: frozenset[str] = frozenset()
@@ -104,11 +106,11 @@ class Catalogue:
         return _by_name((layer.name, layer) for layer in self.layers)
 
     def layer(self, name: str) -> Layer | None:
-        """In any letter case."""
+        """The layer of that name, in any letter case."""
         return self._layers.get(name) or self._layers.get(name.casefold())
 
     def is_housekeeping(self, table: str) -> bool:
-        """Like `Layer.is_housekeeping`, for any table."""
+        """Whether an application or an extension keeps the table for itself, be it a layer or not."""
         if layer := self.layer(table):
             return layer.is_housekeeping
         return fold(table) in self.of_extensions or is_housekeeping_name(table)

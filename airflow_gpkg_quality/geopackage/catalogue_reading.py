@@ -19,7 +19,7 @@ _NEVER_LAYERS = re.compile(r"(v?gpkg|rtree|sqlite).+|(st_)?(spatial_ref_sys|geom
 
 
 def read_catalogue(connection: sqlite3.Connection) -> Catalogue:
-    """Raises `UnreadableError` if this is no GeoPackage. Reads no layer's rows but to find their fid."""
+    """Read the layers that a file declares. Raises `UnreadableError` if it is no GeoPackage."""
     try:
         return _Reader(connection).catalogue()
     except sqlite3.DatabaseError as error:
@@ -85,7 +85,7 @@ class _Reader(Schema):
         return shown & self.kinds.keys()
 
     def optional_rows(self, table: str) -> list[Row]:
-        """No rows if an extension's table cannot be read, which is for `file.conformance` to report."""
+        """An extension table's rows, or none if it cannot be read, which `file.conformance` reports."""
         try:
             return self.rows(table)
         except sqlite3.DatabaseError:
@@ -131,7 +131,7 @@ class _Reader(Schema):
         )
 
     def fid(self, table: Table) -> tuple[str | None, str | None]:
-        """`Layer.fid_column` and `Layer.fid_sql`. A view gets its own later, from `settle_view`."""
+        """The fid's column and the SQL that reads it. A view gets these later, from `inspect_view`."""
         if table.is_view:
             return None, None
         keys = table.primary_key

@@ -10,6 +10,7 @@ import apsw
 
 from airflow_gpkg_quality import limits
 
+APSW_FLAGS = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_NOMUTEX
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 # Opening a virtual table prepares these. They cannot run, because the file is open read-only.
 _PREPARED_BY_VIRTUAL_TABLES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
@@ -27,6 +28,7 @@ class BrokenText(str):
 
 
 def decode_text(stored: bytes) -> str:
+    """Decode stored text as UTF-8, or else as `BrokenText`."""
     try:
         return stored.decode()
     except UnicodeDecodeError:
@@ -51,17 +53,20 @@ class Connection(sqlite3.Connection):
 
     @cached_property
     def quick(self) -> apsw.Connection:
-        """The same file through APSW, which hands rows to Python in half the time. Only for our own SQL."""
-        flags = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_NOMUTEX
-        connection = apsw.Connection(self.uri, flags=flags)
+        """A connection to the same file through APSW, which is twice as fast. It is for our own SQL only."""
+        connection = apsw.Connection(self.uri, flags=APSW_FLAGS)
         connection.limit(apsw.SQLITE_LIMIT_LENGTH, limits.LARGEST_VALUE_BYTES)
         connection.execute("PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON")
         return connection
 
 
+def read_only_uri(path: Path) -> str:
+    return f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+
+
 def connect(path: Path) -> Connection:
     """A read-only connection that takes no locks, makes no sidecars and has the `ST_*` functions."""
-    uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+    uri = read_only_uri(path)
     connection = sqlite3.connect(uri, uri=True, factory=Connection)
     connection.uri = uri
     connection.text_factory = decode_text
@@ -77,7 +82,7 @@ def connect(path: Path) -> Connection:
 
 
 def cap_sqlite_memory() -> None:
-    """Holds for the whole process and cannot be undone, so call it only inside a job."""
+    """Limit SQLite's memory for the rest of this process. Call it only inside a worker."""
     connection = sqlite3.connect(":memory:")
     connection.execute(f"PRAGMA hard_heap_limit = {limits.SQLITE_MEMORY_BYTES}")
     connection.close()
@@ -85,6 +90,7 @@ def cap_sqlite_memory() -> None:
 
 
 def authorize(action: int, first: str | None, *_: str | None) -> int:
+    """Allow only the SQL actions that read."""
     allowed = (
         action in _READING
         or action in _PREPARED_BY_VIRTUAL_TABLES
@@ -95,7 +101,7 @@ def authorize(action: int, first: str | None, *_: str | None) -> int:
 
 
 def _add_spatial_functions(connection: sqlite3.Connection) -> None:
-    """Those of the standard's triggers, and some that GDAL adds and that views may use."""
+    """Add the `ST_*` functions that the standard's triggers call, and some of GDAL's that views may use."""
 
     def call(name: str, blob: object) -> int | float | str | None:
         from airflow_gpkg_quality.geopackage.geometry.single import SQL_FUNCTIONS

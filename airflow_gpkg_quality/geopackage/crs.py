@@ -1,4 +1,4 @@
-"""What a row of `gpkg_spatial_ref_sys` means. An `srs_id` alone means nothing."""
+"""Coordinate reference systems, compared by what they mean and never by their `srs_id`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ EARTH_RADIUS_M = 6_371_000
 METRES_PER_DEGREE = math.radians(EARTH_RADIUS_M)
 
 _UNDEFINED_NAME = re.compile(r"undefined (geographic |cartesian )?srs", re.IGNORECASE)
-_SAME_PLACE_METRES = 1.0
+_SAME_POSITION_METRES = 1.0
 # About 25 m: published shifts for one datum differ by less.
 _SAME_DATUM_DEGREES = 0.00025
 
@@ -33,7 +33,7 @@ class Crs:
 
     @property
     def proj(self) -> pyproj.CRS | None:
-        """By the code if PROJ knows it, or else by the WKT. None if undefined, with units unknown."""
+        """The CRS as PROJ reads its code, or else its WKT. None if it is undefined or local."""
         return _parse(self.code) or _parse(self.wkt)
 
     @property
@@ -49,11 +49,11 @@ class Crs:
         return name if name == self.label else f"{self.label} ({name})"
 
     def same_as(self, other: Crs) -> bool:
-        """By meaning. Axis order does not count, since a GeoPackage always stores x first."""
+        """Whether the two mean one CRS. Axis order does not count, as a GeoPackage stores x first."""
         return _same(self, other)
 
     def contradiction(self, *, pedantic: bool = False) -> Crs | None:
-        """What the WKT says, if that puts coordinates somewhere else than the code does."""
+        """The CRS that the WKT describes, if it puts coordinates somewhere else than the code does."""
         by_code, by_wkt = _parse(self.code), _parse(self.wkt)
         if by_code is None or by_wkt is None or by_code.equals(by_wkt, ignore_axis_order=True):
             return None
@@ -86,7 +86,7 @@ def is_wkt(text: str) -> bool:
 
 
 def crs_from_text(text: str) -> Crs:
-    """From what a person types: `EPSG:27700`, `epsg:27700`, `27700`, a URN or WKT."""
+    """Read a CRS as a person types it: `EPSG:27700`, `epsg:27700`, `27700`, a URN or WKT."""
     text = text.strip()
     if match := re.fullmatch(r"(?:([A-Za-z_]+)\s*[: ]\s*)?(\d+)", text):
         return Crs(code=f"{(match[1] or 'EPSG').upper()}:{int(match[2])}")
@@ -122,7 +122,7 @@ def _identify(text: str | None) -> str | None:
 
 
 def _is_shifted(wkt: str, code: str) -> bool:
-    """An unnamed datum matches any other on its ellipsoid, so its own shift to WGS 84 must decide."""
+    """Whether the WKT's unnamed datum shifts to WGS 84 otherwise than the datum of the code does."""
     import pyproj
 
     own, known = pyproj.CRS.from_user_input(wkt), _parse(code)
@@ -149,11 +149,12 @@ def _same(first: Crs, second: Crs) -> bool:
 
 
 def _project_alike(known: pyproj.CRS, other: pyproj.CRS) -> bool:
+    """Whether two CRSs have one ellipsoid, and project a sample point to the same coordinates."""
     import pyproj
 
     if known.ellipsoid and other.ellipsoid:
         difference = abs(known.ellipsoid.semi_major_metre - other.ellipsoid.semi_major_metre)
-        if difference > _SAME_PLACE_METRES:
+        if difference > _SAME_POSITION_METRES:
             return False
     if not (known.is_projected and other.is_projected and known.area_of_use):
         return True
@@ -163,4 +164,4 @@ def _project_alike(known: pyproj.CRS, other: pyproj.CRS) -> bool:
         points = [pyproj.Proj(crs)(longitude, latitude) for crs in (known, other)]
     except pyproj.exceptions.ProjError:
         return True
-    return math.dist(*points) <= _SAME_PLACE_METRES
+    return math.dist(*points) <= _SAME_POSITION_METRES

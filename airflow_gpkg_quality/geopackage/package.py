@@ -1,4 +1,4 @@
-"""A snapshot with its catalogue: what rules are handed to read from."""
+"""Open a GeoPackage for reading: its snapshot, its catalogue and a connection for each process."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
 from airflow_gpkg_quality.geopackage.catalogue_reading import read_catalogue
 from airflow_gpkg_quality.geopackage.connection import cap_sqlite_memory, connect
 from airflow_gpkg_quality.geopackage.snapshot import Snapshot, take_snapshot
-from airflow_gpkg_quality.geopackage.spans import settle_view
+from airflow_gpkg_quality.geopackage.spans import inspect_view
 from airflow_gpkg_quality.storage import Location, locate
 from airflow_gpkg_quality.workers import Job, run_isolated, run_jobs
 
@@ -33,7 +33,7 @@ class Package:
 
     @property
     def connection(self) -> sqlite3.Connection:
-        """This process's own, since a connection must not cross a fork."""
+        """This process's connection to the file, since a connection must not cross a fork."""
         process = os.getpid()
         if process not in self._connections:
             if process != self._owner:
@@ -70,7 +70,7 @@ class Package:
 
 
 def load_package(snapshot: Snapshot, workers: int = 1) -> Package:
-    """Never raises for a bad file: see `Package.damage` and `Layer.fault`."""
+    """Read a snapshot's catalogue. A bad file sets `Package.damage` or `Layer.fault`, and never raises."""
     package = Package(snapshot, damage=snapshot.damage)
     if package.damage:
         return package
@@ -83,19 +83,18 @@ def load_package(snapshot: Snapshot, workers: int = 1) -> Package:
         )
         return package
 
-    def settle(view: Layer) -> Layer:
-        return settle_view(package.connection, view, snapshot.bytes)
+    def inspect(view: Layer) -> Layer:
+        return inspect_view(package.connection, view, snapshot.bytes)
 
     views = [layer for layer in catalogue.layers if layer.is_view and not layer.fault]
-    settled = {
+    results = run_jobs([Job(partial(inspect, view), seconds) for view in views], workers)
+    inspected = {
         view.name: result
         if isinstance(result, Layer)
         else replace(view, fault=f"is a view that cannot be read: {result}")
-        for view, result in zip(
-            views, run_jobs([Job(partial(settle, v), seconds) for v in views], workers), strict=True
-        )
+        for view, result in zip(views, results, strict=True)
     }
-    layers = [settled.get(one.name, one) for one in catalogue.layers]
+    layers = [inspected.get(one.name, one) for one in catalogue.layers]
     package.catalogue = replace(
         catalogue,
         layers=tuple(one for one in layers if one.is_listed or not one.fault),

@@ -1,4 +1,4 @@
-"""Put a finished database in the place of its target."""
+"""Build a database in a temporary folder, and then replace its target in one step."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
 @contextmanager
 def replacing(target: Address) -> Iterator[Path]:
-    """A path at which to make a database. If the block ends well, it replaces `target` in one go."""
+    """Yield a path at which to build a database, which replaces `target` if the block does not raise."""
     with tempfile.TemporaryDirectory(prefix="gpkg-quality-") as folder:
         staged = Path(folder, "output.gpkg")
         _require_no_journal(target)

@@ -31,7 +31,7 @@ class BrokenIndexError(Exception):
 
 @dataclass(frozen=True)
 class Entries:
-    """What a query on the R-tree can find: 28 bytes an entry."""
+    """The ids and boxes that a query on an R-tree can find. Each entry takes 28 bytes."""
 
     ids: Ints  # ascending
     damage: list[str]  # what rtreecheck() says; empty if the structure is sound
@@ -76,8 +76,8 @@ class _Tree:
         covers = np.array([[-np.inf, np.inf, -np.inf, np.inf]], np.float32)
         parents = np.zeros(1, np.int64)
         for _ in range(self.depth):
-            children, covers, homes = self._level(numbers, covers)
-            seen, parents = np.concatenate([seen, children]), np.concatenate([parents, numbers[homes]])
+            children, covers, holders = self._level(numbers, covers)
+            seen, parents = np.concatenate([seen, children]), np.concatenate([parents, numbers[holders]])
             # rtreecheck() would follow such a loop for an exponential time.
             if (np.diff(np.sort(seen)) == 0).any():
                 raise BrokenIndexError("a node is reached by two paths")
@@ -85,13 +85,13 @@ class _Tree:
                 raise BrokenIndexError("the box of a node is not a number")
             order = children.argsort()
             numbers, covers = children[order], covers[order]
-        ids, boxes, homes = self._level(numbers, covers)
+        ids, boxes, holders = self._level(numbers, covers)
         ids, order = _sorted(ids)
         if self.proven and not nodes_only:
             children, found_at = _sorted(seen[1:])
             self.proven = self._maps(
                 self.parent_table, "nodeno", "parentnode", children, parents[1:], found_at
-            ) and self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, homes[order])
+            ) and self._maps(self.rowid_table, "rowid", "nodeno", ids, numbers, holders[order])
         return Entries(ids, [] if self.proven else self._rtreecheck(), order, boxes)
 
     def _level(self, numbers: Ints, covers: Boxes) -> tuple[Ints, Boxes, NDArray[np.uint32]]:
@@ -110,7 +110,7 @@ class _Tree:
             "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         ).fetchone()
         room = min(len(numbers) * capacity, file_bytes // CELL.itemsize)
-        ids, boxes, homes = (
+        ids, boxes, holders = (
             np.empty(room, np.int64),
             np.empty((room, 4), np.float32),
             np.empty(room, np.uint32),
@@ -124,12 +124,12 @@ class _Tree:
             cells = nodes["cells"][np.arange(capacity) < counts[:, None]].view(CELL)
             start, end = end, end + len(cells)
             ids[start:end], boxes[start:end] = cells["id"], cells["box"]
-            homes[start:end] = np.arange(first, first + len(nodes)).repeat(counts)
+            holders[start:end] = np.arange(first, first + len(nodes)).repeat(counts)
             own, cover = boxes[start:end].T, covers[first : first + len(nodes)].repeat(counts, axis=0).T
             for low, high in ((0, 1), (2, 3)):
                 nested = (cover[low] <= own[low]) & (own[low] <= own[high]) & (own[high] <= cover[high])
                 self.proven &= bool(nested.all())
-        return ids[:end], boxes[:end], homes[:end]
+        return ids[:end], boxes[:end], holders[:end]
 
     def _nodes(self, numbers: Ints) -> Iterator[tuple[int, bytes]]:
         """The position of the first of some nodes, and their data end to end."""
@@ -148,7 +148,7 @@ class _Tree:
     def _maps(
         self, table: str, key: str, value: str, keys: Ints, targets: Ints, choices: NDArray[np.uint32]
     ) -> bool:
-        """Whether the table maps exactly those ascending keys, each to the target that it chooses."""
+        """Whether the table maps exactly the ascending `keys`, each to its entry in `targets[choices]`."""
         if self.db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] != len(keys):
             return False
         for start in range(0, len(keys), _IDS_PER_READ):

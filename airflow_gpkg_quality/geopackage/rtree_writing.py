@@ -61,9 +61,9 @@ def fill_index(db: sqlite3.Connection, index: str, fids: Ints, bounds: Floats) -
             head = (depth if number == ROOT else 0).to_bytes(2) + len(own).to_bytes(2)
             data = (head + own.tobytes()).ljust(node_bytes, b"\0")
             db.execute(f"INSERT OR REPLACE INTO {nodes} VALUES (?, ?)", (number, data))
-        home = np.empty(len(ids), dtype=np.int64)
-        home[order] = numbers[np.arange(len(ids)) // capacity]
-        entries = np.column_stack([ids, home])
+        holder = np.empty(len(ids), dtype=np.int64)
+        holder[order] = numbers[np.arange(len(ids)) // capacity]
+        entries = np.column_stack([ids, holder])
         for start in range(0, len(entries), _ROWS_AT_ONCE):
             some = entries[start : start + _ROWS_AT_ONCE]
             values = ", ".join(["(?, ?)"] * len(some))

@@ -14,9 +14,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 from airflow_gpkg_quality.workers import run_isolated
 
-SIDECARS = ("-wal", "-journal")
 # A file of up to 4 MB is read whole. The first block holds SQLite's count of changes.
 BLOCKS, BLOCK_BYTES = 16, 256 << 10
 # Earlier releases stored `suffix:inode:size:time`.
@@ -29,7 +29,7 @@ def signature(path: Path, *, keep_locks: bool = True) -> str:
     Closing a file drops all of a process's locks on it, so with `keep_locks` another process reads it.
     """
     states = []
-    for suffix in ("", *SIDECARS):
+    for suffix in ("", *JOURNAL_SUFFIXES):
         with suppress(FileNotFoundError):
             state = os.stat(f"{path}{suffix}")
             if state.st_size:
@@ -46,7 +46,7 @@ def is_same_state(stored: str, current: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _remembered_sample(file: str, size: int, seen_as: tuple[int, ...], keep_locks: bool) -> str:
-    """`seen_as` only keys the cache, so that a sensor reads an untouched file once."""
+    """Hash a sample of the file once for each state, `seen_as`, so that a sensor does not reread it."""
     if keep_locks:
         return run_isolated(lambda: _sample(file, size), limits.job_seconds(0))
     return _sample(file, size)

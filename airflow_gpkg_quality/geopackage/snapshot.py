@@ -1,4 +1,4 @@
-"""One fixed set of bytes to judge and publish, got without changing the input or its folder."""
+"""Fix the bytes of a delivery that are judged and published, without changing it or its folder."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from pathlib import Path
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError
-from airflow_gpkg_quality.geopackage.signature import SIDECARS, is_same_state, signature
+from airflow_gpkg_quality.geopackage.signature import is_same_state, signature
+from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 from airflow_gpkg_quality.workers import run_isolated
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -36,6 +37,8 @@ _WRITE_LOCKS = (("", 0x40000000, 2), ("-shm", 120, 1))
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The committed state of a SQLite file at one moment."""
+
     # What to read: the input itself, or a private copy with its journal folded in.
     path: Path
     input: Path
@@ -58,14 +61,14 @@ class Snapshot:
 
 
 def require_unchanged(path: Path, expected: str) -> None:
-    """Raises `InputBusyError` unless the input is as it was, and nobody is writing it."""
+    """Raise `InputBusyError` if the input has changed since its signature was taken, or is being written."""
     if not is_same_state(expected, signature(path)):
         raise InputBusyError(f"{path} was changed, replaced or removed after its check began")
     run_isolated(lambda: refuse_if_locked(path), limits.job_seconds(0))
 
 
 def inspect_input(path: Path) -> Snapshot:
-    """The input as it lies. Raises `InputError` if it is missing or unreadable, or someone is writing it."""
+    """Describe the input without copying it. Raises `InputError` if it is missing, unreadable or locked."""
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a GeoPackage file")
     if not path.is_file():
@@ -83,7 +86,7 @@ def take_snapshot(path: Path, *, self_contained: bool = True) -> Iterator[Snapsh
         return
     with tempfile.TemporaryDirectory(prefix="gpkg-quality-") as folder:
         copy = Path(folder, "snapshot.gpkg")
-        damage = run_isolated(lambda: _fold(found, copy), limits.job_seconds(found.bytes))
+        damage = run_isolated(lambda: _copy_with_journal(found, copy), limits.job_seconds(found.bytes))
         require_unchanged(found.input, found.signature)
         yield replace(found, path=copy, bytes=copy.stat().st_size, damage=damage)
 
@@ -95,7 +98,7 @@ def _inspect(path: Path) -> Snapshot:
         header, size = _head(path), path.stat().st_size
         sidecars = {
             suffix: sidecar.stat().st_size
-            for suffix in SIDECARS
+            for suffix in JOURNAL_SUFFIXES
             if (sidecar := Path(f"{path}{suffix}")).is_file()
             and (start := _head(sidecar))
             and (suffix == "-wal" or start.startswith(_JOURNAL_MAGIC))
@@ -119,6 +122,7 @@ def _head(path: Path) -> bytes:
 
 
 def refuse_if_locked(path: Path) -> None:
+    """Raise `InputBusyError` if another process holds one of SQLite's write locks on the file."""
     for suffix, offset, length in _WRITE_LOCKS:
         # A filesystem without locks has no writer to find.
         with suppress(OSError), open(f"{path}{suffix}", "rb") as file:
@@ -129,6 +133,7 @@ def refuse_if_locked(path: Path) -> None:
 
 
 def wrong_format(header: bytes) -> str | None:
+    """Say what the file is, if its first 100 bytes are not those of a SQLite database."""
     if not header:
         return "the file is empty (0 bytes)"
     if header.startswith(_SQLITE_MAGIC):
@@ -138,6 +143,7 @@ def wrong_format(header: bytes) -> str | None:
 
 
 def truncation(header: bytes, size: int) -> str | None:
+    """Say how much is missing, if the file is shorter than its header states."""
     page_size = int.from_bytes(header[16:18])
     expected = int.from_bytes(header[28:32]) * (65536 if page_size == 1 else page_size)
     page_count_is_valid = header[24:28] == header[92:96]
@@ -146,7 +152,8 @@ def truncation(header: bytes, size: int) -> str | None:
     return None
 
 
-def _fold(found: Snapshot, copy: Path) -> str | None:
+def _copy_with_journal(found: Snapshot, copy: Path) -> str | None:
+    """Copy the input and apply its journal to the copy. Returns the damage that this shows, if any."""
     try:
         for suffix in ("", *found.sidecars):
             shutil.copyfile(f"{found.input}{suffix}", f"{copy}{suffix}")
@@ -171,7 +178,7 @@ def _fold(found: Snapshot, copy: Path) -> str | None:
 
 
 def _committed_frames(wal: Path) -> int:
-    """How far the log's commits go by its frame headers. SQLite stops silently at a wrong checksum."""
+    """Count a WAL's frames up to its last commit, since SQLite stops silently at a wrong checksum."""
     with wal.open("rb") as file:
         header, frames, committed = file.read(32), 0, 0
         while len(frame := file.read(24)) == 24:

@@ -20,7 +20,7 @@ _SPAN_BYTES = 12 * limits.MEGABYTE
 _PROBES = 8
 
 
-def settle_view(connection: sqlite3.Connection, layer: Layer, file_bytes: int) -> Layer:
+def inspect_view(connection: sqlite3.Connection, layer: Layer, file_bytes: int) -> Layer:
     """Make sure that a view ends, and take its first column as the fid if that holds only integers."""
     first = layer.columns[0].name if layer.columns else None
     most = limits.most_query_rows(file_bytes)
@@ -44,7 +44,7 @@ def _fid_range(connection: sqlite3.Connection, layer: Layer) -> tuple[int, int] 
 
 
 def split(connection: sqlite3.Connection, layer: Layer, file_bytes: int) -> list[Selection]:
-    """Selections of similar size that together hold each row once."""
+    """Cut a layer into selections of similar size that together hold each row once."""
     ends = _fid_range(connection, layer) if file_bytes > _SPAN_BYTES and not layer.is_tiles else None
     if ends is None:
         return [Selection()]
@@ -72,7 +72,7 @@ def count_rows(connection: sqlite3.Connection, layer: Layer, where: str | None =
 
 
 def sample_fids(connection: sqlite3.Connection, layer: Layer, rows: int, size: int, seed: int) -> list[int]:
-    """`size` of the layer's `rows` fids, one drawn from each of as many equal stretches of it."""
+    """Draw `size` of the layer's `rows` fids, one from each of as many equal stretches of the layer."""
     chance = random.Random(seed)
     edges = [rows * step // size for step in range(size + 1)]
     positions = [chance.randrange(start, end) for start, end in pairwise(edges)]

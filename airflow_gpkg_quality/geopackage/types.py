@@ -35,6 +35,10 @@ _COLUMN_TYPES: dict[ColumnType, str] = {
 _COLUMN_SPELLINGS = {name: kind for kind, names in _COLUMN_TYPES.items() for name in names.split()}
 # The values of `gpkg_contents.data_type` that make a table one of GDAL's vector layers.
 GDAL_DATA_TYPES = ("features", "attributes", "aspatial")
+RASTER_DATA_TYPES = ("tiles", "2d-gridded-coverage")
+TILE_DATA_TYPES = (*RASTER_DATA_TYPES, "vector-tiles")
+# The columns that identify a tile.
+TILE_KEY = ("zoom_level", "tile_column", "tile_row")
 # GDAL knows the standard's types, NUMERIC, and whatever starts like an integer, a text or a blob.
 _KNOWN_TO_GDAL = re.compile(
     r"(INT|TEXT|BLOB).*|(TINY|SMALL|MEDIUM)INT|BOOLEAN|FLOAT|DOUBLE|REAL|NUMERIC|DATE|DATETIME",
@@ -55,7 +59,7 @@ def is_kind_of(name: str | None, ancestor: str) -> bool:
 
 
 def column_type(declared: str) -> ColumnType | None:
-    """`INT` and `INTEGER` are one type, as are `VARCHAR(32)` and `TEXT`. None if it promises nothing."""
+    """The type that a declaration means, so that `VARCHAR(32)` is text. None if it promises nothing."""
     return _COLUMN_SPELLINGS.get("".join(declared.partition("(")[0].upper().split()))
 
 
@@ -65,10 +69,10 @@ def is_unknown_to_gdal(declared: str) -> bool:
 
 
 def is_integer_to_gdal(declared: str) -> bool:
-    """GDAL goes by the first letters, so it reads an `INTERVAL` as a number. Its own mixed type is text."""
+    """Whether GDAL reads a column as integers. It goes by the first letters, so `INTERVAL` counts."""
     return declared.upper().startswith("INT") and declared.upper() != "INTEGER_OR_TEXT"
 
 
 def is_hidden_by_gdal(name: str, declared: str, *, has_geometry: bool) -> bool:
-    """In a layer with geometry, GDAL takes a type that it does not know for a geometry type, and drops it."""
+    """Whether GDAL drops a column, as it does one of an unknown type in a layer with geometry."""
     return has_geometry and is_unknown_to_gdal(declared) and name.upper() != "OGC_FID"

@@ -1,4 +1,4 @@
-"""One column of one batch, exactly as stored, with the readings of it that several rules share."""
+"""One column of one batch, exactly as stored, with the conversions that several rules share."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _DATE_FIRST = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ])")
 
 
 def parse_instant(value: object) -> datetime | None:
-    """A date or datetime with the year first, as an instant; one without a zone is UTC. None for junk."""
+    """Parse a date or datetime with the year first, as UTC if it has no zone. Anything else gives None."""
     if type(value) is not str or not _DATE_FIRST.match(value):
         return None
     try:
@@ -32,10 +32,10 @@ def parse_instant(value: object) -> datetime | None:
 
 
 class Values:
-    """`stored` has one Python value a row. Everything else is about `present`, the ones that are not NULL."""
+    """The cells of a column. `stored` has one for each row, and `present` has those that are not NULL."""
 
     def __init__(self, cells: list[Any], types: list[type], column: slice) -> None:
-        """Most columns are only asked for their types and NULLs, which touches none of their values."""
+        # Most columns are only asked for their types and NULLs, which touches none of their values.
         self._cells, self._column = cells, column
         own = types[column]
         kinds = {own[0]} if own == own[:1] * len(own) else set(own)
@@ -78,7 +78,7 @@ class Values:
 
 
 def _plain_instants(texts: Sequence[str]) -> list[datetime | None]:
-    """The quick way, for texts that share one ISO layout. Raises for any others."""
+    """Parse texts that all share one ISO 8601 layout, quickly. Any others raise `ValueError`."""
     width, joined = len(texts[0]) if texts else 0, "".join(texts)
     if len(set(map(len, texts))) != 1 or width < 10:
         raise ValueError

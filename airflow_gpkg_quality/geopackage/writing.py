@@ -57,7 +57,7 @@ class Writer:
         return srs_id
 
     def _register(self, crs: Crs) -> int:
-        """Two sources can mean different things by one `srs_id`, so the new file deals out its own."""
+        """Add the CRS to the file and return its `srs_id`. A source's id is not kept, as two may clash."""
         if crs.proj is None:
             return _UNDEFINED_SRS_ID
         from pyproj.exceptions import CRSError

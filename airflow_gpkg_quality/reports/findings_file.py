@@ -48,7 +48,7 @@ class _Table:
 
 
 def write_findings(report: Report, package: Package, source: sqlite3.Connection | None, path: Path) -> None:
-    """Without a `source` to read features from, their findings are points."""
+    """Write every finding to a GeoPackage. Without a `source` to read features from, each is a point."""
     path.unlink(missing_ok=True)
     records = [record for record in worst_first(report.results) if record.key in report.findings]
     layers = [spatial_layer(package, record) for record in records]
@@ -99,7 +99,7 @@ class _FindingsWriter:
             rows = max(16, min(_CHUNK_ROWS, 8 * rows, _CHUNK_BYTES * len(chunk) // max(1, size)))
 
     def _blobs(self, table: _Table, geometries: Geometries, chunk: list[Finding]) -> list[bytes | None]:
-        """In two dimensions and without curves, so that every reader can draw them."""
+        """The findings' geometries as blobs, in 2D and without curves so that every reader can draw them."""
         bounds = geometries.bounds.copy()
         usable = geometries.present & np.isfinite(bounds).all(axis=1)
         bodies = geometries.wkb_at(np.arange(len(chunk)))

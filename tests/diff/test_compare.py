@@ -30,11 +30,11 @@ def oracle(old, new):
     return +found
 
 
-@pytest.mark.parametrize("in_one_order", [True, False])
+@pytest.mark.parametrize("in_same_order", [True, False])
 @pytest.mark.parametrize("seed", range(12))
-def test_agrees_with_a_plain_oracle(tmp_path, monkeypatch, seed, in_one_order):
-    monkeypatch.setattr("airflow_gpkg_quality.diff.hash_join._in_one_order", lambda *_: in_one_order)
-    monkeypatch.setattr("airflow_gpkg_quality.diff.hash_join._MOST_SPARE", seed % 3)
+def test_agrees_with_a_plain_oracle(tmp_path, monkeypatch, seed, in_same_order):
+    monkeypatch.setattr("airflow_gpkg_quality.diff.hash_join._in_same_order", lambda *_: in_same_order)
+    monkeypatch.setattr("airflow_gpkg_quality.diff.hash_join._MOST_AMBIGUOUS", seed % 3)
     monkeypatch.setattr("airflow_gpkg_quality.diff.changes._CELLS_AT_ONCE", 30)
     chance = random.Random(seed)
     choices = (

@@ -121,7 +121,7 @@ def test_describe_judges_nothing(path, capsys):
     assert main(["init", str(path)]) == 2
 
 
-def test_a_class_that_a_glimpse_does_not_show_is_still_tried(path, monkeypatch):
+def test_a_class_that_a_sample_does_not_show_is_still_tried(path, monkeypatch):
     monkeypatch.setattr("airflow_gpkg_quality.drafting.observing._SAMPLED_ROWS", 5)
     overlapping = shapely.affinity.translate(square(48), 5)
     text, layer, contract = drafted(build(path, [*map(square, range(50)), overlapping]))

@@ -1,8 +1,7 @@
 """Geometry blobs, decoded a batch at a time with NumPy. GEOS objects are built only on demand."""
 
 from airflow_gpkg_quality.geopackage.geometry.geometries import Geometries
-from airflow_gpkg_quality.geopackage.geometry.single import blob_bounds, blob_is_empty
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices
 from airflow_gpkg_quality.geopackage.geometry.wkb import TYPE_NAMES, Kind
 
-__all__ = ["TYPE_NAMES", "Geometries", "Kind", "Vertices", "blob_bounds", "blob_is_empty"]
+__all__ = ["TYPE_NAMES", "Geometries", "Kind", "Vertices"]

@@ -13,7 +13,7 @@ _PADDING = bytes(128)
 
 
 class Buffer:
-    """Values that are not blobs take no room. Offsets need no alignment."""
+    """The bytes of a batch of blobs. Values that are not blobs take no room. Offsets need no alignment."""
 
     def __init__(self, values: Sequence[object]) -> None:
         blobs = cast("Sequence[bytes]", values)

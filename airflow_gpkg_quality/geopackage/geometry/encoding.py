@@ -25,7 +25,7 @@ _SINGLE_PARTS = {
 
 
 def with_headers(bodies: Iterable[bytes], bounds: Floats, srs_id: int) -> list[bytes]:
-    """Blobs from WKB that is not empty."""
+    """Make blobs from WKB that is not empty, with `bounds` as their envelopes."""
     headers = np.empty(len(bounds), _HEADER)
     headers["fixed"] = wkb.blob_header(srs_id, envelope_code=1)
     headers["envelope"] = bounds[:, [0, 2, 1, 3]]
@@ -33,6 +33,7 @@ def with_headers(bodies: Iterable[bytes], bounds: Floats, srs_id: int) -> list[b
 
 
 def encode(shapes: Shapes, srs_id: int) -> list[bytes]:
+    """Make blobs from shapely geometries that are not empty, keeping Z and M."""
     bodies = shapely.to_wkb(shapes, flavor="iso", byte_order=1, output_dimension=4)
     return with_headers(bodies, shapely.bounds(shapes), srs_id)
 
@@ -46,7 +47,7 @@ def with_srs_id(blob: bytes | None, srs_id: int) -> bytes | None:
 
 
 def as_multipart(blob: bytes, code: int) -> bytes:
-    """A single part as the one member of that WKB type. Anything else is returned as it is."""
+    """Wrap a single-part blob in the multi-part WKB type `code`. Any other blob is returned as it is."""
     try:
         walk = wkb.Walk(blob)
     except wkb.BlobError:

@@ -23,7 +23,7 @@ _CLEARANCE = 0.5
 _LARGEST_ORDINATE = 1e100
 
 
-def faults_in_space(shapes: Shapes, in_plan: dict[int, Fault]) -> dict[int, Fault]:
+def faults_in_3d(shapes: Shapes, in_plan: dict[int, Fault]) -> dict[int, Fault]:
     """The faults that remain once heights count. `shapes` has one shape for each fault `in_plan`."""
     owners = np.arange(len(shapes))
     while (shapely.get_type_id(shapes) == GeometryType.GEOMETRYCOLLECTION).any():

@@ -27,7 +27,7 @@ class Geometries:
 
     @classmethod
     def from_shapes(cls, shapes: Any) -> Self:
-        """From an array, list or GeoSeries of shapely geometries, in which None is NULL."""
+        """Make a batch from an array, list or GeoSeries of shapely geometries, in which None is NULL."""
         import shapely
 
         array = np.array(shapes, dtype=object)
@@ -70,7 +70,7 @@ class Geometries:
 
     @cached_property
     def readable(self) -> Bools:
-        """Not NULL, and decodes."""
+        """Whether each row is not NULL and decodes."""
         return self._linear.types > 0
 
     @property
@@ -80,19 +80,19 @@ class Geometries:
 
     @cached_property
     def present(self) -> Bools:
-        """Readable, and has vertices."""
+        """Whether each row is readable and has vertices."""
         present = np.zeros(len(self), dtype=bool)
         present[self._linear.runs.rows] = True
         return present
 
     @cached_property
     def empty(self) -> Bools:
-        """Readable, and has no vertices, whatever the header's flag says."""
+        """Whether each row is readable and has no vertices, whatever the header's flag says."""
         return self.readable & ~self.present
 
     @property
     def has_empty_part(self) -> Bools:
-        """Has vertices, and also a member or a hole without any."""
+        """Whether each row has vertices, and also a member or a hole without any."""
         return self.present & self._stored.empty_part
 
     @cached_property
@@ -110,17 +110,17 @@ class Geometries:
 
     @cached_property
     def curved(self) -> Bools:
-        """Is of a curve type, or holds a member that is."""
+        """Whether each row is of a curve type, or holds a member that is."""
         return self.readable & self._stored.curved
 
     @property
     def faceted(self) -> Bools:
-        """Is or holds a triangle, TIN or polyhedral surface, whose validity cannot be judged in the plane."""
+        """Whether each row is or holds a triangle, TIN or polyhedral surface, which GEOS cannot judge."""
         return self._stored.faceted
 
     @property
     def headers(self) -> Headers:
-        """`srs_ids`, `empty_flags`, `has_envelope` and `envelopes`, as the blobs claim them."""
+        """What the blobs' headers claim: `srs_ids`, `empty_flags`, `has_envelope` and `envelopes`."""
         return self._stored.headers
 
     @cached_property
@@ -164,7 +164,7 @@ class Geometries:
 
     @cached_property
     def areas(self) -> Floats:
-        """0 for points, lines and rows without vertices."""
+        """The area of each row, which is 0 for points, lines and rows without vertices."""
         vertices = self.vertices
         sizes = np.abs(vertices.ring_areas)
         return vertices.sum_by_row(np.where(vertices.shells, sizes, -sizes))
@@ -176,7 +176,7 @@ class Geometries:
 
     @cached_property
     def hashes(self) -> Hashes:
-        """Equal for equal types and vertices (Z and M too) in the same order; 0 if NULL or unreadable."""
+        """A hash of each row's type and vertices in order, with Z and M; 0 if NULL or unreadable."""
         stored = self._stored
         vertices = self.vertices if self._linear is stored else Vertices.read(stored.buffer, stored.runs)
         return row_hashes(stored, vertices) * self.readable
@@ -200,16 +200,16 @@ class Geometries:
     @cached_property
     def faults(self) -> dict[int, validity.Fault]:
         """Like `invalid`, but without the rows that heights make valid, such as boreholes and buildings."""
-        raised = {row: fault for row, fault in self.invalid.items() if self.has_z[row]}
-        if not raised:
+        with_z = {row: fault for row, fault in self.invalid.items() if self.has_z[row]}
+        if not with_z:
             return self.invalid
-        from airflow_gpkg_quality.geopackage.geometry.faces import faults_in_space
+        from airflow_gpkg_quality.geopackage.geometry.faces import faults_in_3d
 
-        left = faults_in_space(self.shapes_at(list(raised)), raised)
+        left = faults_in_3d(self.shapes_at(list(with_z)), with_z)
         return {
             row: left.get(row, fault)
             for row, fault in self.invalid.items()
-            if row in left or row not in raised
+            if row in left or row not in with_z
         }
 
     @cached_property
@@ -218,7 +218,7 @@ class Geometries:
         return self.shapes_at(np.arange(len(self)))
 
     def shapes_at(self, rows: ArrayLike) -> Shapes:
-        """`shapes[rows]`, without building the others."""
+        """The shapely geometries of some rows, without building the others."""
         import shapely
 
         positions = self._positions(rows)

@@ -10,14 +10,14 @@ import numpy as np
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Hashes, Ints
 from airflow_gpkg_quality.geopackage.geometry.layout import Layout
-from airflow_gpkg_quality.geopackage.geometry.mixing import fold, mix
+from airflow_gpkg_quality.geopackage.geometry.mixing import fold_halves, mix
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, offsets_of, read_ordinates
 
 _BASE = 0xD1342543DE82EF95
 
 
 def row_hashes(layout: Layout, vertices: Vertices) -> Hashes:
-    """0 for a NULL or unreadable row."""
+    """Hash each row's geometry. A NULL or unreadable row gives 0."""
     runs = layout.runs
     rings = (runs.counts * 8 + runs.kinds).astype(np.uint64)
     for axis in (vertices.x, vertices.y):
@@ -37,7 +37,7 @@ def row_hashes(layout: Layout, vertices: Vertices) -> Hashes:
 
 
 def _ordinate_digests(values: Floats, offsets: Ints) -> Hashes:
-    return _polynomials(fold(values.view(np.uint64)), offsets)
+    return _polynomials(fold_halves(values.view(np.uint64)), offsets)
 
 
 def _polynomials(terms: Hashes, offsets: Ints) -> Hashes:

@@ -13,7 +13,7 @@ _MAGIC_AND_VERSION = int.from_bytes(b"GP\0", "little")
 
 
 class Headers:
-    """One entry a row. The fields of a row that is not `sound` mean nothing."""
+    """The header fields, as arrays with one entry a row. They mean nothing where a row is not `sound`."""
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer

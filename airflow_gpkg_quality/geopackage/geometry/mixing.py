@@ -8,7 +8,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Hashes, Ints
 _FIRST_FACTOR, _SECOND_FACTOR = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-def fold(values: Hashes) -> Hashes:
+def fold_halves(values: Hashes) -> Hashes:
     """Each value with its high half folded into its low half.
 
     Round numbers differ only in their high bits, which a product modulo 2**64 would mostly lose.
@@ -20,7 +20,7 @@ def fold(values: Hashes) -> Hashes:
 
 def mix(values: Hashes) -> Hashes:
     """A hash of each value, in which every bit depends on every bit of the value."""
-    return fold(_round(_round(values), _SECOND_FACTOR))
+    return fold_halves(_round(_round(values), _SECOND_FACTOR))
 
 
 def hash_columns(first: NDArray[np.generic], *others: NDArray[np.generic]) -> Hashes:
@@ -44,6 +44,6 @@ def sorted_with_positions(hashes: Hashes) -> tuple[Hashes, Ints]:
 
 
 def _round(values: Hashes, factor: np.uint64 = _FIRST_FACTOR) -> Hashes:
-    mixed = fold(values)
+    mixed = fold_halves(values)
     mixed *= factor
     return mixed

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.rules.conformance import (
@@ -44,10 +45,10 @@ _CATALOGUE_CHECKS: dict[Check, int] = {
     metadata.reference_documents: 101,
     data_columns.described_columns: 103,
     data_columns.constraint_definitions: 107,
-    core.catalogue_foreign_keys: 7,
+    partial(core.foreign_keys, housekeeping=True): 7,
 }
 _ROW_CHECKS: dict[Check, int] = {
-    core.user_foreign_keys: 7,
+    partial(core.foreign_keys, housekeeping=False): 7,
     user_tables.repeated_view_keys: 150,
     tiles.tile_positions: 44,
     metadata.referenced_rows: 99,
@@ -58,7 +59,7 @@ _ROW_CHECKS: dict[Check, int] = {
 def violations(
     connection: sqlite3.Connection, *, scan_rows: bool = True, unreadable: Iterable[str] = ()
 ) -> Iterator[Violation]:
-    """Stream the file's violations from the standard.
+    """Stream the file's violations of the standard.
 
     Without `scan_rows`, no user table's rows are read. Nor are those of the `unreadable` layers, such as a
     view that is known to have no end.

@@ -8,7 +8,8 @@ from datetime import datetime
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.schema import folded
-from airflow_gpkg_quality.rules.conformance.raw_file import OLD_APPLICATION_IDS, TILE_DATA_TYPES, RawFile
+from airflow_gpkg_quality.geopackage.types import RASTER_DATA_TYPES
+from airflow_gpkg_quality.rules.conformance.raw_file import OLD_APPLICATION_IDS, RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 _APPLICATION_ID = 0x47504B47
@@ -46,29 +47,29 @@ def contents(file: RawFile) -> Iterator[Violation]:
         name = row["table_name"]
         table = file.table(name)
         if table is None:
-            yield error(14, f"gpkg_contents lists {show(name)}, which is no table or view", name)
+            yield error(14, f"gpkg_contents lists {show(name)}, which is no table or view")
         elif table.fault:
             # A reader with SpatiaLite or another SQLite extension may have what is lacking here.
             report = warning if table.fault.startswith(("no such function", "no such module")) else error
-            yield report(14, f"{show(name)} cannot be opened: {show(table.fault)}", name)
+            yield report(14, f"{show(name)} cannot be opened: {show(table.fault)}")
         elif table.name != name:
-            yield warning(14, f"gpkg_contents spells the table {show(table.name)} as {show(name)}", name)
+            yield warning(14, f"gpkg_contents spells the table {show(table.name)} as {show(name)}")
         if "last_change" in row and not is_timestamp(row["last_change"]):
             found = f"last_change of {show(name)} is {show(row['last_change'])}"
-            yield warning(15, f"{found}, not a UTC time like 2024-01-31T12:00:00.000Z", name)
+            yield warning(15, f"{found}, not a UTC time like 2024-01-31T12:00:00.000Z")
         if row.get("srs_id") is not None:
-            spatial = folded(row.get("data_type")) in ("features", *TILE_DATA_TYPES)
+            spatial = folded(row.get("data_type")) in ("features", *RASTER_DATA_TYPES)
             yield from srs_reference(file, 16, "gpkg_contents", name, row["srs_id"], in_use=spatial)
 
 
 def srs_reference(
     file: RawFile, requirement: int, source: str, name: object, srs_id: object, *, in_use: bool
 ) -> Iterator[Violation]:
-    """A reference to a missing system loses a layer its CRS, unless it is one that means 'undefined'."""
+    """Check that an `srs_id` is defined. It is an error if a layer loses its CRS by that."""
     if file.lacks_srs(srs_id):
         report = error if in_use and srs_id not in (0, -1) else warning
         found = f"{source} gives {show(name)} the srs_id {show(srs_id)}"
-        yield report(requirement, f"{found}, which gpkg_spatial_ref_sys does not define", name)
+        yield report(requirement, f"{found}, which gpkg_spatial_ref_sys does not define")
 
 
 def is_timestamp(cell: object) -> bool:
@@ -81,15 +82,8 @@ def is_timestamp(cell: object) -> bool:
     return True
 
 
-def catalogue_foreign_keys(file: RawFile) -> Iterator[Violation]:
-    return _foreign_keys(file, housekeeping=True)
-
-
-def user_foreign_keys(file: RawFile) -> Iterator[Violation]:
-    return _foreign_keys(file, housekeeping=False)
-
-
-def _foreign_keys(file: RawFile, *, housekeeping: bool) -> Iterator[Violation]:
+def foreign_keys(file: RawFile, *, housekeeping: bool) -> Iterator[Violation]:
+    """Check the foreign keys of the housekeeping tables, or else those of the users' tables."""
     # Table by table, because one malformed key makes the pragma give up on the whole file.
     for key, (name, kind) in file.kinds.items():
         if kind != "table" or file.is_housekeeping(key) != housekeeping:
@@ -99,7 +93,7 @@ def _foreign_keys(file: RawFile, *, housekeeping: bool) -> Iterator[Violation]:
         except sqlite3.OperationalError as fault:
             if not str(fault).startswith(("foreign key mismatch", "no such collation")):
                 raise
-            yield warning(7, f"the foreign keys of {show(name)} cannot be checked: {show(str(fault))}", name)
+            yield warning(7, f"the foreign keys of {show(name)} cannot be checked: {show(str(fault))}")
 
 
 def _dangling_rows(file: RawFile, name: str, *, housekeeping: bool) -> Iterator[Violation]:
@@ -113,9 +107,7 @@ def _dangling_rows(file: RawFile, name: str, *, housekeeping: bool) -> Iterator[
         parent, columns = parts[0][0], ", ".join(show(column) for _, column in parts)
         # Where a stale catalogue row costs a consumer data, the requirement on that row gives the error.
         if housekeeping or file.is_housekeeping(parent):
-            violations[number] = warning(
-                7, f"{columns} in {show(name)} matches no row of {show(parent)}", name
-            )
+            violations[number] = warning(7, f"{columns} in {show(name)} matches no row of {show(parent)}")
     if not violations:
         # Orphans between users' tables are for `reference.declared`. This only raises for a malformed key.
         file.connection.execute(f"EXPLAIN PRAGMA foreign_key_check({quote(name)})").fetchall()

@@ -72,11 +72,11 @@ def described_columns(file: RawFile) -> Iterator[Violation]:
         name, constraint = row["table_name"], row.get("constraint_name")
         found = f"gpkg_data_columns describes {show(row['column_name'])} in {show(name)}"
         if file.is_unlisted(name) and folded(name) not in extension_tables:
-            yield warning(104, f"{found}, a table in neither gpkg_contents nor gpkg_extensions", name)
+            yield warning(104, f"{found}, a table in neither gpkg_contents nor gpkg_extensions")
         if file.lacks_column(name, row["column_name"]):
-            yield warning(105, f"{found}, which has no such column", name)
+            yield warning(105, f"{found}, which has no such column")
         if constraint is not None and constraint not in defined:
-            yield warning(106, f"{found} with the constraint {show(constraint)}, which is not defined", name)
+            yield warning(106, f"{found} with the constraint {show(constraint)}, which is not defined")
 
 
 def constraint_definitions(file: RawFile) -> Iterator[Violation]:
@@ -110,11 +110,11 @@ def constrained_values(file: RawFile) -> Iterator[Violation]:
         subject = f"{show(column.name)} in {show(table.name)}"
         rule = f"the file's own constraint {show(constraint)} allows {test.wording}"
         for fid, value in file.connection.execute(query, test.parameters):
-            yield warning(106, f"{subject} is {show(value)}, but {rule}", table.name, fid)
+            yield warning(106, f"{subject} is {show(value)}, but {rule}", fid)
 
 
 def _test(file: RawFile, source: str, constraint: object, column: Column) -> _Test | None:
-    """None if the constraint is too malformed to say what it allows."""
+    """The test of a constraint's values, or None if it is too malformed to say what it allows."""
     query = f"SELECT * FROM {source} WHERE constraint_name = ? ORDER BY value IS NULL LIMIT 1"
     found = file.connection.execute(query, (constraint,)).fetchone()
     if found is None:

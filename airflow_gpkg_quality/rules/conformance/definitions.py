@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.schema import Table, folded
-from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile
+from airflow_gpkg_quality.geopackage.types import RASTER_DATA_TYPES
+from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, error, warning
 
 
@@ -111,7 +112,7 @@ def _needed_tables(file: RawFile) -> set[str]:
     needed = {"gpkg_spatial_ref_sys", "gpkg_contents"}
     if "features" in data_types:
         needed.add("gpkg_geometry_columns")
-    if data_types.intersection(TILE_DATA_TYPES):
+    if data_types.intersection(RASTER_DATA_TYPES):
         needed |= {"gpkg_tile_matrix_set", "gpkg_tile_matrix"}
     return needed
 

@@ -44,22 +44,18 @@ _ROWS_SPECIFIED_FROM = 10201
 
 
 def registry(file: RawFile) -> Iterator[Violation]:
-    seen = set()
-    for row in file.extensions:
-        # One fault in a name or scope is usually repeated on every layer's row.
-        for violation in (*_target(file, row), *_description(row)):
-            if violation not in seen:
-                seen.add(violation)
-                yield violation
+    found = (violation for row in file.extensions for violation in (*_target(file, row), *_description(row)))
+    # One fault in a name or scope is usually repeated on every layer's row.
+    yield from dict.fromkeys(found)
 
 
 def _target(file: RawFile, row: Row) -> Iterator[Violation]:
     name, column = row["table_name"], row["column_name"]
     found = f"{show(row['extension_name'])} is registered for"
     if name is not None and not file.has(name):
-        yield warning(60, f"{found} {show(name)}, which is no table or view", name)
+        yield warning(60, f"{found} {show(name)}, which is no table or view")
     elif column is not None and (name is None or file.lacks_column(name, column)):
-        yield warning(61, f"{found} {show(column)}, which is no column of {show(name)}", name)
+        yield warning(61, f"{found} {show(column)}, which is no column of {show(name)}")
 
 
 def _description(row: Row) -> Iterator[Violation]:
@@ -92,9 +88,9 @@ def spatial_index_registration(file: RawFile) -> Iterator[Violation]:
         exists = file.has(f"rtree_{table}_{column}")
         registered = ("gpkg_rtree_index", table, column) in file.registered
         if exists and not registered:
-            yield warning(76, f"the R-tree of {show(name)} is not registered in gpkg_extensions", name)
+            yield warning(76, f"the R-tree of {show(name)} is not registered in gpkg_extensions")
         if registered and not exists:
-            yield warning(77, f"an R-tree is registered for {show(name)}, but its table is missing", name)
+            yield warning(77, f"an R-tree is registered for {show(name)}, but its table is missing")
     for row in file.extensions:
         name, column = row["table_name"], row["column_name"]
         if (
@@ -106,7 +102,7 @@ def spatial_index_registration(file: RawFile) -> Iterator[Violation]:
             lost = file.has_columns(name, column) and file.has(f"rtree_{name}_{column}")
             listed = folded(file.contents.get(folded(name), {}).get("data_type")) == "features"
             yield (error if lost and not listed else warning)(
-                75, f"{found}, which gpkg_geometry_columns does not list", name
+                75, f"{found}, which gpkg_geometry_columns does not list"
             )
 
 

@@ -22,14 +22,14 @@ def feature_layers(file: RawFile) -> Iterator[Violation]:
     for table in file.layers("features"):
         name, rows = table.name, described.get(folded(table.name), [])
         if not rows:
-            yield error(22, f"the feature layer {show(name)} has no row in gpkg_geometry_columns", name)
+            yield error(22, f"the feature layer {show(name)} has no row in gpkg_geometry_columns")
         geometries = {folded(row["column_name"]) for row in rows} & table.columns.keys()
         if not table.is_view:
             geometries |= {
                 key for key, column in table.columns.items() if column.declared.upper() in GEOMETRY_TYPES
             }
         if len(geometries) > 1:
-            yield warning(30, f"{show(name)} has {len(geometries)} geometry columns, not one", name)
+            yield warning(30, f"{show(name)} has {len(geometries)} geometry columns, not one")
 
 
 def data_type_spellings(file: RawFile) -> Iterator[Violation]:
@@ -38,7 +38,7 @@ def data_type_spellings(file: RawFile) -> Iterator[Violation]:
         name, data_type = row["table_name"], folded(row["data_type"])
         if data_type in requirements and row["data_type"] != data_type:
             found = f"the data_type of {show(name)} is {show(row['data_type'])}"
-            yield error(requirements[data_type], f"{found}, but readers look for {data_type!r}", name)
+            yield error(requirements[data_type], f"{found}, but readers look for {data_type!r}")
 
 
 def geometry_columns(file: RawFile) -> Iterator[Violation]:
@@ -52,12 +52,12 @@ def geometry_columns(file: RawFile) -> Iterator[Violation]:
             found = f"{show(name)} is in gpkg_geometry_columns"
             # Readers list no layer of an unknown type, which matters if it has rows.
             hidden = folded(listed["data_type"]) != "attributes" and _has_rows(file, table)
-            depart = error if hidden else warning
-            yield depart(23, f"{found}, but its data_type is {show(listed['data_type'])}", name)
+            report = error if hidden else warning
+            yield report(23, f"{found}, but its data_type is {show(listed['data_type'])}")
         elif table is not None and table.columns:
             if listed["table_name"] != name:
                 found = f"gpkg_geometry_columns spells {show(listed['table_name'])}"
-                yield error(23, f"{found} as {show(name)}, so readers cannot match the two rows", name)
+                yield error(23, f"{found} as {show(name)}, so readers cannot match the two rows")
             yield from _geometry_column(file, table, row)
 
 
@@ -70,34 +70,32 @@ def _has_rows(file: RawFile, table: Table | None) -> bool:
 def _unlisted(file: RawFile, row: Row) -> Violation:
     name = row["table_name"]
     if file.has_columns(name, row["column_name"]):
-        return error(18, f"the feature table {show(name)} has no row in gpkg_contents", name)
-    return warning(23, f"{show(name)} is in gpkg_geometry_columns but not in gpkg_contents", name)
+        return error(18, f"the feature table {show(name)} has no row in gpkg_contents")
+    return warning(23, f"{show(name)} is in gpkg_geometry_columns but not in gpkg_contents")
 
 
 def _geometry_column(file: RawFile, table: Table, row: Row) -> Iterator[Violation]:
     name = table.name
     column = table.columns.get(folded(row["column_name"]))
     if column is None:
-        yield error(24, f"{show(name)} lacks its geometry column, {show(row['column_name'])}", name)
+        yield error(24, f"{show(name)} lacks its geometry column, {show(row['column_name'])}")
     if "geometry_type_name" in row:
         type_name = row["geometry_type_name"]
         upper = folded(type_name).upper()
         found = f"the geometry_type_name of {show(name)} is {show(type_name)}"
         if type_name not in GEOMETRY_TYPES:
             problem = "not in upper case" if upper in GEOMETRY_TYPES else "no geometry type"
-            yield warning(25, f"{found}, which is {problem}", name)
+            yield warning(25, f"{found}, which is {problem}")
         if column is not None and not table.is_view and column.declared.upper() != upper:
-            yield warning(31, f"{found}, but its column is declared {show(column.declared)}", name)
+            yield warning(31, f"{found}, but its column is declared {show(column.declared)}")
         extension = f"gpkg_geom_{upper}"
         if (
             upper in CURVE_TYPES
             and (folded(extension), folded(name), folded(row["column_name"])) not in file.registered
         ):
-            yield warning(68, f"{found}, but gpkg_extensions has no {extension} row for it", name)
+            yield warning(68, f"{found}, but gpkg_extensions has no {extension} row for it")
     if "srs_id" in row:
         yield from srs_reference(file, 26, "gpkg_geometry_columns", name, row["srs_id"], in_use=True)
     for requirement, flag in ((27, "z"), (28, "m")):
         if row.get(flag, 0) not in (0, 1, 2):
-            yield warning(
-                requirement, f"the {flag} flag of {show(name)} is {show(row[flag])}, not 0, 1 or 2", name
-            )
+            yield warning(requirement, f"the {flag} flag of {show(name)} is {show(row[flag])}, not 0, 1 or 2")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.schema import folded
-from airflow_gpkg_quality.geopackage.types import GDAL_DATA_TYPES
+from airflow_gpkg_quality.geopackage.types import GDAL_DATA_TYPES, TILE_DATA_TYPES
 from airflow_gpkg_quality.rules.conformance.definitions import DEFINITIONS
-from airflow_gpkg_quality.rules.conformance.raw_file import TILE_DATA_TYPES, RawFile
+from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
 from airflow_gpkg_quality.rules.conformance.violation import FOR_GDAL, Violation, error, warning
 
 # The columns without which a read raises, found by taking each one away. The tests repeat that experiment.
@@ -40,8 +40,8 @@ def queried_tables(file: RawFile) -> Iterator[Violation]:
 def hidden_layers(file: RawFile) -> Iterator[Violation]:
     for key, row in file.contents.items():
         name, data_type = row["table_name"], row["data_type"]
-        is_known = folded(data_type) in (*GDAL_DATA_TYPES, *TILE_DATA_TYPES, "vector-tiles")
+        is_known = folded(data_type) in (*GDAL_DATA_TYPES, *TILE_DATA_TYPES)
         if not (is_known or file.is_housekeeping(key)):
-            yield warning(FOR_GDAL, f"{show(name)} is no layer, as its data_type is {show(data_type)}", name)
+            yield warning(FOR_GDAL, f"{show(name)} is no layer, as its data_type is {show(data_type)}")
     if not file.has("gpkg_geometry_columns") and any(file.layers("attributes")):
         yield warning(FOR_GDAL, "no attribute table is listed in a file without gpkg_geometry_columns")

@@ -22,19 +22,19 @@ def reference_targets(file: RawFile) -> Iterator[Violation]:
     for scope, name, column, has_row in file.connection.execute(query):
         subject = f"a metadata reference of scope {show(scope)}"
         if scope not in _SCOPES:
-            yield warning(96, f"{subject} is none of {', '.join(_SCOPES)}", name)
+            yield warning(96, f"{subject} is none of {', '.join(_SCOPES)}")
             continue
         if scope == "geopackage" and name is not None:
-            yield warning(97, f"{subject} must name no table, but names {show(name)}", name)
+            yield warning(97, f"{subject} must name no table, but names {show(name)}")
         if scope != "geopackage" and file.is_unlisted(name):
-            yield warning(97, f"{subject} names {show(name)}, which gpkg_contents does not list", name)
+            yield warning(97, f"{subject} names {show(name)}, which gpkg_contents does not list")
         if scope not in ("column", "row/col"):
             if column is not None:
-                yield warning(98, f"{subject} must name no column, but names {show(column)}", name)
+                yield warning(98, f"{subject} must name no column, but names {show(column)}")
         elif file.lacks_column(name, column):
-            yield warning(98, f"{subject} names {show(column)}, which is no column of {show(name)}", name)
+            yield warning(98, f"{subject} names {show(column)}, which is no column of {show(name)}")
         if bool(has_row) != (scope in ("row", "row/col")):
-            yield warning(99, f"{subject} {'must not have' if has_row else 'lacks'} a row_id_value", name)
+            yield warning(99, f"{subject} {'must not have' if has_row else 'lacks'} a row_id_value")
 
 
 def reference_timestamps(file: RawFile) -> Iterator[Violation]:
@@ -71,4 +71,4 @@ def referenced_rows(file: RawFile) -> Iterator[Violation]:
         query = f"""SELECT row_id_value {of_rows} AND table_name = ?
             AND row_id_value NOT IN (SELECT {fid} FROM {quote(table.name)})"""
         for (row,) in file.connection.execute(query, (name,)):
-            yield warning(99, f"metadata refers to row {show(row)}, which {show(name)} does not have", name)
+            yield warning(99, f"metadata refers to row {show(row)}, which {show(name)} does not have")

@@ -9,11 +9,10 @@ from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, n
 from airflow_gpkg_quality.geopackage.schema import Row, Schema, Table, folded
 
 OLD_APPLICATION_IDS = {0x47503130: 10000, 0x47503131: 10100}
-TILE_DATA_TYPES = ("tiles", "2d-gridded-coverage")
 
 
 class RawFile(Schema):
-    """`unreadable` names the layers whose rows must not be scanned."""
+    """A file as the conformance checks see it. `unreadable` names the layers that must not be scanned."""
 
     def __init__(self, connection: sqlite3.Connection, unreadable: Iterable[str] = ()) -> None:
         super().__init__(connection)
@@ -33,7 +32,7 @@ class RawFile(Schema):
         return table is not None and all(folded(column) in table.columns for column in columns)
 
     def lacks_column(self, name: object, column: object) -> bool:
-        """False for a table that is missing or unreadable, which is a different violation."""
+        """Whether a table lacks the column. A missing or unreadable table is a different violation."""
         table = self.table(name)
         return table is not None and table.fault is None and folded(column) not in table.columns
 
@@ -69,7 +68,7 @@ class RawFile(Schema):
         return {name: rows[0] for name, rows in self.by_table("gpkg_contents", "data_type").items()}
 
     def is_unlisted(self, name: object) -> bool:
-        """False if gpkg_contents itself is unusable, which is a different violation."""
+        """Whether gpkg_contents lacks the table. An unusable gpkg_contents is a different violation."""
         return (
             self.has_columns("gpkg_contents", "table_name", "data_type") and folded(name) not in self.contents
         )
@@ -104,7 +103,7 @@ class RawFile(Schema):
         return {row["srs_id"] for row in self.rows("gpkg_spatial_ref_sys", "srs_id")}
 
     def lacks_srs(self, srs_id: object) -> bool:
-        """False if gpkg_spatial_ref_sys itself is unusable, which is a different violation."""
+        """Whether gpkg_spatial_ref_sys lacks the id. If it is unusable, that is a different violation."""
         if not self.has_columns("gpkg_spatial_ref_sys", "srs_id") or srs_id in self._srs_ids:
             return False
         # A catalogue column of the wrong type may hold the number as text, which SQLite still matches.

@@ -1,4 +1,4 @@
-"""The rule that reports a file's violations from the GeoPackage standard."""
+"""The rule that reports a file's violations of the GeoPackage standard."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ class Conformance(Rule):
         catalogue = self.target.package.catalogue
         unreadable = [*catalogue.unreadable, *(layer.name for layer in catalogue.layers if layer.fault)]
         unlisted = [
-            warning(FOR_GDAL, f"{name!r} is a layer although gpkg_contents lacks it, and it {fault}", name)
+            warning(FOR_GDAL, f"{name!r} is a layer although gpkg_contents lacks it, and it {fault}")
             for name, fault in catalogue.unreadable.items()
         ]
         counts: Counter[int] = Counter()
@@ -49,10 +49,8 @@ class Conformance(Rule):
             found = violations(scan.connection, scan_rows=scan_rows, unreadable=unreadable)
             for violation in chain(found, unlisted):
                 counts[violation.requirement] += 1
-                if (
-                    examples.setdefault(violation.requirement, violation).severity.rank
-                    > violation.severity.rank
-                ):
+                example = examples.setdefault(violation.requirement, violation)
+                if example.severity.rank > violation.severity.rank:
                     examples[violation.requirement] = violation
                 yield Finding(violation.cited, violation.fid, severity=violation.severity)
 
@@ -70,7 +68,7 @@ class Conformance(Rule):
 
 
 def _summary(counts: Counter[int], examples: dict[int, Violation]) -> str:
-    """One example for each requirement, errors first."""
+    """Word one example of each requirement that is violated, errors first."""
     if not counts:
         return "No departure from the GeoPackage standard was found"
     ordered = sorted(

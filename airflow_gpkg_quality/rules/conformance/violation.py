@@ -14,7 +14,6 @@ class Violation(NamedTuple):
     requirement: int
     severity: Severity
     message: str
-    table: str | None = None
     fid: int | None = None
 
     @property
@@ -26,17 +25,11 @@ class Violation(NamedTuple):
         return f"{self.source}: {self.message}"
 
 
-def error(requirement: int, message: str, table: object = None, fid: object = None) -> Violation:
-    """A consumer would get wrong or missing data. `table` and `fid` may be junk from a cell."""
-    return warning(requirement, message, table, fid)._replace(severity=Severity.ERROR)
+def error(requirement: int, message: str, fid: object = None) -> Violation:
+    """A violation that gives a reader wrong or missing data. A `fid` that is no integer is dropped."""
+    return warning(requirement, message, fid)._replace(severity=Severity.ERROR)
 
 
-def warning(requirement: int, message: str, table: object = None, fid: object = None) -> Violation:
-    """Readers cope. `table` and `fid` may be junk from a cell."""
-    return Violation(
-        requirement,
-        Severity.WARNING,
-        message,
-        table if isinstance(table, str) else None,
-        fid if isinstance(fid, int) else None,
-    )
+def warning(requirement: int, message: str, fid: object = None) -> Violation:
+    """A violation that readers cope with. A `fid` that is no integer is dropped."""
+    return Violation(requirement, Severity.WARNING, message, fid if isinstance(fid, int) else None)

@@ -6,14 +6,8 @@ import numpy as np
 import pytest
 import shapely
 
-from airflow_gpkg_quality.geopackage.geometry import (
-    TYPE_NAMES,
-    Geometries,
-    Kind,
-    blob_bounds,
-    blob_is_empty,
-    layout,
-)
+from airflow_gpkg_quality.geopackage.geometry import TYPE_NAMES, Geometries, Kind, layout
+from airflow_gpkg_quality.geopackage.geometry.single import blob_bounds, blob_is_empty
 from tests.blobs import blob_of, circle, container, header, points, string
 
 SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]

@@ -4,7 +4,13 @@ import pytest
 
 
 def offenders(found, requirement):
-    return [(each.table, each.fid) for each in found if each.requirement == requirement]
+    """The table that each violation's message names, and its fid."""
+    tables = ("""it's "a" {cell}""", "parcels", "malformed", "deeds", "photos", "twice")
+    return [
+        (next(table for table in tables if repr(table) in each.message), each.fid)
+        for each in found
+        if each.requirement == requirement
+    ]
 
 
 def constrained(declared, values, constraint):

@@ -12,12 +12,15 @@ from airflow_gpkg_quality.geopackage.values import parse_instant
 
 _LITTLE_ENDIAN = b"\x01"
 _TYPE_FLAGS_AT = 4
-# With an XY envelope, none, and an XYZ one, each with the byte at which the WKB starts, counted from 1.
-_USUAL_HEADERS = {"47500003": 41, "47500001": 9, "47500005": 57}
+# The first four bytes of a header with an XY envelope, none or an XYZ one, and where SQL finds its WKB.
+_USUAL_HEADERS = {
+    wkb.blob_header(0, code)[:4].hex(): wkb.FIXED_HEADER_BYTES + wkb.ENVELOPE_BYTES[code] + 1
+    for code in (1, 0, 2)
+}
 
 
 def shape(blob: bytes | None) -> bytes | None:
-    """A geometry as little-endian ISO WKB, without its header. What cannot be read stands for itself."""
+    """A geometry as little-endian ISO WKB without its header. An unreadable blob is returned as it is."""
     if blob is None:
         return None
     try:
@@ -38,7 +41,7 @@ def shape(blob: bytes | None) -> bytes | None:
 
 
 def instant(stored: bytes | None) -> bytes | float | str | None:
-    """One spelling for each instant. Junk stands for itself."""
+    """A date or datetime in one spelling for each instant. Any other value is returned as it is."""
     found = parse_instant(decode_text(stored)) if stored else None
     return f"{found.replace(microsecond=0).timestamp()} {found.microsecond}" if found else stored
 
