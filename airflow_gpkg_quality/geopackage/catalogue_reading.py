@@ -11,7 +11,6 @@ from airflow_gpkg_quality.errors import UnreadableError
 from airflow_gpkg_quality.geopackage.catalogue import Catalogue, GeometryColumn, Layer
 from airflow_gpkg_quality.geopackage.connection import BrokenText, fold, quote
 from airflow_gpkg_quality.geopackage.crs import Crs, stored_crs
-from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, nga_tables
 from airflow_gpkg_quality.geopackage.schema import Row, Schema, Table
 
 # What GDAL never takes for a layer unless gpkg_contents lists it.
@@ -43,18 +42,17 @@ class _Reader(Schema):
             for row in self.rows("gpkg_spatial_ref_sys")
         }
         geometries, counts = self.by_table("gpkg_geometry_columns"), self.by_table("gpkg_ogr_contents")
-        contents, registry = self.by_table("gpkg_contents"), self.optional_rows("gpkg_extensions")
-        of_extensions = nga_tables(self.kinds, registry)
+        contents = self.by_table("gpkg_contents")
         unlisted = {
             key: {"table_name": self.kinds[key][0], "data_type": "attributes"}
-            for key in self.shown_by_gdal(contents, registry) - contents.keys() - of_extensions
-            if not is_housekeeping_name(key)
+            for key in self.shown_by_gdal(contents) - contents.keys()
+            if not self.is_housekeeping(key)
         }
         layers = []
         for key, row in sorted((contents | unlisted).items()):
             geometry = geometries.get(key) if key in contents else None
             layer = self.layer(row, geometry, counts.get(key, {}).get("feature_count"), crs_by_id)
-            is_own = key in of_extensions and not (layer.geometry or layer.is_tiles)
+            is_own = key in self.extension_tables and not (layer.geometry or layer.is_tiles)
             layers.append(replace(layer, is_listed=key in contents, is_of_extension=is_own))
         free_pages, page_size = (self.pragma(name).fetchone()[0] for name in ("freelist_count", "page_size"))
         known = {srs_id: crs for srs_id, crs in crs_by_id.items() if isinstance(srs_id, int)}
@@ -65,12 +63,13 @@ class _Reader(Schema):
             {fold(str(name)): str(sql) for name, sql in triggers},
             known,
             free_pages * page_size,
-            of_extensions=of_extensions,
+            of_extensions=self.extension_tables,
         )
 
-    def shown_by_gdal(self, contents: dict[str, Row], registry: list[Row]) -> set[str]:
+    def shown_by_gdal(self, contents: dict[str, Row]) -> set[str]:
         """The tables that GDAL lists without being told to, apart from full-text and other indexes."""
         shown = {fold(str(row.get("mapping_table_name"))) for row in self.optional_rows("gpkgext_relations")}
+        registry = self.optional_rows("gpkg_extensions")
         # A file that lists one table without geometry is trusted to list them all.
         lists_all = any(row.get("data_type") == "attributes" for row in contents.values()) or any(
             row.get("extension_name") == "gdal_aspatial" and row.get("table_name") is None for row in registry
@@ -83,13 +82,6 @@ class _Reader(Schema):
                 if not _NEVER_LAYERS.fullmatch(key) and key.rpartition("_")[0] not in virtual
             }
         return shown & self.kinds.keys()
-
-    def optional_rows(self, table: str) -> list[Row]:
-        """An extension table's rows, or none if it cannot be read, which `file.conformance` reports."""
-        try:
-            return self.rows(table)
-        except sqlite3.DatabaseError:
-            return []
 
     def by_table(self, table: str) -> dict[str, Row]:
         return {fold(str(row.get("table_name"))): row for row in self.rows(table)}

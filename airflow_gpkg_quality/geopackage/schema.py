@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from airflow_gpkg_quality.geopackage.catalogue import Column
 from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, nga_tables
 
 MAX_CATALOGUE_ROWS = 250_000
 
@@ -95,3 +96,19 @@ class Schema:
         if len(rows) > MAX_CATALOGUE_ROWS:
             raise sqlite3.DataError(f"{name} has more than {MAX_CATALOGUE_ROWS:,} rows, which is the limit")
         return rows
+
+    def optional_rows(self, name: str) -> list[Row]:
+        """An extension table's rows, or none if it cannot be read, which `file.conformance` reports."""
+        try:
+            return self.rows(name)
+        except sqlite3.DatabaseError:
+            return []
+
+    @cached_property
+    def extension_tables(self) -> frozenset[str]:
+        """The folded names of the tables that NGA's extensions keep for themselves."""
+        return nga_tables(self.kinds, self.optional_rows("gpkg_extensions"))
+
+    def is_housekeeping(self, name: object) -> bool:
+        """Whether an application or an extension keeps the table for itself."""
+        return is_housekeeping_name(folded(name)) or folded(name) in self.extension_tables

@@ -11,7 +11,7 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.batches import BATCH_ROWS
 from airflow_gpkg_quality.geopackage.geometry import TYPE_NAMES, Geometries
-from airflow_gpkg_quality.geopackage.geometry.curves import BARE_HEADER
+from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER
 
 GEOMETRY, WKB = "geometry", "wkb"
 _UNDECODABLE = "cannot be decoded: "

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.findings import Finding, Severity, show
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import Column, Layer
 from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.geometry.curves import BARE_HEADER
+from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_hidden_by_gdal
 from airflow_gpkg_quality.geopackage.values import Rows
 from airflow_gpkg_quality.rules.base import AggregatingRule, Phase, Rule, Sample, Scan, Tally, Target

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from airflow_gpkg_quality.geopackage.connection import fold, quote
-from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, nga_tables
 from airflow_gpkg_quality.geopackage.schema import Row, Schema, Table, folded
 
 OLD_APPLICATION_IDS = {0x47503130: 10000, 0x47503131: 10100}
@@ -90,13 +89,6 @@ class RawFile(Schema):
             (folded(row["extension_name"]), folded(row["table_name"]), folded(row["column_name"]))
             for row in self.extensions
         }
-
-    def is_housekeeping(self, name: object) -> bool:
-        return is_housekeeping_name(folded(name)) or folded(name) in self._nga_tables
-
-    @cached_property
-    def _nga_tables(self) -> frozenset[str]:
-        return nga_tables(self.kinds, self.extensions)
 
     @cached_property
     def _srs_ids(self) -> set[object]:

@@ -12,6 +12,7 @@ from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.rtree import Boxes, BrokenIndexError, Entries, read_entries
+from airflow_gpkg_quality.geopackage.schema import Schema
 from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, PackedFids, chord_slack, show_box
 from airflow_gpkg_quality.rules.geometry.index_triggers import mishandled_edits
@@ -99,11 +100,9 @@ class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
         return _failed("the layer has no spatial index", Severity.ERROR if self.stated else Severity.WARNING)
 
     def _is_registered(self, scan: Scan) -> bool:
-        if "gpkg_extensions" not in self.target.package.catalogue.tables:
-            return False
         # All columns, since a registry that lacks some is for file.conformance to report.
         names = {fold(self.target.layer.name), fold(self.declared.name), "gpkg_rtree_index"}
-        rows = scan.connection.execute("SELECT * FROM gpkg_extensions LIMIT 100000")
+        rows = (row.values() for row in Schema(scan.connection).optional_rows("gpkg_extensions"))
         return any(names <= {fold(str(cell)) for cell in row} for row in rows if "gpkg_rtree_index" in row)
 
     def merge(self, partials: list[_Rows], scan: Scan) -> Tally:
