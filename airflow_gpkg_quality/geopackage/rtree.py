@@ -83,8 +83,8 @@ class _Tree:
                 raise BrokenIndexError("a node is reached by two paths")
             if np.isnan(covers).any():
                 raise BrokenIndexError("the box of a node is not a number")
-            order = children.argsort()
-            numbers, covers = children[order], covers[order]
+            ascending = children.argsort()
+            numbers, covers = children[ascending], covers[ascending]
         ids, boxes, holders = self._level(numbers, covers)
         ids, order = _sorted(ids)
         if self.proven and not nodes_only:

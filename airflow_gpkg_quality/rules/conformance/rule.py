@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Self
 
 from airflow_gpkg_quality.findings import Finding, Severity
-from airflow_gpkg_quality.rules.base import Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
 from airflow_gpkg_quality.rules.conformance.checks import violations
 from airflow_gpkg_quality.rules.conformance.violation import FOR_GDAL, Violation, warning
 
@@ -24,7 +24,7 @@ class Conformance(Rule):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target, target.contract.file.conformance)
-        self.shown_by_sample = False if target.scope == "sampled" else None
+        self.shown_by_sample = Sample.ONLY_REFUTES if target.scope == "sampled" else Sample.IGNORED
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:

@@ -13,7 +13,7 @@ from airflow_gpkg_quality.geopackage.connection import connect
 from airflow_gpkg_quality.geopackage.package import open_package
 from airflow_gpkg_quality.geopackage.types import is_hidden_by_gdal
 from airflow_gpkg_quality.geopackage.values import parse_instant
-from airflow_gpkg_quality.rules.conformance.checks import departures
+from airflow_gpkg_quality.rules.conformance.checks import violations
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
 
@@ -135,7 +135,7 @@ def gdal_raises(path):
 
 def has_error(path):
     with closing(connect(path)) as connection:
-        return any(departure.severity == "error" for departure in departures(connection))
+        return any(violation.severity == "error" for violation in violations(connection))
 
 
 @pytest.mark.parametrize("table", OPTIONAL)
