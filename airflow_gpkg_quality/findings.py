@@ -8,6 +8,7 @@ import pickle
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from enum import StrEnum
 from functools import partial
 from itertools import islice
@@ -78,6 +79,14 @@ class Findings:
         findings._note(first, Counter({None: count}))
         findings._chunks = (build,)
         return findings
+
+    def built(self) -> Findings:
+        """Return the same findings with the deferred ones built, for a caller that reads them twice."""
+        built = copy(self)
+        built._chunks = tuple(
+            chunk if getattr(chunk, "func", None) is _unpack else list(chunk()).copy for chunk in self._chunks
+        )
+        return built
 
     def extend(self, findings: Iterable[Finding]) -> None:
         if isinstance(findings, Findings):

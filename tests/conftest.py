@@ -1,8 +1,10 @@
 import os
+import pickle
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from airflow_gpkg_quality import workers
 from airflow_gpkg_quality.storage import resolve_urls_with
 
 pytest_plugins = ["tests.airflow_harness", "tests.gates", "tests.browser", "tests.s3", "tests.gcs"]
@@ -40,6 +42,23 @@ def _work_dir_outside_home(tmp_path_factory):
 def _urls_outside_airflow():
     """An operator that ran in this process leaves URLs resolving through Airflow's connections."""
     resolve_urls_with(None)
+
+
+@pytest.fixture(scope="module")
+def unforked():
+    """Run jobs in this process. For modules that check many tiny files, where forking is most of the cost."""
+
+    def stream_jobs(jobs, _workers):
+        for index, job in enumerate(jobs):
+            try:
+                result = job.run()
+            except Exception as error:
+                result = error
+            yield index, pickle.loads(pickle.dumps(result))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(workers, "_stream_jobs", stream_jobs)
+        yield
 
 
 @pytest.fixture

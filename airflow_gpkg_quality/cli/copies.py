@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 
-from airflow_gpkg_quality.cli.output import guard_json, write_json
+from airflow_gpkg_quality.cli.output import add_json_argument, guard_json, show
 from airflow_gpkg_quality.publication import Destination
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("destination", metavar="DEST", help="the published file: a path or a URL")
     parser.add_argument("--discard", metavar="HASH", help="delete for good the copy whose hash starts so")
-    parser.add_argument("--json", metavar="PATH", help="write the list as JSON; - is standard output")
+    add_json_argument(parser, "the list")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -28,17 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     heading = [f"{'version':12}  {'modified (UTC)':19}  {'bytes':>15}  file"] if copies else []
     total = f"{len(copies):,} {state}, {sum(copy.bytes for copy in copies):,} bytes in all."
-    print(*heading, *lines, total, sep="\n", file=sys.stderr if arguments.json == "-" else sys.stdout)
-    if arguments.json:
-        facts = [
-            {
-                "sha256": one.sha256,
-                "bytes": one.bytes,
-                "modified": one.modified.isoformat(),
-                "file": str(one.file),
-            }
-            for one in copies
-        ]
-        document = {"format": 1, "destination": str(destination), state: facts}
-        write_json(json.dumps(document, indent=2), arguments.json)
+    facts = [vars(one) | {"modified": one.modified.isoformat(), "file": str(one.file)} for one in copies]
+    document = {"format": 1, "destination": str(destination), state: facts}
+    show("\n".join((*heading, *lines, total)), document, arguments.json)
     return 0

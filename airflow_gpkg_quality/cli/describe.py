@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from airflow_gpkg_quality.cli.output import guard_json, write_json
+from airflow_gpkg_quality.cli.output import add_json_argument, guard_json, show
 from airflow_gpkg_quality.drafting.entries import Entry
 from airflow_gpkg_quality.drafting.observing import observe
 from airflow_gpkg_quality.text import log_safe
@@ -14,21 +14,18 @@ _LONGEST_LINE = 100_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
-    parser.add_argument("--json", metavar="PATH", help="write the metrics as JSON; - is standard output")
+    add_json_argument(parser, "the metrics")
 
 
 def run(arguments: argparse.Namespace) -> int:
     guard_json(arguments.json, {"input": arguments.file})
     layers = {facts.layer.name: facts.as_json() for facts in observe(arguments.file, worker_count())}
-    if arguments.json:
-        write_json(json.dumps({"format": 1, "layers": layers}, indent=1), arguments.json)
-    if arguments.json != "-":
-        outline = Entry()
-        for name, metrics in layers.items():
-            keys = {key: Entry(value) for key, value in metrics.items() if value is not None}
-            keys["columns"] = Entry(children={key: Entry(value) for key, value in metrics["columns"].items()})
-            outline.children[name] = Entry(children=keys)
-        print(
-            "\n".join(log_safe(line, _LONGEST_LINE) for line in outline.lines()) or "The file has no layers."
-        )
+    outline = Entry()
+    for name, metrics in layers.items():
+        keys = {key: Entry(value) for key, value in metrics.items() if value is not None}
+        keys["columns"] = Entry(children={key: Entry(value) for key, value in metrics["columns"].items()})
+        outline.children[name] = Entry(children=keys)
+    text = "\n".join(log_safe(line, _LONGEST_LINE) for line in outline.lines()) or "The file has no layers."
+    document = json.dumps({"format": 1, "layers": layers}, indent=1)
+    show(None if arguments.json == "-" else text, document, arguments.json)
     return 0

@@ -6,6 +6,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
+from airflow_gpkg_quality.cli.output import add_json_argument
 from airflow_gpkg_quality.diff.compare import LISTED, comparing
 from airflow_gpkg_quality.diff.geopackage import write_geopackage
 from airflow_gpkg_quality.diff.text import as_text, json_pieces
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--layer", metavar="NAME", action="append", default=[], help="only this layer; repeatable"
     )
-    parser.add_argument("--json", metavar="PATH", help="write every change as JSON; - is standard output")
+    add_json_argument(parser, "every change")
     parser.add_argument("--gpkg", metavar="PATH", help="write the changed features as a GeoPackage")
     parser.add_argument(
         "--limit",
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _contract(arguments: argparse.Namespace) -> tuple[Contract | None, Files]:
-    """The contract, and the files that it is made of or names."""
+    """Return the contract, and the files that it is made of or names."""
     if arguments.contract is None:
         if arguments.var:
             raise UsageError("--var sets a variable of a contract, so it needs --contract")

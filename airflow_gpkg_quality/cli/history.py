@@ -8,9 +8,7 @@ from collections.abc import Callable
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from pydantic_core import to_json
-
-from airflow_gpkg_quality.cli.output import guard_json, write_json
+from airflow_gpkg_quality.cli.output import add_json_argument, guard_json, show
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.geopackage.values import parse_instant
@@ -24,7 +22,7 @@ from airflow_gpkg_quality.history.log import Log
 from airflow_gpkg_quality.history.trend import trends
 from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.reports import history_tables as tables
-from airflow_gpkg_quality.text import log_safe
+from airflow_gpkg_quality.text import log_safe, plural
 
 
 class Query(NamedTuple):
@@ -99,7 +97,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="N",
             help=f"the last N runs (default without --since: {query.last or 'all'})",
         )
-        sub.add_argument("--json", metavar="PATH", help="write the answer as JSON; - is standard output")
+        add_json_argument(sub, "the answer")
         if name == "trend":
             sub.add_argument(
                 "--rule", help="an id or a pattern such as 'topology.*' (default: any with offenders)"
@@ -114,13 +112,14 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.since and arguments.until and arguments.since >= arguments.until:
         raise UsageError("--since is not before --until")
     last = arguments.last or (None if arguments.since else query.last)
-    blocks, rows, overdue = [], [], []
+    rows: list[object] = []
+    blocks, overdue = [], []
     rule = getattr(arguments, "rule", None)
     ran: set[str] = set()
     for dataset in _datasets(history, arguments.dataset):
         log = history.read(dataset, since=arguments.since, until=arguments.until, last=last)
         answer = query.answer(log, **({"rule": rule} if rule else {}))
-        ran |= log.rule_ids() if rule else set()
+        ran |= log.rule_ids() if rule and not rows and not answer else set()
         rows += answer
         heading = _heading(log)
         if arguments.query == "coverage" and (not log.runs or is_overdue(log, arguments.until or utc_now())):
@@ -131,12 +130,9 @@ def run(arguments: argparse.Namespace) -> int:
             blocks.append(f"# {heading}\n{body}".rstrip())
     if ran and not rows:
         raise UsageError(f"no rule {rule!r} ran in that period; {suggest(str(rule), sorted(ran))}")
-    if arguments.json != "-":
-        print("\n\n".join(blocks))
-    if arguments.json:
-        quiet = {"stopped_datasets": overdue} if arguments.query == "coverage" else {}
-        document = {"format": 1, "query": arguments.query, "results": rows, **quiet}
-        write_json(to_json(document, indent=2).decode(), arguments.json)
+    quiet = {"stopped_datasets": overdue} if arguments.query == "coverage" else {}
+    document = {"format": 1, "query": arguments.query, "results": rows, **quiet}
+    show("\n\n".join(blocks) or None, document, arguments.json)
     return 0
 
 
@@ -145,9 +141,8 @@ def _datasets(history: History, wanted: str | None) -> list[str]:
         raise UsageError(f"{history} holds no history: it has no folder called dataset=NAME")
     if wanted is None:
         return names
-    if found := [name for name in names if name == wanted] or [
-        n for n in names if n.lower() == wanted.lower()
-    ]:
+    exact = [name for name in names if name == wanted]
+    if found := exact or [name for name in names if name.lower() == wanted.lower()]:
         return found
     raise UsageError(f"{history} has no dataset {wanted!r}; {suggest(wanted, names)}")
 
@@ -157,4 +152,4 @@ def _heading(log: Log) -> str:
         return f"{log_safe(log.dataset)}: no runs in that period"
     runs = len({run.dag_run for run in log.runs})
     first, last = log.runs[0].checked_at, log.runs[-1].checked_at
-    return f"{log_safe(log.dataset)}: {runs:,} run{'s' * (runs != 1)}, {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+    return f"{log_safe(log.dataset)}: {plural(runs, 'run')}, {first:%Y-%m-%d} to {last:%Y-%m-%d}"

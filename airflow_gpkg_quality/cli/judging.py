@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from airflow_gpkg_quality.api import report_files
-from airflow_gpkg_quality.cli.output import after_publication, guard_json, write_json
+from airflow_gpkg_quality.cli.output import add_json_argument, guard_json, show, text_stream
 from airflow_gpkg_quality.contract.document import parse
 from airflow_gpkg_quality.contract.files import contract_files
 from airflow_gpkg_quality.contract.loading import load_contract
@@ -37,7 +37,7 @@ def contract_variables(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def add_judging_arguments(parser: argparse.ArgumentParser) -> None:
     add_contract_arguments(parser)
-    parser.add_argument("--json", metavar="PATH", help="write the report as JSON; - is standard output")
+    add_json_argument(parser, "the report")
     parser.add_argument("--report", metavar="DIR", help="write report.html, findings.gpkg and junit.xml")
     parser.add_argument("--history", metavar="DIR", help="append the results to this history")
     parser.add_argument("--dataset", metavar="NAME", help="its name in the history; by default the file's")
@@ -51,7 +51,7 @@ def add_judging_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def judging_options(arguments: argparse.Namespace, inputs: Files) -> dict[str, Any]:
-    """The arguments for `check` or `publish`. `inputs` are the files that `--json` must not replace."""
+    """Return the arguments for `check` or `publish`. `--json` must not replace any of `inputs`."""
     variables, contract = contract_variables(arguments), None
     if arguments.contract is not None:
         contract = load_contract(arguments.contract, variables)
@@ -66,10 +66,6 @@ def judging_options(arguments: argparse.Namespace, inputs: Files) -> dict[str, A
 
 
 def show_report(report: Report, arguments: argparse.Namespace) -> None:
-    stream = sys.stderr if arguments.json == "-" else sys.stdout
-    made = report.publication is not None and report.publication.status in ("published", "unchanged")
-    with after_publication(made):
-        print(render_text(report, colour=use_colour(stream), verbose=arguments.verbose), file=stream)
-    if arguments.json:
-        with after_publication(made):
-            write_json(report.model_dump_json(indent=1), arguments.json)
+    text = render_text(report, colour=use_colour(text_stream(arguments.json)), verbose=arguments.verbose)
+    made = report.outcome in ("published", "unchanged")
+    show(text, report, arguments.json, published=made)

@@ -12,6 +12,7 @@ from importlib import import_module
 
 from airflow_gpkg_quality import __version__
 from airflow_gpkg_quality.errors import GpkgQualityError
+from airflow_gpkg_quality.text import log_safe
 
 # Each is a module of this package with `add_arguments` and `run`, imported only when it is called.
 COMMANDS = {
@@ -54,12 +55,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         code: int = arguments.run_command(arguments)
         sys.stdout.flush()
-    except GpkgQualityError as error:
-        _complain(error)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        _complain(error)
+    except (GpkgQualityError, OSError) as error:
+        for line in f"gpkg-quality: {error}".split("\n"):
+            print(log_safe(line, 10_000), file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     except Exception:
@@ -68,10 +68,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         return code
     return COULD_NOT_RUN
-
-
-def _complain(error: Exception) -> None:
-    from airflow_gpkg_quality.text import log_safe
-
-    for line in f"gpkg-quality: {error}".split("\n"):
-        print(log_safe(line, 10_000), file=sys.stderr)

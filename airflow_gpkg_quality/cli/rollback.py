@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 
-from airflow_gpkg_quality.cli.output import after_publication, guard_json, write_json
+from airflow_gpkg_quality.cli.output import add_json_argument, guard_json, show
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.gate.rollback import roll_back
 from airflow_gpkg_quality.publication import Destination, Published, Version
@@ -23,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--history", metavar="DIR", help="record the rollback in this history")
     parser.add_argument("--dataset", metavar="NAME", help="its name in the history; by default the gate's")
     parser.add_argument("--list", action="store_true", help="show the kept versions and change nothing")
-    parser.add_argument("--json", metavar="PATH", help="write the result as JSON; - is standard output")
+    add_json_argument(parser, "the result")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -38,13 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
         options = {name: getattr(arguments, name) for name in ("by", "history", "dataset")}
         restored = roll_back(destination, arguments.to, arguments.reason, **options)
         text, facts = _outcome(destination, restored)
-
-    with after_publication(not arguments.list):
-        print(text, file=sys.stderr if arguments.json == "-" else sys.stdout)
-    if arguments.json:
-        document = {"format": 1, "destination": str(destination), **facts}
-        with after_publication(not arguments.list):
-            write_json(json.dumps(document, indent=2), arguments.json)
+    document = {"format": 1, "destination": str(destination), **facts}
+    show(text, document, arguments.json, published=not arguments.list)
     return 0
 
 
@@ -58,9 +51,9 @@ def _outcome(destination: Destination, result: Published) -> tuple[str, dict[str
             text += " That file is readable and undamaged, but has not been held to a contract."
     text = "\n".join(map(log_safe, (text, *result.warnings.values())))
     return text, {
-        "warnings": list(result.warnings.values()),
+        "warnings": [*result.warnings.values()],
         "outcome": result.outcome,
-        "manifest": result.manifest.model_dump(mode="json"),
+        "manifest": result.manifest,
     }
 
 

@@ -30,11 +30,11 @@ class Delta:
 
 def step_deltas(log: Log) -> list[Delta]:
     """List a delta for each rule of each step that was measured both before and after, oldest first."""
-    sides = {(run.dag_run, run.stage): run for run in log.runs if run.point in ("before", "after")}
+    sides = {run.identity: run for run in log.runs if run.point in ("before", "after")}
     results = log.results(sides.values())
     deltas = []
     for run in sides.values():
-        earlier = sides.get((run.dag_run, (run.step, "before")))
+        earlier = sides.get((*run.dag_run, run.step, "before"))
         if run.point != "after" or earlier is None:
             continue
         for before, after in _paired(results[earlier.attempt], results[run.attempt]):

@@ -118,5 +118,5 @@ class StoredRun(NamedTuple):
 def last_tries(parts: Iterable[OpenPart]) -> list[StoredRun]:
     """List each run once, oldest first, however often it was tried and however many files hold a copy."""
     tries = sorted((one for part in parts for one in part.runs), key=lambda one: one.run.attempt)
-    latest = {(one.run.dag_run, one.run.stage): one for one in tries}
+    latest = {one.run.identity: one for one in tries}
     return sorted(latest.values(), key=lambda one: (one.run.checked_at, one.run.attempt))

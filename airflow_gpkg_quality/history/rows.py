@@ -78,6 +78,11 @@ class LoggedRun:
         return self.outcome == ROLLED_BACK
 
     @property
+    def identity(self) -> tuple[str | None, str, str, str]:
+        """The same for all the tries of one measurement."""
+        return self.dag_id, self.run_id, self.step, self.point
+
+    @property
     def dag_run(self) -> tuple[str | None, str]:
         """The same for all the measurements that one run of a pipeline made."""
         return self.dag_id, self.run_id

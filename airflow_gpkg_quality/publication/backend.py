@@ -45,7 +45,8 @@ class DestinationBackend(ABC):
         """Keep other publishers out, and see to it that an earlier one can no longer commit."""
 
     @abstractmethod
-    def confirm_lock(self) -> None: ...
+    def confirm_lock(self) -> None:
+        """Raise `StorageError` if another publisher has taken the lock over."""
 
     @abstractmethod
     def writer(self, target: Address) -> AbstractContextManager[Write]:
@@ -89,13 +90,13 @@ class DestinationBackend(ABC):
             leftover.delete()
 
 
-class LocalSite(DestinationBackend):
-    def __init__(self, address: LocalAddress) -> None:
+class LocalBackend(DestinationBackend):
+    def __init__(self, path: Path) -> None:
         # Through a link, the target is what gets replaced, so that every name for it shares one lock.
-        self._real = LocalAddress(Path(os.path.realpath(address.path)))
+        self._real = LocalAddress(Path(os.path.realpath(path)))
         super().__init__(self._real)
-        if address.path.is_symlink():
-            self.sidecars.append(sidecar_of(address))
+        if path.is_symlink():
+            self.sidecars.append(sidecar_of(LocalAddress(path)))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -172,7 +173,7 @@ class LocalSite(DestinationBackend):
         return after if after and after.looks_like(before) else None
 
 
-class RemoteSite(DestinationBackend):
+class RemoteBackend(DestinationBackend):
     def __init__(self, address: RemoteAddress) -> None:
         if address.scheme not in ATOMIC_STORES:
             raise UsageError(
@@ -228,10 +229,8 @@ class RemoteSite(DestinationBackend):
             ) from None
 
 
-def site_of(address: Address) -> DestinationBackend:
-    return (
-        RemoteSite(address) if isinstance(address, RemoteAddress) else LocalSite(LocalAddress(_path(address)))
-    )
+def backend_of(address: Address) -> DestinationBackend:
+    return RemoteBackend(address) if isinstance(address, RemoteAddress) else LocalBackend(_path(address))
 
 
 def _path(address: Address) -> Path:

@@ -44,18 +44,20 @@ class Baseline:
 
 
 def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Baseline:
-    site, sha256, lineage = state.site, state.last_sha256, state.ledger.lineage()
-    afresh = f"To start afresh, delete {site.sidecars[-1].name} and {site.state.name} too"
-    lost = f"{site.file} has gone, and no manifest of it can be read. {afresh}"
+    backend, sha256, lineage = state.backend, state.last_sha256, state.ledger.lineage()
+    afresh = f"To start afresh, delete {backend.sidecars[-1].name} and {backend.state.name} too"
+    lost = f"{backend.file} has gone, and no manifest of it can be read. {afresh}"
     if not lineage:
-        if any(map(has_manifest, site.sidecars)):
+        if any(map(has_manifest, backend.sidecars)):
             return Baseline(None, None, lost)
-        nothing = f"nothing is published at {site.file}, and no sidecar or state folder records a publication"
+        nothing = (
+            f"nothing is published at {backend.file}, and no sidecar or state folder records a publication"
+        )
         return Baseline(None, None, nothing, first_run=True)
 
-    file = site.file if state.sha256 else None
+    file = backend.file if state.sha256 else None
     which = "the published file" if file else "the last publication"
-    advice = "" if file else f". {site.file} itself has been moved or deleted. {afresh}"
+    advice = "" if file else f". {backend.file} itself has been moved or deleted. {afresh}"
     if (replaced := _replaced_by(run, lineage)) is not None:
         if not replaced:
             return Baseline(sha256, None, "nothing was published before this run", first_run=True)
@@ -97,4 +99,4 @@ def _measured(state: State, entry: Entry) -> tuple[Manifest, str] | None:
     found = state.manifest_of(entry)
     if not found or not has_measures(found[0]):
         return None
-    return found[0], "the state folder" if found[1].parent == state.site.manifests else str(found[1])
+    return found[0], "the state folder" if found[1].parent == state.backend.manifests else str(found[1])

@@ -11,7 +11,7 @@ from airflow_gpkg_quality.errors import PublicationError, StorageError
 from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.publication.journals import retire_journals
 from airflow_gpkg_quality.publication.log import Entry
-from airflow_gpkg_quality.publication.reading import sparing_locks
+from airflow_gpkg_quality.publication.reading import read_by_worker
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address, NotFoundError
 from airflow_gpkg_quality.storage.remote import RemoteAddress
@@ -30,40 +30,40 @@ def replace_file(
 
     The caller holds the lock. An exception means that the file was not replaced.
     """
-    site = state.site
+    backend = state.backend
     entry = Entry.new(str(manifest.sha256), manifest.bytes, manifest)
-    staged = site.staging / f"{secrets.token_hex(8)}.gpkg"
+    staged = backend.staging / f"{secrets.token_hex(8)}.gpkg"
     is_wanted = keep != 0 or state.sha256 not in state.ledger.judged()
     kept = state.file_kept_by(entry) if state.sha256 and is_wanted else None
     try:
         if not _copy_within_store(source, staged, source_version):
             _copy_verified(state, source, staged, entry)
-        site.confirm_lock()
+        backend.confirm_lock()
         state.save(state.ledger.model_copy(update={"pending": entry}))
         state.write_manifest(manifest, state.manifest_file(entry))
-        now = site.file.stat()
+        now = backend.file.stat()
         if now != state.stat and not (now and now.looks_like(state.stat)):
-            raise PublicationError(f"Nothing was published: something else has just changed {site.file}")
+            raise PublicationError(f"Nothing was published: something else has just changed {backend.file}")
         if kept:
-            site.keep(kept)
+            backend.keep(kept)
         before_commit()
-        retire_journals(site.file, kept)
-        site.confirm_lock()
-        stat = site.commit(staged)
+        retire_journals(backend.file, kept)
+        backend.confirm_lock()
+        stat = backend.commit(staged)
     except StorageError as error:
-        raise StorageError(f"The publication to {site.file} failed. {error}") from error
+        raise StorageError(f"The publication to {backend.file} failed. {error}") from error
     finally:
         with suppress(Exception):
             staged.delete()
 
     state.sha256, state.stat = entry.sha256, stat
     state.ledger = state.ledger.with_entry(entry).with_newest(version=stat.version if stat else None)
-    return wind_up(state, lambda: state.tidy(keep))
+    return finish(state, lambda: state.tidy(keep))
 
 
-def wind_up(state: State, tidy: Callable[[], None]) -> dict[str, str]:
-    """Run `tidy` for a file that consumers have already. Its failure is one of the warnings, by rule."""
-    warnings, file, entry = {}, state.site.file, state.entry
+def finish(state: State, tidy: Callable[[], None]) -> dict[str, str]:
+    """Run `tidy` after a commit, and return the warnings by rule. A failure of `tidy` is one of them."""
+    warnings, file, entry = {}, state.backend.file, state.entry
     try:
         tidy()
     except Exception as error:
@@ -99,8 +99,8 @@ def _copy_within_store(source: Address, staged: Address, version: str | None) ->
 def _copy_verified(state: State, source: Address, staged: Address, entry: Entry) -> None:
     since = "it was kept" if entry.rollback else "it was checked"
     try:
-        with state.site.writer(staged) as write:
-            found = sparing_locks(source).sha256(copy_to=write)
+        with state.backend.writer(staged) as write:
+            found = read_by_worker(source).sha256(copy_to=write)
             if found != entry.sha256:
                 raise PublicationError(
                     f"Nothing was published: {source} has changed since {since}, or is still being written. "

@@ -11,16 +11,23 @@ from typing import Literal
 
 from airflow_gpkg_quality.errors import PublicationError, StorageError, UsageError
 from airflow_gpkg_quality.manifest import Manifest, Override, Publication, Run
-from airflow_gpkg_quality.publication.backend import DestinationBackend, site_of
+from airflow_gpkg_quality.publication.backend import DestinationBackend, backend_of
 from airflow_gpkg_quality.publication.baseline import Baseline, find_baseline
-from airflow_gpkg_quality.publication.commit import replace_file, wind_up
+from airflow_gpkg_quality.publication.commit import finish, replace_file
 from airflow_gpkg_quality.publication.journals import live_journal, refuse_live_journal
 from airflow_gpkg_quality.publication.log import Entry
 from airflow_gpkg_quality.publication.names import refuse_clash, sidecar_of
 from airflow_gpkg_quality.publication.sidecars import has_manifest
 from airflow_gpkg_quality.publication.state import State
-from airflow_gpkg_quality.publication.unjudged import UnjudgedCopy, discard_unjudged, list_unjudged
-from airflow_gpkg_quality.publication.versions import Version, choose_version, list_versions, short
+from airflow_gpkg_quality.publication.versions import (
+    UnjudgedCopy,
+    Version,
+    choose_version,
+    discard_unjudged,
+    list_unjudged,
+    list_versions,
+    short,
+)
 from airflow_gpkg_quality.storage import Address, Location, locate
 
 log = logging.getLogger(__name__)
@@ -51,12 +58,16 @@ class Verification:
 
 
 class Destination:
-    """`keep` is the number of earlier files to keep for a rollback. Making the object does no I/O."""
+    """A published file, with its manifest and earlier versions. Making the object does no I/O.
+
+    :param address: The file's path or URL.
+    :param keep: How many earlier versions to keep for a rollback. With None, none is deleted.
+    :param before_commit: Called just before the file is replaced. It may raise, to call that off.
+    """
 
     def __init__(
         self, address: Location, keep: int | None = 3, *, before_commit: Callable[[], None] = lambda: None
     ) -> None:
-        """With `keep=None`, no kept file is let go. `before_commit` may raise, to call a publication off."""
         if keep is not None and keep < 0:
             raise UsageError(f"The number of versions to keep cannot be negative: {keep}")
         self.address = locate(address)
@@ -70,23 +81,23 @@ class Destination:
         return str(self.address)
 
     def baseline(self, hint: Manifest | None = None, run: Run | None = None) -> Baseline:
-        """What to compare a delivery with. `hint` is used only if it describes the right bytes."""
-        state = State(site_of(self.address))
+        """Find what to compare a delivery with. `hint` is used only if it describes the right bytes."""
+        state = State(backend_of(self.address))
         undone = state.ledger.judged() - {entry.sha256 for entry in state.ledger.lineage()}
         return replace(find_baseline(state, hint, run), rolled_back=frozenset(undone))
 
     def current(self) -> Manifest | None:
-        """The manifest of the bytes that are published now, if there are both."""
-        return State(site_of(self.address)).manifest()
+        """Return the manifest of the file that is published now, or None if either is missing."""
+        return State(backend_of(self.address)).manifest()
 
     def verify(self, *, rehash: bool = True, is_input: bool = False) -> Verification:
         """Whether consumers get what was published. Without `rehash`, an untouched large file is not read.
 
         With `is_input`, another process reads the file, so that the caller's SQLite locks on it stand.
         """
-        state = State(site_of(self.address), rehash=rehash, is_input=is_input)
+        state = State(backend_of(self.address), rehash=rehash, is_input=is_input)
         manifest = state.manifest()
-        if manifest and (journal := live_journal(state.site.file)):
+        if manifest and (journal := live_journal(state.backend.file)):
             return Verification("changed", f"{self} has been edited: see {journal}", state.sha256, manifest)
         if manifest:
             return Verification("intact", f"{self} matches its manifest", state.sha256, manifest)
@@ -102,24 +113,24 @@ class Destination:
         return Verification("changed", message, state.sha256, last)
 
     def versions(self) -> list[Version]:
-        """The published file and those that a rollback can restore, newest first."""
-        return list_versions(State(site_of(self.address)))
+        """List the published file and those that a rollback can restore, newest first."""
+        return list_versions(State(backend_of(self.address)))
 
     def unjudged_copies(self) -> list[UnjudgedCopy]:
-        """The edited and other unjudged files that publications replaced, newest first."""
-        return list_unjudged(State(self._used_site()))
+        """List the edited and other unjudged files that publications replaced, newest first."""
+        return list_unjudged(State(self._used_backend()))
 
     def discard(self, sha256: str) -> list[UnjudgedCopy]:
         """Delete for good the unjudged copy whose hash starts with `sha256`, and return what was deleted."""
-        self._used_site()
+        self._used_backend()
         with self._locked() as state:
             return discard_unjudged(state, sha256)
 
-    def _used_site(self) -> DestinationBackend:
-        site = site_of(self.address)
-        if not (site.file.exists() or site.state.exists()):
+    def _used_backend(self) -> DestinationBackend:
+        backend = backend_of(self.address)
+        if not (backend.file.exists() or backend.state.exists()):
             raise UsageError(f"Nothing is published at {self}")
-        return site
+        return backend
 
     def has_manifest(self) -> bool:
         """Whether a sidecar that the gate wrote lies beside the file."""
@@ -131,7 +142,7 @@ class Destination:
     def repair(self) -> None:
         """Finish or undo what a killed publisher left. `publish` does it too; this is for a blocked run."""
         try:
-            if site_of(self.address).state.exists():
+            if backend_of(self.address).state.exists():
                 with self._locked() as state:
                     state.tidy(keep=None)
         except StorageError as error:
@@ -157,10 +168,10 @@ class Destination:
             raise UsageError("An override needs a reason")
         self.refuse_as_input(source)
         with self._locked() as state:
-            refuse_live_journal(state.site.file)
+            refuse_live_journal(state.backend.file)
             if state.sha256 == manifest.sha256 and self.address.local_path:
                 # A failing disk leaves timestamps alone, and sending the same file again must mend it.
-                state = State(state.site, rehash=True)
+                state = State(state.backend, rehash=True)
                 if baseline_sha256 == manifest.sha256:
                     baseline_sha256 = state.sha256
             if state.entry and state.sha256 == manifest.sha256:
@@ -200,11 +211,11 @@ class Destination:
 
         A file that was never judged is restored only if `find_damage` has nothing to say about it.
         """
-        site = site_of(self.address)
-        if not (site.file.exists() or site.state.exists()):
+        backend = backend_of(self.address)
+        if not (backend.file.exists() or backend.state.exists()):
             raise PublicationError(f"Nothing is published at {self}, so there is nothing to roll back")
         with self._locked() as state:
-            refuse_live_journal(state.site.file)
+            refuse_live_journal(state.backend.file)
             entry, manifest = state.entry, state.manifest()
             if (
                 entry
@@ -213,7 +224,7 @@ class Destination:
                 and entry.made_by(run)
                 and entry.sha256.startswith(to or "")
             ):
-                warnings = wind_up(state, lambda: state.tidy(keep=None))
+                warnings = finish(state, lambda: state.tidy(keep=None))
                 return Published("published", manifest, repeated=True, warnings=warnings)
             state.tidy(keep=None)
             if entry:
@@ -242,12 +253,12 @@ class Destination:
 
     @contextmanager
     def _locked(self) -> Iterator[State]:
-        site = site_of(self.address)
-        if (found := site.file.stat()) and found.is_folder:
+        backend = backend_of(self.address)
+        if (found := backend.file.stat()) and found.is_folder:
             raise UsageError(f"The destination {self} is a folder. Give the file's own name.")
         with ExitStack() as lock:
-            lock.enter_context(site.locked())
-            yield State(site)
+            lock.enter_context(backend.locked())
+            yield State(backend)
             try:
                 lock.close()
             except Exception as error:  # The work is done, and a lock that is left runs out by itself.
@@ -277,7 +288,7 @@ def _already_there(state: State, entry: Entry, manifest: Manifest, override: Ove
             state.write_manifest(stored, state.manifest_file(entry))
         state.tidy(keep=None)
 
-    warnings = wind_up(state, tidy)
+    warnings = finish(state, tidy)
     repeated = entry.made_by(manifest.run) and not entry.rollback
     if not repeated:
         warnings.pop("publication.edited", None)  # This run replaced nothing.

@@ -20,59 +20,59 @@ RELEASED = b'{"released": true}'
 
 
 class Lease:
-    """The holder keeps rewriting the lock. Whoever sees it stand still for `LEASE_SECONDS` may take it.
+    """A lock that its holder keeps rewriting. Whoever sees no change for `LEASE_SECONDS` may take it.
 
     That time is measured by the one who waits, so the machines' clocks need not agree.
     """
 
     def __init__(self, folder: Address) -> None:
-        self._register = VersionedRecord(folder)
+        self._record = VersionedRecord(folder)
         self._generation = 0
         self._seen: tuple[int, bytes | None] | None = None
         self._seen_at = 0.0
         self._stop = threading.Event()
-        self._heart = threading.Thread(target=self._beat, name="gpkg-quality-lease", daemon=True)
+        self._renewer = threading.Thread(target=self._renew, name="gpkg-quality-lease", daemon=True)
 
     def try_acquire(self) -> bool:
-        generation, value = state = self._register.read()
+        generation, value = state = self._record.read()
         if state != self._seen:
             self._seen, self._seen_at = state, time.monotonic()
         if value not in (None, RELEASED):
             if time.monotonic() - self._seen_at < LEASE_SECONDS:
                 time.sleep(random.uniform(0, LEASE_SECONDS / 30))
                 return False
-            log.warning("Taking over %s from a publisher that stopped.", self._register.folder)
-        if not self._register.advance(generation, _sign_of_life()):
+            log.warning("Taking over %s from a publisher that stopped.", self._record.folder)
+        if not self._record.advance(generation, _heartbeat()):
             return False
         self._generation = generation + 1
-        if self._register.file(self._generation).create(_sign_of_life()):
+        if self._record.file(self._generation).create(_heartbeat()):
             self._write(RELEASED)
             self.confirm()
             raise StorageError(
-                f"The store at {self._register.folder} ignores conditional writes (If-None-Match), "
+                f"The store at {self._record.folder} ignores conditional writes (If-None-Match), "
                 "so two publishers could not be kept apart. Nothing was published."
             )
-        self._heart.start()
+        self._renewer.start()
         return True
 
     def confirm(self) -> None:
-        if self._register.generation() != self._generation:
-            raise StorageError(f"Another publisher took over {self._register.folder} while this one stalled")
+        if self._record.generation() != self._generation:
+            raise StorageError(f"Another publisher took over {self._record.folder} while this one stalled")
 
     def release(self) -> None:
         self._stop.set()
-        self._heart.join()
+        self._renewer.join()
         self._write(RELEASED)
 
-    def _beat(self) -> None:
+    def _renew(self) -> None:
         while not self._stop.wait(LEASE_SECONDS / 6):
-            self._write(_sign_of_life())
+            self._write(_heartbeat())
 
     def _write(self, value: bytes) -> None:
         # If this keeps failing the lease runs out, which is safe.
         with suppress(StorageError):
-            self._register.file(self._generation).write_bytes(value)
+            self._record.file(self._generation).write_bytes(value)
 
 
-def _sign_of_life() -> bytes:
+def _heartbeat() -> bytes:
     return b'{"held": "%s"}' % secrets.token_hex(16).encode()

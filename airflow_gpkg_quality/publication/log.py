@@ -16,7 +16,7 @@ SHA256 = "[0-9a-f]{64}"
 
 
 def has_measures(manifest: Manifest) -> bool:
-    """The manifest of a rollback to a file that never had one says nothing about its layers."""
+    """Whether a manifest describes its layers. After a rollback to a file without one, it does not."""
     return bool(manifest.layers) or not (manifest.publication and manifest.publication.rollback)
 
 
@@ -41,7 +41,7 @@ class Entry(Stored):
 
     @property
     def name_for_replaced(self) -> str:
-        """Under which it keeps the file that it replaced: a name that no other publisher could write to."""
+        """The name under which the replaced file is kept. No other publisher could write to it."""
         return f"{self.replaced}{self.name[64:]}"
 
     @classmethod
@@ -64,7 +64,7 @@ class Entry(Stored):
 
 class PublicationLog(Stored):
     format: Literal[1] = 1
-    # Makes each write unique, which a register needs.
+    # Makes each write unique, which a `VersionedRecord` needs.
     nonce: str = ""
     # Newest first.
     entries: tuple[Entry, ...] = ()
@@ -97,7 +97,7 @@ class PublicationLog(Stored):
         return {entry.sha256 for entry in self.entries if entry.judged}
 
     def lineage(self) -> list[Entry]:
-        """The entries that stand, newest first. A rollback undoes all since its file's last turn."""
+        """List the entries that no rollback has undone, newest first."""
         standing: list[Entry] = []
         restored: str | None = None
         for entry in self.entries:
@@ -108,7 +108,7 @@ class PublicationLog(Stored):
         return standing
 
     def worth_keeping(self, keep: int) -> list[Entry]:
-        """The last `keep` judged files other than the newest."""
+        """List the last `keep` judged files other than the newest."""
         distinct: dict[str, Entry] = {}
         for entry in self.entries:
             distinct.setdefault(entry.sha256, entry)

@@ -53,5 +53,5 @@ def refuse_clash(source: Address, destination: Address) -> None:
 
 
 def resolved(address: Address) -> Address:
-    """With symbolic links followed."""
+    """Return the address with its symbolic links followed."""
     return locate(os.path.realpath(address.local_path)) if address.local_path else address

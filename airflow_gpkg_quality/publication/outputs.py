@@ -29,11 +29,11 @@ def require_apart(inputs: Files, outputs: Files) -> None:
     Symbolic and hard links are seen through, also for files that do not exist yet. No file is opened, so
     the caller's SQLite locks stand.
     """
-    taken = [(role, locate(place)) for role, place in inputs.items() if place is not None]
-    for role, place in outputs.items():
-        if place is None:
+    taken = [(role, locate(location)) for role, location in inputs.items() if location is not None]
+    for role, location in outputs.items():
+        if location is None:
             continue
-        address = locate(place)
+        address = locate(location)
         if (found := address.stat()) and found.is_folder:
             raise UsageError(f"the {role} {address} is a folder; give a file name")
         if is_in_state_folder(resolved(address)):

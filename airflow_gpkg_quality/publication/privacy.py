@@ -37,11 +37,11 @@ def restrict_like(original: Address, copy: Address) -> None:
 def _allowed(original: Path, copy: Path) -> int:
     """The bits of group and others that `copy` may have. It takes the original's group if need be."""
     allowed = S_IMODE(original.stat().st_mode)
-    doors = [
+    barriers = [
         (original, 0o044),
         *((folder, 0o011) for folder in original.parents if folder not in copy.parents),
     ]
-    for path, passing in doors:
+    for path, passing in barriers:
         found = path.stat()
         if found.st_mode & passing == passing:
             continue

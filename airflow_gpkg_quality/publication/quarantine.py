@@ -9,7 +9,7 @@ from datetime import timedelta
 from airflow_gpkg_quality.errors import InputBusyError
 from airflow_gpkg_quality.publication.names import resolved
 from airflow_gpkg_quality.publication.privacy import restrict_like
-from airflow_gpkg_quality.publication.reading import sparing_locks
+from airflow_gpkg_quality.publication.reading import read_by_worker
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError, RunFolder, locate
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
@@ -51,7 +51,7 @@ def quarantine(
     changed = InputBusyError(f"{source} has changed since it was checked, so {folder} holds only the results")
     try:
         with copy.writer() as write:
-            found = sparing_locks(source).sha256(copy_to=write)
+            found = read_by_worker(source).sha256(copy_to=write)
             for suffix in JOURNAL_SUFFIXES:
                 if (journal := resolved(source).beside(suffix)).exists():
                     journal.copy_to(copy.beside(suffix))

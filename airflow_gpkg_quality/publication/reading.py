@@ -7,7 +7,8 @@ from functools import partial
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.storage import Address, NotFoundError
-from airflow_gpkg_quality.storage.local import CHUNK_BYTES, LocalAddress
+from airflow_gpkg_quality.storage.address import CHUNK_BYTES
+from airflow_gpkg_quality.storage.local import LocalAddress
 from airflow_gpkg_quality.workers import in_order
 
 
@@ -20,8 +21,8 @@ class _ReadByWorker(LocalAddress):
             yield from in_order(reads, limits.job_seconds(CHUNK_BYTES), workers=1)
 
 
-def sparing_locks(file: Address) -> Address:
-    """The same file, with its `chunks` read by another process.
+def read_by_worker(file: Address) -> Address:
+    """Return the same file, with its `chunks` read by another process.
 
     Closing any descriptor of a file drops all the locks that the process has on it.
     """

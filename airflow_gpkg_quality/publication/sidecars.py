@@ -38,7 +38,7 @@ def has_manifest(sidecar: Address) -> bool:
 
 
 def read_manifest(address: Address) -> Manifest | None:
-    """None if it is missing, damaged or someone else's."""
+    """Read a manifest, or return None if it is missing, damaged or someone else's."""
     text = read_if_there(address)
     return parse_manifest(text) if text and origin_of(text) != "foreign" else None
 
@@ -51,7 +51,7 @@ def parse_manifest(text: bytes) -> Manifest | None:
 
 
 def read_if_there(address: Address) -> bytes | None:
-    """None if it is missing or unreadable. A store that cannot be reached is an error, not a lost file."""
+    """Read a file, or return None if it is missing or unreadable. A store that is down is an error."""
     try:
         return address.read_bytes()
     except NotFoundError:

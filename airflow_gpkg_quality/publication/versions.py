@@ -1,4 +1,4 @@
-"""The files that a rollback can restore, and which of them it does."""
+"""The earlier files that a destination keeps: versions to restore, and edited copies to discard."""
 
 from __future__ import annotations
 
@@ -26,6 +26,45 @@ class Version:
     file: Address
 
 
+@dataclass(frozen=True)
+class UnjudgedCopy:
+    """An edited, damaged or older file that a publication replaced, or an altered sidecar."""
+
+    sha256: str
+    # The room that it takes, with its journal.
+    bytes: int
+    modified: datetime
+    file: Address
+
+
+def list_unjudged(state: State) -> list[UnjudgedCopy]:
+    """List the kept files that hold someone's own work, newest first. Only their owner discards them."""
+    copies = []
+    for file in state.unjudged_files():
+        if found := file.stat():
+            wal = file.beside("-wal").stat()
+            copies.append(
+                UnjudgedCopy(file.name[:64], found.size + (wal.size if wal else 0), found.modified, file)
+            )
+    return sorted(copies, key=lambda copy: copy.modified, reverse=True)
+
+
+def discard_unjudged(state: State, start: str) -> list[UnjudgedCopy]:
+    """Delete the copies of the one file whose hash starts with `start`. The caller holds the lock."""
+    copies, wanted = list_unjudged(state), hash_prefix(start)
+    chosen = [copy for copy in copies if copy.sha256.startswith(wanted)]
+    if len({copy.sha256 for copy in chosen}) != 1:
+        names = ", ".join(short(copy.sha256) for copy in copies) or "none"
+        raise UsageError(
+            f"{start!r} does not name exactly one unjudged copy of {state.backend.file}, "
+            f"so nothing was discarded. Kept: {names}."
+        )
+    for copy in chosen:
+        for suffix in ("-shm", "-wal", ""):
+            copy.file.beside(suffix).delete()
+    return chosen
+
+
 def list_versions(state: State) -> list[Version]:
     kept = state.kept_files()
     standing = {entry.sha256 for entry in state.ledger.lineage()}
@@ -42,7 +81,7 @@ def list_versions(state: State) -> list[Version]:
                 rolled_back=entry.sha256 not in standing,
                 judged=entry.judged,
                 manifest=found[0] if found else None,
-                file=state.site.file if current else kept[entry.sha256],
+                file=state.backend.file if current else kept[entry.sha256],
             )
     for sha256, file in kept.items():
         # An unjudged copy outlasts its entry in the ledger.
@@ -52,7 +91,7 @@ def list_versions(state: State) -> list[Version]:
 
 
 def choose_version(state: State, to: str | None) -> Version:
-    """The one whose hash starts with `to`, or else the last judged one that is not the published file."""
+    """Choose the version to restore: the one that `to` names, or else the last earlier one that passed."""
     versions = list_versions(state)
     if to is None:
         candidates = state.ledger.judged() - {state.sha256}
@@ -67,7 +106,7 @@ def choose_version(state: State, to: str | None) -> Version:
         return matches[0]
     kept = [version for version in versions if not version.current]
     names = ", ".join(short(one.sha256) + ("" if one.judged else " (never judged)") for one in kept)
-    message = f"{problem}, so {state.site.file} was not rolled back. Kept: {names or 'none'}."
+    message = f"{problem}, so {state.backend.file} was not rolled back. Kept: {names or 'none'}."
     if kept:
         example = short(max(kept, key=lambda version: version.judged).sha256)
         message += f" To restore a kept file, name it: --to {example} (in Airflow, the `to` parameter)."

@@ -28,6 +28,10 @@ def write_evidence(report: Report, package: Package, folder: Address, workers: i
 
 def write_findings_and_gather_map(report: Report, package: Package, folder: Address, workers: int) -> bytes:
     _refuse_to_replace_data(report, folder / FINDINGS_FILE)
+    # Both jobs read every finding, and must not each build the deferred ones.
+    report = report.model_copy(
+        update={"findings": {key: some.built() for key, some in report.findings.items()}}
+    )
     findings = sum(map(len, report.findings.values()))
     seconds = limits.job_seconds(package.snapshot.bytes) + findings / 1000
     with TemporaryDirectory(prefix="gpkg-quality-") as scratch:

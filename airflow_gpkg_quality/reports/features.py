@@ -13,7 +13,6 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER
-from airflow_gpkg_quality.geopackage.geometry.wkb import blob_header as blob_header
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.limits import LARGEST_VALUE_BYTES, MEGABYTE
 from airflow_gpkg_quality.results import Record
@@ -35,7 +34,7 @@ def stored_geometries(
     budget: float = math.inf,
     largest: int = LARGEST_VALUE_BYTES,
 ) -> Iterator[tuple[int, bytes]]:
-    """The fid and blob of those rows, or of all, until they fill the `budget` of bytes or meet damage."""
+    """Yield the fid and blob of those rows, or of all, up to `budget` bytes or the first damage."""
     if layer.geometry and (fids is None or fids):
         column = quote(layer.geometry.name)
         fits = f"typeof({column}) = 'blob' AND length({column}) <= {largest:d}"
@@ -51,7 +50,7 @@ def stored_geometries(
 def finding_geometries(
     connection: sqlite3.Connection | None, layer: Layer, findings: Sequence[Finding], budget: float = math.inf
 ) -> Geometries:
-    """The fault's own shape, or else its feature's. Without a connection, no feature is read."""
+    """Return each fault's own shape, or else its feature's. Without a connection, no feature is read."""
     fids = [finding.fid for finding in findings if finding.place is None and finding.fid is not None]
     stored: dict[int | None, bytes] = {}
     if connection:

@@ -44,7 +44,7 @@ _COLOURS: dict[str, str] = {
 
 
 def render_text(report: Report, *, colour: bool = False, verbose: bool = False) -> str:
-    """The verdict, its cause, and a table of the rules that need attention. `verbose` lists every rule."""
+    """Return the verdict, its cause and the rules that need attention, or with `verbose` every rule."""
     override = used_override(report)
     records = worst_first(report.results)
     listed = records if verbose else [record for record in records if standing(record) not in _QUIET]
@@ -132,7 +132,7 @@ def _heading(report: Report, colour: bool) -> list[str]:
 
 
 def _table(records: Sequence[Record], override: Override | None, colour: bool) -> list[str]:
-    """A heading, and then a row for each record."""
+    """Return a heading, and then a row for each record."""
     rows = [("STATUS", "RULE", "WHERE", "COUNT", "EXPECTED")]
     for record in records:
         limit = threshold(record)
@@ -154,7 +154,7 @@ def _table(records: Sequence[Record], override: Override | None, colour: bool) -
 
 
 def _detail(record: Record, most: int | None) -> Iterator[str]:
-    """Each line starts with our own text, so a value cannot pose as a line of the log."""
+    """Yield the lines under a record's row. Each starts with our text, so no value can pose as a line."""
     is_repeated = record.message == "; ".join(one.message for one in record.examples if one.at)
     if most is None or not (record.fids or is_repeated):
         yield f"- {log_safe(record.message)}"
@@ -186,7 +186,7 @@ def _left_out(records: Sequence[Record]) -> list[str]:
 
 
 def _skips(records: Sequence[Record]) -> list[str]:
-    """Only the rules that a fault kept from running. The others had nothing to check."""
+    """Count the rules that a fault kept from running. Other skipped rules had nothing to check."""
     causes = Counter(record.cause for record in records if record.status is Status.SKIPPED and record.cause)
     lines = [f"Skipped: {plural(n, 'rule')}, because {log_safe(key)} failed" for key, n in causes.items()]
     return _at_most(lines, _EXAMPLES, "more causes of skipped rules")

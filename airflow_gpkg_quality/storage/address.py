@@ -18,6 +18,8 @@ from airflow_gpkg_quality.errors import StorageError
 # The files in which SQLite keeps changes that are not, or not wholly, in the database itself.
 JOURNAL_SUFFIXES = ("-wal", "-journal")
 
+CHUNK_BYTES = 4 << 20
+
 Write = Callable[[bytes], object]
 
 
@@ -51,7 +53,7 @@ class Stat:
 
 
 class Address(ABC):
-    """A place for a file or folder. Every failure is a `StorageError` that names it.
+    """The address of a file or folder. Every failure is a `StorageError` that names it.
 
     `str()` holds no credential, and `locate` turns it back into the address.
     """
@@ -66,7 +68,7 @@ class Address(ABC):
 
     @property
     def local_path(self) -> Path | None:
-        """None for a remote address."""
+        """The path on this machine, or None for a remote address."""
         return None
 
     @abstractmethod
@@ -77,11 +79,11 @@ class Address(ABC):
 
     @abstractmethod
     def stat(self) -> Stat | None:
-        """Never from a cache. None when there is nothing here."""
+        """Look at the file afresh, and return None if there is none."""
 
     @abstractmethod
     def listing(self) -> Listing:
-        """Empty when there is no such folder."""
+        """List the folder. The listing is empty if there is no such folder."""
 
     @abstractmethod
     def chunks(self) -> Generator[bytes, None, None]:
@@ -92,7 +94,7 @@ class Address(ABC):
 
     @abstractmethod
     def read_range(self, start: int, length: int) -> bytes:
-        """`start` must lie inside the file. Less is returned if the file ends first."""
+        """Read up to `length` bytes from `start`, which must lie inside the file."""
 
     @abstractmethod
     def writer(self) -> AbstractContextManager[Write]:
@@ -176,19 +178,12 @@ class Address(ABC):
                 write(chunk)
 
     def upload(self, source: Path) -> None:
-        _local(source).copy_to(self)
-
-    def download(self, target: Path) -> None:
-        self.copy_to(_local(target))
+        with self.writer() as write, source.open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                write(chunk)
 
 
 def require_whole(file: Address, received: int, expected: int) -> None:
     """A read that ends early must not pass for a shorter file."""
     if received < expected:
         raise StorageError(f"Cannot read {file}: only {received:,} of {expected:,} bytes arrived")
-
-
-def _local(path: Path) -> Address:
-    from airflow_gpkg_quality.storage.local import LocalAddress
-
-    return LocalAddress(path)

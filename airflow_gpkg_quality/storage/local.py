@@ -14,9 +14,16 @@ from stat import S_IMODE, S_ISDIR
 from typing import Self
 
 from airflow_gpkg_quality.errors import StorageError
-from airflow_gpkg_quality.storage.address import Address, Listing, NotFoundError, Stat, Write, require_whole
+from airflow_gpkg_quality.storage.address import (
+    CHUNK_BYTES,
+    Address,
+    Listing,
+    NotFoundError,
+    Stat,
+    Write,
+    require_whole,
+)
 
-CHUNK_BYTES = 4 << 20
 PARTIAL_SUFFIX = ".partial"
 ACCESS_LIST = "system.posix_acl_access"
 

@@ -55,7 +55,7 @@ def resolve_urls_with(path_class: Callable[[str], StoragePath] | None) -> None:
 
 
 def locate(address: Location) -> Address:
-    """Reads nothing and connects to nothing, so it is safe while a DAG is parsed."""
+    """Turn a path or URL into an address. It does no I/O, so it is safe while a DAG is parsed."""
     if isinstance(address, Address):
         return address
     if isinstance(address, str | Path) and re.search("[\ud800-\udfff]", str(address)):
@@ -119,7 +119,7 @@ def _from_file_url(path: str) -> Address:
 
 
 def _refuse_credentials(url: str, scheme: str) -> None:
-    """An address goes into logs and XComs. The refusal does not repeat it."""
+    """Refuse, without repeating it, an address with a secret, since addresses go into logs and XComs."""
     signed = SECRET_PARAMETER.search(url.partition("?")[2])
     if signed or PASSWORD.match(url) or (scheme in ("http", "https") and re.search(r"\?|://[^/]*@", url)):
         raise UsageError(

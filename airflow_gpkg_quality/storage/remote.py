@@ -42,12 +42,8 @@ TIME_FIELDS = ("LastModified", "last_modified", "mtime", "updated", "created")
 class RemoteAddress(Address):
     def __init__(self, scheme: str, connection: str | None, key: str, connect: Callable[[], Any]) -> None:
         """`key` starts with the bucket. `connect` gives the filesystem, and is not called before I/O."""
-        self.scheme, self._connection, self._key, self._connect = (
-            scheme,
-            connection,
-            key.rstrip("/"),
-            connect,
-        )
+        self.scheme, self._connection, self._connect = scheme, connection, connect
+        self._key = key.rstrip("/")
 
     def _at(self, key: str) -> Self:
         return type(self)(self.scheme, self._connection, key, self._connect)
@@ -126,7 +122,6 @@ class RemoteAddress(Address):
         return found
 
     def file_names(self) -> set[str]:
-        """Of the children that are not folders, from one listing."""
         return self.listing().files
 
     def chunks(self) -> Generator[bytes, None, None]:

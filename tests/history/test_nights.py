@@ -12,6 +12,8 @@ from airflow_gpkg_quality.history import History
 from fixtures.nights import parcel_contract, parcel_nights, play, survey_nights
 from tests.builder import build
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 CAUGHT_BY = {
     "empty source": "drift.feature_count",
     "lost district": "drift.distribution",
@@ -23,7 +25,7 @@ CAUGHT_BY = {
 
 
 @pytest.fixture(scope="module")
-def month(tmp_path_factory):
+def month(tmp_path_factory, unforked):
     out = tmp_path_factory.mktemp("month")
     played = {"parcels": list(play(parcel_nights(out), out)), "trees": list(play(survey_nights(out), out))}
     return out / "history", played

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from airflow_gpkg_quality.publication.backend import LocalSite
+from airflow_gpkg_quality.publication.backend import LocalBackend
 from tests.gates import outcomes
 
 PUBLISH = "quality_gate.publish"
@@ -25,14 +25,14 @@ def mark_failed():
 
 
 def after(step, mishap):
-    real = getattr(LocalSite, step)
+    real = getattr(LocalBackend, step)
 
     def followed(*arguments):
         result = real(*arguments)
         mishap()
         return result
 
-    return patch.object(LocalSite, step, followed)
+    return patch.object(LocalBackend, step, followed)
 
 
 @pytest.mark.parametrize("mishap", [terminate, mark_failed])

@@ -15,7 +15,7 @@ import pytest
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.manifest import Run
 from airflow_gpkg_quality.publication import Destination, lease
-from airflow_gpkg_quality.publication.backend import site_of
+from airflow_gpkg_quality.publication.backend import backend_of
 from tests.publication.deliveries import (
     SHORT_LEASE,
     Child,
@@ -26,6 +26,9 @@ from tests.publication.deliveries import (
     signal_at_step,
     wait_until,
 )
+
+# The publishers under test are processes of their own. This spares only the set-up its forks.
+pytestmark = pytest.mark.usefixtures("unforked")
 
 CEPH = pytest.param("ceph", marks=pytest.mark.services)
 
@@ -138,7 +141,7 @@ def test_a_live_holder_keeps_the_lock(destination, deliver, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 1.5)
     monkeypatch.setattr("airflow_gpkg_quality.publication.backend.LOCK_WAIT_SECONDS", 2)
     with (
-        site_of(destination.address).locked(),
+        backend_of(destination.address).locked(),
         pytest.raises(StorageError, match="Another publisher has held"),
     ):
         deliver(1).publish(destination)

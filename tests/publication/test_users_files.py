@@ -13,7 +13,7 @@ from airflow_gpkg_quality import api
 from airflow_gpkg_quality.cli.main import main
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.publication import Destination
-from airflow_gpkg_quality.publication.backend import LocalSite
+from airflow_gpkg_quality.publication.backend import LocalBackend
 from airflow_gpkg_quality.publication.names import state_folder_of
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.workers import run_isolated
@@ -175,7 +175,7 @@ def test_quarantine_lets_no_one_else_read(tmp_path, request, inbox, mode, expect
 
 
 def test_nothing_after_the_commit_fails_the_publication(local, deliver, monkeypatch):
-    locked = LocalSite.locked
+    locked = LocalBackend.locked
 
     @contextmanager
     def stuck(site):
@@ -187,7 +187,7 @@ def test_nothing_after_the_commit_fails_the_publication(local, deliver, monkeypa
         if state.sha256:
             raise RuntimeError("cannot list")
 
-    monkeypatch.setattr(LocalSite, "locked", stuck)
+    monkeypatch.setattr(LocalBackend, "locked", stuck)
     monkeypatch.setattr(State, "_sweep", sweep)
     first = deliver(1)
     for _ in ("first try", "retry"):

@@ -5,6 +5,7 @@ import shapely
 
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.findings import Finding, Findings
 from airflow_gpkg_quality.reports import features
 from tests.builder import build, contract, edit, square
 from tests.reports.scenes import BOWTIE, CONTRACT, faulty, grid
@@ -133,6 +134,20 @@ def test_severities_and_waivers_are_told_apart(path, written):
         ["0", "warning", "waived"],
     ]
     assert rows.waiver[1] == "Ransom strip"
+
+
+def test_deferred_findings_are_built_once_for_the_file_and_the_map():
+    builds = []
+
+    def build_them():
+        builds.append(1)
+        return [Finding("gap", 2), Finding("gap", 3)]
+
+    findings = Findings([Finding("overlap", 1)])
+    findings.extend(Findings.deferred(2, [], build_them))
+    built = findings.built()
+    assert [[one.fid for one in built] for _ in range(2)] == [[1, 2, 3]] * 2
+    assert (len(built), len(builds)) == (3, 1)
 
 
 def test_the_report_never_replaces_the_file_that_it_is_about(tmp_path):

@@ -70,7 +70,7 @@ def test_a_file_of_several_parts_goes_up_and_down(store, tmp_path, monkeypatch):
     (tmp_path / "up").write_bytes(data)
     file = locate(store) / "big"
     file.upload(tmp_path / "up")
-    file.download(tmp_path / "down")
+    file.copy_to(locate(tmp_path / "down"))
     assert (tmp_path / "down").read_bytes() == data
     assert file.sha256() == hashlib.sha256(data).hexdigest()
 

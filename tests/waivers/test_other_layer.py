@@ -9,6 +9,8 @@ from airflow_gpkg_quality import check
 from airflow_gpkg_quality.cli.main import main
 from tests.builder import build, contract
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 X, Y = 450_000, 200_000
 
 

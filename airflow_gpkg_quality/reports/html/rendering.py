@@ -10,6 +10,8 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
+from markupsafe import Markup
+
 from airflow_gpkg_quality import __version__
 from airflow_gpkg_quality.reports import wording
 from airflow_gpkg_quality.text import plural, printable
@@ -24,9 +26,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-ur
 def render(
     template: str, *, styles: Sequence[str] = (), scripts: Sequence[str] = (), **values: object
 ) -> str:
-    """`styles` and `scripts` name files in `assets/`, which go into the page."""
-    from markupsafe import Markup
-
+    """Fill the template. `styles` and `scripts` name files in `assets/`, which go into the page."""
     code = "\n;".join(map(asset, scripts))
     digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
     page = _environment().get_template(template)
@@ -61,13 +61,9 @@ def size(count: float) -> str:
 
 
 def percent(share: float) -> str:
-    return (
-        f"{share:.0%}"
-        if abs(share) >= 0.9995
-        else f"{share * 100:.3g}%"
-        if abs(share) >= 1e-5 or not share
-        else "<0.001%"
-    )
+    if abs(share) >= 0.9995:
+        return f"{share:.0%}"
+    return "<0.001%" if 0 < abs(share) < 1e-5 else f"{share * 100:.3g}%"
 
 
 def change(now: float, before: float) -> str:
@@ -77,7 +73,7 @@ def change(now: float, before: float) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a capital, unless it may start with a name from the file."""
+    """Start the text with a capital, unless it may start with a name from the file."""
     first = text.partition(" ")[0]
     return text[0].upper() + text[1:] if first in ("a", "an", "each", "every", "no", "the") else text
 

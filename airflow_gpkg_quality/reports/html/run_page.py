@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from markupsafe import Markup
+
 from airflow_gpkg_quality.reports.html.past import Past, StepCounts, read_past
 from airflow_gpkg_quality.reports.html.rendering import asset, moment, render
 from airflow_gpkg_quality.reports.map.data import MapData, Mark, inert_json
@@ -110,8 +112,6 @@ def render_run_page(report: Report, drawn: MapData, history: Location | None) ->
 
 
 def _page(report: Report, drawn: MapData, past: Past, entries: list[Entry], share: float) -> str:
-    from markupsafe import Markup
-
     cards = [entry for entry in entries if not entry.is_quiet][: int(share * _MOST_CARDS)]
     quiet = [entry for entry in entries if entry.is_quiet][: int(share * _MOST_QUIET_ROWS)]
     mapped = [layer for layer in drawn.layers if layer.outline or _has_positions(layer.name, cards)]

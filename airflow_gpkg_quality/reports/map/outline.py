@@ -16,9 +16,10 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
+from airflow_gpkg_quality.geopackage.geometry.wkb import blob_header
 from airflow_gpkg_quality.geopackage.spans import sample_fids
 from airflow_gpkg_quality.limits import MEGABYTE
-from airflow_gpkg_quality.reports.features import blob_header, stored_geometries
+from airflow_gpkg_quality.reports.features import stored_geometries
 
 _MOST_DRAWN = 6_000
 _MOST_SAMPLED = 12_000
@@ -37,7 +38,7 @@ class Outline:
     note: str = ""
 
     def batches(self) -> Iterator[tuple[Geometries, float]]:
-        """Each with its share of the bytes. Detailed boundaries are too large to decode at once."""
+        """Yield the shapes in batches, each with its share of the bytes, as all at once may be too large."""
         sizes = np.array([len(blob) for blob in self.blobs], np.int64)
         starts = np.unique((sizes.cumsum() - sizes) // BATCH_BYTES, return_index=True)[1].tolist()
         for start, end in pairwise([*starts, len(sizes)]):
@@ -45,7 +46,7 @@ class Outline:
 
 
 def read_outline(connection: sqlite3.Connection, layer: Layer, rows: int, share: float) -> Outline:
-    """`share` is the part of the budget that this layer may use."""
+    """Read the layer's features, or the area that a sample covers, within its `share` of the budget."""
     probed = _sample(connection, layer, rows, _PROBES)
     row_bytes = max(1, sum(map(len, probed)) // max(1, len(probed)))
     if rows <= _PROBES or (rows <= share * _MOST_DRAWN and rows * row_bytes <= _MOST_DRAWN_BYTES):
@@ -67,7 +68,7 @@ def _sample(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) 
 
 
 def _spread_fids(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> list[int]:
-    """About `size` fids. Where rows were only deleted here and there, guessing them saves a scan."""
+    """Pick about `size` fids. Where rows were only deleted here and there, guessing them saves a scan."""
     if layer.fid_sql and not layer.is_view:
         low, high = (
             connection.execute(f"SELECT {end}({layer.fid_sql}) FROM {quote(layer.name)}").fetchone()[0]

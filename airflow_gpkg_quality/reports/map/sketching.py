@@ -21,18 +21,18 @@ _FINE_GRIDS = (4096, 1024, 512)
 _ROUGH_GRIDS = (256, 128, 64, 32, 16, 8, 4)
 
 
-def choose_unit(places: Floats) -> float:
+def choose_unit(positions: Floats) -> float:
     """A power of ten that is about a millimetre in a national grid, whatever a few stray features hold."""
-    sizes = np.abs(places).max(axis=1, initial=0)
+    sizes = np.abs(positions).max(axis=1, initial=0)
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     exponent = round(math.log10(np.quantile(sizes, 0.5, method="lower"))) if len(sizes) else 0
     return float(10.0 ** (max(exponent, 0) - _DIGITS))
 
 
 def sketch(geometries: Geometries, unit: float, budget: int, *, rough: bool = False) -> list[Sketch]:
-    """One for each row. It is empty if the row has no usable vertex, or if the budget ran out before it.
+    """Sketch each row. A sketch is empty if the row has no usable vertex, or the budget ran out before it.
 
-    `rough` ones make the budget go further, but neighbours then seem to overlap and to leave gaps.
+    `rough` sketches make the budget go further, but neighbours then seem to overlap and to leave gaps.
     """
     vertices = geometries.vertices
     sketches: list[Sketch] = [[] for _ in range(len(geometries))]
