@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from airflow_gpkg_quality.brackets.matching import changes
 from airflow_gpkg_quality.brackets.measurement import Measurement
-from airflow_gpkg_quality.contract.classes import SEVERITIES
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.results import Example, Record, Report, Status
+from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 
 # By rule, with or without `topology.`. A rule that is not named has a margin of 0.
 Margin = int | Mapping[str, int]
@@ -32,8 +32,8 @@ class Allowance:
     def __post_init__(self) -> None:
         for name, margin in {"margin": self.margin, "rise_margin": self.rise_margin or 0}.items():
             for rule in margin if isinstance(margin, Mapping) else ():
-                if (short := str(rule).removeprefix("topology.")) not in SEVERITIES:
-                    raise UsageError(f"{name}: {rule!r} is not a topology rule; {suggest(short, SEVERITIES)}")
+                if (short := str(rule).removeprefix("topology.")) not in BY_NAME:
+                    raise UsageError(f"{name}: {rule!r} is not a topology rule; {suggest(short, BY_NAME)}")
             for count in margin.values() if isinstance(margin, Mapping) else [margin]:
                 if type(count) is not int or count < 0:
                     raise UsageError(f"{name} is a number of findings, 0 or more, and not {count!r}")

@@ -68,7 +68,7 @@ def changes(
         old, nudge_m = _reprojected(old, crs_before.proj, crs_after.proj), max(nudge_m, REPROJECTION_M)
     new = shapely.from_wkb([after[position] for position in changed])
     found = _Comparison(
-        _sound(old), copies, _sound(new), MetricScale(crs_after.proj), nudge_m, harmless_m
+        _valid(old), copies, _valid(new), MetricScale(crs_after.proj), nudge_m, harmless_m
     ).changes()
     positions = np.array(changed)
     return Changes(positions[found.new].tolist(), positions[found.grown].tolist(), found.gone, found.pieces)
@@ -81,7 +81,7 @@ def _reprojected(shapes: Shapes, source: pyproj.CRS, target: pyproj.CRS) -> Shap
     return moved
 
 
-def _sound(shapes: Shapes) -> Shapes:
+def _valid(shapes: Shapes) -> Shapes:
     invalid = ~shapely.is_valid(shapes)
     shapes[invalid] = shapely.make_valid(shapes[invalid])
     return shapes
@@ -124,13 +124,13 @@ class _Comparison:
         is_new, is_grown = np.ones(len(self.new), bool), np.zeros(len(self.new), bool)
         is_new[linked] = False
         is_grown[linked], sizes = self._spread(linked, np.split(before, first)[1:], inherited)
-        places_left = self.copies.copy()
+        matches_left = self.copies.copy()
         for one in np.argsort(unlikeness[first], kind="stable").tolist():
             newer, older = linked[one], most_similar[one]
             allowed[older] -= sizes[one]
-            places_left[older] -= 1
+            matches_left[older] -= 1
             if allowed[older] < 0 or is_grown[newer]:
-                is_grown[newer] = places_left[older] >= 0
+                is_grown[newer] = matches_left[older] >= 0
                 is_new[newer] = not is_grown[newer]
         survivors = int(self.copies[np.unique(before)].sum())
         return Changes(

@@ -12,22 +12,13 @@ from airflow_gpkg_quality.contract.setting import Section, Switch, one_of, sugge
 from airflow_gpkg_quality.findings import Severity
 
 DEFAULT_TOLERANCE_M = 0.01
-# Each rule, with the severity that it has unless a class or a layer gives another.
-SEVERITIES = {
-    "self_intersections": Severity.ERROR,
-    "slivers": Severity.WARNING,
-    "duplicate_vertices": Severity.RECORD,
-    "overlaps": Severity.ERROR,
-    "gaps": Severity.ERROR,
-    "mismatched_edges": Severity.WARNING,
-    "dangles": Severity.WARNING,
-}
 # These compare coordinates exactly.
 WITHOUT_TOLERANCE = ("self_intersections", "duplicate_vertices")
+_WITH_TOLERANCE = ("slivers", "overlaps", "gaps", "mismatched_edges", "dangles")
 
 _ON_OR_OFF = ("true", "false", "yes", "no", "on", "off")
 
-RuleName = Annotated[str, one_of(*SEVERITIES)]
+RuleName = Annotated[str, one_of(*WITHOUT_TOLERANCE, *_WITH_TOLERANCE)]
 Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import great_expectations as gx
 
-from airflow_gpkg_quality.contract.classes import SEVERITIES, WITHOUT_TOLERANCE
+from airflow_gpkg_quality.contract.classes import WITHOUT_TOLERANCE
 from airflow_gpkg_quality.contract.columns import ColumnContract, parse_number, resolve_instant
 from airflow_gpkg_quality.contract.gx import GX_SEVERITIES
 from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
@@ -24,6 +24,7 @@ from airflow_gpkg_quality.gx.cells import GEOMETRY
 from airflow_gpkg_quality.gx.results import looks_like_html
 from airflow_gpkg_quality.results import record_key
 from airflow_gpkg_quality.rules.column.values import TRUTHS
+from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.storage import safe_name
 
 ALWAYS_LEFT_OUT = (
@@ -194,7 +195,7 @@ class LayerSuite:
                     choice.tolerance_m if setting.tolerance_m is None else setting.tolerance_m
                 )
             kind = "expect_table_topology_count_to_be_between"
-            self._add(f"topology.{rule}", setting, kind, kwargs, None, SEVERITIES[rule])
+            self._add(f"topology.{rule}", setting, kind, kwargs, None, BY_NAME[rule].default_severity)
 
     def _own_expectations(self) -> None:
         for rule, entry in self.keys.named_expectations():

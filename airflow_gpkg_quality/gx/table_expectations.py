@@ -15,8 +15,9 @@ from airflow_gpkg_quality.findings import SHOWN
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.gx.base import Worded, checked_as
 from airflow_gpkg_quality.gx.cells import GEOMETRY, decode, labels
-from airflow_gpkg_quality.rules.topology.fitness import LOOKS_AT, kinds_in, require_kind
+from airflow_gpkg_quality.rules.topology.kinds import kinds_in, require_kind
 from airflow_gpkg_quality.rules.topology.measures import find_defects
+from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 
 _Count = Annotated[int, Field(ge=0)] | None
 
@@ -52,7 +53,7 @@ class _TableDefects(TableMetricProvider):
             row = next(iter(geometries.problems))
             raise ValueError(f"a geometry {labels(cells[row : row + 1])[0]}")
         crs, metres = _crs_of(frame).proj, asked["tolerance_m"]
-        require_kind(rule, LOOKS_AT[rule], kinds_in(geometries))
+        require_kind(rule, BY_NAME[rule].looks_at, kinds_in(geometries))
         findings = find_defects(geometries, [rule], crs=crs, tolerance_m=metres)[rule].findings
         rows = sorted({row for one in findings for row in (one.fid, *one.other_fids) if row is not None})
         return {"count": len(findings), "index": frame.index[rows].tolist()}

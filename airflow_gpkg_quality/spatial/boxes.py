@@ -27,7 +27,7 @@ def measurable(geometries: Geometries) -> Bools:
 
 
 def rounding(boxes: Floats) -> Floats:
-    """Within each box, distances below this may be nothing but floating-point error."""
+    """For each box, the distance below which a difference may be floating-point error alone."""
     sizes = np.abs(boxes.T)
     largest: Floats = np.maximum(np.maximum(sizes[0], sizes[1]), np.maximum(sizes[2], sizes[3]))
     return largest * ROUNDING
@@ -46,7 +46,7 @@ def common(first: Floats, second: Floats) -> Floats:
 
 
 def owns(tile: Floats, x: Floats, y: Floats) -> Bools:
-    """Each place belongs to exactly one tile."""
+    """Which points belong to the tile. A point on the side between two tiles belongs to only one."""
     inside: Bools = (x >= tile[0]) & (y >= tile[1]) & (x < tile[2]) & (y < tile[3])
     return inside
 
@@ -89,7 +89,7 @@ class BoxIndex:
         return shapely.STRtree(shapely.box(*self.boxes.T))
 
     def meeting(self, others: Floats) -> tuple[Ints, Ints]:
-        """Positions in `others`, ascending, each with the position of a box of ours that it meets."""
+        """The pairs of boxes that meet, as positions in `others`, ascending, and positions among ours."""
         if len(others) <= _FEW:
             return all_meeting(others, self.boxes)
         pairs, count = [], 0
@@ -108,7 +108,7 @@ class BoxIndex:
         return asked, found
 
     def pairs(self, groups: Ints | None = None) -> Ints:
-        """Two rows: each two of our boxes that meet and are of different `groups`, which must ascend."""
+        """Pairs of our boxes that meet and differ in group, in two rows. `groups` must ascend."""
         groups = np.arange(len(self.boxes)) if groups is None else groups
         if (quick := self._grid.pairs(groups, MOST_PAIRS)) is not None:
             return quick

@@ -42,7 +42,7 @@ def in_degrees(crs: Crs) -> bool:
 
 @lru_cache(maxsize=256)
 def area_of_use(crs: Crs) -> Box | None:
-    """In degrees, for a projected CRS that has one."""
+    """The area of use of a projected CRS, in degrees, or None if it has none."""
     area = crs.proj.area_of_use if crs.proj is not None and crs.proj.is_projected else None
     return area.bounds if area else None
 
@@ -87,7 +87,7 @@ def look_swapped(bounds: Floats, crs: Crs, far: Box | None) -> Bools:
 
 
 def telling_box(crs: Crs) -> Box | None:
-    """Outside this box, coordinates that fit once swapped are no accident.
+    """The box outside which coordinates that fit once x and y are swapped are surely swapped.
 
     Data spills far from a long UTM zone, and near the equator it then fits both ways. A small country's grid
     leaves no such doubt.

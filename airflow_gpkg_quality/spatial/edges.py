@@ -17,7 +17,7 @@ from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 
 
 class Edges(NamedTuple):
-    """An edge of a polygon has that polygon on its left."""
+    """Straight edges in flat arrays. An edge of a polygon has that polygon on its left."""
 
     x0: Floats
     y0: Floats
@@ -64,7 +64,7 @@ class Edges(NamedTuple):
         return np.hypot(along - np.clip(along, 0, length), left)
 
     def cut_at(self, edges: Ints, along: Floats, x: Floats, y: Floats) -> tuple[Edges, Ints, Ints]:
-        """The pieces in order, the edge of each, and the piece that starts at each cut."""
+        """Cuts `edges` at points. Returns all pieces in order, their edges, and the piece after each cut."""
         order, cuts = along.argsort(), np.empty_like(edges)
         order = order[np.sort(edges[order] << 32 | np.arange(len(order))) & 0xFFFFFFFF]
         cuts[order] = edges[order] + np.arange(1, len(order) + 1)
@@ -87,13 +87,13 @@ class Edges(NamedTuple):
         return self.select(kept)
 
     def ends_chain(self) -> Bools:
-        """Which edges the next one does not follow on from."""
+        """Which edges end a chain, because the next edge does not start where they end."""
         last = np.ones(len(self.owners), dtype=bool)
         last[:-1] = (self.x1[:-1] != self.x0[1:]) | (self.y1[:-1] != self.y0[1:])
         return last
 
     def chains(self) -> Shapes:
-        """The same linework in fewer pieces: edges that follow on from each other make one line."""
+        """The edges as lines, in which consecutive edges that connect are joined."""
         last = self.ends_chain()
         wanted = np.column_stack([np.ones_like(last), last]).ravel()
         points = np.column_stack(self[:4]).reshape(-1, 2)[wanted]
@@ -102,7 +102,7 @@ class Edges(NamedTuple):
 
 
 def edges_of(lines: Shapes) -> Edges:
-    """The edges of lines or rings, owned by their positions."""
+    """The edges of lines or rings. The owner of each is the position of its line."""
     xy, index = shapely.get_coordinates(lines, return_index=True)
     starts = np.flatnonzero((index[1:] == index[:-1]) & (xy[1:] != xy[:-1]).any(axis=1))
     return Edges(xy[starts, 0], xy[starts, 1], xy[starts + 1, 0], xy[starts + 1, 1], index[starts])
@@ -121,13 +121,13 @@ def rings_at(vertices: Vertices, positions: Ints) -> Ints:
 
 
 def ring_edges(rings: Vertices, which: Bools) -> Edges:
-    """All the edges of those rings, owned by ring."""
+    """All the edges of the rings in `which`. The owner of each is the position of its ring."""
     starts = np.flatnonzero(moves_on(rings) & which.repeat(rings.counts))
     return _oriented(rings, _interior_on_right(rings), starts)
 
 
 def unshared_edges(rings: Vertices) -> Edges:
-    """The edges of valid polygons, less each that is also run the other way; owned by ring.
+    """The edges of valid polygons, without the pairs that run both ways. Rings are their owners.
 
     Crossing a cancelled edge leaves one polygon and enters another. So the number of polygons that cover
     a place changes only at the edges that are returned, and an edge too many does no harm.
@@ -163,7 +163,7 @@ def _interior_on_right(rings: Vertices) -> Bools:
 
 
 def _likely_twins(hashes: Hashes, ways: Bools) -> Ints:
-    """Two rows of positions with equal hashes and opposite ways. Each is used once, and as many as can be."""
+    """Pairs of edges with equal hashes and opposite directions, in two rows. No edge is in two pairs."""
     way = np.uint64(2 ** len(hashes).bit_length())
     hashes, positions = sorted_with_positions(hashes & ~way | ways * way)
     low = np.flatnonzero((hashes[1:] ^ hashes[:-1]) == way)

@@ -1,4 +1,4 @@
-"""Rings and lines in flat arrays. A broken fabric has too many defects to make a GEOS object of each."""
+"""Rings and lines in flat arrays. A damaged coverage has too many defects to make a GEOS object of each."""
 
 import numpy as np
 import shapely
@@ -16,7 +16,7 @@ _MOST_EDGE_TESTS = 10_000_000
 
 
 def paths_of(x: Floats, y: Floats, counts: Ints, rows: Ints, kind: Kind) -> Vertices:
-    """`rows` numbers the shape that each path is a part of, from 0 and in order."""
+    """Paths with `counts` vertices each. `rows` gives the shape of each path, from 0 and in order."""
     return Vertices(x, y, counts, np.full(len(counts), kind.value), rows, int(rows.max(initial=-1)) + 1)
 
 
@@ -28,7 +28,7 @@ def rings_through(x: Floats, y: Floats, corners: Ints, counts: Ints, rows: Ints)
 
 
 def take_paths(paths: Vertices, which: Ints, rows: Ints, row_count: int) -> Vertices:
-    """Those paths, as parts of those rows."""
+    """The paths at the positions `which`, renumbered as parts of `rows`."""
     counts = paths.counts[which]
     at = slice(None) if len(which) == len(paths.counts) else spread(paths.offsets[which], counts)
     return Vertices(paths.x[at], paths.y[at], counts, paths.kinds[which], rows, row_count)
@@ -40,7 +40,7 @@ def take_rows(paths: Vertices, which: Bools) -> Vertices:
 
 
 def polygons_of(rings: Vertices, which: Ints, each: Ints | None = None) -> Shapes:
-    """Of those rings in turn: one to a polygon, or as many as `each` says."""
+    """Polygons made of the rings at `which`: one ring each, or as many as `each` says."""
     counts = rings.counts[which]
     at = spread(rings.offsets[which], counts)
     offsets = offsets_of(counts), np.arange(len(which) + 1) if each is None else offsets_of(each)
@@ -50,7 +50,7 @@ def polygons_of(rings: Vertices, which: Ints, each: Ints | None = None) -> Shape
 
 
 def shapes_of(paths: Vertices) -> Shapes:
-    """One for each row. The paths must be all lines, or all shells."""
+    """A shapely geometry for each row of the paths, which must be all lines or all shells."""
     if not paths.row_count:
         return np.empty(0, object)
     shapes: Shapes
@@ -77,7 +77,7 @@ def anticlockwise(rings: Vertices) -> Bools:
 
 
 def hold(shapes: Shapes, shape_of: Ints, x: Floats, y: Floats) -> Bools:
-    """Whether each point is in or on the polygons that `shape_of` gives it."""
+    """Whether each point is in or on its shape, whose position `shape_of` gives."""
     asked = np.bincount(shape_of, minlength=len(shapes))
     # Unprepared, a polygon walks all its rings for each point.
     shapely.prepare(shapes[asked > _FEW_POINTS])
@@ -99,7 +99,7 @@ def hold(shapes: Shapes, shape_of: Ints, x: Floats, y: Floats) -> Bools:
 
 
 def holding(rings: Vertices, which: Bools, x: Floats, y: Floats) -> tuple[Ints, Ints]:
-    """Those of the rings that have a point in or on them, each with the position of such a point."""
+    """The pairs of a ring in `which` and a point that lies in or on it, as positions."""
     candidates = np.flatnonzero(which)
     point, ring = boxes.BoxIndex(rings.ring_bounds.T[candidates]).meeting(boxes.around(x, y))
     distinct, shape_of = np.unique(candidates[ring], return_inverse=True)
@@ -108,7 +108,7 @@ def holding(rings: Vertices, which: Bools, x: Floats, y: Floats) -> tuple[Ints, 
 
 
 def next_in_group(groups: Ints) -> Ints:
-    """The next position with the same value, or else the first. Equal values must stand together."""
+    """For each position, the next one in its run of equal values. The last wraps to the first."""
     lasts = np.flatnonzero(np.diff(groups, append=groups[-1:] + 1))
     following = np.arange(1, len(groups) + 1)
     following[lasts] = lasts - np.diff(lasts, prepend=-1) + 1

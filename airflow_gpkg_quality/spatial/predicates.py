@@ -22,7 +22,7 @@ class Test(Enum):
 
 
 class Predicates:
-    """Each method takes pairs: a feature, and the position of a shape."""
+    """Tests features against `shapes`. Each feature comes with the position of its shape in `theirs`."""
 
     def __init__(self, shapes: Shapes, scale: MetricScale) -> None:
         self._shapes, self._scale = shapes, scale
@@ -39,7 +39,7 @@ class Predicates:
         return passed
 
     def tolerantly(self, test: Test, features: Shapes, theirs: Ints, metres: float) -> Bools:
-        """For pairs that fail `exactly` or, with `ENTERS`, that pass it."""
+        """Tests again, with a tolerance, the pairs that failed `exactly` or, with `ENTERS`, passed it."""
         local, shapes = self._scale.at_shapes(features), self._shapes[theirs]
         reach = metres / local.least
         if test is Test.MEETS:
@@ -60,7 +60,7 @@ class Predicates:
         return passed
 
     def _has_deep_vertex(self, features: Shapes, theirs: Ints, reach: Floats, *, inside: bool) -> Bools:
-        """One vertex far on the wrong side settles most pairs, at a hundredth of the cost of a buffer."""
+        """Which features have a vertex far on the wrong side. This costs a hundredth of a buffer."""
         shapes = self._shapes[theirs]
         tried = shapely.get_num_coordinates(features) <= _MOST_VERTICES_TRIED
         if inside:

@@ -22,7 +22,7 @@ _SLACK = 1e-3
 
 
 class Raster:
-    """About `cells` square cells over `box`, which must have an area."""
+    """A raster of the outlines of `shapes`: about `cells` square cells over `box`, which has an area."""
 
     def __init__(self, shapes: Shapes, tree: shapely.STRtree, box: Floats, cells: int) -> None:
         self._origin, sides = box[:2], box[2:] - box[:2]
@@ -65,7 +65,7 @@ class Raster:
         return clear, rows.repeat(counts), self._holders[spread(self._holder_starts[runs], counts)]
 
     def _in_cells(self, xy: Floats) -> Floats:
-        """As a row of x and a row of y, on which NumPy is several times as fast as on pairs."""
+        """The coordinates in cells, as a row of x and a row of y, on which NumPy is faster than on pairs."""
         return (np.ascontiguousarray(xy.T) - self._origin[:, None]) / self._cell
 
     def _outlines(self, shapes: Shapes) -> Bools:
@@ -105,7 +105,7 @@ class Raster:
         return first, first + piece
 
     def _mark(self, marked: Bools, starts: Floats, ends: Floats) -> None:
-        """An edge shorter than a cell lies in the cells of its box's corners."""
+        """Marks the cells of edges shorter than a cell, which are those of the corners of their boxes."""
         limit = self._size[:, None]
         near = ((starts > -1) & (starts < limit + 1)).all(axis=0)
         if not near.all():

@@ -41,7 +41,7 @@ def move_vertices(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shap
 
 
 def with_wrapped_copies(shapes: Shapes, west: float, east: float) -> Shapes:
-    """With their copies a turn away, where those reach between two longitudes: 181° E is 179° W."""
+    """The shapes with their copies 360° away that lie between two longitudes: 181° E is 179° W."""
     bounds, wrapped = shapely.bounds(shapes), shapes.copy()
     for turn in (-360, 360):
         rows = np.flatnonzero((bounds[:, 0] + turn <= east) & (bounds[:, 2] + turn >= west))
@@ -68,7 +68,7 @@ def transformed(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shapes
 
 
 def _near(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shapes:
-    """The parts around the region of `wanted`. A continent does not survive a local projection."""
+    """The parts of the shapes near the area of `wanted`. A continent does not survive a local projection."""
     region, worldwide = crs_area.area_of_use(Crs(wkt=wanted.to_wkt())), given.area_of_use
     is_worldwide = given.is_geographic or (worldwide and worldwide.east - worldwide.west > 359)
     if wanted.is_geographic or region is None or not is_worldwide:

@@ -23,7 +23,7 @@ _HIGHEST_LATITUDE = np.radians(89.99)
 
 
 class LocalScale(NamedTuple):
-    """At each of some places, a step (dx, dy) is (xx * dx + xy * dy, yy * dy) metres long and wide."""
+    """The scale at some points, where a step (dx, dy) is (xx * dx + xy * dy, yy * dy) in metres."""
 
     xx: Floats
     xy: Floats
@@ -41,12 +41,12 @@ class LocalScale(NamedTuple):
 
     @property
     def most(self) -> Floats:
-        """No step of one unit is longer than this."""
+        """The most metres that one unit can be, in any direction."""
         return np.maximum(self.xx, self.yy) + np.abs(self.xy)
 
     @property
     def least(self) -> Floats:
-        """No step of one unit is shorter than this."""
+        """The fewest metres that one unit can be, in any direction."""
         return self.area / self.most
 
 
@@ -71,7 +71,7 @@ class MetricScale:
         return self._scale(x, y, _FINE_CELL_M)
 
     def at_shapes(self, shapes: Shapes | Vertices) -> LocalScale:
-        """At the middle of each shape's bounds."""
+        """The scale at the middle of each shape's bounds."""
         bounds = (
             np.nan_to_num(shapes.row_bounds() if isinstance(shapes, Vertices) else shapely.bounds(shapes)) / 2
         )
@@ -84,7 +84,7 @@ class MetricScale:
         return _COARSE_MARGIN * metres / self._scale(x, y, _COARSE_CELL_M).least
 
     def areas(self, shapes: Shapes | Vertices) -> Floats:
-        """Paths count as polygons without holes."""
+        """The area of each shape in square metres. Paths count as polygons without holes."""
         planar = (
             shapes.sum_by_row(np.abs(shapes.ring_areas))
             if isinstance(shapes, Vertices)
@@ -157,7 +157,7 @@ class MetricScale:
 
     @cached_property
     def _unproject(self) -> tuple[pyproj.Transformer, float] | None:
-        """None for a projection that PROJ cannot invert."""
+        """The transformer to longitude and latitude, and the degrees in its unit. None if PROJ has none."""
         base = self._crs and self._crs.geodetic_crs
         if base is None:
             return None

@@ -36,7 +36,7 @@ def first_crossings(lines: Shapes, most: int) -> Floats | None:
 
 
 def _left_of(start: Floats, end: Floats, point: Floats) -> Floats:
-    """Positive for a point on the left. The places are complex numbers."""
+    """A number that is positive for a point left of the line. Points are complex numbers here."""
     run, to_point = end - start, point - start
     return run.real * to_point.imag - run.imag * to_point.real
 

@@ -1,4 +1,4 @@
-"""Width is the diameter of the largest circle that fits inside."""
+"""Measure the width of polygons, which is the diameter of the largest circle that fits inside."""
 
 import numpy as np
 import shapely
@@ -27,7 +27,7 @@ def surely_holds(areas: Floats, perimeters: Floats, holes: Ints | int, radius: f
 
 
 def wider_than(places: Places, metres: float, scale: MetricScale) -> Bools:
-    """For valid polygons and multipolygons. An empty one is wider than nothing."""
+    """Which valid polygons or multipolygons are wider than `metres`. An empty one is not."""
     radius = metres * (1 + RELATIVE_SLACK) / 2
     if not isinstance(places, Vertices):
         return _holds_circle(places, radius, scale)
@@ -41,7 +41,7 @@ def wider_than(places: Places, metres: float, scale: MetricScale) -> Bools:
 
 
 def _longest_chords(rings: Vertices, which: Ints, local: LocalScale) -> Floats:
-    """In metres, no less than the longest line across each ring's main axis, and so than its width."""
+    """An upper bound on each ring's width in metres: the longest line across its main axis."""
     chords, counts = np.full(len(which), np.inf), rings.counts[which]
     for count in np.unique(counts[counts <= _MOST_CHORD_VERTICES]).tolist():
         some = which[counts == count]
@@ -88,7 +88,7 @@ def _holds_circle(shapes: Shapes, radius: float, scale: MetricScale) -> Bools:
 
 
 def _halves(polygons: Shapes, radius: float) -> Shapes:
-    """All the first halves, then the second. They overlap, so that any circle lies whole in one."""
+    """Cuts polygons into halves that overlap, so that any circle lies whole in one. Firsts come first."""
     first = shapely.bounds(polygons) + radius * np.array([-1, -1, 1, 1])
     second, each = first.copy(), np.arange(len(first))
     axis = (first[:, 2:] - first[:, :2]).argmax(axis=1)
@@ -99,7 +99,7 @@ def _halves(polygons: Shapes, radius: float) -> Shapes:
 
 
 def _survives_erosion(polygons: Shapes, radius: float) -> Bools:
-    """Erosion comes first because the search for the largest circle gives up early in a long strip."""
+    """Which polygons hold a circle of `radius`. GEOS's search for one gives up early in a long strip."""
     # GEOS guesses whether a ring of few vertices has been eroded away, and is sometimes wrong.
     cores = shapely.buffer(
         shapely.segmentize(polygons, shapely.length(polygons) / 9), -_SURELY_ERODED * radius

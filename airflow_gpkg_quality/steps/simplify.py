@@ -134,7 +134,7 @@ def _kept(
     sizes = [len(one.paths.xy) for one in batches]
     if not any(sizes):
         return [np.empty(0, dtype=bool) for _ in batches], []
-    paths = Paths.joined([one.paths for one in batches])
+    paths = Paths._make(map(np.concatenate, zip(*(one.paths for one in batches), strict=True)))
     if scale.contradicted_by(paths.xy):
         raise InputError(
             "the layer's CRS is in degrees but its coordinates are not, so its units are unknown"

@@ -17,6 +17,7 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.encoding import as_multipart
+from airflow_gpkg_quality.geopackage.links import read_links
 from airflow_gpkg_quality.geopackage.rtree_writing import declare_extent, fill_index
 from airflow_gpkg_quality.geopackage.types import GEOMETRY_TYPES, geometry_type, is_kind_of
 from airflow_gpkg_quality.steps.source import Source
@@ -174,39 +175,16 @@ class Table:
             )
 
     def orphans(self) -> Counter[str]:
-        """By table, the rows whose foreign key or Related Tables link names a row that is not there."""
+        """By table, the number of rows whose foreign key or Related Tables link to this layer leads nowhere."""
+        conditions: dict[str, list[str]] = {}
+        for link in read_links(self.db, self.source.package.catalogue):
+            if fold(link.parent) == fold(self.layer.name):
+                conditions.setdefault(link.table.name, []).append(link.orphans)
         found: Counter[str] = Counter()
-        children = self.db.execute(
-            "SELECT DISTINCT child.name "
-            "FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS key "
-            "WHERE child.type = 'table' AND key.[table] = ? COLLATE NOCASE",
-            (self.layer.name,),
-        ).fetchall()
-        for (child,) in children:
-            with suppress(sqlite3.OperationalError):  # A foreign key to a column that is no key.
-                rows = self.db.execute(f"PRAGMA foreign_key_check({quote(child)})")
-                found[child] = sum(fold(parent) == fold(self.layer.name) for _, _, parent, _ in rows)
-        # A mapping table may declare foreign keys too, and its rows count once.
-        return found | self._dangling_links()
-
-    def _dangling_links(self) -> Counter[str]:
-        relations = []
-        with suppress(sqlite3.OperationalError):  # The file does not use the extension.
-            relations = self.db.execute(
-                "SELECT mapping_table_name, base_table_name, coalesce(base_primary_column, 'id'),"
-                " related_table_name, coalesce(related_primary_column, 'id') FROM gpkgext_relations"
-            ).fetchall()
-        # Each end is tried alone, so that a table which is missing at one does not hide the other.
-        ends: dict[str, list[str]] = {}
-        for mapping, base, base_key, related, related_key in (map(str, row) for row in relations):
-            for link, table, key in (("base_id", base, base_key), ("related_id", related, related_key)):
-                keys = f"SELECT t.{quote(key)} FROM {quote(table)} AS t WHERE t.{quote(key)} IS NOT NULL"
-                dangles = f"link.{link} NOT IN ({keys})"
-                with suppress(sqlite3.OperationalError):
-                    self.db.execute(f"SELECT {dangles} FROM {quote(mapping)} AS link LIMIT 0")
-                    ends.setdefault(mapping, []).append(dangles)
-        found: Counter[str] = Counter()
-        for mapping, tests in ends.items():
-            query = f"SELECT count(*) FROM {quote(mapping)} AS link WHERE {' OR '.join(tests)}"
-            (found[mapping],) = self.db.execute(query).fetchone()
+        for table, tests in conditions.items():
+            query = f"SELECT count(*) FROM {quote(table)} WHERE {' OR '.join(tests)}"
+            with suppress(
+                sqlite3.OperationalError
+            ):  # The table needs a function or a collation that we lack.
+                (found[table],) = self.db.execute(query).fetchone()
         return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +16,13 @@ from airflow_gpkg_quality.spatial.scale import MetricScale
 _BOXES_AT_ONCE = 20_000
 
 
-@dataclass(frozen=True)
-class Paths:
+class Paths(NamedTuple):
     """Rings and lines, with their vertices as stored. None is empty, and a ring repeats its first vertex."""
 
     xy: Floats
     sizes: Ints
     is_ring: Bools
     feature: Ints
-
-    @classmethod
-    def joined(cls, several: list[Paths]) -> Paths:
-        return cls(*map(np.concatenate, zip(*(vars(paths).values() for paths in several), strict=True)))
 
 
 def points_in_boxes(xy: Floats, low: Floats, high: Floats) -> Iterator[tuple[Ints, Ints]]:

@@ -30,7 +30,7 @@ def _loosely(name: str) -> str:
 
 
 def _missing(twin: str | None) -> str:
-    """Windows and macOS would find a twin, and a server would not."""
+    """Words a missing file. Windows and macOS would find a `twin` in other letter case; a server would not."""
     return f"{_MISSING}, though {show(twin)} does" if twin else _MISSING
 
 
@@ -66,7 +66,7 @@ class _LocalFolder:
 
 
 class _RemoteFolder:
-    """Listed beforehand, since a request for each photo would take hours."""
+    """A folder in object storage, listed beforehand because a request for each file would take hours."""
 
     def __init__(self, root: RemoteAddress, paths: Iterable[str]) -> None:
         def address(folder: str) -> RemoteAddress | None:

@@ -37,7 +37,7 @@ def with_a_place(geometries: Geometries) -> Ints:
 
 
 class Boundaries:
-    """`shapes[i]` is the other layer's row `rows[i]`, or all those merged with it."""
+    """Another layer's indexed shapes. `shapes[i]` is its row `rows[i]`, or all those merged with it."""
 
     def __init__(
         self,
@@ -182,7 +182,7 @@ class Boundaries:
             self.shapes, self.rows = np.array(unions, dtype=object), self.rows[order[firsts]]
 
     def _raster_for(self, target: Target) -> Raster | None:
-        """Over the layer's declared extent. If that is wrong, features off the grid only take longer."""
+        """A raster over the layer's declared extent, if one pays. Features off it only take longer."""
         bounds = self.bounds[np.isfinite(self.bounds).all(axis=1)]
         if not len(bounds):
             return None

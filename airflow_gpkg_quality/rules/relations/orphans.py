@@ -9,6 +9,7 @@ from typing import Self
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.links import Link, read_links
 from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.rules.base import (
     CannotJudge,
@@ -20,7 +21,6 @@ from airflow_gpkg_quality.rules.base import (
     Tally,
     Target,
 )
-from airflow_gpkg_quality.rules.relations.links import Link, read_links
 from airflow_gpkg_quality.workers import run_isolated
 
 

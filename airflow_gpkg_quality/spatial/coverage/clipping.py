@@ -18,7 +18,7 @@ from airflow_gpkg_quality.spatial.edges import Edges
 
 
 def pairs_of(first: Ints, second: Ints) -> Ints:
-    """One number for two rows, in either order."""
+    """Each pair of rows packed into one number, which is the same in either order."""
     pairs: Ints = np.minimum(first, second) << 32 | np.maximum(first, second)
     return pairs
 
@@ -32,12 +32,12 @@ class Clipped(NamedTuple):
     followed: Ints
 
 
-class _Stations(NamedTuple):
-    """Places on the outline of a shared area. The two rows are for how it arrives and how it leaves."""
+class _Nodes(NamedTuple):
+    """Points where the outline of a shared area changes edge. Its two rows are for arriving and leaving."""
 
     pairs: Ints
-    # Two stations share a site where the area is pinched to a point.
-    nodes: Ints
+    # The touch that each lies at. Two nodes share one where the area is pinched to a point.
+    touches: Ints
     points: Floats
     edges: Ints
     shares: Floats
@@ -45,18 +45,18 @@ class _Stations(NamedTuple):
 
 
 class Clipper:
-    """`edges` has all those of some of `rings`, in order and owned by ring."""
+    """Intersects polygons. `edges` has all the edges of some of `rings`, in order and owned by ring."""
 
     def __init__(self, rings: Vertices, edges: Edges) -> None:
         self._edges, self._rows, self._in_hole = edges, rings.rows[edges.owners], ~rings.shells[edges.owners]
         self._offsets = offsets_of(np.bincount(edges.owners, minlength=len(rings.rows)))
 
     def clip(self, contacts: Contacts) -> Clipped:
-        """`contacts` must have all those that lie in or on a shared area, and all of the holes'."""
+        """Traces the shared areas. `contacts` must have all those in or on such an area, or on a hole."""
         touches = np.hstack([contacts.corners, contacts.t_junctions])
         meetings = np.hstack([contacts.crossings, touches])
         doubts = [contacts.doubtful, meetings[:, self._in_hole[meetings].any(axis=0)]]
-        crossings = _Stations(
+        crossings = _Nodes(
             self._pairs(contacts.crossings),
             -1 - np.arange(contacts.crossings.shape[1]),
             contacts.points,
@@ -65,18 +65,18 @@ class Clipper:
             contacts.share_errors[::-1],
         )
         at_vertices = self._at_vertices(touches, contacts.corners.shape[1])
-        stations = _Stations._make(map(np.hstack, zip(crossings, at_vertices, strict=True)))
-        successors, laps, muddled = self._runs(stations)
+        nodes = _Nodes._make(map(np.hstack, zip(crossings, at_vertices, strict=True)))
+        successors, laps, muddled = self._runs(nodes)
         doubtful = np.unique(np.r_[self._pairs(np.hstack(doubts)), muddled])
         doubtful = doubtful[np.not_equal(*rows_of(doubtful))]
-        good = ~np.isin(stations.pairs, doubtful)
+        good = ~np.isin(nodes.pairs, doubtful)
         loop_of, around = paths.cycles(np.where(good, successors, np.arange(len(good))))
-        pairs, places = self._trace(stations, around[good[around]], loop_of, successors, laps)
+        pairs, places = self._trace(nodes, around[good[around]], loop_of, successors, laps)
         # A loop that touches itself or runs clockwise means a hole in the shared area.
-        holed = stations.pairs[1:][(np.diff(stations.nodes) == 0) & (np.diff(loop_of) == 0)]
+        holed = nodes.pairs[1:][(np.diff(nodes.touches) == 0) & (np.diff(loop_of) == 0)]
         wrong = np.isin(pairs, holed)
         wrong[places.rows[~(places.ring_areas > 0)]] = True
-        met = np.hstack([contacts.crossings, touches[:, at_vertices.nodes]])
+        met = np.hstack([contacts.crossings, touches[:, at_vertices.touches]])
         followed = (self._edges.owners[met] << 32 | self._rows[met[::-1]]).ravel()
         return Clipped(
             pairs[~wrong], paths.take_rows(places, ~wrong), np.r_[doubtful, pairs[wrong]], followed
@@ -85,13 +85,13 @@ class Clipper:
     def _pairs(self, edges: Ints) -> Ints:
         return pairs_of(*self._rows[edges])
 
-    def _others(self, stations: _Stations) -> Ints:
-        """For each edge of each station, the row of the pair that it does not belong to."""
-        others: Ints = np.add(*rows_of(stations.pairs)) - self._rows[stations.edges]
+    def _others(self, nodes: _Nodes) -> Ints:
+        """For each edge of each node, the row of the pair that it does not belong to."""
+        others: Ints = np.add(*rows_of(nodes.pairs)) - self._rows[nodes.edges]
         return others
 
-    def _at_vertices(self, touches: Ints, corner_count: int) -> _Stations:
-        """One for each wedge that two polygons share at a touch. `touches` has the corners, then the tees."""
+    def _at_vertices(self, touches: Ints, corner_count: int) -> _Nodes:
+        """A node for each wedge that two polygons share. `touches` has the corners, then T-junctions."""
         edges, rings = self._edges, self._edges.owners[touches]
         previous = np.where(touches == self._offsets[rings], self._offsets[rings + 1], touches) - 1
         previous[0, corner_count:] = touches[0, corner_count:]
@@ -109,56 +109,50 @@ class Clipper:
         along, _, length = bars.locate(*points[:, at])
         on_bar = (ways == 0) & (some[at] >= corner_count)
         shares, share_errors = on_bar * (along / length), on_bar * (boxes.rounding(bars.boxes) / length)
-        return _Stations(
+        return _Nodes(
             self._pairs(touches[:, at]), some[at], points[:, at], touches[ways, at], shares, share_errors
         )
 
-    def _runs(self, stations: _Stations) -> tuple[Ints, Bools, Ints]:
-        """The station after each, whether that is past the ring's end, and the pairs with no clear order."""
-        count = len(stations.pairs)
-        edges, shares, share_errors = (
-            stations.edges.ravel(),
-            stations.shares.ravel(),
-            stations.share_errors.ravel(),
-        )
-        others, leaving = self._others(stations).ravel(), np.arange(2 * count) >= count
+    def _runs(self, nodes: _Nodes) -> tuple[Ints, Bools, Ints]:
+        """The node after each, whether that is past the ring's end, and the pairs with no clear order."""
+        count = len(nodes.pairs)
+        edges, shares, share_errors = map(np.ravel, (nodes.edges, nodes.shares, nodes.share_errors))
+        others, leaving = self._others(nodes).ravel(), np.arange(2 * count) >= count
         # One key sorts faster than three. Places too close for it to tell apart show as out of order.
         places = others * len(self._rows) + edges
         bits = min(62 - int(places.max(initial=1)).bit_length(), 40)
         order = (places << bits | (shares * (2 ** (bits - 1) - 1)).astype(np.int64) << 1 | leaving).argsort()
-        edges, shares, share_errors, leaving, station = (
+        edges, shares, share_errors, leaving, node = (
             *(column[order] for column in (edges, shares, share_errors, leaving)),
             np.tile(np.arange(count), 2)[order],
         )
         following = paths.next_in_group(others[order] << 32 | self._edges.owners[edges])
         laps = following <= np.arange(len(order))
         crowded = (
-            ~laps
-            & (edges == edges[following])
-            & (stations.nodes[station] != stations.nodes[station[following]])
+            ~laps & (edges == edges[following]) & (nodes.touches[node] != nodes.touches[node[following]])
         )
         crowded &= (shares - share_errors)[following] <= shares + share_errors
         successors, lapped = np.empty(count, np.int64), np.empty(count, dtype=bool)
-        successors[station[leaving]], lapped[station[leaving]] = station[following[leaving]], laps[leaving]
-        return successors, lapped, stations.pairs[station[crowded | (leaving == leaving[following])]]
+        successors[node[leaving]], lapped[node[leaving]] = node[following[leaving]], laps[leaving]
+        return successors, lapped, nodes.pairs[node[crowded | (leaving == leaving[following])]]
 
     def _trace(
-        self, stations: _Stations, around: Ints, loop_of: Ints, successors: Ints, laps: Bools
+        self, nodes: _Nodes, around: Ints, loop_of: Ints, successors: Ints, laps: Bools
     ) -> tuple[Ints, Vertices]:
-        around = around[stations.pairs[around].argsort(kind="stable")]
-        starts, ahead = stations.edges[1][around], successors[around]
+        around = around[nodes.pairs[around].argsort(kind="stable")]
+        starts, ahead = nodes.edges[1][around], successors[around]
         rings = self._edges.owners[starts]
         ends = self._offsets[rings + 1]
         sizes = ends - self._offsets[rings]
-        counts = stations.edges[0][ahead] - starts + laps[around] * sizes + (stations.shares[0][ahead] > 0)
+        counts = nodes.edges[0][ahead] - starts + laps[around] * sizes + (nodes.shares[0][ahead] > 0)
 
-        # A run is its station, and then the start of each edge that it passes on to.
+        # A run is its node, and then the start of each edge that it passes on to.
         corners, offsets = spread(starts, counts), offsets_of(counts)
         corners -= (corners >= ends.repeat(counts)) * sizes.repeat(counts)
         corners[offsets[:-1]] = len(self._rows) + around
-        x, y = np.r_[self._edges.x0, stations.points[0]], np.r_[self._edges.y0, stations.points[1]]
+        x, y = np.r_[self._edges.x0, nodes.points[0]], np.r_[self._edges.y0, nodes.points[1]]
         firsts = np.flatnonzero(np.diff(loop_of[around], prepend=-1))
-        pairs = stations.pairs[around[firsts]]
+        pairs = nodes.pairs[around[firsts]]
         new = np.diff(pairs, prepend=-1) > 0
         counts = np.diff(offsets[firsts], append=offsets[-1])
         return pairs[new], paths.rings_through(x, y, corners, counts, new.cumsum() - 1)

@@ -1,4 +1,4 @@
-"""Sorts the clear loops into gaps, overlaps and shores, which leaves little or nothing for GEOS to node."""
+"""Sort the loops of unshared edges into gaps, overlaps and outer boundaries, so that GEOS has little to node."""
 
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ NO_CLOSED_LOOPS = ClosedLoops(_NO_RINGS, _NO_ROWS, _NO_ROWS, _NO_BOXES, _NO_BOXE
 
 
 class Remains(NamedTuple):
-    """The contours without the lenses."""
+    """The unshared edges that are left for GEOS once the closed gaps and overlaps are taken out."""
 
     linework: Edges
     # Which of the contours' edges have a part in that.
@@ -42,16 +42,13 @@ class Remains(NamedTuple):
 
 
 def take_closed_loops(coverage: Coverage, tile: Floats) -> tuple[ClosedLoops, shapely.Geometry | Remains]:
-    """The lenses, and the union of the polygons with those filled, unless some loop could not be sorted."""
+    """The closed gaps and overlaps, and the union with those filled or else the edges left unsorted."""
     edges = coverage.contours.edges
     loops = loops_of(edges, coverage.contours.contacts)
     counts = np.bincount(loops.loop_of)
     rings = paths.rings_through(*loops.pieces[:2], loops.around, counts, np.arange(len(counts)))
-    anticlockwise, bounds, clear = (
-        paths.anticlockwise(rings),
-        rings.ring_bounds.T,
-        ~loops.uncertain & (counts > 2),
-    )
+    anticlockwise, bounds = paths.anticlockwise(rings), rings.ring_bounds.T
+    clear = ~loops.uncertain & (counts > 2)
 
     tested = np.flatnonzero(clear & ~loops.interior)
     x, y = np.full((2, len(counts)), np.nan)
@@ -83,7 +80,7 @@ def take_closed_loops(coverage: Coverage, tile: Floats) -> tuple[ClosedLoops, sh
 
 
 def _assembled(rings: Vertices, shells: Bools, holes: Ints, x: Floats, y: Floats) -> shapely.Geometry:
-    """Each hole belongs to the smallest shell that holds its point."""
+    """The rings as a multipolygon, in which each hole belongs to the smallest shell that holds its point."""
     around, hole = paths.holding(rings, shells, x, y)
     order = np.lexsort((rings.ring_areas[around], hole))
     smallest = order[np.diff(hole[order], prepend=-1) > 0]
@@ -106,12 +103,9 @@ def _longest_pieces(loops: Loops) -> Ints:
 def _points_outside(
     coverage: Coverage, loops: Loops, positions: Ints, anticlockwise: Bools
 ) -> tuple[Floats, Floats]:
-    """Beside those pieces of loops, whose insides may be too thin for a point. NaN if there is no room."""
-    pieces, own, inwards = (
-        loops.pieces.select(positions),
-        loops.edge_of[positions],
-        np.where(anticlockwise, 1, -1),
-    )
+    """A point just outside each loop, whose inside may be too thin for one. NaN if there is no room."""
+    pieces, own = loops.pieces.select(positions), loops.edge_of[positions]
+    inwards = np.where(anticlockwise, 1, -1)
     (x, y), step = pieces.middles, _STAND_OFF * boxes.rounding(pieces.boxes)
     dx, dy = pieces.x1 - pieces.x0, pieces.y1 - pieces.y0
     share = step / np.hypot(dx, dy)
@@ -139,7 +133,7 @@ def _depths(coverage: Coverage, x: Floats, y: Floats) -> tuple[Ints, Ints]:
 
 
 def _rejoined(loops: Loops, positions: Ints) -> Edges:
-    """Those pieces, with no cuts between them, so that GEOS sees a delicate edge exactly as it is."""
+    """The pieces at `positions` joined again, so that GEOS sees an uncertain edge exactly as stored."""
     follows = np.zeros(len(positions), dtype=bool)
     follows[1:] = (np.diff(positions) == 1) & (np.diff(loops.edge_of[positions]) == 0)
     lasts = loops.pieces.select(positions[~np.roll(follows, -1)])

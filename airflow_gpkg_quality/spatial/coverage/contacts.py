@@ -16,7 +16,7 @@ _DETERMINANT_ERROR = 4e-16
 
 
 class Contacts(NamedTuple):
-    """Each field has two rows, and a column for each contact."""
+    """The pairs of edges that meet, by how they meet. Each field has two rows and a column for each."""
 
     # Clear of all four ends. The first edge passes from the right of the second to its left.
     crossings: Ints
@@ -36,7 +36,7 @@ class Contacts(NamedTuple):
 
     @property
     def doubtful(self) -> Ints:
-        """What rounding could decide. A cut bends an edge, perhaps across a vertex that grazes it."""
+        """The pairs whose contact rounding could decide. A cut may bend an edge across a grazing vertex."""
         bent = np.isin(self.near_misses, self.crossings).any(axis=0)
         return np.hstack([self.unclear, self.near_misses[:, bent]])
 
@@ -55,7 +55,7 @@ def sides(x0: Floats, y0: Floats, x1: Floats, y1: Floats, x: Floats, y: Floats) 
 
 
 def contacts_of(edges: Edges, pairs: Ints) -> Contacts:
-    """`pairs` has two rows, with every two edges of different rings that come within rounding."""
+    """How the edges meet. `pairs` has, in two rows, all edges of different rings that nearly touch."""
     starts = range(0, max(pairs.shape[1], 1), PAIRS_AT_ONCE)
     some = [_contacts(edges, pairs[:, start : start + PAIRS_AT_ONCE]) for start in starts]
     return Contacts._make(map(np.hstack, zip(*some, strict=True)))

@@ -16,7 +16,7 @@ from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
 
 
 def dangles(geometries: Geometries, tile: Floats, metres: float, scale: MetricScale) -> Defects:
-    """One for each end in the tile that is over `metres` from every other line, and from the rest of its own.
+    """A defect for each line end in the tile that is over `metres` from any line, its own included.
 
     Its size is the length of the line.
     """

@@ -1,11 +1,11 @@
-"""What the measures find, and how that is put to the user."""
+"""The defects that the topology measures find, and the findings that report them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import repeat
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import shapely
@@ -16,21 +16,24 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.spatial.paths import Places, shapes_of, take_rows
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
-# The search for the crossings of one feature stops at this many.
-MOST_PLACES = 1000
-_MESSAGES = {
-    "self_intersections": "crosses or touches itself; places: {0}",
-    "slivers": "has a part of {0} AREA that is narrower than the tolerance",
-    "duplicate_vertices": "repeats a vertex; places: {0}",
-    "overlaps": "shares {0} AREA with {1}",
-    "gaps": "borders a gap of {0} AREA",
-    "mismatched_edges": "runs beside {1} for {0} LENGTH without sharing its vertices",
-    "dangles": "has a loose end, on a line of {0} LENGTH",
-}
+FineArcs = Literal["all", "lines", "none"]
+
+
+class Measure(NamedTuple):
+    """What a topology rule asks to have measured, and how it words each defect."""
+
+    name: str
+    metres: float
+    # `{0}` is the size and `{1}` the other feature. AREA and LENGTH stand for the units.
+    message: str
+    # Whether a defect counts only if it is wider than `metres`.
+    by_width: bool
+    # Whose arcs are redrawn with finer chords before a feature is measured alone.
+    fine_arcs: FineArcs
 
 
 class Features(NamedTuple):
-    """Names the rows that measures refer to by position."""
+    """The fids and business ids of the rows that measures refer to by position."""
 
     fids: Ints
     ids: Callable[[Ints], Sequence[BusinessId]]
@@ -42,10 +45,12 @@ class Defects(NamedTuple):
     # A defect's position and a row that it involves, sorted by both.
     defect_of: Ints
     rows: Ints
+    # The size at which the measure stopped counting, if it does.
+    most: int | None = None
 
     @classmethod
     def of_rows(cls, places: Places, sizes: Floats, *rows: Ints) -> Defects:
-        """Defects that each involve the same number of rows."""
+        """Makes defects that each involve one row from each of the arrays in `rows`."""
         involved = np.column_stack(rows).ravel()
         return cls(places, sizes, np.arange(len(sizes)).repeat(len(rows)), involved)
 
@@ -53,11 +58,13 @@ class Defects(NamedTuple):
         kept = which[self.defect_of]
         renumbered = which.cumsum() - 1
         places = take_rows(self.places, which) if isinstance(self.places, Vertices) else self.places[which]
-        return Defects(places, self.sizes[which], renumbered[self.defect_of[kept]], self.rows[kept])
+        return Defects(
+            places, self.sizes[which], renumbered[self.defect_of[kept]], self.rows[kept], self.most
+        )
 
-    def findings(self, rule: str, features: Features, scale: MetricScale) -> Findings:
-        """A broken fabric has more defects than features, and a plain check shows only the first few."""
-        message = _MESSAGES[rule].replace("AREA", scale.area_unit).replace("LENGTH", scale.length_unit)
+    def findings(self, message: str, features: Features, scale: MetricScale) -> Findings:
+        """The defects as findings. There may be millions, so all but the first few are built on demand."""
+        message = message.replace("AREA", scale.area_unit).replace("LENGTH", scale.length_unit)
         rows, positions = np.unique(self.rows, return_inverse=True)
         build = partial(_build, message, features.fids[rows], features.ids(rows))
         defects = self._replace(rows=positions)
@@ -83,9 +90,10 @@ def _build(
     ids = (*map(row_ids.__getitem__, defects.rows.tolist()), None)
     sizes, other_fids = defects.sizes.tolist(), list(map(fids.__getitem__, rests))
     # Exact enough to be copied into a waiver.
-    amounts = (f"{size:.0f}" if size >= 1e6 else f"{size:.7g}" for size in sizes)
-    if message == _MESSAGES["self_intersections"]:
-        amounts = (amount + " or more" * (amount == str(MOST_PLACES)) for amount in amounts)
+    amounts = (
+        (f"{size:.0f}" if size >= 1e6 else f"{size:.7g}") + " or more" * (size == defects.most)
+        for size in sizes
+    )
     lasts = (starts[1:] - 1).tolist()
     neighbours = map(feature_name, map(fids.__getitem__, lasts), map(ids.__getitem__, lasts))
     return map(
@@ -103,7 +111,7 @@ def _build(
 
 
 def distinct_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
-    """Sorted, and without repeats."""
+    """The pairs of `first` and `second`, sorted and without repeats."""
     keys = np.sort(first << 32 | second)
     return rows_of(keys[np.diff(keys, prepend=-1) > 0])
 

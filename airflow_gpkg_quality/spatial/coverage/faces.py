@@ -1,4 +1,4 @@
-"""The faces that a fabric's unshared edges enclose.
+"""The faces that the unshared edges of a coverage enclose.
 
 A face is covered by the same number of polygons throughout, so one point tells whether it is a gap,
 sound, or an overlap. A sound fabric has one face however many polygons it has. Wherever floating-point
@@ -28,7 +28,7 @@ _MOST_IN_DOUBT = 0.9
 
 
 class Faces(NamedTuple):
-    # Those that some polygon covers. The lenses are not cut out of them.
+    # Those that some polygon covers. The closed loops are not cut out of them.
     covered: Shapes
     closed_loops: ClosedLoops
     # Boxes around what the faces do not settle, and around all that may be covered twice.
@@ -56,7 +56,7 @@ def faces_of(coverage: Coverage, tile: Floats) -> Faces:
     clear = (room > boxes.rounding(bounds)) & shapely.intersects(shapes, points)
     x, y = (shapely.get_coordinates(points[clear]) + room[clear, None] * _OFF_CENTRE).T
     depths = np.bincount(coverage.polygons_at(x, y)[0], minlength=len(x))
-    # A test point in a lens tells the lens's depth, not the face's.
+    # A test point inside a closed loop tells the depth of that loop, not of the face.
     depths[holding(closed_loops.gaps, np.ones(closed_loops.gaps.row_count, dtype=bool), x, y)[1]] = 1
     in_holes = boxes.BoxIndex(closed_loops.overlap_hole_boxes).meeting(boxes.around(x, y))[0]
     depths[in_holes] *= 2
@@ -67,12 +67,12 @@ def faces_of(coverage: Coverage, tile: Floats) -> Faces:
 
 
 def _nearly_all_meet(doubts: Floats, coverage: Coverage) -> bool:
-    """If so, GEOS will overlay the polygons whatever the faces show."""
+    """Whether nearly all polygons meet a doubtful box. GEOS must then overlay them anyway."""
     return len(np.unique(coverage.index.meeting(doubts)[1])) > _MOST_IN_DOUBT * len(coverage.rows)
 
 
 def _polygonize(edges: Edges) -> Shapes | None:
-    """None if GEOS cannot make clean faces of the edges."""
+    """The faces that the edges enclose, or None if GEOS cannot make clean ones."""
     if not len(edges.owners):
         return np.empty(0, object)
     try:

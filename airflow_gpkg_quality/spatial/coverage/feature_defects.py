@@ -7,18 +7,20 @@ from shapely import GeometryType
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.spatial.boxes import measurable
-from airflow_gpkg_quality.spatial.coverage.defects import MOST_PLACES, Defects
+from airflow_gpkg_quality.spatial.coverage.defects import Defects
 from airflow_gpkg_quality.spatial.edges import moves_on, rings_at
 from airflow_gpkg_quality.spatial.parts import parts_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.spatial.self_crossings import first_crossings, may_cross_so_often, mended
 from airflow_gpkg_quality.spatial.widths import narrower_than, surely_holds
 
+# The search for the crossings of one feature stops at this many.
+MOST_CROSSINGS = 1000
 _NODED_AT_ONCE = 50
 
 
-def self_intersections(geometries: Geometries) -> Defects:
-    """One for each polygon whose rings cross, and each line that meets itself. Its size counts the places."""
+def self_intersections(geometries: Geometries, *_unused: object) -> Defects:
+    """A defect for each polygon or line that crosses or touches itself. Its size counts the crossings."""
     vertices, usable = geometries.vertices, measurable(geometries)
     usable[vertices.rows[np.isnan(vertices.ring_bounds).any(axis=0)]] = False
     invalid = np.array([row for row in geometries.invalid if usable[row]], np.int64)
@@ -43,8 +45,8 @@ def self_intersections(geometries: Geometries) -> Defects:
         np.concatenate([rings[crossed], lines[tangled]])[order], indices=index
     )
     listed = [np.empty((0, 3))]
-    for at in may_cross_so_often(linework, MOST_PLACES):
-        if (places := first_crossings(shapely.get_parts(linework[at]), MOST_PLACES)) is not None:
+    for at in may_cross_so_often(linework, MOST_CROSSINGS):
+        if (places := first_crossings(shapely.get_parts(linework[at]), MOST_CROSSINGS)) is not None:
             listed.append(np.c_[np.full(len(places), at), places])
             linework[at] = None
     for start in range(0, len(rows), _NODED_AT_ONCE):
@@ -60,11 +62,11 @@ def self_intersections(geometries: Geometries) -> Defects:
     fallback = shapely.get_coordinates(shapely.get_point(shapely.get_geometry(linework[without], 0), 1))
     nodes = np.concatenate([nodes, np.c_[without, fallback]])
     nodes = nodes[nodes[:, 0].argsort(kind="stable")]
-    return _at_points(rows[nodes[:, 0].astype(np.int64)], nodes[:, 1:])
+    return _at_points(rows[nodes[:, 0].astype(np.int64)], nodes[:, 1:])._replace(most=MOST_CROSSINGS)
 
 
 def _may_be_narrow(geometries: Geometries, metres: float, scale: MetricScale) -> Bools:
-    """False for the rows whose parts are proved wide by their areas and perimeters."""
+    """Which rows may have a narrow part. Areas and perimeters prove that the others have none."""
     vertices = geometries.vertices
     suspect = np.zeros(len(geometries), dtype=bool)
     if not (metres and vertices.shells.any()):
@@ -82,7 +84,7 @@ def _may_be_narrow(geometries: Geometries, metres: float, scale: MetricScale) ->
 
 
 def slivers(geometries: Geometries, metres: float, scale: MetricScale) -> Defects:
-    """One for each polygon part that is narrower than `metres`. Its size is its area."""
+    """A defect for each polygon part that is narrower than `metres`. Its size is its area."""
     rows = np.flatnonzero(_may_be_narrow(geometries, metres, scale) & measurable(geometries))
     parts, part_of = parts_of(geometries.shapes_at(rows), GeometryType.POLYGON)
     rows, areas = rows[part_of], parts.copy()
@@ -93,8 +95,8 @@ def slivers(geometries: Geometries, metres: float, scale: MetricScale) -> Defect
     return Defects.of_rows(places, scale.areas(areas[narrow]), rows[narrow])
 
 
-def duplicate_vertices(geometries: Geometries) -> Defects:
-    """One for each feature with the same x and y twice in a row, or twice among its points."""
+def duplicate_vertices(geometries: Geometries, *_unused: object) -> Defects:
+    """A defect for each feature with the same x and y twice in a row, or twice among its points."""
     vertices = geometries.vertices
     stays = ~moves_on(vertices)
     stays[vertices.offsets[1:] - 1] = False

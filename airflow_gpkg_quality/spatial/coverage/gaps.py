@@ -29,7 +29,7 @@ _PATCH_ONE_IN = 20
 
 
 def union_of_faces(coverage: Coverage, faces: Faces) -> shapely.Geometry | None:
-    """The union of the polygons, with the lenses filled. None if the faces cannot be trusted to give it."""
+    """The union of the polygons with closed gaps filled, or None if the faces cannot give it."""
     doubtful = np.unique(coverage.index.meeting(faces.doubts)[1])
     if len(doubtful) * _PATCH_ONE_IN < len(coverage.rows):
         with suppress(shapely.errors.GEOSException):
@@ -60,7 +60,7 @@ def take_gaps(union: Shapes, tile: Floats) -> tuple[Shapes, Shapes]:
 
 
 def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
-    """Each hole less the shells that lie in it, and the positions of those. Its own is never inside it."""
+    """Each hole less the shells that lie in it as islands, and the positions of those shells."""
     gaps = holes.copy()
     gap_of, islands = shapely.STRtree(shells).query(holes)
     # Boxes first: otherwise each of a polygon's holes would be tried against the whole of its shell.
@@ -77,7 +77,7 @@ def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
 
 
 def joined(outlines: list[Shapes]) -> Shapes:
-    """The polygons of their union."""
+    """The single polygons that make up the union of the outlines."""
     union = shapely.disjoint_subset_union_all(np.concatenate(outlines))
     return parts_of(np.array([union]), GeometryType.POLYGON)[0]
 

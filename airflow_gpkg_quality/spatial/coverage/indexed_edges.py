@@ -15,7 +15,7 @@ _RUN_EDGES = 32
 
 
 class IndexedEdges:
-    """The edges are owned by rings, in order. `reaches` says for each ring what counts as near."""
+    """Edges with an index. Rings own them, in order, and `reaches` says what is near for each ring."""
 
     def __init__(self, edges: Edges, reaches: Floats) -> None:
         self.edges, self._reaches = edges, reaches
@@ -37,7 +37,7 @@ class IndexedEdges:
         return contacts_of(self.edges, self.pairs)
 
     def without_t_junctions(self) -> IndexedEdges:
-        """The same contours, with a vertex at each T-junction and the edges that then match cancelled."""
+        """These edges with a vertex at each T-junction, less the edges that then match and cancel."""
         cut, stems = self.contacts.t_junctions
         if not len(cut):
             return self
@@ -49,7 +49,7 @@ class IndexedEdges:
         return IndexedEdges(pieces.without_twins(), self._reaches)
 
     def _near_other_rings(self) -> Ints:
-        """Leaves out long runs of edges, such as a coast, that pass no edge of another ring."""
+        """The positions of the edges, less long runs, such as a coast, that pass no other ring."""
         rings, edge_boxes = self.edges.owners, self.index.boxes
         everything = np.arange(len(rings))
         opens = np.diff(rings, prepend=-1) != 0

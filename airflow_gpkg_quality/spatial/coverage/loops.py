@@ -1,7 +1,7 @@
 """Unshared edges rejoined into simple loops that may touch but never cross: the contours of the coverage.
 
 The left of each loop is covered once more than its right. Only plain cases are decided here. A loop that
-passes a place where rounding could matter is marked as delicate, and nothing else about it can be trusted.
+passes a place where rounding could matter is marked as uncertain, and nothing else about it can be trusted.
 """
 
 from typing import NamedTuple
@@ -41,11 +41,7 @@ class _Turns(NamedTuple):
 
 def loops_of(edges: Edges, contacts: Contacts) -> Loops:
     count, crossed = len(edges.owners), contacts.crossings.shape[1]
-    cut, shares, share_errors = (
-        contacts.crossings.ravel(),
-        contacts.shares.ravel(),
-        contacts.share_errors.ravel(),
-    )
+    cut, shares, share_errors = map(np.ravel, (contacts.crossings, contacts.shares, contacts.share_errors))
     pieces, edge_of, cuts = edges.cut_at(cut, shares, *np.tile(contacts.points, 2))
 
     uncertain = np.zeros(count, dtype=bool)
@@ -77,7 +73,7 @@ def loops_of(edges: Edges, contacts: Contacts) -> Loops:
 
 
 def _turns(edges: Edges, corners: Ints, uncertain: Bools) -> _Turns:
-    """A loop keeps to the covered side. Marks as `uncertain` all the edges at a junction that is in doubt."""
+    """Pairs the edges at each junction, keeping to the covered side. Doubtful ones become `uncertain`."""
     opens = np.roll(edges.ends_chain(), 1)
     opens[corners] = True
     arriving, leaving = np.flatnonzero(np.roll(opens, -1)), np.flatnonzero(opens)

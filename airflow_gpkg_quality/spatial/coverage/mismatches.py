@@ -23,7 +23,7 @@ class Stretches(NamedTuple):
 
 
 def stretches_beside(edges: Edges, pairs: Ints, metres: float, scale: MetricScale) -> Stretches:
-    """Where two edges of a pair face each other and stay within `metres` for as far as they are abreast."""
+    """The stretches along which the edges of each pair face each other and stay within `metres`."""
     dx, dy, local = edges.x1 - edges.x0, edges.y1 - edges.y0, scale.at(*edges.middles)
     (dx, dy), found = local.metres(dx, dy), []
     for first, second in np.array_split(pairs, pairs.shape[1] // (4 * PAIRS_AT_ONCE) + 1, axis=1):
@@ -55,7 +55,7 @@ def _beside(ours: Edges, theirs: Edges, local: LocalScale, metres: float) -> Str
 
 
 def mismatched_edges(stretches: Stretches, metres: float, scale: MetricScale) -> Defects:
-    """One for each pair whose stretches add up to more than `metres`; less is only a corner."""
+    """A defect for each two features whose stretches total over `metres`. Less is only a corner."""
     keys = stretches.edges.owners << 32 | stretches.neighbours
     order = keys.argsort(kind="stable")
     edges = stretches.edges.select(order)

@@ -31,7 +31,7 @@ def edges_near(edges: Edges, reaches: Floats) -> Iterator[tuple[Ints, Ints]]:
 
 
 def _by_halving(edges: Edges, bounds: Floats, reaches: Floats, asked: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """A long slanting edge has most places in its box, so each half keeps only the edges that cross it."""
+    """Finds the pairs by halving the boxes, and keeping for each half only the edges that cross it."""
     waiting = [(asked, np.arange(len(bounds)))]
     while waiting:
         asked, found = waiting.pop()

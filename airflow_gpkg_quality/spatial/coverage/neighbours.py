@@ -18,7 +18,7 @@ from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage import arcs, gaps, seams
 from airflow_gpkg_quality.spatial.coverage.dangles import dangles
-from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features
+from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features, Measure
 from airflow_gpkg_quality.spatial.coverage.faces import Faces, faces_of
 from airflow_gpkg_quality.spatial.coverage.mismatches import Stretches, mismatched_edges, stretches_beside
 from airflow_gpkg_quality.spatial.coverage.overlaps import overlaps
@@ -65,13 +65,21 @@ class TileResult:
     ids: dict[int, BusinessId] = field(default_factory=dict)
 
 
+# Calls `judge_tile` on the tiles that have those numbers.
+RunTiles = Callable[["CoverageRules", Sequence[int]], list[TileResult]]
+
+
 @dataclass(frozen=True)
 class CoverageRules:
-    """Runs the rules in `tolerances`, which gives each its metres."""
+    """Runs those of `measures`, by name, that compare features: tile by tile, and then across the tiles."""
 
-    tolerances: Mapping[str, float]
+    measures: Mapping[str, Measure]
     scale: MetricScale
     hand_on_islands: bool = False
+
+    @property
+    def tolerances(self) -> dict[str, float]:
+        return {name: measure.metres for name, measure in self.measures.items()}
 
     @property
     def reach_m(self) -> float:
@@ -85,7 +93,7 @@ class CoverageRules:
     def judge_tile(
         self, tile: Floats, geometries: Geometries, invalid: Bools, features: Features
     ) -> TileResult:
-        """The rows must be in fid order, and include every feature within `reach_m` of the tile."""
+        """Judges one tile. The rows must be in fid order, and include all within `reach_m` of it."""
         result, curved = TileResult(), geometries.curved & measurable(geometries)
         if curved.any():
             geometries = arcs.with_fine_chords(geometries, curved, self.finest_m, self.scale)
@@ -117,21 +125,12 @@ class CoverageRules:
         if union is None:
             union = shapely.union_all(coverage.shapes(coverage.rows))
         else:
-            closed_loops = faces.closed_loops
-            sizes = self.scale.areas(closed_loops.gaps)
-            self._note(
-                result,
-                "gaps",
-                Defects(closed_loops.gaps, sizes, closed_loops.gap_of, closed_loops.rows),
-                features,
-            )
+            loops = faces.closed_loops
+            defects = Defects(loops.gaps, self.scale.areas(loops.gaps), loops.gap_of, loops.rows)
+            self._note(result, "gaps", defects, features)
         holes, outlines = gaps.take_gaps(np.array([union]), tile)
-        self._note(
-            result,
-            "gaps",
-            gaps.bordered(holes, coverage.edges, coverage.unshared.index, self.scale),
-            features,
-        )
+        defects = gaps.bordered(holes, coverage.edges, coverage.unshared.index, self.scale)
+        self._note(result, "gaps", defects, features)
 
         bounds = shapely.bounds(outlines)
         inside = boxes.encloses(tile, bounds)
@@ -172,9 +171,7 @@ class CoverageRules:
         owners, others = (_hand_on(rows[ours], features, result) for rows in pairs)
         result.stretches = Stretches(edges.select(ours)._replace(owners=owners), others)
 
-    def judge_all(
-        self, count: int, run: Callable[[CoverageRules, Sequence[int]], list[TileResult]]
-    ) -> Mapping[str, Found]:
+    def judge_all(self, count: int, run: RunTiles) -> Mapping[str, Found]:
         """All the findings of each rule. `run` calls `judge_tile` on those of the `count` tiles."""
         whole, tiles = TileResult(), run(self, range(count))
         for tile in tiles:
@@ -192,12 +189,7 @@ class CoverageRules:
             self._note(whole, "mismatched_edges", defects, features)
         return whole.found
 
-    def _settle_gaps(
-        self,
-        whole: TileResult,
-        tiles: list[TileResult],
-        run: Callable[[CoverageRules, Sequence[int]], list[TileResult]],
-    ) -> None:
+    def _settle_gaps(self, whole: TileResult, tiles: list[TileResult], run: RunTiles) -> None:
         union = gaps.joined([tile.outlines for tile in tiles])
         holes = self._gaps_among(union, tiles)
         if not len(holes):
@@ -209,15 +201,9 @@ class CoverageRules:
             tiles = [fuller.get(number, tile) for number, tile in enumerate(tiles)]
             holes = self._gaps_among(union, tiles)
         features = _handed_on(tiles)
-        boundary_edges = _owned_by_row(
-            [tile.boundary_edges for tile in tiles if tile.boundary_edges], features
-        )
-        self._note(
-            whole,
-            "gaps",
-            gaps.bordered(holes, boundary_edges, boxes.BoxIndex(boundary_edges.boxes), self.scale),
-            features,
-        )
+        edges = _owned_by_row([tile.boundary_edges for tile in tiles if tile.boundary_edges], features)
+        defects = gaps.bordered(holes, edges, boxes.BoxIndex(edges.boxes), self.scale)
+        self._note(whole, "gaps", defects, features)
 
     def _gaps_among(self, union: Shapes, tiles: list[TileResult]) -> Shapes:
         """The gaps that no tile could settle: holes across the tiles' sides, and spaces behind seams."""
@@ -228,18 +214,19 @@ class CoverageRules:
         return np.concatenate([holes, seams.gaps_behind_seams(outlines, self.tolerances["gaps"], self.scale)])
 
     def _note(self, result: TileResult, rule: str, defects: Defects, features: Features) -> None:
-        found = result.found[rule]
-        if rule in ("overlaps", "gaps"):
-            wide = wider_than(defects.places, self.tolerances[rule], self.scale)
+        """Adds the defects to what `rule` has found, and counts the narrow ones apart."""
+        found, measure = result.found[rule], self.measures[rule]
+        if measure.by_width:
+            wide = wider_than(defects.places, measure.metres, self.scale)
             narrow, defects = defects.select(~wide), defects.select(wide)
             shown = narrow.select((-narrow.sizes).argsort().argsort() < SHOWN)
-            largest = list(shown.findings(rule, features, self.scale))
+            largest = list(shown.findings(measure.message, features, self.scale))
             found.add(Found(Findings(), len(narrow.sizes), float(narrow.sizes.sum()), largest))
-        found.findings.extend(defects.findings(rule, features, self.scale))
+        found.findings.extend(defects.findings(measure.message, features, self.scale))
 
 
 def _suspect(coverage: Coverage, tile: Floats) -> Floats:
-    """Among scattered polygons there are few pairs, and tracing faces would redraw each polygon."""
+    """Boxes around all possible overlaps. For scattered polygons, their own boxes are quicker than faces."""
     if coverage.is_scattered:
         return boxes.common(*coverage.index.boxes[coverage.index.pairs()])
     return faces_of(coverage, tile).suspect

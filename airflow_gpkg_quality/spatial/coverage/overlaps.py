@@ -20,7 +20,7 @@ _OVERLAYS_AT_ONCE = 200
 
 
 def overlaps(coverage: Coverage, suspect: Floats, tile: Floats) -> Iterator[Defects]:
-    """One for each pair, of any width, whose common box has its lower left corner in the tile.
+    """A defect for each two overlapping polygons whose common box has its lower left corner in the tile.
 
     All shared area must lie within the `suspect` boxes.
     """
@@ -74,7 +74,7 @@ def _nested(candidates: Ints, followed: Ints, coverage: Coverage) -> Ints:
 
 
 def _intersections(first: Ints, second: Ints, coverage: Coverage) -> Shapes:
-    """Polygons that lie under one large one would each pay for all of its vertices in an overlay."""
+    """The area that each pair shares. Rings outside its common box are left out, to save GEOS's time."""
     shared = np.empty(len(first), object)
     for start in range(0, len(first), _OVERLAYS_AT_ONCE):
         span = slice(start, start + _OVERLAYS_AT_ONCE)

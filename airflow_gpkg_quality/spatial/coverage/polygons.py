@@ -65,7 +65,7 @@ class Coverage:
         return hold(self.shapes(distinct), shape_of, x, y)
 
     def shapes_within(self, rows: Ints, windows: Floats) -> Shapes:
-        """Each row's polygons, which are true only in its window: the rings outside that may be left out."""
+        """Each row's polygons, exact only inside its window: rings outside the window may be left out."""
         shapes, rings = self.shapes(rows), self.rings
         many = np.flatnonzero(self._ring_counts[rows] > _FEW_RINGS)
         if not len(many):
@@ -96,15 +96,13 @@ class Coverage:
 
     @cached_property
     def rings(self) -> Vertices:
-        """Those of each row stand together, but the mended rows come last."""
+        """The rings of all the polygons. Those of each row stand together, and the mended rows come last."""
         stored = self._geometries.vertices
         sound = np.flatnonzero(stored.closed & (self._polygonal & ~self._unsound)[stored.rows])
         if len(sound) == len(stored.rows):
             return stored
-        kept, rows = (
-            take_paths(stored, sound, stored.rows[sound], stored.row_count),
-            self._unsound.nonzero()[0],
-        )
+        kept = take_paths(stored, sound, stored.rows[sound], stored.row_count)
+        rows = np.flatnonzero(self._unsound)
         more = Geometries.from_shapes(self._shapes[rows]).vertices
         x, y, counts = np.r_[kept.x, more.x], np.r_[kept.y, more.y], np.r_[kept.counts, more.counts]
         return Vertices(

@@ -1,6 +1,6 @@
 """Gaps that reach the outside only through seams no wider than the tolerance.
 
-A circle that is wider than the tolerance cannot pass between two points of the shore that are within the
+A circle that is wider than the tolerance cannot pass between two points of the boundary that are within the
 tolerance of each other. So a line is drawn across each such place, and the spaces that these close are gaps.
 """
 
@@ -11,6 +11,7 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.spatial import boxes, paths
+from airflow_gpkg_quality.spatial.coverage.defects import rows_of
 from airflow_gpkg_quality.spatial.coverage.gaps import without_islands
 from airflow_gpkg_quality.spatial.coverage.mismatches import stretches_beside
 from airflow_gpkg_quality.spatial.coverage.nearness import edges_near
@@ -24,7 +25,7 @@ _FEW_BRIDGES = 2000
 
 
 class _Narrows(NamedTuple):
-    """Each leads from the start of one edge to the place that is `shares` of the way along another."""
+    """Narrow passages. Each leads from the start of one edge to a point `shares` along another."""
 
     starts: Ints
     across: Ints
@@ -40,7 +41,7 @@ def beside_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Bools:
 
 
 def gaps_behind_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Shapes:
-    """Those wider than `metres`, less their islands. The outlines have no holes, and do not overlap."""
+    """The gaps behind seams, if wider than `metres`. The outlines have no holes, and do not overlap."""
     boundary = edges_of(shapely.get_exterior_ring(shapely.orient_polygons(outlines)))
     starts, across, shares = _narrows(boundary, metres, scale)
     if not len(starts):
@@ -53,7 +54,7 @@ def gaps_behind_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Sh
         starts, across, shares = starts[kept], across[kept], shares[kept]
     x, y = boundary.select(across).point_along(shares)
     bridges = Edges(boundary.x0[starts], boundary.y0[starts], x, y, starts)
-    # With a vertex where each bar lands, rounding cannot leave it short of the shore.
+    # With a vertex where each bridge lands, rounding cannot leave it short of the boundary.
     pieces, _, _ = boundary.cut_at(across, shares, x, y)
     lines = Edges.joined([pieces.select((involved & ~enclosed)[pieces.owners]), bridges])
     lines = lines.select((lines.x0 != lines.x1) | (lines.y0 != lines.y1))
@@ -71,7 +72,7 @@ def gaps_behind_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Sh
 
 
 def _enclosed(boundary: Edges, joined: Ints, metres: float, scale: MetricScale) -> Bools:
-    """The rings that have seams all round, as have all those that they are `joined` to by a bar.
+    """Which rings have seams all round, as do all those that they are `joined` to by a bridge.
 
     These border no gap. In a fabric where no neighbours quite touch, they are nearly all.
     """
@@ -87,7 +88,7 @@ def _enclosed(boundary: Edges, joined: Ints, metres: float, scale: MetricScale) 
 
 
 def _narrows(boundary: Edges, metres: float, scale: MetricScale) -> _Narrows:
-    """The places to bar. `boundary` has closed rings, in order. A long seam needs a bar only at its ends."""
+    """The narrow passages to bridge among closed rings, in order. A long seam has them only at its ends."""
     following = paths.next_in_group(boundary.owners)
     preceding = np.empty_like(following)
     preceding[following] = np.arange(len(following))
@@ -102,8 +103,8 @@ def _narrows(boundary: Edges, metres: float, scale: MetricScale) -> _Narrows:
         if ((edge == vertex) | (edge == preceding[vertex])).all():
             continue
         keys = np.sort((vertex << 32 | edge)[apart(vertex, edge) <= allowed[vertex]])
-        vertex, edge = keys >> 32, keys & 0xFFFFFFFF
-        # Consecutive edges near one vertex are one stretch of shore, which needs one bar at most.
+        vertex, edge = rows_of(keys)
+        # Consecutive edges near one vertex are one stretch of boundary, which needs one bridge at most.
         opens = (np.diff(keys, prepend=-2) > 1) | (np.diff(boundary.owners[edge], prepend=-1) != 0)
         firsts, stretch_of = np.flatnonzero(opens), opens.cumsum() - 1
         own, ahead, behind = np.logical_or.reduceat(

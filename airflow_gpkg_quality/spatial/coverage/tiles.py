@@ -24,7 +24,7 @@ _BULGE = 0.01
 
 
 class FeatureBounds(NamedTuple):
-    """All that is kept of each feature between the scan and the tiles."""
+    """The bounds and sizes of features, which is all that is kept between the scan and the tiles."""
 
     fids: Ints
     # Four rows, as in `boxes`. They reach at least the tolerance beyond the feature.
@@ -36,7 +36,7 @@ class FeatureBounds(NamedTuple):
     def of(
         cls, geometries: Geometries, fids: Ints, metres: float, scale: MetricScale, chords: Floats
     ) -> FeatureBounds:
-        """`chords` is the number that each row's arcs will be drawn with."""
+        """The bounds of the measurable rows. `chords` is the number that each row's arcs will be drawn with."""
         rows = np.flatnonzero(measurable(geometries))
         invalid = np.zeros(len(fids), dtype=bool)
         invalid[list(geometries.invalid)] = True
@@ -57,7 +57,7 @@ class FeatureBounds(NamedTuple):
 
 class Tile(NamedTuple):
     box: Floats
-    # Positions of all the footprints that meet the box.
+    # Positions of all the features whose bounds meet the box.
     members: Ints
 
 

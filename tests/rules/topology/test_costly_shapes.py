@@ -7,7 +7,7 @@ from shapely import affinity
 
 from airflow_gpkg_quality.rules.base import CannotJudge
 from airflow_gpkg_quality.rules.topology.measures import find_defects
-from airflow_gpkg_quality.spatial import boxes, parts, widths
+from airflow_gpkg_quality.spatial import boxes, widths
 from airflow_gpkg_quality.spatial.coverage import nearness
 from airflow_gpkg_quality.spatial.edges import edges_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -23,7 +23,7 @@ def test_a_tangle_is_reported_with_its_first_crossings():
 
 
 def test_a_polygon_that_is_too_tangled_to_mend_is_refused(monkeypatch):
-    monkeypatch.setattr(parts, "MOST_MENDED_CROSSINGS", 100)
+    monkeypatch.setattr(self_crossings, "MOST_MENDED_CROSSINGS", 100)
     with pytest.raises(CannotJudge, match="crosses itself 100 times or more"):
         find_defects([shapely.Polygon(np.random.default_rng(0).normal(0, 5, (99, 2)))], ["gaps"], crs=27700)
 

@@ -9,8 +9,8 @@ import shapely
 from shapely import box
 
 from airflow_gpkg_quality import __version__, check
-from airflow_gpkg_quality.contract.classes import SEVERITIES
 from airflow_gpkg_quality.rules.topology.measures import find_defects
+from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.spatial.coverage import tiles
 from fixtures.fabrics import random_fabric, with_bowties
 from tests.builder import build, contract, edit
@@ -37,7 +37,7 @@ def counts(report):
 def test_a_clean_rectangle_has_a_zero_record_for_each_rule(checked):
     report = checked([box(0, 0, 20, 10)])
     assert report.passed
-    assert counts(report) == dict.fromkeys(SEVERITIES.keys() - {"dangles"}, 0)
+    assert counts(report) == dict.fromkeys(BY_NAME.keys() - {"dangles"}, 0)
     record = report.record("topology.gaps")
     assert (record.checked, record.details["tolerance_m"]) == (1, 0.01)
     assert record.details["checker_version"] == __version__

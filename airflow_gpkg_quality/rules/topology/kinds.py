@@ -16,13 +16,6 @@ _DECLARED = {
     **dict.fromkeys(("LINESTRING", "CURVE", "CIRCULARSTRING", "COMPOUNDCURVE"), "lines"),
     **dict.fromkeys(("POLYGON", "SURFACE", "CURVEPOLYGON"), "polygons"),
 }
-# The kinds of which each rule needs one.
-LOOKS_AT = {
-    "self_intersections": ("lines", "polygons"),
-    "duplicate_vertices": ("points", "lines", "polygons"),
-    "dangles": ("lines",),
-    **dict.fromkeys(("slivers", "overlaps", "gaps", "mismatched_edges"), ("polygons",)),
-}
 
 
 def kinds_in(geometries: Geometries) -> set[str]:
@@ -39,8 +32,8 @@ def require_kind(subject: str, needed: Collection[str], present: Collection[str]
         )
 
 
-class KindsSurvey(Aggregator[set[str], set[str]]):
-    """The kinds among the chosen rows of the whole layer or, if they have no geometry, the declared one."""
+class KindsAggregator(Aggregator[set[str], set[str]]):
+    """Finds the kinds of geometry in the chosen rows or, if they have none, the declared kind."""
 
     def __init__(self, where: str | None) -> None:
         self.where = where
