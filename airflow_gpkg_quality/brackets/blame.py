@@ -41,7 +41,7 @@ class Allowance:
             raise UsageError(f"nudge_m is a distance in metres, 0 or more, and not {self.nudge_m!r}")
 
     def limits(self, rule: str) -> tuple[int, int]:
-        """Of new and grown findings, and of the rise."""
+        """The rule's limit on new and grown findings, and its limit on the rise in their count."""
 
         def limit(margin: Margin) -> int:
             if isinstance(margin, Mapping):
@@ -75,7 +75,7 @@ def blame(step: str, before: Measurement, after: Measurement, allowance: Allowan
 
 
 def _counterpart(record: Record, before: Report) -> Record | None:
-    """If only one layer was measured, it may have had another name."""
+    """The same rule's record from before the step. A layer measured alone may have been renamed."""
     same_rule = [one for one in before.results if one.rule == record.rule and one.level == "topology"]
     alone = len({one.layer for one in before.results if one.level == "topology"}) == 1
     name = (record.layer or "").casefold()

@@ -31,7 +31,7 @@ _ROUNDING = 1e-11
 
 @dataclass(frozen=True)
 class Changes:
-    """`new` and `grown` are positions among the defects after the step."""
+    """What a step did to a rule's defects. `new` and `grown` are positions among those after it."""
 
     new: list[int]
     grown: list[int]
@@ -88,7 +88,7 @@ def _valid(shapes: Shapes) -> Shapes:
 
 
 def _sizes(shapes: Shapes) -> Floats:
-    """Area, length or number of points."""
+    """The area, length or number of points of each shape, according to its dimension."""
     dimensions = shapely.get_dimensions(shapes)
     others = np.where(dimensions == 1, shapely.length(shapes), shapely.get_num_coordinates(shapes))
     sizes: Floats = np.where(dimensions == 2, shapely.area(shapes), others)
@@ -145,7 +145,7 @@ class _Comparison:
         return apart
 
     def _in_the_same_place(self) -> Ints:
-        """Two rows: defects after the step, and old ones that they lie on. Areas that only touch do not."""
+        """Pairs of a new defect and an old one that it lies on, in two rows. To touch is not enough."""
         pairs: Ints = shapely.STRtree(self.old).query(self.new, "dwithin", self.touch)
         new, old = self.new[pairs[0]], self.old[pairs[1]]
         areas = np.flatnonzero((shapely.get_dimensions(new) == 2) & (shapely.get_dimensions(old) == 2))

@@ -39,7 +39,7 @@ class Link(NamedTuple):
 
 
 def read_links(connection: sqlite3.Connection, catalogue: Catalogue) -> list[Link]:
-    """Those between users' tables, listed or not. The rest are left to `file.conformance`."""
+    """The links between users' tables, be they layers or not. The rest are left to `file.conformance`."""
 
     def table(name: str) -> Layer:
         return catalogue.layer(name) or _unlisted(connection, name)
@@ -83,7 +83,7 @@ def _primary_key(connection: sqlite3.Connection, table: str) -> tuple[str, ...]:
 
 
 def _mappings(connection: sqlite3.Connection, catalogue: Catalogue) -> Iterator[_Declared]:
-    """A mapping table's `base_id` and `related_id` lead to the two tables that it relates."""
+    """The links from each mapping table's `base_id` and `related_id` to the two tables that it relates."""
     if _RELATIONS not in catalogue.tables:
         return
     cursor = connection.execute(f"SELECT * FROM {_RELATIONS}")

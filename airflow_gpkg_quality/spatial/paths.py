@@ -10,7 +10,7 @@ from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 from airflow_gpkg_quality.spatial import boxes
 
 # One place for each defect: GEOS shapes, or the rows of some paths.
-Places = Shapes | Vertices
+Locations = Shapes | Vertices
 _FEW_POINTS = 4
 _MOST_EDGE_TESTS = 10_000_000
 

@@ -8,7 +8,7 @@ from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.spatial.edges import edges_of
 from airflow_gpkg_quality.spatial.parts import parts_of
-from airflow_gpkg_quality.spatial.paths import Places, polygons_of
+from airflow_gpkg_quality.spatial.paths import Locations, polygons_of
 from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 
 # On a millimetre grid many things are exactly as wide as the tolerance. Rounding must not decide those.
@@ -26,17 +26,17 @@ def surely_holds(areas: Floats, perimeters: Floats, holes: Ints | int, radius: f
     return areas > perimeters * radius + np.pi * radius**2 * holes
 
 
-def wider_than(places: Places, metres: float, scale: MetricScale) -> Bools:
+def wider_than(locations: Locations, metres: float, scale: MetricScale) -> Bools:
     """Which valid polygons or multipolygons are wider than `metres`. An empty one is not."""
     radius = metres * (1 + RELATIVE_SLACK) / 2
-    if not isinstance(places, Vertices):
-        return _holds_circle(places, radius, scale)
-    local, wide = scale.at_shapes(places).select(places.rows), np.full(places.row_count, not radius)
-    areas = np.abs(places.ring_areas) * local.area
-    wide[places.rows[surely_holds(areas, places.ring_lengths * local.most, 0, radius)]] = True
-    unsure = np.flatnonzero(~wide[places.rows] & (areas >= np.pi * radius**2))
-    unsure = unsure[_longest_chords(places, unsure, local) >= 2 * radius * (1 - RELATIVE_SLACK)]
-    wide[places.rows[unsure[_holds_circle(polygons_of(places, unsure), radius, scale)]]] = True
+    if not isinstance(locations, Vertices):
+        return _holds_circle(locations, radius, scale)
+    local, wide = scale.at_shapes(locations).select(locations.rows), np.full(locations.row_count, not radius)
+    areas = np.abs(locations.ring_areas) * local.area
+    wide[locations.rows[surely_holds(areas, locations.ring_lengths * local.most, 0, radius)]] = True
+    unsure = np.flatnonzero(~wide[locations.rows] & (areas >= np.pi * radius**2))
+    unsure = unsure[_longest_chords(locations, unsure, local) >= 2 * radius * (1 - RELATIVE_SLACK)]
+    wide[locations.rows[unsure[_holds_circle(polygons_of(locations, unsure), radius, scale)]]] = True
     return wide
 
 

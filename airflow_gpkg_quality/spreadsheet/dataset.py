@@ -19,10 +19,10 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints, Shapes
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.relations.base import spelt_as_in
-from airflow_gpkg_quality.rules.relations.boundaries import Boundaries, with_a_place
+from airflow_gpkg_quality.rules.relations.boundaries import Boundaries, rows_with_bounds
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 from airflow_gpkg_quality.rules.relations.other_layer import read_other
-from airflow_gpkg_quality.rules.relations.placing import valid_shapes
+from airflow_gpkg_quality.rules.relations.other_shapes import valid_shapes
 from airflow_gpkg_quality.spatial.predicates import Test
 from airflow_gpkg_quality.spatial.reprojection import transformed
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -137,7 +137,7 @@ class Dataset:
         for batch, points in self._with_points():
             by_point = points.present if centroids else ~batch.geometries.present
             for geometries, chosen in ((batch.geometries, ~by_point), (points, by_point)):
-                rows = with_a_place(geometries)
+                rows = rows_with_bounds(geometries)
                 ours, theirs = self.boundaries.pairs(
                     geometries, rows[chosen[rows]], test, centroids=centroids
                 )
@@ -195,7 +195,7 @@ class Dataset:
 
 
 def _sound(geometries: Geometries) -> Shapes:
-    shapes, rows = np.full(len(geometries), None, dtype=object), with_a_place(geometries)
+    shapes, rows = np.full(len(geometries), None, dtype=object), rows_with_bounds(geometries)
     shapes[rows] = valid_shapes(geometries, rows)
     return shapes
 

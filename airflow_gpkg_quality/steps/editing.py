@@ -52,7 +52,7 @@ class Edit:
         return Patch(batch.fids, batch.geometries, self.srs_id)
 
     def apply(self, patches: Iterable[Patch]) -> None:
-        """The patches together must hold each row of the layer once."""
+        """Writes the patches, which together must hold each row of the layer once."""
         refused: dict[str, dict[int, str]] = {}
         for patch in patches:
             for what, reasons in patch.refused.items():
@@ -122,7 +122,7 @@ class Edit:
 def editing(
     source: Location, target: Location, layer: str | None, id_column: str | None, ledger: Location | None
 ) -> Iterator[Edit]:
-    """Nothing is written unless `Edit.commit` is reached."""
+    """Opens a scratch copy of `source` for a step. Nothing is written unless `Edit.commit` is reached."""
     require_apart({"source": source}, {"target": target, "ledger": ledger})
     with open_source(source, layer) as opened, tempfile.TemporaryDirectory(prefix="gpkg-quality-") as folder:
         if opened.layer.is_view or opened.layer.fid_sql is None:

@@ -15,7 +15,7 @@ from airflow_gpkg_quality.geopackage.geometry.encoding import encode
 
 
 class Patch:
-    """It starts by keeping every row as it is. Methods take positions among `fids`."""
+    """The changes to a batch of rows, of which there are none at first. Methods take positions in `fids`."""
 
     def __init__(self, fids: Ints, geometries: Geometries, srs_id: int) -> None:
         self.fids = fids
@@ -62,7 +62,7 @@ class Patch:
         )
 
     def put_shapes(self, rows: Ints, shapes: Shapes, old_types: Ints) -> None:
-        """`old_types` are the rows' WKB types from before the step."""
+        """Gives the rows new shapes. `old_types` are their WKB types from before the step."""
         self.put_blobs(rows, encode(shapes, self.srs_id), shapely.bounds(shapes))
         # Shapely numbers its types as WKB does, but from 0 and with rings in third place.
         kinds = shapely.get_type_id(shapes)

@@ -108,7 +108,7 @@ def _are_sound(shapes: Shapes) -> Bools:
 
 
 def _make_valid(method: Method, shapes: Shapes) -> Shapes:
-    """None for a shape that GEOS gives up on."""
+    """The shapes made valid, with None for one that GEOS gives up on."""
     # GEOS would take a vertical stretch of a line for a repeated vertex.
     as_stored = has_ordinates(shapes) & (shapely.get_dimensions(shapes) < 2)
     mended = np.full(len(shapes), None, dtype=object)
@@ -122,7 +122,7 @@ def _make_valid(method: Method, shapes: Shapes) -> Shapes:
 
 
 def _have_positions(shapes: Shapes) -> Bools:
-    """Leaving out a vertex that has no position would be a guess at the shape."""
+    """Which shapes have finite coordinates. To leave out a vertex that has none would be a guess."""
     xy, owners = shapely.get_coordinates(shapes, return_index=True)
     finite = np.bincount(owners, ~np.isfinite(xy).all(axis=1), len(shapes)) == 0
     return np.asarray(finite & shapely.is_geometry(shapes))

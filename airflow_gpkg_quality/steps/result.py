@@ -40,7 +40,7 @@ class StepResult(Stored):
     changed: Features
     # Rows that are gone: outside the boundary, or merged into another.
     removed: Features
-    # Whatever else the step met, by name; docs/reference/steps.md lists them. Only those that happened are present.
+    # Whatever else the step met, by name, as docs/reference/steps.md lists them.
     noted: dict[str, Features] = {}
     # Things other than features, zeros included: stray parts, vertices, a repair's counts before and after.
     counts: dict[str, int] = {}

@@ -34,7 +34,7 @@ _OWN_ROW = "table_name = ? COLLATE NOCASE"
 
 
 class Table:
-    """Its triggers are off until `finish`: they need GDAL's functions, and a user's would alter values."""
+    """A layer's table. Its triggers are off until `finish`: they need GDAL, or may alter values."""
 
     def __init__(self, db: sqlite3.Connection, source: Source) -> None:
         self.db, self.source, self.layer = db, source, source.layer
@@ -175,7 +175,7 @@ class Table:
             )
 
     def orphans(self) -> Counter[str]:
-        """By table, the number of rows whose foreign key or Related Tables link to this layer leads nowhere."""
+        """By table, the number of rows whose foreign key or link to this layer leads nowhere."""
         conditions: dict[str, list[str]] = {}
         for link in read_links(self.db, self.source.package.catalogue):
             if fold(link.parent) == fold(self.layer.name):

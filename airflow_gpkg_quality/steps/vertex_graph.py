@@ -69,7 +69,7 @@ def _first_alike(*columns: NDArray[np.generic]) -> Ints:
 
 
 class VertexGraph:
-    """Vertices at one place are one vertex: across the layer if `shared`, else within each feature."""
+    """The paths as a graph. Equal vertices are one: across the layer if `shared`, else in a feature."""
 
     def __init__(self, paths: Paths, scale: MetricScale, *, shared: bool) -> None:
         self.paths = paths
@@ -114,7 +114,7 @@ class VertexGraph:
         return self._scale.select(at).metres(*(self.xy.take(b, axis=0) - self.xy.take(a, axis=0)).T)
 
     def junctions(self) -> Bools:
-        """Where paths meet, part, end or turn back."""
+        """Which vertices are junctions, where paths meet, part, end or turn back."""
         degree = np.bincount(np.concatenate(np.divmod(self.edges, self.size)), minlength=self.size)
         found: Bools = degree != 2
         lines = ~self.paths.is_ring

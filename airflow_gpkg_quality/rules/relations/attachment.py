@@ -30,7 +30,7 @@ def _loosely(name: str) -> str:
 
 
 def _missing(twin: str | None) -> str:
-    """Words a missing file. Windows and macOS would find a `twin` in other letter case; a server would not."""
+    """Words a missing file. Windows and macOS would find its `twin`, and a server would not."""
     return f"{_MISSING}, though {show(twin)} does" if twin else _MISSING
 
 

@@ -16,7 +16,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints,
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, spread
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
-from airflow_gpkg_quality.rules.relations.placing import place, valid_shapes
+from airflow_gpkg_quality.rules.relations.other_shapes import other_shapes, valid_shapes
 from airflow_gpkg_quality.spatial.predicates import Predicates, Test
 from airflow_gpkg_quality.spatial.raster import Raster
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -31,7 +31,7 @@ _PAIRS_AT_ONCE = 4096
 _WORTH_PREPARING = 16
 
 
-def with_a_place(geometries: Geometries) -> Ints:
+def rows_with_bounds(geometries: Geometries) -> Ints:
     """The rows that can be related to anything. The geometry rules report the others."""
     return np.flatnonzero(np.isfinite(geometries.bounds).all(axis=1))
 
@@ -50,7 +50,7 @@ class Boundaries:
     ) -> None:
         """With `merge`, the rows of one key become one shape; without keys, all rows do."""
         self.read, self.scale = read, MetricScale(target.layer.crs.proj)
-        self.shapes, self.repaired = place(target, other, read)
+        self.shapes, self.repaired = other_shapes(target, other, read)
         self._numbers: dict[Hashable, int] = {}
         for key in keys or ():
             if key is not None:

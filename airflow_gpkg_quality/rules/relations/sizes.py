@@ -24,7 +24,7 @@ def amounts(shapes: Shapes, scale: MetricScale) -> Floats:
 
 
 def distances(theirs: Shapes, features: Shapes, scale: MetricScale) -> Floats:
-    """In metres. Unlike `distance`, `shortest_line` uses the index of a prepared shape."""
+    """The distances in metres. Unlike `distance`, `shortest_line` uses the index of a prepared shape."""
     lines = scale.in_metres(shapely.shortest_line(theirs, features))
     metres: Floats = np.nan_to_num(shapely.length(lines), nan=ROUND_THE_EARTH_M)
     return metres

@@ -90,7 +90,7 @@ class Relation(CrossLayerRule["Boundaries", Tally]):
         return self.fetched.codes_of(keys_of(*map(batch.stored, self.columns))) if self.columns else None
 
     def _pairs(self, batch: Batch, rows: Ints, codes: Ints | None) -> tuple[Ints, Ints]:
-        """Those that meet the relation or, with `avoids`, that break it."""
+        """The pairs of a row and a shape that meet the relation or, with `avoids`, that break it."""
         from airflow_gpkg_quality.spatial.predicates import Test
 
         setting = self.setting
@@ -110,9 +110,9 @@ class Relation(CrossLayerRule["Boundaries", Tally]):
         return ours[others], theirs[others]
 
     def measure(self, batch: Batch) -> Tally:
-        from airflow_gpkg_quality.rules.relations.boundaries import NO_MATCH, with_a_place
+        from airflow_gpkg_quality.rules.relations.boundaries import NO_MATCH, rows_with_bounds
 
-        setting, boundaries, rows = self.setting, self.fetched, with_a_place(batch.geometries)
+        setting, boundaries, rows = self.setting, self.fetched, rows_with_bounds(batch.geometries)
         codes = self._codes(batch)
         ours, theirs = self._pairs(batch, rows, codes)
         name = boundaries.read.layer.name
@@ -145,8 +145,8 @@ class Relation(CrossLayerRule["Boundaries", Tally]):
             yield from zip(batch.fids.tolist(), self._weigh(batch), strict=True)
 
     def _weigh(self, offenders: Batch) -> Iterator[tuple[float, bytes | None]]:
-        """Each one's size, and the WKB of its part on the wrong side."""
-        from airflow_gpkg_quality.rules.relations.placing import valid_shapes
+        """The size of each offender's fault, and the WKB of its part on the wrong side."""
+        from airflow_gpkg_quality.rules.relations.other_shapes import valid_shapes
         from airflow_gpkg_quality.rules.relations.sizes import ROUND_THE_EARTH_M, amounts, distances
 
         setting, boundaries, rows = self.setting, self.fetched, np.arange(len(offenders))
@@ -216,13 +216,13 @@ class Count(CrossLayerRule["Boundaries", tuple[Ints, Ints]]):
         return boundaries
 
     def measure(self, batch: Batch) -> tuple[Ints, Ints]:
-        from airflow_gpkg_quality.rules.relations.boundaries import with_a_place
+        from airflow_gpkg_quality.rules.relations.boundaries import rows_with_bounds
         from airflow_gpkg_quality.spatial.predicates import Test
 
         by, geometries = self.setting.by, batch.geometries
         test = Test.COVERED if by == "within" else Test.MEETS
         _, theirs = self.fetched.pairs(
-            geometries, with_a_place(geometries), test, self.metres, centroids=by == "centroid"
+            geometries, rows_with_bounds(geometries), test, self.metres, centroids=by == "centroid"
         )
         return np.unique(theirs, return_counts=True)
 

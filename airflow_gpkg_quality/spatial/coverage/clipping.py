@@ -26,7 +26,7 @@ def pairs_of(first: Ints, second: Ints) -> Ints:
 class Clipped(NamedTuple):
     pairs: Ints
     # A row for each of those pairs.
-    places: Vertices
+    outlines: Vertices
     doubtful: Ints
     # Each ring << 32 | row where the ring meets that row's boundary on the outline of what they share.
     followed: Ints
@@ -71,15 +71,15 @@ class Clipper:
         doubtful = doubtful[np.not_equal(*rows_of(doubtful))]
         good = ~np.isin(nodes.pairs, doubtful)
         loop_of, around = paths.cycles(np.where(good, successors, np.arange(len(good))))
-        pairs, places = self._trace(nodes, around[good[around]], loop_of, successors, laps)
+        pairs, outlines = self._trace(nodes, around[good[around]], loop_of, successors, laps)
         # A loop that touches itself or runs clockwise means a hole in the shared area.
         holed = nodes.pairs[1:][(np.diff(nodes.touches) == 0) & (np.diff(loop_of) == 0)]
         wrong = np.isin(pairs, holed)
-        wrong[places.rows[~(places.ring_areas > 0)]] = True
+        wrong[outlines.rows[~(outlines.ring_areas > 0)]] = True
         met = np.hstack([contacts.crossings, touches[:, at_vertices.touches]])
         followed = (self._edges.owners[met] << 32 | self._rows[met[::-1]]).ravel()
         return Clipped(
-            pairs[~wrong], paths.take_rows(places, ~wrong), np.r_[doubtful, pairs[wrong]], followed
+            pairs[~wrong], paths.take_rows(outlines, ~wrong), np.r_[doubtful, pairs[wrong]], followed
         )
 
     def _pairs(self, edges: Ints) -> Ints:
@@ -116,12 +116,12 @@ class Clipper:
     def _runs(self, nodes: _Nodes) -> tuple[Ints, Bools, Ints]:
         """The node after each, whether that is past the ring's end, and the pairs with no clear order."""
         count = len(nodes.pairs)
-        edges, shares, share_errors = map(np.ravel, (nodes.edges, nodes.shares, nodes.share_errors))
+        edges, shares, share_errors = nodes.edges.ravel(), nodes.shares.ravel(), nodes.share_errors.ravel()
         others, leaving = self._others(nodes).ravel(), np.arange(2 * count) >= count
         # One key sorts faster than three. Places too close for it to tell apart show as out of order.
-        places = others * len(self._rows) + edges
-        bits = min(62 - int(places.max(initial=1)).bit_length(), 40)
-        order = (places << bits | (shares * (2 ** (bits - 1) - 1)).astype(np.int64) << 1 | leaving).argsort()
+        keys = others * len(self._rows) + edges
+        bits = min(62 - int(keys.max(initial=1)).bit_length(), 40)
+        order = (keys << bits | (shares * (2 ** (bits - 1) - 1)).astype(np.int64) << 1 | leaving).argsort()
         edges, shares, share_errors, leaving, node = (
             *(column[order] for column in (edges, shares, share_errors, leaving)),
             np.tile(np.arange(count), 2)[order],

@@ -1,4 +1,4 @@
-"""Sort the loops of unshared edges into gaps, overlaps and outer boundaries, so that GEOS has little to node."""
+"""Sort the loops of unshared edges into gaps, overlaps and outer boundaries, without GEOS."""
 
 from typing import NamedTuple
 

@@ -49,5 +49,5 @@ def dangles(geometries: Geometries, tile: Floats, metres: float, scale: MetricSc
         way = np.minimum(*(np.abs(travelled[starts[edge] + side] - travelled[ends[end]]) for side in (0, 1)))
         loose[end[touches & ((near.owners != line_of[end]) | (way > 2 * allowed))]] = False
     lengths = np.bincount(edges.owners, np.nan_to_num(steps[starts + 1]), len(is_line)).astype(np.float64)
-    places = shapely.points(x[loose], y[loose])
-    return Defects.of_rows(places, lengths[line_of[loose]], vertices.rows[line_of[loose]])
+    locations = shapely.points(x[loose], y[loose])
+    return Defects.of_rows(locations, lengths[line_of[loose]], vertices.rows[line_of[loose]])

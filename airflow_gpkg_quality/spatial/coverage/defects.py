@@ -13,7 +13,7 @@ import shapely
 from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings, feature_name
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
-from airflow_gpkg_quality.spatial.paths import Places, shapes_of, take_rows
+from airflow_gpkg_quality.spatial.paths import Locations, shapes_of, take_rows
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 FineArcs = Literal["all", "lines", "none"]
@@ -40,7 +40,7 @@ class Features(NamedTuple):
 
 
 class Defects(NamedTuple):
-    places: Places
+    locations: Locations
     sizes: Floats
     # A defect's position and a row that it involves, sorted by both.
     defect_of: Ints
@@ -49,17 +49,21 @@ class Defects(NamedTuple):
     most: int | None = None
 
     @classmethod
-    def of_rows(cls, places: Places, sizes: Floats, *rows: Ints) -> Defects:
+    def of_rows(cls, locations: Locations, sizes: Floats, *rows: Ints) -> Defects:
         """Makes defects that each involve one row from each of the arrays in `rows`."""
         involved = np.column_stack(rows).ravel()
-        return cls(places, sizes, np.arange(len(sizes)).repeat(len(rows)), involved)
+        return cls(locations, sizes, np.arange(len(sizes)).repeat(len(rows)), involved)
 
     def select(self, which: Bools) -> Defects:
         kept = which[self.defect_of]
         renumbered = which.cumsum() - 1
-        places = take_rows(self.places, which) if isinstance(self.places, Vertices) else self.places[which]
+        locations = (
+            take_rows(self.locations, which)
+            if isinstance(self.locations, Vertices)
+            else self.locations[which]
+        )
         return Defects(
-            places, self.sizes[which], renumbered[self.defect_of[kept]], self.rows[kept], self.most
+            locations, self.sizes[which], renumbered[self.defect_of[kept]], self.rows[kept], self.most
         )
 
     def findings(self, message: str, features: Features, scale: MetricScale) -> Findings:
@@ -68,7 +72,7 @@ class Defects(NamedTuple):
         rows, positions = np.unique(self.rows, return_inverse=True)
         build = partial(_build, message, features.fids[rows], features.ids(rows))
         defects = self._replace(rows=positions)
-        if not isinstance(self.places, Vertices) or len(self.sizes) <= SHOWN:
+        if not isinstance(self.locations, Vertices) or len(self.sizes) <= SHOWN:
             return Findings(build(defects))
         first_rows = positions[self.defect_of.searchsorted(np.arange(len(self.sizes)))]
         first = defects.select(first_rows <= np.partition(first_rows, SHOWN)[SHOWN])
@@ -78,11 +82,11 @@ class Defects(NamedTuple):
 def _build(
     message: str, row_fids: Ints, row_ids: Sequence[BusinessId], defects: Defects
 ) -> Iterator[Finding]:
-    places = shapes_of(defects.places) if isinstance(defects.places, Vertices) else defects.places
-    places = shapely.force_2d(places) if shapely.has_z(places).any() else places
-    points = shapely.point_on_surface(places)
+    locations = shapes_of(defects.locations) if isinstance(defects.locations, Vertices) else defects.locations
+    locations = shapely.force_2d(locations) if shapely.has_z(locations).any() else locations
+    points = shapely.point_on_surface(locations)
     spots = zip(shapely.get_x(points).tolist(), shapely.get_y(points).tolist(), strict=True)
-    starts = np.searchsorted(defects.defect_of, np.arange(len(places) + 1))
+    starts = np.searchsorted(defects.defect_of, np.arange(len(locations) + 1))
     # A gap may have no known neighbour; it then takes the None that ends each column.
     firsts = np.where(starts[1:] > starts[:-1], starts[:-1], -1).tolist()
     rests = list(map(slice, (starts[:-1] + 1).tolist(), starts[1:].tolist()))
@@ -102,7 +106,7 @@ def _build(
         map(fids.__getitem__, firsts),
         map(ids.__getitem__, firsts),
         spots,
-        shapely.to_wkb(places).tolist(),
+        shapely.to_wkb(locations).tolist(),
         sizes,
         repeat(None),
         other_fids,

@@ -1,7 +1,7 @@
 """The faces that the unshared edges of a coverage enclose.
 
 A face is covered by the same number of polygons throughout, so one point tells whether it is a gap,
-sound, or an overlap. A sound fabric has one face however many polygons it has. Wherever floating-point
+sound, or an overlap. A sound coverage has one face however many polygons it has. Wherever floating-point
 error could matter, the place is marked as doubtful, and GEOS overlays the polygons there.
 """
 
@@ -22,7 +22,7 @@ from airflow_gpkg_quality.spatial.coverage.polygons import Coverage
 from airflow_gpkg_quality.spatial.edges import Edges
 from airflow_gpkg_quality.spatial.paths import holding
 
-# Moves a test point off the middle of its face, where a regular fabric has a cancelled edge.
+# Moves a test point off the middle of its face, where a regular coverage has a cancelled edge.
 _OFF_CENTRE = np.array([0.3183, 0.2718])
 _MOST_IN_DOUBT = 0.9
 

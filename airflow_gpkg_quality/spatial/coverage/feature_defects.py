@@ -46,8 +46,8 @@ def self_intersections(geometries: Geometries, *_unused: object) -> Defects:
     )
     listed = [np.empty((0, 3))]
     for at in may_cross_so_often(linework, MOST_CROSSINGS):
-        if (places := first_crossings(shapely.get_parts(linework[at]), MOST_CROSSINGS)) is not None:
-            listed.append(np.c_[np.full(len(places), at), places])
+        if (locations := first_crossings(shapely.get_parts(linework[at]), MOST_CROSSINGS)) is not None:
+            listed.append(np.c_[np.full(len(locations), at), locations])
             linework[at] = None
     for start in range(0, len(rows), _NODED_AT_ONCE):
         noded = shapely.union_all(linework[start : start + _NODED_AT_ONCE, None], axis=1)
@@ -91,8 +91,8 @@ def slivers(geometries: Geometries, metres: float, scale: MetricScale) -> Defect
     invalid = np.isin(rows, list(geometries.invalid))
     areas[invalid] = mended(parts[invalid])
     narrow = narrower_than(areas, metres, scale)
-    places = np.where(shapely.is_empty(areas), shapely.envelope(parts), areas)[narrow]
-    return Defects.of_rows(places, scale.areas(areas[narrow]), rows[narrow])
+    locations = np.where(shapely.is_empty(areas), shapely.envelope(parts), areas)[narrow]
+    return Defects.of_rows(locations, scale.areas(areas[narrow]), rows[narrow])
 
 
 def duplicate_vertices(geometries: Geometries, *_unused: object) -> Defects:
@@ -114,5 +114,5 @@ def duplicate_vertices(geometries: Geometries, *_unused: object) -> Defects:
 def _at_points(rows: Ints, xy: Floats) -> Defects:
     """One defect for each distinct row, which must ascend."""
     rows, index, counts = np.unique(rows, return_inverse=True, return_counts=True)
-    places = shapely.multipoints(xy, indices=index) if len(rows) else np.empty(0, object)
-    return Defects.of_rows(places, counts.astype(np.float64), rows)
+    locations = shapely.multipoints(xy, indices=index) if len(rows) else np.empty(0, object)
+    return Defects.of_rows(locations, counts.astype(np.float64), rows)

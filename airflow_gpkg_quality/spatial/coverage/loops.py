@@ -41,7 +41,8 @@ class _Turns(NamedTuple):
 
 def loops_of(edges: Edges, contacts: Contacts) -> Loops:
     count, crossed = len(edges.owners), contacts.crossings.shape[1]
-    cut, shares, share_errors = map(np.ravel, (contacts.crossings, contacts.shares, contacts.share_errors))
+    cut = contacts.crossings.ravel()
+    shares, share_errors = contacts.shares.ravel(), contacts.share_errors.ravel()
     pieces, edge_of, cuts = edges.cut_at(cut, shares, *np.tile(contacts.points, 2))
 
     uncertain = np.zeros(count, dtype=bool)

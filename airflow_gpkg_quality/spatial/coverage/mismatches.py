@@ -62,5 +62,5 @@ def mismatched_edges(stretches: Stretches, metres: float, scale: MetricScale) ->
     pairs, pair_of = np.unique(keys[order], return_inverse=True)
     sizes = np.bincount(pair_of, edges.lengths_m(scale)).astype(np.float64)
     x, y = np.column_stack([edges.x0, edges.x1]).ravel(), np.column_stack([edges.y0, edges.y1]).ravel()
-    places = paths_of(x, y, np.full(len(pair_of), 2), pair_of, Kind.LINE)
-    return Defects.of_rows(places, sizes, *rows_of(pairs)).select(sizes > metres * (1 + RELATIVE_SLACK))
+    locations = paths_of(x, y, np.full(len(pair_of), 2), pair_of, Kind.LINE)
+    return Defects.of_rows(locations, sizes, *rows_of(pairs)).select(sizes > metres * (1 + RELATIVE_SLACK))

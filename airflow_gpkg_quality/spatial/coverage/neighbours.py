@@ -217,7 +217,7 @@ class CoverageRules:
         """Adds the defects to what `rule` has found, and counts the narrow ones apart."""
         found, measure = result.found[rule], self.measures[rule]
         if measure.by_width:
-            wide = wider_than(defects.places, measure.metres, self.scale)
+            wide = wider_than(defects.locations, measure.metres, self.scale)
             narrow, defects = defects.select(~wide), defects.select(wide)
             shown = narrow.select((-narrow.sizes).argsort().argsort() < SHOWN)
             largest = list(shown.findings(measure.message, features, self.scale))

@@ -42,7 +42,7 @@ def overlaps(coverage: Coverage, suspect: Floats, tile: Floats) -> Iterator[Defe
         np.r_[clipped.doubtful, _nested(np.flatnonzero(enclosed), clipped.followed, coverage)]
     )
     traced = _owned(clipped.pairs, coverage, tile) & ~np.isin(clipped.pairs, doubtful)
-    yield _defects(paths.take_rows(clipped.places, traced), clipped.pairs[traced], coverage)
+    yield _defects(paths.take_rows(clipped.outlines, traced), clipped.pairs[traced], coverage)
 
     doubtful = doubtful[_owned(doubtful, coverage, tile)]
     shared = _intersections(*rows_of(doubtful), coverage)
@@ -50,8 +50,8 @@ def overlaps(coverage: Coverage, suspect: Floats, tile: Floats) -> Iterator[Defe
     yield _defects(polygons_only(shared[real]), doubtful[real], coverage)
 
 
-def _defects(places: paths.Places, pairs: Ints, coverage: Coverage) -> Defects:
-    return Defects.of_rows(places, coverage.scale.areas(places), *rows_of(pairs))
+def _defects(locations: paths.Locations, pairs: Ints, coverage: Coverage) -> Defects:
+    return Defects.of_rows(locations, coverage.scale.areas(locations), *rows_of(pairs))
 
 
 def _owned(pairs: Ints, coverage: Coverage, tile: Floats) -> Bools:

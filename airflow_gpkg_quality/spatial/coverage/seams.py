@@ -74,7 +74,7 @@ def gaps_behind_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Sh
 def _enclosed(boundary: Edges, joined: Ints, metres: float, scale: MetricScale) -> Bools:
     """Which rings have seams all round, as do all those that they are `joined` to by a bridge.
 
-    These border no gap. In a fabric where no neighbours quite touch, they are nearly all.
+    These border no gap. In a coverage where no neighbours quite touch, they are nearly all.
     """
     by_edge, count = boundary._replace(owners=np.arange(len(boundary.owners))), boundary.owners[-1] + 1
     pairs = boxes.BoxIndex(within_reach(boundary.boxes, metres, scale)).pairs(boundary.owners)

@@ -36,7 +36,7 @@ class FeatureBounds(NamedTuple):
     def of(
         cls, geometries: Geometries, fids: Ints, metres: float, scale: MetricScale, chords: Floats
     ) -> FeatureBounds:
-        """The bounds of the measurable rows. `chords` is the number that each row's arcs will be drawn with."""
+        """The measurable rows. `chords` is the number that the arcs of each will be drawn with."""
         rows = np.flatnonzero(measurable(geometries))
         invalid = np.zeros(len(fids), dtype=bool)
         invalid[list(geometries.invalid)] = True

@@ -7,7 +7,7 @@ from shapely import affinity
 
 from airflow_gpkg_quality.rules.base import CannotJudge
 from airflow_gpkg_quality.rules.topology.measures import find_defects
-from airflow_gpkg_quality.spatial import boxes, widths
+from airflow_gpkg_quality.spatial import boxes, self_crossings, widths
 from airflow_gpkg_quality.spatial.coverage import nearness
 from airflow_gpkg_quality.spatial.edges import edges_of
 from airflow_gpkg_quality.spatial.scale import MetricScale

@@ -32,7 +32,7 @@ def test_only_a_seam_wider_than_the_tolerance_opens_a_gap(seam, count, through, 
 
 
 def test_a_gap_in_a_fabric_where_no_neighbours_touch(monkeypatch):
-    monkeypatch.setattr(seams, "_FEW_BARS", 0)
+    monkeypatch.setattr(seams, "_FEW_BRIDGES", 0)
     cells = np.delete(np.argwhere(np.ones((12, 12))) * 10.0, 26, axis=0)
     shapes = shapely.box(*(cells + 0.001).T, *(cells + 9.999).T)
     assert [one.size for one in gaps(shapes)] == [pytest.approx(100, abs=0.1)]
@@ -59,7 +59,7 @@ def test_an_island_behind_a_seam_is_no_part_of_the_gap():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_agrees_with_a_buffer(seed, monkeypatch):
-    monkeypatch.setattr(seams, "_FEW_BARS", seed % 2 * 10_000)
+    monkeypatch.setattr(seams, "_FEW_BRIDGES", seed % 2 * 10_000)
     random = np.random.default_rng(seed)
     cells = np.argwhere(random.random((8, 8)) < 0.8) * 10.0
     insets = random.choice([0, 1e-6, 0.002, 0.2], (len(cells), 4), p=[0.3, 0.3, 0.33, 0.07]) * [1, 1, -1, -1]

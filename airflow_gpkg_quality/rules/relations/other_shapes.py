@@ -26,7 +26,7 @@ _JOB_BYTES = 4 * limits.MEGABYTE
 
 
 def valid_shapes(geometries: Geometries, rows: Ints) -> Shapes:
-    """GEOS gives no sound answer about an invalid geometry, so each stands for the area that it outlines."""
+    """The shapes of `rows`, with invalid ones made valid: GEOS gives no sound answer about those."""
     shapes = geometries.shapes_at(rows)
     if geometries.invalid:
         invalid = np.isin(rows, list(geometries.invalid))
@@ -34,14 +34,14 @@ def valid_shapes(geometries: Geometries, rows: Ints) -> Shapes:
     return shapes
 
 
-def place(target: Target, other: OtherLayer, rows: OtherRows) -> tuple[Shapes, int]:
-    """A shape for each row, None where it has none, and the number that had to be repaired."""
+def other_shapes(target: Target, other: OtherLayer, rows: OtherRows) -> tuple[Shapes, int]:
+    """The rows' shapes in the CRS of the target, None where there is none, and the number repaired."""
     try:
         crs = _crs_of(target, other, rows)
         weights = np.cumsum([len(blob) if isinstance(blob, bytes) else 0 for blob in rows.blobs])
         parts = np.split(np.arange(len(weights)), np.flatnonzero(np.diff(weights // _JOB_BYTES)) + 1)
         seconds = limits.job_seconds(_JOB_BYTES + int(weights.max(initial=0)))
-        tasks = [partial(_placed, rows, part, crs, target.layer) for part in parts]
+        tasks = [partial(_decoded, rows, part, crs, target.layer) for part in parts]
         done = list(in_order(tasks, seconds, target.workers))
         bounds = np.concatenate([bounds for _, bounds, _ in done])
         _refuse_misplaced(bounds, crs, other, target.layer.crs)
@@ -71,7 +71,7 @@ def _crs_of(target: Target, other: OtherLayer, rows: OtherRows) -> Crs:
 
 
 def _refuse_misplaced(bounds: Floats, crs: Crs, other: OtherLayer, ours: Crs) -> None:
-    """Under a wrong CRS the shapes lie somewhere else, where every feature would avoid them."""
+    """Raises `CannotJudge` if the shapes do not fit their CRS. Every feature would then avoid them."""
     if not len(bounds):
         if other.file:
             raise CannotJudge("it has no geometries")
@@ -91,7 +91,7 @@ def _refuse_misplaced(bounds: Floats, crs: Crs, other: OtherLayer, ours: Crs) ->
         raise CannotJudge(f"its coordinates, {show_box(whole)}, lie far from {ours}: {crs_area.SWAPPED}")
 
 
-def _placed(rows: OtherRows, part: Ints, given: Crs, layer: Layer) -> tuple[Shapes, Floats, int]:
+def _decoded(rows: OtherRows, part: Ints, given: Crs, layer: Layer) -> tuple[Shapes, Floats, int]:
     wanted = layer.crs
     geometries = Geometries([rows.blobs[row] for row in part.tolist()])
     for row, problem in geometries.problems.items():
