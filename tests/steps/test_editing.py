@@ -34,8 +34,8 @@ every_step = pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
 @pytest.fixture
 def source(tmp_path):
     geometries = [
-        "POLYGON Z ((0 0 1, 5 0.1 2, 10 0 3, 10 10 4, 0 10 5, 0 0 1))",
-        "POLYGON Z ((10 0 3, 20 0 1, 20 10 1, 10 10 4, 10 0 3))",
+        "POLYGON Z ((0 0 1, 5 0.1 2, 10 0 3, 10 10 4, 0 10 2, 0 0 1))",
+        "POLYGON Z ((10 0 3, 20 0 5, 20 10 6, 10 10 4, 10 0 3))",
         "POLYGON Z ((0 20 1, 10 30 1, 10 20 1, 0 30 1, 0 20 1))",
         None,
         "POLYGON Z EMPTY",
