@@ -5,9 +5,10 @@ from inspect import getdoc
 from itertools import groupby
 from pathlib import Path
 
+from airflow_gpkg_quality.contract.model import contract_model, extension_names
 from airflow_gpkg_quality.contract.schema import contract_schema
 from airflow_gpkg_quality.results import LEVELS, level_of
-from airflow_gpkg_quality.rules.registry import RULES
+from airflow_gpkg_quality.rules.registry import rules_for
 
 INTRODUCTION = """\
 <!-- Written by `make docs` from the rules' docstrings. -->
@@ -25,7 +26,10 @@ MORE = {"file": "conformance", "geometry": "geometry", "topology": "topology", "
 
 def rules_page() -> str:
     lines = [INTRODUCTION]
-    ordered = sorted(RULES, key=lambda rule: LEVELS.index(level_of(rule.id)))
+    ordered = sorted(
+        rules_for(contract_model(extension_names()).model_construct()),
+        key=lambda rule: LEVELS.index(level_of(rule.id)),
+    )
     for level, rules in groupby(ordered, key=lambda rule: level_of(rule.id)):
         lines += [f"## {level.capitalize()}\n", "| Rule | Passes when |", "|---|---|"]
         lines += (f"| `{rule.id}` | {(getdoc(rule) or '').splitlines()[0]} |" for rule in rules)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import re
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, ClassVar, get_args
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from airflow_gpkg_quality.contract.extensions import COLUMNS
 from airflow_gpkg_quality.contract.setting import Section, Setting, Switch, WholeSwitch, as_list, suggest
 from airflow_gpkg_quality.geopackage.types import ColumnType, column_type
 
@@ -112,6 +113,13 @@ def _spellings(written: Any) -> list[Any]:
     return [str(value) if isinstance(value, bool | date) else value for value in values if value is not None]
 
 
+def _count_range(written: object) -> object:
+    return as_pair([written, written] if isinstance(written, int | str) else written)
+
+
+_Count = Annotated[int, Field(ge=0)] | None
+# [lowest, highest], or one number for both.
+CountRange = Annotated[tuple[_Count, _Count], BeforeValidator(_count_range), AfterValidator(ordered)]
 Bound = Annotated[int | float | str | None, BeforeValidator(_bound)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 
@@ -123,6 +131,10 @@ class TypeSetting(Setting[Any]):
 
 
 class ColumnContract(Section):
+    """What a contract says of one column."""
+
+    extension_prefix: ClassVar[str | None] = COLUMNS
+
     description: str | None = None
     present: WholeSwitch | None = None
     visible: WholeSwitch | None = None

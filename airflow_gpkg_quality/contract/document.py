@@ -12,7 +12,8 @@ from typing import Any
 import yaml
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.errors import ContractError
+from airflow_gpkg_quality.errors import ContractError, GpkgQualityError
+from airflow_gpkg_quality.storage import Address
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d*)?([eE][-+]?\d+)?|[-+]?\.\d+")
@@ -149,3 +150,20 @@ class _Builder:
                 if key not in mapping:
                     mapping[key], mapping.places[key] = source[key], source.places[key]
         return mapping
+
+
+def read_document(address: Address) -> Mapping:
+    """The YAML file at `address`, which must hold a mapping. Raises `ContractError`."""
+    try:
+        with address.local_file() as path, path.open("rb") as file:
+            text = file.read(limits.LARGEST_CONTRACT_BYTES + 1)
+    except (OSError, GpkgQualityError) as error:
+        raise ContractError(
+            f"cannot read the contract {address}: {getattr(error, 'strerror', error)}"
+        ) from error
+    document = parse(text, str(address))
+    if not isinstance(document, Mapping):
+        raise ContractError(
+            f"{address} is {'empty' if document is None else 'not a mapping of keys to values'}"
+        )
+    return document

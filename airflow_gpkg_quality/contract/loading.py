@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Mapping as AnyMapping
 from pathlib import Path
 from typing import Any
@@ -11,15 +9,15 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.contract.document import Mapping, Sequence, parse, place_of
-from airflow_gpkg_quality.contract.model import Contract
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import ContractError, GpkgQualityError
+from airflow_gpkg_quality.contract.document import Mapping, Sequence, place_of, read_document
+from airflow_gpkg_quality.contract.extensions import COLUMNS
+from airflow_gpkg_quality.contract.files import beside
+from airflow_gpkg_quality.contract.model import BUILT_IN_KEYS, Contract, contract_model, extension_names
+from airflow_gpkg_quality.contract.variables import with_variables
+from airflow_gpkg_quality.errors import ContractError
 from airflow_gpkg_quality.storage import Address, Location, locate
 
 ContractSource = Location | AnyMapping[str, Any] | Contract
-_VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)\}")
 _MOST_FILES = 50
 _MOST_PROBLEMS = 10
 _PLAINER = {
@@ -37,6 +35,7 @@ def load_contract(
     """Read a contract from an address, or from a mapping of the same shape. Raises `ContractError`.
 
     The files that a mapping names are looked for in `folder`. Those that a file names are beside that file.
+    Loading runs no code that the contract names; `Contract.prepared` does.
     """
     if isinstance(source, Contract):
         return source
@@ -49,45 +48,31 @@ def load_contract(
         document.setdefault("name", address.name.partition(".")[0])
     read = [] if isinstance(source, AnyMapping) else [address]
     document = _extended(document, address, read)
-    defaults = document.pop("variables", None) or {}
-    if not isinstance(defaults, dict):
-        raise ContractError(
-            f"{document.places.get('variables', address)}: variables must be names with values"
-        )
-    known = {*defaults, *filter(None, _VARIABLE.findall(repr(document)))}
-    for name in variables or {}:
-        if name not in known:  # A misspelt one would leave the default in force.
-            raise ContractError(f"{address} has no variable {name!r}; {suggest(name, known)}")
-    document = filled(document, {**defaults, **(variables or {})}, str(address))
+    document = with_variables(document, variables or {}, str(address))
+    model = contract_model(_extension_names(document))
     try:
         # Validators find files that the contract names through `folder`, and add what they read.
-        contract = Contract.model_validate(document, context={"folder": address.parent, "read": read})
+        contract = model.model_validate(document, context={"folder": address.parent, "read": read})
     except ValidationError as error:
         problems = dict.fromkeys(_explain(problem, document, address) for problem in error.errors())
         raise ContractError("\n".join(list(problems)[:_MOST_PROBLEMS])) from None
     contract._documents = tuple(read)
+    if contract.extensions:
+        contract._written = document, address
     return contract
 
 
-def read_document(address: Address) -> Mapping:
-    try:
-        with address.local_file() as path, path.open("rb") as file:
-            text = file.read(limits.LARGEST_CONTRACT_BYTES + 1)
-    except (OSError, GpkgQualityError) as error:
-        raise ContractError(
-            f"cannot read the contract {address}: {getattr(error, 'strerror', error)}"
-        ) from error
-    document = parse(text, str(address))
-    if not isinstance(document, Mapping):
-        raise ContractError(
-            f"{address} is {'empty' if document is None else 'not a mapping of keys to values'}"
-        )
-    return document
+def _extension_names(document: Mapping) -> frozenset[str]:
+    """The installed extensions whose keys the contract uses. With only built-in keys, none is looked for."""
 
+    def sections(parent: dict[str, Any], key: str) -> list[dict[str, Any]]:
+        children = parent[key].values() if isinstance(parent.get(key), dict) else ()
+        return [child for child in children if isinstance(child, dict)]
 
-def beside(folder: Address, written: str) -> Address:
-    """An address that a contract names, relative to that contract's folder."""
-    return locate(written) if "://" in written or os.path.isabs(written) else folder / written
+    layers = sections(document, "layers")
+    names = {key for layer in layers for key in layer}
+    names |= {COLUMNS + key for layer in layers for column in sections(layer, "columns") for key in column}
+    return frozenset(names & extension_names() if names - BUILT_IN_KEYS else ())
 
 
 def _copy(mapping: AnyMapping[str, Any]) -> Mapping:
@@ -138,35 +123,6 @@ def _merged(base: AnyMapping[str, Any], overlay: AnyMapping[str, Any]) -> Mappin
 def escape_variables(text: str) -> str:
     """For text from the data that goes into a contract."""
     return text.replace("${", "$${")
-
-
-def filled(value: Any, variables: dict[str, Any], place: str) -> Any:
-    def look_up(match: re.Match[str]) -> Any:
-        if match[1] is None:
-            return "${"
-        if variables.get(match[1]) is None:
-            others = [name for name in variables if name != match[1]]
-            advice = f"; {suggest(match[1], others)}" if others and match[1] not in variables else ""
-            raise ContractError(f"{place}: the variable {match[1]!r} was given no value{advice}")
-        return variables[match[1]]
-
-    if isinstance(value, str) and "${" in value:
-        whole = _VARIABLE.fullmatch(value)
-        return look_up(whole) if whole else _VARIABLE.sub(lambda match: str(look_up(match)), value)
-    places = getattr(value, "places", {})
-    if isinstance(value, dict):
-        mapping = Mapping()
-        for key, item in value.items():
-            name = str(filled(key, variables, places.get(key, place)))
-            mapping[name] = filled(item, variables, places.get(key, place))
-            mapping.places[name] = places.get(key, place)
-        return mapping
-    if isinstance(value, list):
-        sequence = Sequence()
-        sequence += (filled(item, variables, places.get(index, place)) for index, item in enumerate(value))
-        sequence.places = places
-        return sequence
-    return value
 
 
 def _explain(problem: ErrorDetails, document: Mapping, address: Address) -> str:

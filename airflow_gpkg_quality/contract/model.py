@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Annotated, Any, ClassVar, Self, TypeVar, cast
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator
+from pydantic import AfterValidator, Field, PrivateAttr, create_model, field_validator
 
-from airflow_gpkg_quality.contract.columns import ColumnContract, as_pair, ordered
+from airflow_gpkg_quality.contract.columns import ColumnContract, CountRange
+from airflow_gpkg_quality.contract.document import place_of
 from airflow_gpkg_quality.contract.drift import DriftKeys, DriftLayerKeys
+from airflow_gpkg_quality.contract.extensions import (
+    COLUMNS,
+    Extension,
+    SettingError,
+    installed_names,
+    load_extension,
+    unusable,
+)
+from airflow_gpkg_quality.contract.files import NamesFiles
 from airflow_gpkg_quality.contract.geometry import CrsSetting, GeometryContract, GeometryTypeSetting
-from airflow_gpkg_quality.contract.gx import GxLayerKeys
-from airflow_gpkg_quality.contract.relations import RelationKeys, RelationLayerKeys
+from airflow_gpkg_quality.contract.relations import RelationLayerKeys
 from airflow_gpkg_quality.contract.setting import Section, Setting, Switch, WholeSwitch
 from airflow_gpkg_quality.contract.sql import as_query
 from airflow_gpkg_quality.contract.topology import TopologyKeys, TopologyLayerKeys
 from airflow_gpkg_quality.contract.waivers import WaiverKeys, WaiverLayerKeys
+from airflow_gpkg_quality.errors import ContractError
 from airflow_gpkg_quality.storage import Address
 
 T = TypeVar("T")
-Count = Annotated[int, Field(ge=0)] | None
-
-
-def _count_range(written: object) -> object:
-    return as_pair([written, written] if isinstance(written, int | str) else written)
 
 
 def _distinct_names(named: dict[str, T]) -> dict[str, T]:
@@ -55,14 +61,16 @@ class Permission(WholeSwitch):
         return False
 
 
-class LayerContract(TopologyLayerKeys, DriftLayerKeys, GxLayerKeys, RelationLayerKeys, WaiverLayerKeys):
+class LayerContract(TopologyLayerKeys, DriftLayerKeys, RelationLayerKeys, WaiverLayerKeys):
+    """What a contract says of one layer."""
+
+    extension_prefix: ClassVar[str | None] = ""
+
     description: str | None = None
     required: bool = True
     crs: CrsSetting | None = None
     geometry_type: GeometryTypeSetting | None = None
-    feature_count: (
-        Setting[Annotated[tuple[Count, Count], BeforeValidator(_count_range), AfterValidator(ordered)]] | None
-    ) = None
+    feature_count: Setting[CountRange] | None = None
     cached_count: WholeSwitch | None = None
     id_column: str | None = None
     change_column: str | None = None
@@ -85,7 +93,13 @@ class FileContract(Section):
     foreign_keys: WholeSwitch | None = None
 
 
-class Contract(TopologyKeys, DriftKeys, RelationKeys, WaiverKeys):
+class Contract(TopologyKeys, DriftKeys, WaiverKeys, NamesFiles):
+    """What a file must be for it to be published."""
+
+    # The extensions whose keys it uses, by name, and the class of its layers, which has those keys.
+    extensions: ClassVar[Mapping[str, Extension]] = {}
+    layer_model: ClassVar[type[LayerContract]] = LayerContract
+
     name: Annotated[str, Field(min_length=1, max_length=100)]
     version: int | str = 1
     description: str | None = None
@@ -97,6 +111,8 @@ class Contract(TopologyKeys, DriftKeys, RelationKeys, WaiverKeys):
 
     # The YAML files that it was read from: its own, its bases and its waivers.
     _documents: tuple[Address, ...] = PrivateAttr(default=())
+    # Until its extensions are prepared: the document and its address, so that an error can give the line.
+    _written: tuple[Any, Address] | None = PrivateAttr(default=None)
 
     @field_validator("version", mode="before")
     @classmethod
@@ -110,16 +126,77 @@ class Contract(TopologyKeys, DriftKeys, RelationKeys, WaiverKeys):
 
     @property
     def sha256(self) -> str:
-        """Of the meaning, so comments and layout do not change it."""
-        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+        """The hash of what the prepared contract means, so comments and layout do not change it."""
+        return hashlib.sha256(self.prepared().model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
-    def prepared(self) -> Contract:
-        """The contract as it is run, with what its extensions read and build. Raises `ContractError`."""
-        return self
+    def prepared(self) -> Self:
+        """The contract as it is run, once its extensions have read the files and code that it names.
+
+        Raises `ContractError`. A check starts with this, so that nothing is judged by half of the rules.
+        """
+        if self._written is None:
+            return self
+        layers = {name: self._prepared_layer(name, *self._written) for name in self.layers}
+        prepared = self.model_copy(update={"layers": layers})
+        prepared._written = None
+        return prepared
+
+    def _prepared_layer(self, name: str, document: Any, address: Address) -> LayerContract:
+        layer, changes = self.layers[name], {}
+        for key, extension in self.extensions.items():
+            if extension.prepare and (settings := getattr(layer, key)) != extension.default:
+                try:
+                    changes[key] = extension.prepare(settings, name)
+                except SettingError as error:
+                    place, dotted = place_of(document, ("layers", name, key, *error.path))
+                    raise ContractError(f"{place or address}: {dotted}: {error}") from None
+        return layer.model_copy(update=changes)
+
+    def files(self) -> Iterator[tuple[str, Address]]:
+        return (("contract", file) for file in self._documents)
 
     def layer(self, name: str) -> LayerContract:
         """What the contract says of a layer, which may be nothing."""
-        return named(self.layers, name) or LayerContract.model_construct()
+        return named(self.layers, name) or self.layer_model.model_construct()
+
+
+BUILT_IN_KEYS = {
+    *LayerContract.model_fields,
+    *LayerContract.spellings(),
+    *(COLUMNS + key for key in ColumnContract.spellings()),
+}
+
+
+def extension_names() -> frozenset[str]:
+    """The names of the installed extensions. Raises `ContractError` if a built-in key has one of them."""
+    names = frozenset(installed_names())
+    if taken := names & BUILT_IN_KEYS:
+        raise unusable(min(taken), "a built-in key has that name")
+    return names
+
+
+@cache
+def contract_model(names: frozenset[str]) -> type[Contract]:
+    """The class of a contract whose layers and columns also have the keys of these extensions."""
+    if not names:
+        return Contract
+    extensions = {name: load_extension(name) for name in sorted(names)}
+    of_layer: dict[str, Any] = {}
+    of_column: dict[str, Any] = {}
+    # The order of the fields is part of stored hashes: after the relations' keys, and from z to a.
+    for name, one in reversed(extensions.items()):
+        field = (one.settings | None if one.default is None else one.settings), one.default
+        (of_column if name.startswith(COLUMNS) else of_layer)[name.removeprefix(COLUMNS)] = field
+    column = create_model("ColumnContract", __base__=ColumnContract, **of_column)
+    added = create_model("ExtensionKeys", __base__=RelationLayerKeys, **of_layer)
+    layer = create_model("LayerContract", __base__=(LayerContract, added), columns=_by_name(column))
+    model = create_model("Contract", __base__=Contract, layers=_by_name(layer))
+    model.extensions, model.layer_model = extensions, cast(type[LayerContract], layer)
+    return model
+
+
+def _by_name(section: Any) -> Any:
+    return Annotated[dict[str, section], AfterValidator(_distinct_names)], {}
 
 
 def no_contract() -> Contract:

@@ -1,55 +1,25 @@
-"""Rules that look beyond one layer: at another layer, at the files beside it, or into a spreadsheet."""
+"""Rules that look beyond one layer: at another layer, or at the files beside it."""
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
-    ModelWrapValidatorHandler,
-    PrivateAttr,
-    ValidationInfo,
     model_validator,
 )
 
-from airflow_gpkg_quality.contract.columns import as_pair, ordered
+from airflow_gpkg_quality.contract.columns import CountRange
+from airflow_gpkg_quality.contract.files import NamesFiles
 from airflow_gpkg_quality.contract.geometry import CrsText
 from airflow_gpkg_quality.contract.setting import Condition, Options, Section, Switch, one_of
-from airflow_gpkg_quality.storage import Address, locate
+from airflow_gpkg_quality.storage import Address
 
 RELATIONS = ("within", "intersects", "avoids")
 Text = Annotated[str, Field(min_length=1)]
 Metres = Annotated[float, Field(ge=0, le=1_000_000)]
-_Count = Annotated[int, Field(ge=0)] | None
-
-
-class NamesFiles(Section):
-    """A section whose file names are relative to the contract in which each is written."""
-
-    _folder: Address | None = PrivateAttr(default=None)
-    _places: dict[str, str] = PrivateAttr(default_factory=dict)
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _remember_place(
-        cls, written: Any, build: ModelWrapValidatorHandler[Self], info: ValidationInfo
-    ) -> Self:
-        section = build(written)
-        if section is not written:
-            section._folder = (info.context or {}).get("folder")
-            section._places = getattr(written, "places", {})
-        return section
-
-    def address(self, key: str, written: str | None = None) -> Address:
-        """Of the file named under `key`, or of `written`, which stands there."""
-        from airflow_gpkg_quality.contract.loading import beside
-
-        contract = self._places.get(key, "").rpartition(", line ")[0]
-        folder = locate(contract).parent if contract else self._folder or locate(Path.cwd())
-        return beside(folder, written or getattr(self, key))
 
 
 class OtherLayer(NamesFiles):
@@ -73,6 +43,10 @@ class OtherLayer(NamesFiles):
         if not (self.layer or self.file):
             raise ValueError("give a layer, a file or both")
         return self
+
+    def files(self) -> Iterator[tuple[str, Address]]:
+        if self.file:
+            yield "reference", self.address("file")
 
     def __str__(self) -> str:
         name = " of ".join(filter(None, (self.layer, self.file)))
@@ -131,15 +105,9 @@ class RelationSetting(Options):
         return self
 
 
-def _count_range(written: object) -> object:
-    return as_pair([written, written] if isinstance(written, int | str) else written)
-
-
 class CountSetting(Options):
     inside: OtherLayer
-    expected: (
-        Annotated[tuple[_Count, _Count], BeforeValidator(_count_range), AfterValidator(ordered)] | None
-    ) = None
+    expected: CountRange | None = None
     # The boundaries' column that holds each one's own number.
     expected_column: Text | None = None
     each: bool = False
@@ -162,51 +130,10 @@ class CountSetting(Options):
         return self
 
 
-class Spreadsheet(NamesFiles):
-    """Rules in digital-land's `expect.csv` format. A bare name is the file of rules."""
-
-    rules: Text
-    organisations: Text | None = None
-    # As the rows' `datasets` name it. By default the layer's name.
-    dataset: Text | None = None
-    boundaries: OtherLayer | None = None
-    active_entities: OtherLayer | None = None
-    # Each is `file.py:function` or `package.module:function`, and runs as the user who checks.
-    operations: dict[str, str] = {}
-    log: Annotated[str, BeforeValidator(str), Field(min_length=1)] = "log"
-    day_first: bool | None = None
-
-    # A `spreadsheet.sheet.Sheet`, which is not imported unless a contract has one.
-    _sheet: Any = PrivateAttr(default=None)
-
-    @classmethod
-    def from_shorthand(cls, written: Any) -> Any:
-        return {"rules": written} if isinstance(written, str) else written
-
-    @property
-    def is_logged(self) -> bool:
-        return self.log.lower() not in ("false", "no", "off")
-
-
 class RelationLayerKeys(Section):
-    """The keys of a layer."""
+    """The keys of a layer that relate it to other layers and files."""
 
     references: dict[str, ReferenceSetting] = {}
     attachments: dict[str, AttachmentSetting] = {}
     relations: dict[str, RelationSetting] = {}
     counts: dict[str, CountSetting] = {}
-    spreadsheet: Spreadsheet | None = None
-
-
-class RelationKeys(Section):
-    """The keys at the top of a contract."""
-
-    @model_validator(mode="after")
-    def _read_spreadsheets(self) -> Self:
-        """Now, so that a bad row is a bad contract, and nothing is judged by half of the rules."""
-        for name, layer in getattr(self, "layers", {}).items():
-            if layer.spreadsheet:
-                from airflow_gpkg_quality.spreadsheet.sheet import load_sheet
-
-                layer.spreadsheet._sheet = load_sheet(layer.spreadsheet, name)
-        return self

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from airflow_gpkg_quality.contract.model import Contract
+from airflow_gpkg_quality.contract.model import Contract, contract_model, extension_names
 from airflow_gpkg_quality.contract.setting import Section, as_list
 from airflow_gpkg_quality.contract.waivers import WaivedFinding
 
@@ -27,7 +27,7 @@ class _AsWritten(GenerateJsonSchema):
         # Another contract may supply what is missing.
         full.pop("required", None)
         full.pop("title", None)
-        if model is Contract:
+        if issubclass(model, Contract):
             return full
         if any("from_shorthand" in vars(base) for base in model.__mro__ if base is not Section):
             return {"anyOf": [full, _SHORTHAND, {"type": "null"}]}
@@ -56,7 +56,8 @@ def _without_defaults(described: JsonSchemaValue) -> JsonSchemaValue:
 
 
 def contract_schema() -> dict[str, Any]:
-    schema = Contract.model_json_schema(schema_generator=_AsWritten)
+    """The schema, with the keys of every installed extension."""
+    schema = contract_model(extension_names()).model_json_schema(schema_generator=_AsWritten)
     schema["properties"] |= {
         "extends": {"type": ["string", "array"], "items": {"type": "string"}},
         "variables": {"type": "object"},

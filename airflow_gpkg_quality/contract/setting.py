@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
+from airflow_gpkg_quality.contract.extensions import installed_names
 from airflow_gpkg_quality.contract.sql import as_condition
 from airflow_gpkg_quality.findings import Severity
 
@@ -60,9 +61,17 @@ class Section(BaseModel):
         frozen=True, extra="forbid", defer_build=True, populate_by_name=True, coerce_numbers_to_str=True
     )
 
+    # What the names of the entry points that add keys to this section start with. None if none can.
+    extension_prefix: ClassVar[str | None] = None
+
     @classmethod
     def spellings(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def _added_keys(cls) -> list[str]:
+        parts = (name.rpartition(".") for name in sorted(installed_names()))
+        return [key for section, dot, key in parts if section + dot == cls.extension_prefix]
 
     @classmethod
     def from_shorthand(cls, written: Any) -> Any:
@@ -77,7 +86,7 @@ class Section(BaseModel):
             return written
         for key, value in written.items():
             if key not in cls.model_fields and key not in cls.spellings():
-                problem = f"unknown key {key!r}; {suggest(str(key), cls.spellings())}"
+                problem = f"unknown key {key!r}; {suggest(str(key), cls.spellings() + cls._added_keys())}"
             elif value is None and key in cls.model_fields and _is_rule(cls.model_fields[key].annotation):
                 problem = f"{key!r} has no value; give it one, or take the key out"
             else:

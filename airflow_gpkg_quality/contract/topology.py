@@ -20,20 +20,20 @@ from airflow_gpkg_quality.contract.setting import Section
 
 
 class TopologyLayerKeys(Section):
-    """The keys of a layer."""
+    """The keys of a layer that choose its topology rules."""
 
     layer_class: str | None = Field(default=None, alias="class")
     tolerance_m: Tolerance | None = None
     topology: TopologySettings = {}
 
     def topology_rules(self, classes: Mapping[str, LayerClass]) -> Choice:
-        """Those of its class, as changed by its own keys."""
+        """The topology rules of the layer's class, as changed by the layer's own keys."""
         inherited = Choice({}) if self.layer_class is None else resolve(self.layer_class, classes)
         return inherited.changed(self.topology, self.tolerance_m)
 
 
 class TopologyKeys(Section):
-    """The keys at the top of a contract."""
+    """The layer classes that a contract defines."""
 
     classes: dict[str, LayerClass] = {}
 

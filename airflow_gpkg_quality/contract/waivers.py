@@ -5,8 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,11 +17,10 @@ from pydantic import (
     model_validator,
 )
 
-from airflow_gpkg_quality.contract.document import Sequence
+from airflow_gpkg_quality.contract.document import Sequence, read_document
+from airflow_gpkg_quality.contract.files import beside, folder_of
 from airflow_gpkg_quality.contract.setting import Section, as_list
-
-if TYPE_CHECKING:
-    from airflow_gpkg_quality.storage import Address
+from airflow_gpkg_quality.contract.variables import filled
 
 FORMAT = 1
 # In place of a value, a shape or a message: whatever the finding holds.
@@ -133,13 +131,8 @@ class _HasWaivers(Section):
 
 def _read(name: str, place: str, info: ValidationInfo) -> Iterator[tuple[Any, Any]]:
     """The waivers in a file, each with its line. The name is relative to the file in which it is written."""
-    from airflow_gpkg_quality.contract.loading import beside, filled, read_document
-    from airflow_gpkg_quality.storage import locate
-
     context = info.context or {}
-    folder: Address | None = context.get("folder")
-    written_in = place.rpartition(", line ")[0]
-    address = beside(locate(written_in).parent if written_in else folder or locate(Path.cwd()), name)
+    address = beside(folder_of(place, context.get("folder")), name)
     context.get("read", []).append(address)
     document = filled(read_document(address), {}, str(address))
     if str(document.get("format", FORMAT)) != str(FORMAT):
@@ -151,7 +144,7 @@ def _read(name: str, place: str, info: ValidationInfo) -> Iterator[tuple[Any, An
 
 
 class WaiverLayerKeys(_HasWaivers):
-    """The keys of a layer."""
+    """The waivers of one layer."""
 
     @model_validator(mode="after")
     def _refuse_other_layers(self) -> Self:
@@ -161,10 +154,10 @@ class WaiverLayerKeys(_HasWaivers):
 
 
 class WaiverKeys(_HasWaivers):
-    """The keys at the top of a contract."""
+    """The waivers at the top of a contract."""
 
     def all_waivers(self) -> Iterator[Waiver]:
-        """Those of the layers too, with their layer filled in."""
+        """The contract's waivers, and those of its layers with their `layer` filled in."""
         yield from self.waivers
         for name, layer in getattr(self, "layers", {}).items():
             yield from (waiver.model_copy(update={"layer": name}) for waiver in layer.waivers)

@@ -13,7 +13,6 @@ import great_expectations as gx
 
 from airflow_gpkg_quality.contract.classes import WITHOUT_TOLERANCE
 from airflow_gpkg_quality.contract.columns import ColumnContract, parse_number, resolve_instant
-from airflow_gpkg_quality.contract.gx import GX_SEVERITIES
 from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import Contract, named
 from airflow_gpkg_quality.contract.setting import Options, Section, Switch, suggest
@@ -33,7 +32,7 @@ ALWAYS_LEFT_OUT = (
 )
 _NO_COUNTERPART = "GX has no counterpart"
 _NOT_RULES = {"name", "version", "description", "steward", "layers", "classes", "id_column", "change_column"}
-_IN_GX = {ours: theirs for theirs, ours in GX_SEVERITIES.items()}
+_IN_GX = {Severity.ERROR: "critical", Severity.WARNING: "warning", Severity.RECORD: "info"}
 _ON = Switch.model_construct()
 
 
@@ -52,6 +51,8 @@ def left_out_of_file(contract: Contract) -> list[str]:
 
 
 class LayerSuite:
+    """The suite for one layer of a prepared contract."""
+
     def __init__(self, contract: Contract, layer: str) -> None:
         self.contract, self.layer, self.keys = contract, layer, contract.layers[layer]
         name = f"{layer}_v{contract.version}"
@@ -198,10 +199,10 @@ class LayerSuite:
             self._add(f"topology.{rule}", setting, kind, kwargs, None, BY_NAME[rule].default_severity)
 
     def _own_expectations(self) -> None:
-        for rule, entry in self.keys.named_expectations():
+        for entry in getattr(self.keys, "expectations", ()):
             kwargs = {name: _filled(value, entry.parameters) for name, value in entry.kwargs.items()}
             kwargs.pop("severity", None)
-            self._add(rule, entry, str(entry.type), kwargs, entry.column)
+            self._add(entry._rule_id, entry, str(entry.type), kwargs, entry.column)
 
 
 def _filled(value: Any, parameters: dict[str, Any]) -> Any:
@@ -238,7 +239,7 @@ def _meanings(spellings: tuple[str, ...], kind: str | None) -> list[Any]:
 
 def contract_suite(contract: ContractSource, layer: str, variables: dict[str, Any] | None = None) -> Any:
     """One layer's `ExpectationSuite`. Its `meta["left_out"]` lists the rules that it lacks."""
-    loaded = load_contract(contract, variables)
+    loaded = load_contract(contract, variables).prepared()
     name = named({name: name for name in loaded.layers}, layer)
     if name is None:
         raise UsageError(f"the contract has no layer {layer!r}; {suggest(layer, loaded.layers)}")

@@ -90,51 +90,47 @@ class BoundExpectation:
 
 
 class LayerValidator:
-    """The questions about one layer. Their columns are read when the first is asked."""
+    """Validates the expectations of one layer. Their columns are read when the first is validated."""
 
-    def __init__(self, target: Target, questions: list[BoundExpectation]) -> None:
+    def __init__(self, target: Target, expectations: list[BoundExpectation]) -> None:
         self.target = target
         # The rows that changed say nothing of a mean or of uniqueness, and such a run does publish.
         self.reads_all = target.scope == "incremental" and any(
-            question.reach in (Reach.ROWS, Reach.LAYER) for question in questions
+            bound.reach in (Reach.ROWS, Reach.LAYER) for bound in expectations
         )
-        self._questions = [question for question in questions if self.can_answer(question)]
+        self._expectations = [bound for bound in expectations if self.can_validate(bound)]
         self._fids: Any = None
         self._columns: dict[str, StoredColumn] = {}
 
-    def can_answer(self, question: BoundExpectation) -> bool:
-        return not (self.target.scope == "sampled" and question.reach is Reach.LAYER)
+    def can_validate(self, bound: BoundExpectation) -> bool:
+        return not (self.target.scope == "sampled" and bound.reach is Reach.LAYER)
 
-    def answer(self, question: BoundExpectation, scan: Scan) -> Tally:
+    def validate(self, bound: BoundExpectation, scan: Scan) -> Tally:
         layer = self.target.layer
-        if question.reach is Reach.SCHEMA:
-            asked = getattr(question.expectation, "column", "")
-            names = [
-                asked if asked and name == question.source(asked) else name for name in frame_names(layer)
-            ]
-            return _verdict(
-                _validate(question.expectation, located(pd.DataFrame(columns=names), layer, None))
-            )
-        for name, source in question.sources.items():
+        if bound.reach is Reach.SCHEMA:
+            asked = getattr(bound.expectation, "column", "")
+            names = [asked if asked and name == bound.source(asked) else name for name in frame_names(layer)]
+            return _verdict(_validate(bound.expectation, located(pd.DataFrame(columns=names), layer, None)))
+        for name, source in bound.sources.items():
             if source is None:
                 raise CannotJudge(f"column {name!r} is missing; {suggest(name, frame_names(layer))}")
         self._read(scan)
-        columns = {name: self._columns[str(source)] for name, source in question.sources.items()}
-        chosen = self._chosen(question.where, scan)
-        misfits = self._misfits(question, columns, chosen)
+        columns = {name: self._columns[str(source)] for name, source in bound.sources.items()}
+        chosen = self._chosen(bound.where, scan)
+        misfits = self._misfits(bound, columns, chosen)
         chosen[list(misfits)] = False
-        expectation = self._adapted(question, columns)
-        result = _validate(expectation, self._frame(question, columns, chosen))
+        expectation = self._adapted(bound, columns)
+        result = _validate(expectation, self._frame(bound, columns, chosen))
         rows, count = failing_rows(result)
         if count != len(rows):
             raise CannotJudge(f"GX counted {count:,} failing rows, but listed {len(rows):,}")
-        messages = dict(zip(rows, _messages(question, columns, rows), strict=True)) | misfits
+        messages = dict(zip(rows, _messages(bound, columns, rows), strict=True)) | misfits
         if {"element_count", "unexpected_count"} <= result.result.keys() and (rows or result.success):
             checked = result.result["element_count"] - (result.result.get("missing_count") or 0)
-            return Tally(checked + len(misfits), self._findings(question, messages, scan))
+            return Tally(checked + len(misfits), self._findings(bound, messages, scan))
         tally = _verdict(result)
         if messages and (misfits or not result.success):
-            findings = self._findings(question, messages, scan)
+            findings = self._findings(bound, messages, scan)
             return Tally(int(chosen.sum()) + len(misfits), findings, details=tally.details, absolute=True)
         return tally
 
@@ -142,7 +138,7 @@ class LayerValidator:
         if self._fids is not None:
             return
         layer, contract = self.target.layer, self.target.layer_contract
-        names = [source for question in self._questions for source in question.sources.values() if source]
+        names = [source for bound in self._expectations for source in bound.sources.values() if source]
         selection = Selection() if self.reads_all else scan.selection
         fids, cells = read_columns(scan.connection, layer, names, selection)
         for name, values in cells.items():
@@ -157,67 +153,65 @@ class LayerValidator:
         query = select_sql(self.target.layer, (), Selection(fids=scan.selection.fids, where=(where,)))
         return np.isin(self._fids, [fid for (fid,) in scan.connection.execute(query)])
 
-    def _is_attribute(self, question: BoundExpectation, name: str) -> bool:
-        return self.target.layer.column(str(question.sources[name])) is not None
+    def _is_attribute(self, bound: BoundExpectation, name: str) -> bool:
+        return self.target.layer.column(str(bound.sources[name])) is not None
 
     def _misfits(
-        self, question: BoundExpectation, columns: dict[str, StoredColumn], chosen: Any
+        self, bound: BoundExpectation, columns: dict[str, StoredColumn], chosen: Any
     ) -> dict[int, str]:
-        """Values of the wrong type fail their rows. Where no single row can fail, they stop the question."""
+        """The rows with a value of the wrong type. If no single row can fail, one raises `CannotJudge`."""
         found: dict[int, str] = {}
-        if _asks_for_nulls(question) and not question.conditions:
+        if _asks_for_nulls(bound) and not bound.conditions:
             return found
         for name, column in columns.items():
-            for row in column.misfits if self._is_attribute(question, name) else ():
+            for row in column.misfits if self._is_attribute(bound, name) else ():
                 if chosen[row]:
                     found[row] = f"{name} is {show(column.stored[row])}, which is not of type {column.type}"
-        if found and (question.conditions or not needs.judges_rows(question.expectation)):
+        if found and (bound.conditions or not needs.judges_rows(bound.expectation)):
             raise CannotJudge(f"in fid {self._fids[min(found)]}, {found[min(found)]}")
         return found
 
-    def _frame(self, question: BoundExpectation, columns: dict[str, StoredColumn], chosen: Any) -> Any:
+    def _frame(self, bound: BoundExpectation, columns: dict[str, StoredColumn], chosen: Any) -> Any:
         """Indexed by position, since a view may repeat a fid."""
-        orders = _ORDERS_VALUES.search(question.expectation.expectation_type) or not question.subjects
+        orders = _ORDERS_VALUES.search(bound.expectation.expectation_type) or not bound.subjects
         series = {}
         for name, column in columns.items():
-            as_instants = orders and (name in question.subjects or name not in question.conditions)
-            as_stored = not self._is_attribute(question, name) or (column.holds_dates and not as_instants)
-            as_stored |= _asks_for_nulls(question) and name not in question.conditions
+            as_instants = orders and (name in bound.subjects or name not in bound.conditions)
+            as_stored = not self._is_attribute(bound, name) or (column.holds_dates and not as_instants)
+            as_stored |= _asks_for_nulls(bound) and name not in bound.conditions
             values = column.objects if as_stored else column.typed
             # A comparison with pandas' NA is neither true nor false, so `n != 3` would drop the NULL rows.
-            compared = len(question.subjects) > 1 or name in question.conditions
+            compared = len(bound.subjects) > 1 or name in bound.conditions
             if compared and not as_stored and column.type in ("integer", "boolean"):
                 plain = values.to_numpy(object, na_value=np.nan) if values.hasnans else values.to_numpy()
                 values = pd.Series(plain)
             series[name] = values
         frame = pd.DataFrame(series, index=pd.RangeIndex(len(chosen)), copy=False)
         frame = frame if chosen.all() else frame[chosen]
-        if question.expectation.expectation_type == "expect_column_values_to_be_in_type_list":
+        if bound.expectation.expectation_type == "expect_column_values_to_be_in_type_list":
             # It finds `int` in no nullable dtype, though `to_be_of_type` does.
-            name = question.expectation.column
+            name = bound.expectation.column
             if (dtype := getattr(frame[name].dtype, "numpy_dtype", None)) is not None:
                 frame = frame.dropna(subset=name).astype({name: dtype})
         shapes = geometry_names(self.target.layer)[:1]
-        written = next((name for name, source in question.sources.items() if source in shapes), None)
+        written = next((name for name, source in bound.sources.items() if source in shapes), None)
         return located(frame, self.target.layer, written)
 
-    def _adapted(self, question: BoundExpectation, columns: dict[str, StoredColumn]) -> Any:
+    def _adapted(self, bound: BoundExpectation, columns: dict[str, StoredColumn]) -> Any:
         """With its arguments made comparable with the column's values. The engine applies `mostly`."""
-        expectation = question.expectation
+        expectation = bound.expectation
         changes: dict[str, Any] = {"mostly": 1} if needs.judges_rows(expectation) else {}
         column = columns.get(getattr(expectation, "column", ""))
         if column and column.holds_dates:
             for end, strict in (("min_value", "strict_min"), ("max_value", "strict_max")):
-                if isinstance(bound := getattr(expectation, end, None), date):
+                if isinstance(limit := getattr(expectation, end, None), date):
                     upper = (end == "max_value") != bool(getattr(expectation, strict, False))
-                    changes[end] = resolve_instant(bound.isoformat(), self.target.now, upper=upper)
+                    changes[end] = resolve_instant(limit.isoformat(), self.target.now, upper=upper)
         if column and (values := getattr(expectation, "value_set", None)):
             changes["value_set"] = _comparable_set(list(values), column, expectation.column)
         return expectation.copy(update=changes)
 
-    def _findings(
-        self, question: BoundExpectation, messages: dict[int, str], scan: Scan
-    ) -> Iterator[Finding]:
+    def _findings(self, bound: BoundExpectation, messages: dict[int, str], scan: Scan) -> Iterator[Finding]:
         """The failing rows are read again, for their business ids and places."""
         if not messages:
             return
@@ -228,8 +222,8 @@ class LayerValidator:
             for batch in read_batches(scan.connection, layer, (), rows, id_column=self.target.id_column)
             for feature in batch.findings(range(len(batch)), "")
         }
-        attributes = [name for name in question.subjects if self._is_attribute(question, name)]
-        judged = [self._columns[str(question.sources[name])].stored for name in attributes]
+        attributes = [name for name in bound.subjects if self._is_attribute(bound, name)]
+        judged = [self._columns[str(bound.sources[name])].stored for name in attributes]
         for fid, (row, message) in zip(fids, messages.items(), strict=True):
             unshown = digest_of_unshown(stored[row] for stored in judged)
             yield Finding(message, fid, features[fid].id, features[fid].at, unshown=unshown)
@@ -249,8 +243,8 @@ def _comparable_set(values: list[Any], column: StoredColumn, name: str) -> list[
     return values
 
 
-def _asks_for_nulls(question: BoundExpectation) -> bool:
-    return bool(re.search(r"be_null$|non_null", question.expectation.expectation_type))
+def _asks_for_nulls(bound: BoundExpectation) -> bool:
+    return bool(re.search(r"be_null$|non_null", bound.expectation.expectation_type))
 
 
 def _validate(expectation: Any, frame: Any) -> Any:
@@ -284,13 +278,13 @@ def _verdict(result: Any) -> Tally:
     return Tally(1, findings, message=message, details=details, absolute=True)
 
 
-def _messages(question: BoundExpectation, columns: dict[str, StoredColumn], rows: list[int]) -> list[str]:
-    expectation = question.expectation
+def _messages(bound: BoundExpectation, columns: dict[str, StoredColumn], rows: list[int]) -> list[str]:
+    expectation = bound.expectation
     if isinstance(expectation, GeometryExpectation):
         return expectation.explain([columns[expectation.column].stored[row] for row in rows])
     if not needs.judges_rows(expectation):
         return ["it is one of the features concerned"] * len(rows)
-    judged = [(name, columns[name].stored) for name in question.subjects]
+    judged = [(name, columns[name].stored) for name in bound.subjects]
     return [", ".join(f"{name} is {show(stored[row])}" for name, stored in judged) for row in rows]
 
 

@@ -14,7 +14,7 @@ from great_expectations.core import RunIdentifier
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.exceptions.exceptions import GreatExpectationsError
 
-from airflow_gpkg_quality.contract.gx import PROJECT_FILES, Mistake
+from airflow_gpkg_quality.contract.extensions import SettingError
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.gx.building import build
@@ -22,6 +22,7 @@ from airflow_gpkg_quality.gx.frames import read_layer
 from airflow_gpkg_quality.gx.results import escape_results, looks_like_html
 from airflow_gpkg_quality.storage import Location
 
+PROJECT_FILES = ("great_expectations.yml", "gx/great_expectations.yml")
 _SOURCE = "geopackage"
 
 
@@ -136,7 +137,7 @@ def _require_whole(context: Any, suite: Any, parameters: dict[str, Any]) -> None
     for written in json.loads(stored)["expectations"] if isinstance(stored, str) else ():
         try:
             build(written["type"], written["kwargs"], {**suite.suite_parameters, **parameters})
-        except Mistake as mistake:
+        except SettingError as mistake:
             raise UsageError(f"in the suite {suite.name!r}, {mistake}") from None
     if not suite.expectations:
         raise UsageError(f"the suite {suite.name!r} has no expectations, so it would pass anything")

@@ -1,5 +1,8 @@
-"""Every rule, listed once, in the order of the report."""
+"""The built-in rules, listed once in the order of the report, and those that extensions add."""
 
+from inspect import isabstract, isclass
+
+from airflow_gpkg_quality.contract.extensions import unusable
 from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.rules import (
     column,
@@ -8,7 +11,6 @@ from airflow_gpkg_quality.rules import (
     drift,
     file,
     geometry,
-    gx,
     layer,
     relations,
     topology,
@@ -21,7 +23,6 @@ RULES: tuple[type[Rule], ...] = (
     *layer.RULES,
     conditions.Conditions,
     *column.RULES,
-    *gx.RULES,
     *relations.RULES,
     *geometry.RULES,
     *topology.RULES,
@@ -30,5 +31,12 @@ RULES: tuple[type[Rule], ...] = (
 
 
 def rules_for(contract: Contract) -> tuple[type[Rule], ...]:
-    """The rules that a check with this contract plans."""
-    return RULES
+    """The built-in rules, and those of the extensions that the contract uses. Raises `ContractError`."""
+    by_id = {rule.id.casefold(): rule for rule in RULES}
+    for name, extension in contract.extensions.items():
+        for rule in extension.rules:
+            if not (isclass(rule) and issubclass(rule, Rule) and hasattr(rule, "id")) or isabstract(rule):
+                raise unusable(name, f"{rule!r} must be a Rule with an id, plan, expectation and evaluate")
+            if (first := by_id.setdefault(rule.id.casefold(), rule)) is not rule:
+                raise unusable(name, f"the rule id {rule.id!r} is taken by {first.__module__}")
+    return tuple(by_id.values())

@@ -12,7 +12,6 @@ import numpy as np
 import pyproj
 import shapely
 
-from airflow_gpkg_quality.contract.relations import Spreadsheet
 from airflow_gpkg_quality.findings import BusinessId, Finding, business_id, show
 from airflow_gpkg_quality.geopackage.batches import Batch, read_batches
 from airflow_gpkg_quality.geopackage.geometry import Geometries
@@ -26,6 +25,7 @@ from airflow_gpkg_quality.rules.relations.other_shapes import valid_shapes
 from airflow_gpkg_quality.spatial.predicates import Test
 from airflow_gpkg_quality.spatial.reprojection import transformed
 from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
 
 T = TypeVar("T")
 _ORGANISATION_COLUMNS = ("organisation_entity", "organisation-entity")
@@ -47,7 +47,7 @@ class Dataset:
         self.name, self.layer, self._target = name, target.layer.name, target
         self._boundaries = _attempt(lambda: _load_boundaries(target, settings))
         self._active = _attempt(lambda: _load_active(target, settings))
-        self.ground = MetricScale(target.layer.crs.proj)
+        self.scale = MetricScale(target.layer.crs.proj)
         self._related: dict[str, tuple[Ints, Ints]] = {}
 
     @property
@@ -116,7 +116,7 @@ class Dataset:
         return np.concatenate(points)
 
     @cached_property
-    def has_a_place(self) -> Bools:
+    def has_location(self) -> Bools:
         places = (batch.geometries.present | stated.present for batch, stated in self._with_points())
         return np.concatenate([np.empty(0, bool), *places])
 

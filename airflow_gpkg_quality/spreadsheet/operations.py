@@ -67,7 +67,7 @@ def count_lpa_boundary(
     rows = dataset.rows_of(organisation_entity)
     related = dataset.related(geometric_relation.removeprefix("not_"), boundary)
     if geometric_relation == "not_intersects":
-        found = np.setdiff1d(rows[dataset.has_a_place[rows]], related, assume_unique=True)
+        found = np.setdiff1d(rows[dataset.has_location[rows]], related, assume_unique=True)
     else:
         found = related if organisation_entity is None else np.intersect1d(rows, related, assume_unique=True)
     fault = f"it {_RELATIONS[geometric_relation]} the boundary of {lpa}"
@@ -76,9 +76,9 @@ def count_lpa_boundary(
         return result
     shapes = np.where(shapely.is_missing(dataset.shapes[found]), dataset.points[found], dataset.shapes[found])
     if geometric_relation == "intersects":
-        sizes = amounts(shapely.intersection(shapes, shape), dataset.ground)
+        sizes = amounts(shapely.intersection(shapes, shape), dataset.scale)
     else:
-        sizes = distances(np.full(len(shapes), shape), shapes, dataset.ground)
+        sizes = distances(np.full(len(shapes), shape), shapes, dataset.scale)
     sized = zip(result.findings or (), sizes.tolist(), strict=True)
     return result._replace(findings=[finding._replace(size=size) for finding, size in sized])
 
@@ -126,7 +126,7 @@ def duplicate_geometry_check(
     firsts, seconds = _meeting(shapes)
     shared = shapely.intersection(shapes[firsts], shapes[seconds])
     kinds = _kinds_of_match(shapes[firsts], shapes[seconds], shared)
-    sizes = amounts(shared, dataset.ground).tolist()
+    sizes = amounts(shared, dataset.scale).tolist()
     entities, organisations = dataset.entities, dataset.organisation_entities
     matches: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _MATCHES}
     findings = []

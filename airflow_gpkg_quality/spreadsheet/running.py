@@ -18,6 +18,7 @@ from airflow_gpkg_quality.findings import SHOWN, Finding
 from airflow_gpkg_quality.rules.base import CannotJudge, Tally, Target
 from airflow_gpkg_quality.spreadsheet.dataset import Dataset
 from airflow_gpkg_quality.spreadsheet.operations import Result
+from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
 from airflow_gpkg_quality.spreadsheet.sheet import Expectation
 from airflow_gpkg_quality.workers import Job, run_jobs
 
@@ -35,11 +36,10 @@ class Outcome:
 
 
 def run_expectations(
-    target: Target, dataset: str, expectations: Sequence[Expectation]
+    target: Target, settings: Spreadsheet, expectations: Sequence[Expectation]
 ) -> dict[str, Outcome | Exception]:
-    """By rule id. One worker takes them all, since they share most of their work."""
-    assert target.layer_contract.spreadsheet
-    shared = Dataset(target, dataset, target.layer_contract.spreadsheet)
+    """The outcomes by rule id. One worker runs all expectations, since they share most of their work."""
+    shared = Dataset(target, settings._sheet.dataset, settings)
     seconds = limits.job_seconds(target.package.snapshot.bytes)
     outcomes = run_jobs([Job(partial(_run, shared, one), seconds) for one in expectations], workers=1)
     return {one.rule: outcome for one, outcome in zip(expectations, outcomes, strict=True)}

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.contract.relations import Spreadsheet
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import ContractError
 from airflow_gpkg_quality.findings import Severity
@@ -18,6 +17,7 @@ from airflow_gpkg_quality.spreadsheet.functions import Operation, arguments_for,
 from airflow_gpkg_quality.spreadsheet.operations import NEEDS
 from airflow_gpkg_quality.spreadsheet.organisations import Organisation, Organisations, names_in
 from airflow_gpkg_quality.spreadsheet.period import DATE_COLUMNS, Period, period_of, puts_day_first
+from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
 from airflow_gpkg_quality.spreadsheet.table import Row, plain_name, read_table
 from airflow_gpkg_quality.spreadsheet.templates import fill
 

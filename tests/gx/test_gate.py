@@ -15,13 +15,12 @@ def expect(kind, options=None, **kwargs):
 
 def records(path, *expectations, keys=None, **options):
     """In the contract's order."""
-    written = load_contract(contract(id_column="id", expectations=list(expectations), **(keys or {})))
+    written = load_contract(
+        contract(id_column="id", expectations=list(expectations), **(keys or {}))
+    ).prepared()
     report = check(path, written, levels=["file", "layer", "column"], **options)
     by_key = {(one.rule, (one.column or "").lower()): one for one in report.results}
-    return [
-        by_key[rule, (one.column or "").lower()]
-        for rule, one in written.layer("parcels").named_expectations()
-    ]
+    return [by_key[one._rule_id, (one.column or "").lower()] for one in written.layer("parcels").expectations]
 
 
 def test_failing_rows_become_findings_with_ids(damaged):
@@ -241,10 +240,10 @@ def test_a_suite_from_a_gx_project(damaged, tmp_path):
     with pytest.raises(
         ContractError, match=r"core\.json, line \d+: .*did you mean 'expect_column_values_to_be_unique'"
     ):
-        load_contract(file)
+        check(damaged, file)
     stored.write_text('{"expectations": []}')
     with pytest.raises(ContractError, match="would pass anything"):
-        load_contract(file)
+        check(damaged, file)
 
 
 def test_a_users_own_expectation(damaged, tmp_path, monkeypatch):

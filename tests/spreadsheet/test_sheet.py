@@ -17,7 +17,7 @@ def sheet(tmp_path):
 
 
 def loaded(sheet):
-    contract = load_contract(sheet.contract, {"data": "."})
+    contract = load_contract(sheet.contract, {"data": "."}).prepared()
     return contract.layers["conservation_area"].spreadsheet._sheet.expectations
 
 

@@ -5,6 +5,5 @@ from airflow_gpkg_quality.rules.relations.attachment import Attachment
 from airflow_gpkg_quality.rules.relations.orphans import Orphans
 from airflow_gpkg_quality.rules.relations.reference import Reference
 from airflow_gpkg_quality.rules.relations.spatial import Count, Relation
-from airflow_gpkg_quality.rules.relations.spreadsheet import Expect, ExpectLog
 
-RULES: tuple[type[Rule], ...] = (Reference, Orphans, Attachment, Relation, Count, Expect, ExpectLog)
+RULES: tuple[type[Rule], ...] = (Reference, Orphans, Attachment, Relation, Count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
-from airflow_gpkg_quality.contract.gx import ExpectationEntry
+from airflow_gpkg_quality.gx_rules.settings import ExpectationEntry
 from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Scan, Tally, Target
 
 if TYPE_CHECKING:
@@ -22,40 +22,39 @@ class Expectation(Rule):
     def __init__(
         self,
         target: Target,
-        name: str,
         entry: ExpectationEntry,
-        question: BoundExpectation,
-        sitting: LayerValidator,
+        bound: BoundExpectation,
+        validator: LayerValidator,
     ) -> None:
         from airflow_gpkg_quality.gx.needs import Reach
 
         super().__init__(target, entry, entry.column and target.column(entry.column))
-        self.name, self.question, self.sitting = name, question, sitting
-        self.group = sitting
-        self.needs_columns = tuple(name for name, source in question.sources.items() if source is None)
-        self.shown_by_sample = question.reach is Reach.ROW
-        if question.reach is Reach.SCHEMA or sitting.reads_all:
+        self.name, self.bound, self.validator = entry._rule_id, bound, validator
+        self.group = validator
+        self.needs_columns = tuple(name for name, source in bound.sources.items() if source is None)
+        self.shown_by_sample = bound.reach is Reach.ROW
+        if bound.reach is Reach.SCHEMA or validator.reads_all:
             self.shown_by_sample = None
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        entries = list(target.layer_contract.named_expectations())
+        entries = getattr(target.layer_contract, "expectations", ())
         if not entries:
             return []
         from airflow_gpkg_quality.gx.gate import BoundExpectation, LayerValidator
 
-        questions = [BoundExpectation(entry.build(), target, entry.where) for _, entry in entries]
-        sitting = LayerValidator(target, questions)
-        return [cls(target, *entry, one, sitting) for entry, one in zip(entries, questions, strict=True)]
+        expectations = [BoundExpectation(entry._expectation, target, entry.where) for entry in entries]
+        validator = LayerValidator(target, expectations)
+        return [cls(target, entry, one, validator) for entry, one in zip(entries, expectations, strict=True)]
 
     @property
     def expectation(self) -> str:
-        return self.question.sentence
+        return self.bound.sentence
 
     def evaluate(self, scan: Scan) -> Tally:
-        if not self.sitting.can_answer(self.question):
+        if not self.validator.can_validate(self.bound):
             raise NotApplicable("it is about all rows together, of which a sample proves nothing")
-        tally = self.sitting.answer(self.question, scan)
+        tally = self.validator.validate(self.bound, scan)
         if tally.message and tally.findings:
             tally.message = f"{self.expectation}; {tally.message}"
         return tally

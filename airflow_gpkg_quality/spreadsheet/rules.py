@@ -5,32 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from datetime import UTC, date
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from airflow_gpkg_quality.contract.relations import Spreadsheet
+from airflow_gpkg_quality.contract.extensions import Extension
+from airflow_gpkg_quality.contract.model import LayerContract
 from airflow_gpkg_quality.contract.setting import Setting
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.results import record_key
 from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Scan, Tally, Target
 from airflow_gpkg_quality.rules.relations.base import once_a_check
+from airflow_gpkg_quality.spreadsheet.running import Outcome, run_expectations
+from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
+from airflow_gpkg_quality.spreadsheet.sheet import Expectation, Sheet, load_sheet
 
-if TYPE_CHECKING:
-    from airflow_gpkg_quality.spreadsheet.running import Outcome
-    from airflow_gpkg_quality.spreadsheet.sheet import Expectation, Sheet
+Outcomes = dict[str, Outcome | Exception]
+_NEED_A_CRS = ("count_lpa_boundary",)
 
-    Outcomes = dict[str, Outcome | Exception]
 
-_ABOUT_PLACES = ("count_lpa_boundary",)
+def _settings(layer: LayerContract) -> Spreadsheet | None:
+    return getattr(layer, "spreadsheet", None)
 
 
 def _today(target: Target) -> date:
-
     return target.now.astimezone(UTC).date()
 
 
-def _outcomes(target: Target, settings: Spreadsheet) -> dict[str, Outcome]:
-    """Those of the layer's expectations that have run, for the log."""
+def _outcomes(target: Target, settings: Spreadsheet | None) -> dict[str, Outcome]:
+    """The outcomes of the spreadsheet's expectations that have run, which the log needs."""
     return once_a_check(target, id(settings), dict)
 
 
@@ -48,20 +50,18 @@ class Expect(Rule):
         )
         super().__init__(target, options)
         self.one, self.name, self._run_all = one, one.rule, run_all
-        self.needs_crs = one.operation in _ABOUT_PLACES  # type: ignore[misc]
+        self.needs_crs = one.operation in _NEED_A_CRS  # type: ignore[misc]
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        if (settings := target.layer_contract.spreadsheet) is None:
+        if (settings := _settings(target.layer_contract)) is None:
             return []
         sheet: Sheet = settings._sheet
 
         @cache
         def run_all() -> Outcomes:
-            from airflow_gpkg_quality.spreadsheet.running import run_expectations
-
             due = [one for one in sheet.expectations if not one.period.why_not_on(_today(target))]
-            return run_expectations(target, sheet.dataset, due)
+            return run_expectations(target, settings, due)
 
         return [cls(target, one, run_all) for one in sheet.expectations]
 
@@ -75,8 +75,7 @@ class Expect(Rule):
         outcome = self._run_all()[self.name]
         if isinstance(outcome, Exception):
             raise outcome
-        assert self.target.layer_contract.spreadsheet
-        _outcomes(self.target, self.target.layer_contract.spreadsheet)[self.name] = outcome
+        _outcomes(self.target, _settings(self.target.layer_contract))[self.name] = outcome
         return outcome.tally
 
 
@@ -92,7 +91,7 @@ class ExpectLog(Rule):
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        sheets = (layer.spreadsheet for layer in target.contract.layers.values())
+        sheets = map(_settings, target.contract.layers.values())
         return [cls(target)] if any(sheet and sheet.is_logged for sheet in sheets) else []
 
     def evaluate(self, scan: Scan) -> Tally:
@@ -102,7 +101,7 @@ class ExpectLog(Rule):
         messages = {record.key.casefold(): record.message for record in scan.comparison.records}
         logs: dict[Any, list[tuple[Expectation, Outcome | str]]] = {}
         for name, layer in self.target.contract.layers.items():
-            if (settings := layer.spreadsheet) and settings.is_logged:
+            if (settings := _settings(layer)) and settings.is_logged:
                 outcomes = _outcomes(self.target, settings)
                 logs.setdefault((settings.address("log"), settings._sheet.dataset), []).extend(
                     (one, outcomes.get(one.rule) or messages[record_key(one.rule, name, None).casefold()])
@@ -116,3 +115,12 @@ class ExpectLog(Rule):
             except StorageError as error:
                 faults.append(Finding(f"{error}; set the spreadsheet's log to a folder that can be written"))
         return Tally(len(logs), faults, message=None if faults else "; ".join(written))
+
+
+def _prepare(settings: Spreadsheet, layer: str) -> Spreadsheet:
+    prepared = settings.model_copy()
+    prepared._sheet = load_sheet(settings, layer)
+    return prepared
+
+
+EXTENSION = Extension(Spreadsheet, [Expect, ExpectLog], prepare=_prepare)
