@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     contract, folder = load_contract(arguments.contract, contract_variables(arguments)), locate(arguments.out)
+    contract = contract.prepared()
     if not contract.layers:
         raise UsageError(f"{arguments.contract} names no layers, so there is nothing to export")
     from airflow_gpkg_quality.gx.export import ALWAYS_LEFT_OUT, LayerSuite, left_out_of_file

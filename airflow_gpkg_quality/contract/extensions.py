@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from pydantic import PydanticUserError, TypeAdapter
+
 from airflow_gpkg_quality.errors import ContractError
 
 GROUP = "gpkg_quality.rules"
@@ -56,6 +58,10 @@ def load_extension(name: str) -> Extension:
         raise unusable(name, f"{first.value} cannot be imported: {error!r}") from error
     if not isinstance(extension, Extension) or not extension.rules:
         raise unusable(name, f"{first.value} must be an Extension with at least one rule")
+    try:
+        TypeAdapter(extension.settings)
+    except PydanticUserError as error:
+        raise unusable(name, f"pydantic cannot validate its settings, {extension.settings!r}") from error
     if extension.prepare and name.startswith(COLUMNS):
         raise unusable(name, "only a layer's key can have prepare")
     return extension

@@ -58,6 +58,11 @@ class Request:
     # Gives an aggregator for a layer's scan, to be run in place of what only the manifest needs.
     onlooker: Callable[[Scan], Aggregator[Any, Any]] | None = None
 
+    def __post_init__(self) -> None:
+        # Now, so that a bad contract or extension is refused before the file is touched.
+        object.__setattr__(self, "contract", self.contract.prepared())
+        self.rules(self.contract)
+
     @property
     def hashes(self) -> bool:
         return (self.sample is None or self.always_hash) and self.hashed and not self.onlooker
