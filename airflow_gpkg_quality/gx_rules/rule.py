@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
 from airflow_gpkg_quality.gx_rules.settings import ExpectationEntry
-from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Sample, Scan, Tally, Target, WaivedBy
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.gx.gate import BoundExpectation, LayerValidator
@@ -32,9 +32,9 @@ class Expectation(Rule):
         self.name, self.bound, self.validator = entry._rule_id, bound, validator
         self.group = validator
         self.needs_columns = tuple(name for name, source in bound.sources.items() if source is None)
-        self.shown_by_sample = bound.reach is Reach.ROW
+        self.shown_by_sample = Sample.ESTIMATES if bound.reach is Reach.ROW else Sample.ONLY_REFUTES
         if bound.reach is Reach.SCHEMA or validator.reads_all:
-            self.shown_by_sample = None
+            self.shown_by_sample = Sample.IGNORED
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
@@ -50,6 +50,11 @@ class Expectation(Rule):
     @property
     def expectation(self) -> str:
         return self.bound.sentence
+
+    @property
+    def waived_by(self) -> WaivedBy:
+        of_geometries = self.name.startswith("gx.expect_column_geometries_")
+        return WaivedBy.VALUE_AND_SHAPE if of_geometries else WaivedBy.VALUE
 
     def evaluate(self, scan: Scan) -> Tally:
         if not self.validator.can_validate(self.bound):

@@ -13,7 +13,7 @@ from airflow_gpkg_quality.contract.setting import Setting
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.results import record_key
-from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Sample, Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.relations.base import once_a_check
 from airflow_gpkg_quality.spreadsheet.running import Outcome, run_expectations
 from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
@@ -42,7 +42,7 @@ class Expect(Rule):
     id = "expect.OPERATION"
     # In the main process, which fetches the other layers and then starts a job for the operations.
     phase = Phase.CATALOGUE
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
 
     def __init__(self, target: Target, one: Expectation, run_all: Callable[[], Outcomes]) -> None:
         options = Setting[Any].model_construct(
@@ -69,6 +69,10 @@ class Expect(Rule):
     def expectation(self) -> str:
         return f"{self.one.name} ({self.one.organisation})" if self.one.organisation else self.one.name
 
+    @property
+    def waived_by(self) -> WaivedBy:
+        return WaivedBy.VALUE if self.one.operation == "count_deleted_entities" else WaivedBy.VALUE_AND_SHAPE
+
     def evaluate(self, scan: Scan) -> Tally:
         if reason := self.one.period.why_not_on(_today(self.target)):
             raise NotApplicable(reason)
@@ -85,7 +89,7 @@ class ExpectLog(Rule):
     id = "expect.log"
     about_file = True
     phase = Phase.DRIFT
-    shown_by_sample = None
+    shown_by_sample = Sample.IGNORED
     default_severity = Severity.WARNING
     expectation = "The results of the spreadsheet's rules are logged"
 
