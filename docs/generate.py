@@ -7,7 +7,7 @@ from pathlib import Path
 
 from airflow_gpkg_quality.contract.model import contract_model, extension_names
 from airflow_gpkg_quality.contract.schema import contract_schema
-from airflow_gpkg_quality.results import LEVELS, level_of
+from airflow_gpkg_quality.results import LEVELS
 from airflow_gpkg_quality.rules.registry import rules_for
 
 INTRODUCTION = """\
@@ -28,9 +28,9 @@ def rules_page() -> str:
     lines = [INTRODUCTION]
     ordered = sorted(
         rules_for(contract_model(extension_names()).model_construct()),
-        key=lambda rule: LEVELS.index(level_of(rule.id)),
+        key=lambda rule: LEVELS.index(rule.level),
     )
-    for level, rules in groupby(ordered, key=lambda rule: level_of(rule.id)):
+    for level, rules in groupby(ordered, key=lambda rule: rule.level):
         lines += [f"## {level.capitalize()}\n", "| Rule | Passes when |", "|---|---|"]
         lines += (f"| `{rule.id}` | {(getdoc(rule) or '').splitlines()[0]} |" for rule in rules)
         lines.append(f"\nMore in [{MORE[level].capitalize()}]({MORE[level]}.md).\n" if level in MORE else "")

@@ -58,8 +58,9 @@ def test_a_rule_from_outside_runs_with_where_mostly_a_waiver_and_a_report(instal
     assert (allowed.status, allowed.ids, allowed.checked) == ("passed", (2,), 4)
 
     path, folder = delivery(tmp_path / "b.gpkg", {1, 2, 3}), tmp_path / "report"
-    assert main(["check", str(path), "--contract", str(file), "--report", str(folder)]) == 1
-    results = json.loads(next(folder.rglob("report.json")).read_text())["results"]
+    outputs = ["--report", str(folder), "--json", str(tmp_path / "report.json")]
+    assert main(["check", str(path), "--contract", str(file), *outputs]) == 1
+    results = json.loads((tmp_path / "report.json").read_text())["results"]
     assert [one["ids"] for one in results if one["rule"] == "agency.max_vertices"] == [[2, 3]]
     assert "2 of 4 rows have too many vertices" in next(folder.rglob("*.html")).read_text()
 
