@@ -34,7 +34,7 @@ class TopologySetting(Switch):
         return {} if written is None else super().from_shorthand(written)
 
     def over(self, inherited: TopologySetting | None) -> TopologySetting:
-        """What is written here, and the rest as inherited."""
+        """The setting with the options that it states, and the others as inherited."""
         if inherited is None or inherited.is_off:
             return self
         stated = {name: getattr(self, name) for name in self.model_fields_set}
@@ -97,22 +97,22 @@ SHIPPED: dict[str, dict[str, Severity | None]] = {
 }
 
 
-class Choice(NamedTuple):
-    """The rules that apply, with those that were left out switched off."""
+class TopologyRules(NamedTuple):
+    """The topology rules that apply to a layer, with those that were left out switched off."""
 
     rules: dict[str, TopologySetting]
     tolerance_m: float = DEFAULT_TOLERANCE_M
     # The shipped class that they derive from.
     base: str | None = None
 
-    def changed(self, rules: Mapping[str, TopologySetting], tolerance_m: float | None) -> Choice:
+    def changed(self, rules: Mapping[str, TopologySetting], tolerance_m: float | None) -> TopologyRules:
         changes = {name: setting.over(self.rules.get(name)) for name, setting in rules.items()}
-        return Choice(
+        return TopologyRules(
             self.rules | changes, self.tolerance_m if tolerance_m is None else tolerance_m, self.base
         )
 
 
-def resolve(name: str, classes: Mapping[str, LayerClass]) -> Choice:
+def resolve(name: str, classes: Mapping[str, LayerClass]) -> TopologyRules:
     """A shipped class or one of `classes`, in any letter case. Raises `ValueError`."""
     own = {key.casefold(): definition for key, definition in classes.items()}
     lineage: dict[str, LayerClass] = {}
@@ -125,7 +125,7 @@ def resolve(name: str, classes: Mapping[str, LayerClass]) -> Choice:
         lineage[base] = own[base]
         base = own[base].based_on
     shipped = SHIPPED[base] if base else {}
-    choice = Choice(
+    choice = TopologyRules(
         {rule: TopologySetting.model_construct(severity=level) for rule, level in shipped.items()}, base=base
     )
     for key, definition in reversed(lineage.items()):

@@ -55,7 +55,7 @@ def parse(text: bytes, source: str) -> Any:
 
 
 def typed(value: Any) -> Any:
-    """For values that no field of ours describes: unquoted numbers and booleans become such."""
+    """The value with its unquoted numbers and booleans converted, for where no field gives a type."""
     if isinstance(value, dict):
         return {str(key): typed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -16,7 +16,7 @@ _TOKEN = re.compile(
 
 
 def _strict(text: str) -> str:
-    """Without comments, and with backticks for double quotes.
+    """The SQL without comments, and with backticks for double quotes.
 
     SQLite takes a double-quoted name that matches no column for a string, so a slip would pass unseen.
     """
@@ -30,7 +30,7 @@ def _strict(text: str) -> str:
 
 
 def as_query(text: str) -> str:
-    """Refuses SQL that cannot work on any file. Whether its tables exist is the check's business."""
+    """The query as it is run. SQL that cannot work on any file is refused; a missing table is not."""
     query = _strict(text).rstrip("; \n")
     with closing(sqlite3.connect(":memory:")) as connection:
         try:

@@ -10,9 +10,9 @@ from pydantic_core import InitErrorDetails
 
 from airflow_gpkg_quality.contract.classes import (
     SHIPPED,
-    Choice,
     LayerClass,
     Tolerance,
+    TopologyRules,
     TopologySettings,
     resolve,
 )
@@ -26,9 +26,9 @@ class TopologyLayerKeys(Section):
     tolerance_m: Tolerance | None = None
     topology: TopologySettings = {}
 
-    def topology_rules(self, classes: Mapping[str, LayerClass]) -> Choice:
+    def topology_rules(self, classes: Mapping[str, LayerClass]) -> TopologyRules:
         """The topology rules of the layer's class, as changed by the layer's own keys."""
-        inherited = Choice({}) if self.layer_class is None else resolve(self.layer_class, classes)
+        inherited = TopologyRules({}) if self.layer_class is None else resolve(self.layer_class, classes)
         return inherited.changed(self.topology, self.tolerance_m)
 
 

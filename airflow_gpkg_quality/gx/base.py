@@ -18,7 +18,7 @@ def checked_as(field: str, annotation: Any) -> Any:
     """A validator for GX's models, which are of pydantic 1, from a type of the contract's."""
     adapter: TypeAdapter[Any] = TypeAdapter(annotation)
 
-    def check(value: Any) -> Any:
+    def check(cls: Any, value: Any) -> Any:
         if isinstance(value, dict) and "$PARAMETER" in value:
             return value
         try:
@@ -27,11 +27,11 @@ def checked_as(field: str, annotation: Any) -> Any:
             raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
     validator: Callable[..., Any] = pydantic.validator(field, pre=True, allow_reuse=True)
-    return validator(lambda cls, value: check(value))
+    return validator(check)
 
 
-class Worded(BatchExpectation):
-    """Renders `sentence`, in which `$name` stands for an argument."""
+class DescribedExpectation(BatchExpectation):
+    """An expectation that Data Docs describe by its `sentence`, in which `$name` stands for an argument."""
 
     sentence: ClassVar[str]
 

@@ -40,7 +40,7 @@ def _with_problems(cells: list[Any], geometries: Geometries) -> list[Any]:
 
 
 def decode(cells: Any) -> Geometries:
-    """From shapely geometries or WKB, as bytes or in hexadecimal. Anything else is unreadable."""
+    """Decode cells of shapely geometries or of WKB, as bytes or in hexadecimal. Anything else is unreadable."""
     values = np.fromiter(cells, object, len(cells))
     values[pd.isna(values)] = None
     shapes = shapely.is_geometry(values)
@@ -56,7 +56,7 @@ def _blob(cell: Any) -> object:
 
 
 def in_batches(cells: Any, rows: int = BATCH_ROWS) -> Iterator[tuple[int, Geometries]]:
-    """Each with the position of its first row."""
+    """The cells decoded a batch at a time, each batch with the position of its first row."""
     return ((start, decode(cells[start : start + rows])) for start in range(0, len(cells), rows))
 
 

@@ -22,7 +22,7 @@ from airflow_gpkg_quality.contract.setting import one_of
 from airflow_gpkg_quality.geopackage.batches import BATCH_ROWS
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools
-from airflow_gpkg_quality.gx.base import Worded, checked_as
+from airflow_gpkg_quality.gx.base import DescribedExpectation, checked_as
 from airflow_gpkg_quality.gx.cells import in_batches, labels
 from airflow_gpkg_quality.rules.geometry import extent, precision, types, unique
 
@@ -34,7 +34,7 @@ def _rows(offends: Bools) -> Faults:
     return dict.fromkeys(np.flatnonzero(offends).tolist(), "")
 
 
-class GeometryExpectation(Worded, ColumnMapExpectation):
+class GeometryExpectation(DescribedExpectation, ColumnMapExpectation):
     """The column holds shapely geometries or WKB. A value that is neither fails, unless it is ignored."""
 
     ignore_unreadable: bool = False

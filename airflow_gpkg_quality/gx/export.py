@@ -37,7 +37,7 @@ _ON = Switch.model_construct()
 
 
 def _other_keys(section: Section, exported: set[str]) -> Iterator[str]:
-    """So that a key which this module has never heard of is listed, and not lost."""
+    """The keys that a section states and that are not exported, also those of extensions."""
     for key, field in type(section).model_fields.items():
         value = getattr(section, key)
         stated = key in section.model_fields_set and value and not getattr(value, "is_off", False)
@@ -206,7 +206,7 @@ class LayerSuite:
 
 
 def _filled(value: Any, parameters: dict[str, Any]) -> Any:
-    """An expression, such as `now()`, is left for GX to work out."""
+    """The value with its `$PARAMETER` filled in. An expression, such as `now()`, is left to GX."""
     return parameters.get(value.get("$PARAMETER", ""), value) if isinstance(value, dict) else value
 
 
@@ -231,7 +231,7 @@ def _ends(ends: tuple[Any, Any]) -> dict[str, Any]:
 
 
 def _meanings(spellings: tuple[str, ...], kind: str | None) -> list[Any]:
-    """Without a type, `7` has to match both the text and the number."""
+    """The allowed values as a frame holds them. Without a type, `7` matches the text and the number."""
     numbers = [TRUTHS.get(text.lower(), parse_number(text)) for text in spellings if kind != "text"]
     texts = spellings if kind in (None, "text") else ()
     return list(dict.fromkeys([*texts, *(number for number in numbers if number is not None)]))

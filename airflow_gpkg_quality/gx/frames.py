@@ -14,7 +14,7 @@ import pandas as pd
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
-from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
+from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import open_package
 from airflow_gpkg_quality.geopackage.types import ColumnType
 from airflow_gpkg_quality.geopackage.values import Values, parse_instant
@@ -126,8 +126,8 @@ def read_columns(
     return np.concatenate(fids), cells
 
 
-def located(frame: Any, layer: Layer, shapes: str | None) -> Any:
-    """With the layer's CRS. It becomes a GeoDataFrame if every cell under `shapes` is a shape or NULL."""
+def with_crs(frame: Any, layer: Layer, shapes: str | None) -> Any:
+    """The frame with the layer's CRS, as a GeoDataFrame if every cell under `shapes` is a shape or NULL."""
     crs = layer.crs.proj
     if shapes is not None and shapes in frame and str not in set(map(type, frame[shapes].to_numpy())):
         import geopandas
@@ -151,7 +151,7 @@ def read_layer(
     """
     address = locate(path)
     with address.local_file() as file, open_package(file) as package:
-        found = _choose(package.catalogue, layer, str(address))
+        found = package.choose_layer(layer)
         available = frame_names(found)
         wanted = [columns] if isinstance(columns, str) else available if columns is None else columns
         names = [column.name if (column := found.column(name)) else name for name in wanted]
@@ -170,21 +170,4 @@ def read_layer(
     }
     # With a name, the index would make GX list each failing row as a mapping and not as its fid.
     frame = pd.DataFrame(series, index=pd.RangeIndex(len(fids)), copy=False).set_axis(pd.Index(fids))
-    return located(frame, found, next(iter(geometry_names(found)), None))
-
-
-def _choose(catalogue: Catalogue, name: str | None, source: str) -> Layer:
-    layers = [
-        layer
-        for layer in catalogue.layers
-        if layer.is_listed and not (layer.is_housekeeping or layer.is_tiles)
-    ]
-    names = [layer.name for layer in layers]
-    if name is None and len(layers) != 1:
-        raise UsageError(f"{source} has {len(layers)} layers ({', '.join(names)}); choose one with layer=")
-    found = layers[0] if name is None else catalogue.layer(name)
-    if found is None:
-        raise UsageError(f"{source} has no layer {name!r}; {suggest(str(name), names)}")
-    if found.fault:
-        raise InputError(f"{source}: {found.name} {found.fault}")
-    return found
+    return with_crs(frame, found, next(iter(geometry_names(found)), None))

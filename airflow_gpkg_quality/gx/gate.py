@@ -22,11 +22,11 @@ from airflow_gpkg_quality.contract.columns import parse_number, resolve_instant
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.findings import Finding, digest_of_unshown, show
-from airflow_gpkg_quality.geopackage.batches import Selection, read_batches, select_sql
+from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.gx import needs
-from airflow_gpkg_quality.gx.base import Worded
+from airflow_gpkg_quality.gx.base import DescribedExpectation
 from airflow_gpkg_quality.gx.column_expectations import GeometryExpectation
-from airflow_gpkg_quality.gx.frames import StoredColumn, frame_names, geometry_names, located, read_columns
+from airflow_gpkg_quality.gx.frames import StoredColumn, frame_names, geometry_names, read_columns, with_crs
 from airflow_gpkg_quality.gx.needs import Reach
 from airflow_gpkg_quality.gx.results import failing_rows, raised
 from airflow_gpkg_quality.gx.workflow import python_patterns
@@ -74,12 +74,12 @@ class BoundExpectation:
         shapes, wkb = geometry_names(layer)
         if name.casefold() in (shapes, layer.geometry.name.casefold()):
             # Ours read WKB faster than shapes can be built.
-            return wkb if isinstance(self.expectation, Worded) else shapes
+            return wkb if isinstance(self.expectation, DescribedExpectation) else shapes
         return wkb if name.casefold() == wkb else None
 
     @cached_property
     def sentence(self) -> str:
-        """In the words of Data Docs."""
+        """The expectation in the words of Data Docs."""
         expectation = self.expectation
         words = f"{expectation.expectation_type} {expectation.configuration.kwargs}"
         with suppress(Exception):  # A renderer is optional, and no verdict depends on it.
@@ -110,7 +110,7 @@ class LayerValidator:
         if bound.reach is Reach.SCHEMA:
             asked = getattr(bound.expectation, "column", "")
             names = [asked if asked and name == bound.source(asked) else name for name in frame_names(layer)]
-            return _verdict(_validate(bound.expectation, located(pd.DataFrame(columns=names), layer, None)))
+            return _verdict(_validate(bound.expectation, with_crs(pd.DataFrame(columns=names), layer, None)))
         for name, source in bound.sources.items():
             if source is None:
                 raise CannotJudge(f"column {name!r} is missing; {suggest(name, frame_names(layer))}")
@@ -127,10 +127,10 @@ class LayerValidator:
         messages = dict(zip(rows, _messages(bound, columns, rows), strict=True)) | misfits
         if {"element_count", "unexpected_count"} <= result.result.keys() and (rows or result.success):
             checked = result.result["element_count"] - (result.result.get("missing_count") or 0)
-            return Tally(checked + len(misfits), self._findings(bound, messages, scan))
+            return Tally(checked + len(misfits), self._findings(bound, messages))
         tally = _verdict(result)
         if messages and (misfits or not result.success):
-            findings = self._findings(bound, messages, scan)
+            findings = self._findings(bound, messages)
             return Tally(int(chosen.sum()) + len(misfits), findings, details=tally.details, absolute=True)
         return tally
 
@@ -172,7 +172,7 @@ class LayerValidator:
         return found
 
     def _frame(self, bound: BoundExpectation, columns: dict[str, StoredColumn], chosen: Any) -> Any:
-        """Indexed by position, since a view may repeat a fid."""
+        """The frame that the expectation sees. It is indexed by position, since a view may repeat a fid."""
         orders = _ORDERS_VALUES.search(bound.expectation.expectation_type) or not bound.subjects
         series = {}
         for name, column in columns.items():
@@ -195,10 +195,10 @@ class LayerValidator:
                 frame = frame.dropna(subset=name).astype({name: dtype})
         shapes = geometry_names(self.target.layer)[:1]
         written = next((name for name, source in bound.sources.items() if source in shapes), None)
-        return located(frame, self.target.layer, written)
+        return with_crs(frame, self.target.layer, written)
 
     def _adapted(self, bound: BoundExpectation, columns: dict[str, StoredColumn]) -> Any:
-        """With its arguments made comparable with the column's values. The engine applies `mostly`."""
+        """The expectation with arguments that compare with the column's values, and without `mostly`."""
         expectation = bound.expectation
         changes: dict[str, Any] = {"mostly": 1} if needs.judges_rows(expectation) else {}
         column = columns.get(getattr(expectation, "column", ""))
@@ -211,15 +211,12 @@ class LayerValidator:
             changes["value_set"] = _comparable_set(list(values), column, expectation.column)
         return expectation.copy(update=changes)
 
-    def _findings(self, bound: BoundExpectation, messages: dict[int, str], scan: Scan) -> Iterator[Finding]:
-        """The failing rows are read again, for their business ids and places."""
-        if not messages:
-            return
+    def _findings(self, bound: BoundExpectation, messages: dict[int, str]) -> Iterator[Finding]:
+        """A finding for each failing row, which is read again for its business id and location."""
         fids = self._fids[list(messages)].tolist()
-        rows, layer = Selection(fids=sorted(set(fids))), self.target.layer
         features = {
             feature.fid: feature
-            for batch in read_batches(scan.connection, layer, (), rows, id_column=self.target.id_column)
+            for batch in self.target.batches(fids=sorted(set(fids)))
             for feature in batch.findings(range(len(batch)), "")
         }
         attributes = [name for name in bound.subjects if self._is_attribute(bound, name)]
@@ -248,7 +245,7 @@ def _asks_for_nulls(bound: BoundExpectation) -> bool:
 
 
 def _validate(expectation: Any, frame: Any) -> Any:
-    """Without a Data Context, so that the user's own stays the current one and nothing is stored or sent."""
+    """Validate without a Data Context, so that the user's stays current and nothing is stored or sent."""
     configuration = expectation.configuration
     configuration.kwargs.pop("batch_id", None)
     validator = _QuietValidator(PandasExecutionEngine(), batches=[Batch(data=frame)])
@@ -260,7 +257,7 @@ def _validate(expectation: Any, frame: Any) -> Any:
 
 
 def _verdict(result: Any) -> Tally:
-    """For an expectation that passes or fails as a whole."""
+    """The tally of an expectation that passes or fails as a whole."""
     found = {word: result.result.get(key) for key, word in _EVIDENCE.items()}
     texts = {
         word: json.dumps(convert_to_json_serializable(value), ensure_ascii=False)

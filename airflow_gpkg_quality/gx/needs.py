@@ -13,7 +13,7 @@ from great_expectations.expectations.expectation import (
     MulticolumnMapExpectation,
 )
 
-from airflow_gpkg_quality.gx.base import Worded
+from airflow_gpkg_quality.gx.base import DescribedExpectation
 
 _OF_SCHEMA = re.compile(r"expect_(table_column|column_to_exist|table_crs)")
 _OF_SPREAD = re.compile(r"z_scores|outliers")
@@ -21,6 +21,8 @@ _OF_OTHER_ROWS = re.compile(r"to_be_(unique|increasing|decreasing)$")
 
 
 class Reach(Enum):
+    """Which rows an expectation has to see."""
+
     SCHEMA = auto()  # No row at all.
     ROW = auto()  # Each row alone.
     ROWS = auto()  # Rows against each other: some of them can show a fault, but not that there is none.
@@ -34,8 +36,10 @@ def judges_rows(expectation: Any) -> bool:
 
 
 def is_known(expectation: Any) -> bool:
-    """Of a user's own expectation we cannot tell what it reads."""
-    return isinstance(expectation, Worded) or type(expectation).__module__.startswith("great_expectations.")
+    """Whether the expectation is GX's or this package's. What a user's own reads cannot be told."""
+    return isinstance(expectation, DescribedExpectation) or type(expectation).__module__.startswith(
+        "great_expectations."
+    )
 
 
 def reach_of(expectation: Any) -> Reach:
@@ -48,7 +52,7 @@ def reach_of(expectation: Any) -> Reach:
 
 
 def subjects_of(expectation: Any) -> list[str]:
-    """The columns whose values it judges, as it spells them."""
+    """The columns whose values an expectation judges, as it spells them."""
     if reach_of(expectation) is Reach.SCHEMA:
         return []
     single = (
@@ -58,7 +62,7 @@ def subjects_of(expectation: Any) -> list[str]:
 
 
 def condition_columns(expectation: Any, available: list[str]) -> list[str]:
-    """The columns that its `row_condition` reads. Of a condition in text, those that it mentions."""
+    """The columns that an expectation's `row_condition` reads or, if that is text, mentions."""
 
     def walk(part: Any) -> Iterator[str]:
         if isinstance(part, str):

@@ -34,7 +34,7 @@ def failing_rows(result: Any) -> tuple[list[Any], int]:
 
 
 def id_name(frame: Any, id_column: str) -> str:
-    """As the frame spells it."""
+    """The name of the id column as the frame spells it."""
     names = {str(name): name for name in frame.columns}
     if (found := id_column if id_column in names else named(names, id_column)) is None:
         raise UsageError(f"there is no column {id_column!r}; {suggest(id_column, names)}")
@@ -66,7 +66,7 @@ def business_ids(result: Any, batch: Any, id_column: str, *, partial: bool = Fal
 
 
 def summarise(checkpoint_result: Any, frame: Any, id_column: str | None) -> dict[str, Any]:
-    """Small enough for an XCom. To GX a failed warning fails the suite; here only what is critical does."""
+    """A Checkpoint's result, small enough for an XCom. Unlike in GX, only a critical failure fails it."""
     results = [one for suite in checkpoint_result.run_results.values() for one in suite.results]
     failures = [_failure(one, frame, id_column) for one in results if not one.success or raised(one)]
     failures.sort(key=lambda failure: failure["severity"] != "critical")

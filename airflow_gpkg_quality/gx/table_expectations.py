@@ -13,7 +13,7 @@ from airflow_gpkg_quality.contract.classes import DEFAULT_TOLERANCE_M, WITHOUT_T
 from airflow_gpkg_quality.contract.geometry import UNDEFINED_CRS, CrsText
 from airflow_gpkg_quality.findings import SHOWN
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
-from airflow_gpkg_quality.gx.base import Worded, checked_as
+from airflow_gpkg_quality.gx.base import DescribedExpectation, checked_as
 from airflow_gpkg_quality.gx.cells import GEOMETRY, decode, labels
 from airflow_gpkg_quality.rules.topology.kinds import kinds_in, require_kind
 from airflow_gpkg_quality.rules.topology.measures import find_defects
@@ -59,7 +59,7 @@ class _TableDefects(TableMetricProvider):
         return {"count": len(findings), "index": frame.index[rows].tolist()}
 
 
-class ExpectTableCrsToBe(Worded):
+class ExpectTableCrsToBe(DescribedExpectation):
     """The CRS is `crs` by meaning, as in `layer.crs`. Write it as `EPSG:27700`, as WKT or as `undefined`."""
 
     crs: Any = ...
@@ -79,7 +79,7 @@ class ExpectTableCrsToBe(Worded):
         return {"success": found.same_as(expected), "result": {"observed_value": found.label}}
 
 
-class ExpectTableTopologyCountToBeBetween(Worded):
+class ExpectTableTopologyCountToBeBetween(DescribedExpectation):
     """The number of defects that a topology `rule`, such as "overlaps", finds is within the bounds.
 
     By default there may be none. The result lists the features that take part in any.

@@ -24,7 +24,7 @@ Operation = Callable[..., Any]
 
 
 def load_operations(settings: Spreadsheet) -> dict[str, Operation]:
-    """Only a contract can name code. A row can only choose among these."""
+    """The built-in operations and the contract's own, by name. A row can only choose among these."""
     operations: dict[str, Operation] = dict(BUILT_IN)
     run_file = cache(_run_file)
     for name, written in settings.operations.items():
@@ -49,7 +49,7 @@ def load_operations(settings: Spreadsheet) -> dict[str, Operation]:
 
 
 def _run_file(address: Address) -> ModuleType:
-    """Afresh each time, so that an edit takes effect on the next run of a long-lived process too."""
+    """Run a Python file as a new module each time, so that a long-lived process sees an edit too."""
     module = ModuleType(f"gpkg_quality_operations_{os.path.splitext(address.name)[0]}")
     module.__file__ = str(address)
     sys.modules[module.__name__] = module  # Dataclasses look for their module there.
@@ -58,7 +58,10 @@ def _run_file(address: Address) -> ModuleType:
 
 
 def arguments_for(operation: Operation, parameters: dict[str, Any]) -> dict[str, Any]:
-    """Raises `ValueError` with the cause. The values are checked for the built-in operations only."""
+    """A row's parameters as arguments, whose values are checked for built-in operations only.
+
+    Raises `ValueError` with the cause.
+    """
     signature = inspect.signature(operation)
     try:
         signature.bind(None, **parameters)

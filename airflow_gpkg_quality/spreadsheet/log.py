@@ -43,7 +43,7 @@ def write_log(folder: Address, dataset: str, results: Iterable[tuple[Expectation
 
 
 def _texts(cells: list[str]) -> pa.Array:
-    """From buffers, because `pa.array` imports pandas, which takes longer than most checks."""
+    """An Arrow array of text. `pa.array` would import pandas, which takes longer than most checks."""
     encoded = [cell.encode(errors="replace") for cell in cells]
     offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int32)
     return pa.StringArray.from_buffers(len(cells), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))

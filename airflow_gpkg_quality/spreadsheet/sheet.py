@@ -56,7 +56,7 @@ class Sheet:
 
 
 def load_sheet(settings: Spreadsheet, layer: str) -> Sheet:
-    """Raises `ContractError` with the line. Rows for other datasets are not looked into."""
+    """Read the rows for a layer's dataset, and no others. Raises `ContractError` with the line."""
     address, wanted = settings.address("rules"), plain_name(settings.dataset or layer)
     table = read_table(address, _REQUIRED, _OPTIONAL)
     datasets: dict[str, str] = {}

@@ -84,7 +84,7 @@ def _compiled(text: str, is_json: bool) -> jinja2.Template:
 
 
 def fill(text: str, organisation: Mapping[str, str] | None, *, is_json: bool = False) -> str:
-    """Raises `ValueError` with the cause."""
+    """A cell's text with the organisation's columns filled in. Raises `ValueError` with the cause."""
     if "{{" not in _short(text) and "{%" not in text:
         return text
     nobody = jinja2.StrictUndefined("the row names no organisations")
