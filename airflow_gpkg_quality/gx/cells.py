@@ -40,7 +40,7 @@ def _with_problems(cells: list[Any], geometries: Geometries) -> list[Any]:
 
 
 def decode(cells: Any) -> Geometries:
-    """Decode cells of shapely geometries or of WKB, as bytes or in hexadecimal. Anything else is unreadable."""
+    """Decode shapely geometries or WKB, as bytes or in hexadecimal. Anything else is unreadable."""
     values = np.fromiter(cells, object, len(cells))
     values[pd.isna(values)] = None
     shapes = shapely.is_geometry(values)

@@ -19,7 +19,7 @@ from airflow_gpkg_quality.geopackage.package import open_package
 from airflow_gpkg_quality.geopackage.types import ColumnType
 from airflow_gpkg_quality.geopackage.values import Values, parse_instant
 from airflow_gpkg_quality.gx.cells import GEOMETRY, WKB, shape_cells, wkb_cells
-from airflow_gpkg_quality.storage import Location, locate
+from airflow_gpkg_quality.storage import Location
 
 _TYPE_OF_VALUE: dict[type, ColumnType] = {int: "integer", float: "real", str: "text", bytes: "blob"}
 _EXACT_IN_A_FLOAT = 2**53
@@ -149,8 +149,7 @@ def read_layer(
 
     `layer` may be left out if there is only one. `where` is an SQL condition.
     """
-    address = locate(path)
-    with address.local_file() as file, open_package(file) as package:
+    with open_package(path) as package:
         found = package.choose_layer(layer)
         available = frame_names(found)
         wanted = [columns] if isinstance(columns, str) else available if columns is None else columns
@@ -161,7 +160,7 @@ def read_layer(
         try:
             fids, cells = read_columns(package.connection, found, names, rows, linearise=linearise)
         except sqlite3.Error as error:
-            raise InputError(f"{address}: {found.name} cannot be read: {error}") from error
+            raise InputError(f"{package.label}: {found.name} cannot be read: {error}") from error
     series = {
         name: StoredColumn(values, column.type).series()
         if (column := found.column(name))
