@@ -12,7 +12,8 @@ from airflow_gpkg_quality.drafting.entries import Entry, comment_lines
 from airflow_gpkg_quality.drafting.layers import draft_layer
 from airflow_gpkg_quality.drafting.observations import LayerFacts
 from airflow_gpkg_quality.drafting.observing import Observer, observe
-from airflow_gpkg_quality.engine.run import Request
+from airflow_gpkg_quality.engine.request import Request
+from airflow_gpkg_quality.engine.summary import Summary
 from airflow_gpkg_quality.gate.judgement import examine
 from airflow_gpkg_quality.gate.verdict import dataset_name
 from airflow_gpkg_quality.manifest import utc_now
@@ -65,10 +66,11 @@ class _ScanObserver(Observer, Aggregator[LayerFacts, LayerFacts]):
 def _observe_and_check(source: Address, request: Request) -> tuple[list[LayerFacts], Report]:
     observers: dict[Scan, _ScanObserver] = {}
 
-    def join(scan: Scan) -> _ScanObserver:
-        return observers.setdefault(scan, _ScanObserver(source, scan.target.package, scan.target.layer))
+    def summarise(scan: Scan, watermark: object) -> Summary:
+        observers[scan] = _ScanObserver(source, scan.target.package, scan.target.layer)
+        return Summary(scan, [observers[scan]])
 
-    with examine(source, replace(request, onlooker=join)) as examination:
+    with examine(source, replace(request, summarise=summarise, hashed=False)) as examination:
         facts = [one.merged([scan.partials[one]]) for scan, one in observers.items()]
         return facts, examination.judgement.report
 

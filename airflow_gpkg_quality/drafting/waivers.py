@@ -15,14 +15,16 @@ from airflow_gpkg_quality.contract.loading import escape_variables
 from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.contract.waivers import FORMAT, WaiverKeys
-from airflow_gpkg_quality.engine.run import Request, check_package
-from airflow_gpkg_quality.engine.waivers.fingerprints import Mark, marks_of
-from airflow_gpkg_quality.engine.waivers.matching import places_of, rounded_place, rounded_size
+from airflow_gpkg_quality.engine.plan import rule_behind
+from airflow_gpkg_quality.engine.request import Request
+from airflow_gpkg_quality.engine.run import check_package
+from airflow_gpkg_quality.engine.waivers.fingerprints import Fingerprint, fingerprints_of
+from airflow_gpkg_quality.engine.waivers.matching import geometries_of, rounded_position, rounded_size
 from airflow_gpkg_quality.engine.waivers.outlines import outline_of
 from airflow_gpkg_quality.errors import ContractError, LimitError, UsageError
 from airflow_gpkg_quality.gate.judgement import examine
-from airflow_gpkg_quality.geopackage.package import Package
-from airflow_gpkg_quality.results import Record, Report
+from airflow_gpkg_quality.results import Report
+from airflow_gpkg_quality.rules.base import Rule, WaivedBy
 from airflow_gpkg_quality.storage import Address
 
 # More than these would not fit in one YAML file of the largest size that we read.
@@ -72,8 +74,10 @@ def draft_waivers(
                 f"{total:,} findings are more than the {MOST_DRAFTED:,} that one draft may hold; choose "
                 f"rules with --rule, or give {worst.key} ({worst.count:,}) a max_count or mostly instead"
             )
+        whole = replace(request, sample=None)
         items = {
-            one.key: "".join(_item(one, report, package, request.contract, reason, expires)) for one in failed
+            one.key: "".join(_item(rule_behind(one, package, source, whole), report, reason, expires))
+            for one in failed
         }
         if not items:
             return Draft("", {}, report)
@@ -89,19 +93,10 @@ def _with_waivers(contract: Contract, items: str) -> Contract:
     return contract.model_copy(update={"waivers": (*contract.waivers, *more)})
 
 
-def _item(
-    record: Record,
-    report: Report,
-    package: Package,
-    contract: Contract,
-    reason: str,
-    expires: datetime.date | None,
-) -> Iterator[str]:
-    findings = [finding for finding in report.findings[record.key] if finding.waiver is None]
-    layer = package.catalogue.layer(record.layer) if record.layer else None
-    marks = marks_of(findings, record.rule, package, layer, record.column, contract)
-    yield f"  - rule: {_yaml(record.rule)}\n"
-    for key, value in {"layer": record.layer, "column": record.column, "reason": reason.strip()}.items():
+def _item(rule: Rule, report: Report, reason: str, expires: datetime.date | None) -> Iterator[str]:
+    fingerprints = fingerprints_of(rule, [one for one in report.findings[rule.key] if one.waiver is None])
+    yield f"  - rule: {_yaml(rule.name)}\n"
+    for key, value in {"layer": rule.layer_name, "column": rule.column, "reason": reason.strip()}.items():
         if value is not None:
             yield f"    {key}: {_yaml(value)}\n"
     if expires:
@@ -109,27 +104,27 @@ def _item(
     yield "    findings:\n"
     # In an order that fids do not change, so that two drafts can be compared.
     yield from sorted(
-        "      - {" + ", ".join(f"{key}: {_yaml(value)}" for key, value in _keys(record, *pair)) + "}\n"
-        for pair in zip(marks, shapely.bounds(places_of(marks)).tolist(), strict=True)
+        "      - {" + ", ".join(f"{key}: {_yaml(value)}" for key, value in _keys(rule, *pair)) + "}\n"
+        for pair in zip(fingerprints, shapely.bounds(geometries_of(fingerprints)).tolist(), strict=True)
     )
 
 
-def _keys(record: Record, mark: Mark, bounds: list[float]) -> Iterator[tuple[str, Any]]:
+def _keys(rule: Rule, fingerprint: Fingerprint, bounds: list[float]) -> Iterator[tuple[str, Any]]:
     # The polygons around a gap are split and merged while the gap stays as it is.
-    ids = () if record.rule == "topology.gaps" else mark.ids
+    ids = () if rule.waived_by is WaivedBy.HOLE else fingerprint.ids
     if ids:
         yield "ids", ids
-    if mark.at and (not ids or record.level == "topology"):
-        yield "at", rounded_place(mark.at)
-    if mark.size is not None:
-        yield "size", rounded_size(mark.size)
-    if mark.place is not None:
-        yield "within", rounded_place(bounds)
-        if outline := outline_of(mark.place):
+    if fingerprint.at and (not ids or rule.level == "topology"):
+        yield "at", rounded_position(fingerprint.at)
+    if fingerprint.size is not None:
+        yield "size", rounded_size(fingerprint.size)
+    if fingerprint.place is not None:
+        yield "within", rounded_position(bounds)
+        if outline := outline_of(fingerprint.place):
             yield "outline", outline
     for key in ("row", "value", "shape", "found", "unshown"):
-        if getattr(mark, key) is not None:
-            yield key, getattr(mark, key)
+        if getattr(fingerprint, key) is not None:
+            yield key, getattr(fingerprint, key)
 
 
 def _yaml(value: object) -> str:

@@ -1,4 +1,4 @@
-"""From what a rule counted to its record."""
+"""Judge what a rule counted against the contract's thresholds, and word its record."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fractions import Fraction
 from typing import Any
 
 from airflow_gpkg_quality.engine.plan import Skip
-from airflow_gpkg_quality.engine.waivers.applying import apply_waivers
+from airflow_gpkg_quality.engine.waivers.applying import WaiverIndex, apply_waivers
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.findings import Finding, Findings, Severity, feature_name
 from airflow_gpkg_quality.geopackage.batches import Selection
@@ -27,19 +27,21 @@ _FINDINGS_IN_A_MESSAGE = 3
 
 @dataclass(frozen=True)
 class Judged:
+    """A rule's record, with all its findings, the waived ones included."""
+
     record: Record
     findings: Findings = field(default_factory=Findings)
     # Whether the rule stopped at damaged pages, which is no fault of its own.
     met_damage: bool = False
 
 
-def evaluate(rule: Rule, scan: Scan) -> Judged:
-    """Never raises: a rule that crashes is recorded as errored."""
+def evaluate(rule: Rule, scan: Scan, waivers: WaiverIndex) -> Judged:
+    """Run a rule and judge its tally. A rule that crashes is recorded as errored, so this never raises."""
     try:
         with time_limit(rule.seconds) if rule.seconds else nullcontext():
             tally = rule.evaluate(scan)
             _require_chosen_rows(rule, scan, tally)
-        return judge(rule, tally)
+        return _judge(rule, tally, apply_waivers(rule, tally, waivers))
     except NotApplicable as reason:
         return skipped(rule, Skip(str(reason)))
     except Exception as error:
@@ -72,9 +74,8 @@ def errored(rule: Rule, error: Exception) -> Judged:
     return Judged(record, met_damage=type(error) is sqlite3.DatabaseError)
 
 
-def judge(rule: Rule, tally: Tally) -> Judged:
+def _judge(rule: Rule, tally: Tally, waived: Findings) -> Judged:
     options = rule.options
-    waived = apply_waivers(rule, tally)
     findings, count = tally.findings, len(tally.findings)
     own = [severity or rule.default_severity for severity in findings.severities]
     severity = options.severity or min(own, key=lambda found: found.rank, default=rule.default_severity)

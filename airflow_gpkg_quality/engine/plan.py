@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from airflow_gpkg_quality.contract.model import named
+from airflow_gpkg_quality.contract.model import LayerContract, named
+from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.geopackage.catalogue import GeometryColumn, Layer
+from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.manifest import Scope
 from airflow_gpkg_quality.results import Record, Status, record_key
 from airflow_gpkg_quality.rules.base import Phase, Rule, Target
+from airflow_gpkg_quality.rules.column.schema import Present
+from airflow_gpkg_quality.rules.file import Layers, Readable
+from airflow_gpkg_quality.rules.layer import LayerCrs
+from airflow_gpkg_quality.storage import Address
 
 
 @dataclass(frozen=True)
@@ -18,8 +25,15 @@ class Skip:
     cause: str | None = None
 
 
+def file_target(package: Package, source: Address, request: Request) -> Target:
+    scope: Scope = "full" if request.sample is None else "sampled"
+    no_layer = Layer(""), LayerContract.model_construct()
+    file = Target(package, request.contract, source, request.now, scope, request.workers, *no_layer)
+    return replace(file, baseline=request.baseline, compares=request.compares)
+
+
 def layer_targets(file: Target) -> Iterator[Target]:
-    """One for each layer of the file, and then for each that the contract names in vain."""
+    """Give a target for each layer of the file, and then for each missing one that the contract names."""
     catalogue = file.package.catalogue
     missing = [Layer(name, fault="is missing") for name in file.contract.layers if not catalogue.layer(name)]
     for layer in (*catalogue.layers, *missing):
@@ -35,28 +49,37 @@ def plan_rules(target: Target, kinds: Iterable[type[Rule]], *, about_file: bool)
     return [rule for kind in kinds if kind.about_file == about_file for rule in kind.plan(target)]
 
 
+def rule_behind(record: Record, package: Package, source: Address, request: Request) -> Rule:
+    """Plan again the rule that gave `record`, in a check of this package with this request."""
+    file, family = file_target(package, source, request), record.rule.partition(".")[0]
+    known = request.rules(request.contract)
+    named_so = [kind for kind in known if kind.id == record.rule]
+    kinds = named_so or [kind for kind in known if kind.id.partition(".")[0] == family]
+    target = next((one for one in layer_targets(file) if one.layer.name == record.layer), file)
+    return next(
+        rule for rule in plan_rules(target, kinds, about_file=target is file) if rule.key == record.key
+    )
+
+
 def reason_to_skip(rule: Rule, layer: Layer, records: dict[str, Record]) -> Skip | None:
-    """`layer` is as the file has it, and `records` are those judged so far."""
+    """Say why a rule cannot run, given its layer as the file has it and the records made so far."""
     if rule.options.is_off:
         return Skip("the contract switches it off")
     if rule.target.package.damage:
-        return None if rule.id == "file.readable" else Skip("the file cannot be read", "file.readable")
+        return None if isinstance(rule, Readable) else Skip("the file cannot be read", Readable.id)
     if rule.about_file:
         return None
     if layer.fault:
-        optional = not rule.target.layer_contract.required and not rule.target.package.catalogue.layer(
-            layer.name
-        )
-        return Skip(f"the layer {layer.fault}", None if optional else "file.layers")
+        missing = rule.target.package.catalogue.layer(layer.name) is None
+        optional = missing and not rule.target.layer_contract.required
+        return Skip(f"the layer {layer.fault}", None if optional else Layers.id)
     if rule.needs_geometry and layer.geometry is None and rule.target.layer.geometry:
-        return Skip("the layer has no geometry column", "file.layers")
-    for column in (
-        *rule.needs_columns,
-        *(name for aggregator in rule.aggregators for name in aggregator.columns),
-    ):
+        return Skip("the layer has no geometry column", Layers.id)
+    measured = (name for aggregator in rule.aggregators for name in aggregator.columns)
+    for column in (*rule.needs_columns, *measured):
         if layer.column(column) is None:
             return _missing_column(rule, column, records)
-    crs = records.get(record_key("layer.crs", layer.name, None))
+    crs = records.get(record_key(LayerCrs.id, layer.name, None))
     if rule.needs_crs and crs and crs.blocks and crs.details.get("wrong"):
         return Skip(crs.message, crs.key)
     if rule.phase is Phase.AFTER_LAYER:
@@ -68,7 +91,7 @@ def reason_to_skip(rule: Rule, layer: Layer, records: dict[str, Record]) -> Skip
 
 def _missing_column(rule: Rule, column: str, records: dict[str, Record]) -> Skip | None:
     reason = f"column {column!r} is missing"
-    present = named(records, record_key("column.present", rule.layer_name, column))
+    present = named(records, record_key(Present.id, rule.layer_name, column))
     if present is None:
         return None  # Nothing else would report it, so the rule must run and fail.
     return Skip(reason, present.key if present.status is Status.FAILED else None)

@@ -13,39 +13,41 @@ from airflow_gpkg_quality.manifest import LayerManifest, Scope
 from airflow_gpkg_quality.rules.base import Aggregator, Scan, Target
 from airflow_gpkg_quality.rules.column.whole import newest_instant
 
-Mark = int | float | str | None
+WatermarkValue = int | float | str | None
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenRows:
     scope: Scope = "full"
     selection: Selection = field(default_factory=Selection)
     # The parts of the selection that workers read side by side.
     spans: tuple[Selection, ...] = ()
     # The layer's row count, if the scan will not see every row.
-    rows: int | None = None
+    total: int | None = None
 
 
-def choose_rows(target: Target, sample: int | None, seed: int, checked: LayerManifest | None) -> Choice:
-    """`checked` is the published layer, if this run may take its rows as good."""
+def choose_rows(target: Target, sample: int | None, seed: int, checked: LayerManifest | None) -> ChosenRows:
+    """Choose the rows to scan. `checked` is the published layer, if this run may take its rows as good."""
     connection, layer = target.package.connection, target.layer
+    if layer.fault:
+        return ChosenRows()
     if sample is not None and (rows := count_rows(connection, layer)) > sample:
         fids = sample_fids(connection, layer, rows, sample, seed)
         step = (
             min(BATCH_ROWS, -(-sample // target.workers)) if layer.fid_sql and not layer.is_view else sample
         )
         spans = tuple(Selection(fids=fids[start : start + step]) for start in range(0, sample, step))
-        return Choice("sampled", Selection(fids=fids), spans, rows)
+        return ChosenRows("sampled", Selection(fids=fids), spans, rows)
     spans = tuple(split(connection, layer, target.package.snapshot.bytes))
     if checked and (changed := _changed_since(target, checked.watermark)):
         rows = count_rows(connection, layer)
         # More old rows than were published means that some came late, and have never been checked.
         if rows - count_rows(connection, layer, changed) <= checked.count:
-            return Choice("incremental", Selection(where=(changed,)), spans, rows)
-    return Choice(spans=spans)
+            return ChosenRows("incremental", Selection(where=(changed,)), spans, rows)
+    return ChosenRows(spans=spans)
 
 
-def _changed_since(target: Target, watermark: Mark) -> str | None:
+def _changed_since(target: Target, watermark: WatermarkValue) -> str | None:
     """SQL for the rows above the watermark. A row whose change cannot be dated is among them."""
     column = target.layer.column(target.layer_contract.change_column or "")
     if column is None or watermark is None:
@@ -60,10 +62,10 @@ def _changed_since(target: Target, watermark: Mark) -> str | None:
     return f"typeof({name}) != 'text' OR ifnull({later}, 1)"
 
 
-class Watermark(Aggregator[float | datetime | None, Mark]):
+class Watermark(Aggregator[float | datetime | None, WatermarkValue]):
     """The change column's highest value. A future date is left out: it would hide later changes."""
 
-    def __init__(self, target: Target, column: str, earlier: Mark) -> None:
+    def __init__(self, target: Target, column: str, earlier: WatermarkValue) -> None:
         self.columns, self.now, self.earlier = (column,), target.now, earlier
 
     def measure(self, batch: Batch) -> float | datetime | None:
@@ -73,7 +75,7 @@ class Watermark(Aggregator[float | datetime | None, Mark]):
             return highest if abs(highest) != float("inf") else None
         return newest_instant(batch, self.columns[0], self.now)
 
-    def merge(self, partials: list[float | datetime | None], scan: Scan) -> Mark:
+    def merge(self, partials: list[float | datetime | None], scan: Scan) -> WatermarkValue:
         marks = [*partials, parse_instant(self.earlier) if isinstance(self.earlier, str) else self.earlier]
         if instants := [mark for mark in marks if isinstance(mark, datetime)]:
             return max(instants).isoformat()

@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from airflow_gpkg_quality import __version__
-from airflow_gpkg_quality.engine.rows import Mark, Watermark
+from airflow_gpkg_quality.engine.rows import Watermark, WatermarkValue
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.manifest import Extent, LayerManifest
 from airflow_gpkg_quality.rules.base import Aggregator, Scan
@@ -34,12 +34,8 @@ def _enclosing(boxes: Any) -> Extent | None:
         boxes = boxes[np.isfinite(boxes).all(axis=1)]
     if not len(boxes):
         return None
-    return (
-        float(boxes[:, 0].min()),
-        float(boxes[:, 1].min()),
-        float(boxes[:, 2].max()),
-        float(boxes[:, 3].max()),
-    )
+    min_x, min_y, max_x, max_y = boxes.T
+    return float(min_x.min()), float(min_y.min()), float(max_x.max()), float(max_y.max())
 
 
 class ComputedExtent(Aggregator[Extent | None, Extent | None]):
@@ -57,24 +53,25 @@ class Summary:
         self.scan, self.aggregators = scan, list(aggregators)
 
     def manifest(self) -> LayerManifest:
-        return LayerManifest(**self._facts())
-
-    def _facts(self) -> dict[str, Any]:
         layer = self.scan.target.layer
         has_crs = layer.geometry is not None or layer.is_tiles
-        return {
-            "count": self.scan.row_count,
-            "crs": layer.crs.label if has_crs else None,
-            "crs_wkt": layer.crs.wkt if has_crs else None,
-            "geometry_type": layer.geometry.type_name if layer.geometry else None,
-            "columns": {column.name: column.declared for column in layer.columns},
-        }
+        return LayerManifest(
+            count=self.scan.row_count,
+            crs=layer.crs.label if has_crs else None,
+            crs_wkt=layer.crs.wkt if has_crs else None,
+            geometry_type=layer.geometry.type_name if layer.geometry else None,
+            columns={column.name: column.declared for column in layer.columns},
+            **self._measured(),
+        )
+
+    def _measured(self) -> dict[str, Any]:
+        return {}
 
 
 class FullSummary(Summary):
     """Adds what a later check compares with: the extent, the watermark and the drift profile."""
 
-    def __init__(self, scan: Scan, watermark: Mark) -> None:
+    def __init__(self, scan: Scan, watermark: WatermarkValue) -> None:
         target, whole = scan.target, scan.target.scope == "full"
         self.extent = ComputedExtent() if whole and target.layer.geometry else None
         self.profile = profile_aggregators(target) if whole and not target.layer.is_tiles else {}
@@ -85,11 +82,10 @@ class FullSummary(Summary):
         optional: list[Aggregator[Any, Any] | None] = [self.extent, self.watermark]
         super().__init__(scan, [*filter(None, optional), *self.profile.values()])
 
-    def manifest(self) -> LayerManifest:
-        scan = self.scan
-        return LayerManifest(
-            **self._facts(),
-            extent=scan.merged(self.extent) if self.extent else None,
-            watermark=scan.merged(self.watermark) if self.watermark else None,
-            profile={name: scan.merged(aggregator) for name, aggregator in self.profile.items()},
-        )
+    def _measured(self) -> dict[str, Any]:
+        merged = self.scan.merged
+        return {
+            "extent": merged(self.extent) if self.extent else None,
+            "watermark": merged(self.watermark) if self.watermark else None,
+            "profile": {name: merged(aggregator) for name, aggregator in self.profile.items()},
+        }

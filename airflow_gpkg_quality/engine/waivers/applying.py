@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
@@ -16,32 +15,28 @@ from airflow_gpkg_quality.findings import SHOWN, Finding, Findings, Severity
 from airflow_gpkg_quality.results import Record, record_key
 from airflow_gpkg_quality.rules.base import Rule, Sample, Tally, WaivedBy
 
+# By the case-folded key of the record that they are for.
+WaiverIndex = dict[str, list[Waiver]]
+
 
 def _key(waiver: Waiver) -> str:
     return record_key(waiver.rule, waiver.layer, waiver.column)
 
 
-_INDEXES: dict[int, dict[str, list[Waiver]]] = {}
-
-
-def _by_record(contract: Contract) -> dict[str, list[Waiver]]:
-    """Made once for each contract, which cannot be hashed, and kept for as long as it lives."""
-    if (index := _INDEXES.get(id(contract))) is None:
-        index = {}
-        for waiver in contract.all_waivers():
-            index.setdefault(_key(waiver).casefold(), []).append(waiver)
-        _INDEXES[id(contract)] = index
-        weakref.finalize(contract, _INDEXES.pop, id(contract), None)
+def waivers_by_record(contract: Contract) -> WaiverIndex:
+    index: WaiverIndex = {}
+    for waiver in contract.all_waivers():
+        index.setdefault(_key(waiver).casefold(), []).append(waiver)
     return index
 
 
-def apply_waivers(rule: Rule, tally: Tally) -> Findings:
+def apply_waivers(rule: Rule, tally: Tally, waivers: WaiverIndex) -> Findings:
     """Take the waived findings out of `tally`, and return them. Its details tell how the waivers fared.
 
     A waived gap that has opened to the outside is added to its findings.
     """
     target = rule.target
-    own = _by_record(target.contract).get(rule.key.casefold())
+    own = waivers.get(rule.key.casefold())
     if not own:
         return Findings()
     live = [(waiver, subject) for waiver in own if waiver.holds_at(target.now) for subject in waiver.subjects]
@@ -98,7 +93,7 @@ def apply_waivers(rule: Rule, tally: Tally) -> Findings:
 
 
 def _is_file_error(rule: Rule, tally: Tally) -> bool:
-    """Damage, or something required that is missing. The rule's warnings wait until that is put right."""
+    """Whether the file is damaged or lacks something, in which case not even the warnings are waived."""
     severities = {rule.options.severity, *(one or rule.default_severity for one in tally.findings.severities)}
     return rule.level == "file" and Severity.ERROR in severities
 
@@ -117,10 +112,10 @@ def lapsed_between(contract: Contract, then: datetime, now: datetime) -> bool:
 
 
 def waiver_notes(
-    contract: Contract, records: list[Record], rules: Iterable[type[Rule]], now: datetime
+    index: WaiverIndex, records: list[Record], rules: Iterable[type[Rule]], now: datetime
 ) -> list[str]:
     """Notes on the waivers that have expired or cover nothing, with the first few of each rule by name."""
-    waivers = [waiver for group in _by_record(contract).values() for waiver in group]
+    waivers = [waiver for group in index.values() for waiver in group]
     if not waivers:
         return []
     keys = {record.key.casefold(): record.key for record in records}

@@ -1,4 +1,4 @@
-"""What tells one finding from another, and from its own later and worse self. Fids play no part.
+"""Fingerprints, by which a waiver knows its finding again and sees it get worse. Fids play no part.
 
 Digests are stored in users' contracts, so the way in which they are made must never change.
 """
@@ -12,20 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.contract.sql import fid_names
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.rules.base import Rule, WaivedBy
-from airflow_gpkg_quality.storage import locate
 
 _LONGEST_VALUE = 80
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
 
 
-class Mark(NamedTuple):
+class Fingerprint(NamedTuple):
     """A finding in the terms of a waiver. `value` is None for a NULL too."""
 
     ids: tuple[str, ...]
@@ -39,7 +35,7 @@ class Mark(NamedTuple):
     unshown: str | None = None
 
 
-def plain(value: object) -> str:
+def as_text(value: object) -> str:
     """An id or a value as text. 7 and 7.0 are one, since exporters turn each into the other."""
     text = str(value)
     return whole[1] if (whole := _WHOLE_FLOAT.fullmatch(text)) else text
@@ -47,32 +43,15 @@ def plain(value: object) -> str:
 
 def id_key(ids: Sequence[object]) -> tuple[str, ...]:
     """The ids of a finding's features in any order, or nothing if one of them has none."""
-    return () if None in ids else tuple(sorted(map(plain, ids)))
+    return () if None in ids else tuple(sorted(map(as_text, ids)))
 
 
 def ids_of(finding: Finding) -> tuple[str, ...]:
     return id_key((finding.id, *finding.other_ids))
 
 
-def marks_of(
-    findings: Sequence[Finding],
-    rule: str,
-    package: Package,
-    layer: Layer | None,
-    column: str | None,
-    contract: Contract,
-) -> list[Mark]:
-    from airflow_gpkg_quality.engine.run import Request, rule_behind
-    from airflow_gpkg_quality.results import Record
-
-    record = Record.model_construct(rule=rule, layer=layer and layer.name, column=column)
-    return fingerprints_of(
-        rule_behind(record, package, locate(package.snapshot.input), Request(contract)), findings
-    )
-
-
-def fingerprints_of(rule: Rule, findings: Sequence[Finding]) -> list[Mark]:
-    """One for each finding of a rule. Reads the offending rows again where the finding says too little."""
+def fingerprints_of(rule: Rule, findings: Sequence[Finding]) -> list[Fingerprint]:
+    """Fingerprint a rule's findings, reading the offending rows again where a finding says too little."""
     target, by = rule.target, rule.waived_by
     fid_in_words = re.compile(rf"\b({fid_names(target.layer.fid_column)}[ =])-?\d+", re.IGNORECASE)
 
@@ -98,16 +77,18 @@ def fingerprints_of(rule: Rule, findings: Sequence[Finding]) -> list[Mark]:
                 shapes.update(zip(batch.fids.tolist(), _shapes(batch), strict=True))
         weights.update(rule.weigh(fids))
 
-    def fingerprint(finding: Finding) -> Mark:
+    def fingerprint(finding: Finding) -> Fingerprint:
         name, fid = (ids_of(finding), finding.at, rows.get(finding.fid)), finding.fid
         if by is WaivedBy.FEATURE:
-            return Mark(*name)
+            return Fingerprint(*name)
         size, place = weights.get(fid) or (finding.size, None if finding.size is None else finding.place)
         if size is not None and by in (WaivedBy.SIZE, WaivedBy.HOLE):
-            return Mark(*name, size, place)
+            return Fingerprint(*name, size, place)
         value_says_all = rule.column and fid in values and by is not WaivedBy.VALUE_AND_MESSAGE
         found = None if value_says_all or (by is WaivedBy.SHAPE and fid in shapes) else in_words(finding)
-        return Mark(*name, size, place, values.get(fid), shapes.get(fid), found, found and finding.unshown)
+        return Fingerprint(
+            *name, size, place, values.get(fid), shapes.get(fid), found, found and finding.unshown
+        )
 
     return [*map(fingerprint, findings)]
 
@@ -128,7 +109,7 @@ def _printable(text: str) -> str:
 def _value(stored: object) -> str | None:
     if stored is None:
         return None
-    text = stored.hex() if isinstance(stored, bytes) else plain(stored)
+    text = stored.hex() if isinstance(stored, bytes) else as_text(stored)
     # A stored "*" must not draft a waiver for any value.
     if len(text) > _LONGEST_VALUE or not text.isprintable() or text == "*":
         return f"digest {_digest(text.encode(errors='surrogatepass'))}"

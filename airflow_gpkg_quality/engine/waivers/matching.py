@@ -13,16 +13,16 @@ import numpy as np
 import shapely
 
 from airflow_gpkg_quality.contract.waivers import ANY, WaivedFinding
-from airflow_gpkg_quality.engine.waivers.fingerprints import Mark, id_key, ids_of, plain
+from airflow_gpkg_quality.engine.waivers.fingerprints import Fingerprint, as_text, id_key, ids_of
 from airflow_gpkg_quality.engine.waivers.outlines import keeps_within
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
-# Two places this close are one, so that a waiver's coordinates can be rounded.
-SAME_PLACE_M = 0.01
-SIZE_DIGITS, PLACE_DIGITS = 9, 12
+# Two positions this close are one, so that a waiver's coordinates can be rounded.
+SAME_POSITION_M = 0.01
+SIZE_DIGITS, POSITION_DIGITS = 9, 12
 # So that a size can be copied from a finding's message, which rounds it.
 _SIZE_SLACK = 1e-6
 _CHUNK = 10_000
@@ -38,16 +38,16 @@ class Pairing:
     outgrown: dict[int, str] = field(default_factory=dict)
 
 
-def rounded_place(coordinates: Iterable[float]) -> tuple[float, ...]:
-    return tuple(float(f"{value:.{PLACE_DIGITS}g}") for value in coordinates)
+def rounded_position(coordinates: Iterable[float]) -> tuple[float, ...]:
+    return tuple(float(f"{value:.{POSITION_DIGITS}g}") for value in coordinates)
 
 
 def rounded_size(size: float) -> float:
     return float(f"{size:.{SIZE_DIGITS}g}")
 
 
-def places_of(found: Sequence[Finding | Mark]) -> Shapes:
-    """Each one's own shape, or else its point, or else None."""
+def geometries_of(found: Sequence[Finding | Fingerprint]) -> Shapes:
+    """Give each finding's own geometry, or else its point, or else None."""
     shapes: Shapes = shapely.from_wkb([one.place for one in found])
     points = [row for row, one in enumerate(found) if one.at and one.place is None]
     if points:
@@ -56,7 +56,7 @@ def places_of(found: Sequence[Finding | Mark]) -> Shapes:
 
 
 class Matcher:
-    """The subjects of one rule's waivers. Time grows with subjects plus findings, not their product."""
+    """Pairs a rule's findings with those that are waived, in time that grows with their sum."""
 
     def __init__(self, subjects: Sequence[WaivedFinding], crs: Crs) -> None:
         self.subjects = subjects
@@ -64,46 +64,51 @@ class Matcher:
         corners = [(one.at or one.within or (0, 0))[:2] for one in subjects]
         x, y = np.array(corners, np.float64).T
         self.points: Shapes = shapely.points(x, y)
-        self.slack: Floats = np.maximum(np.abs(x), np.abs(y)) * 10.0 ** (2 - PLACE_DIGITS)
-        if any(one.at or one.within for one in subjects) and (ground := MetricScale(crs.proj)).known:
-            self.slack += SAME_PLACE_M / ground.at(x, y).least
+        self.slack: Floats = np.maximum(np.abs(x), np.abs(y)) * 10.0 ** (2 - POSITION_DIGITS)
+        if any(one.at or one.within for one in subjects) and (scale := MetricScale(crs.proj)).known:
+            self.slack += SAME_POSITION_M / scale.at(x, y).least
 
-    def pair(self, findings: Iterable[Finding], describe: Callable[[list[Finding]], list[Mark]]) -> Pairing:
-        """`describe` is asked only about findings that some subject may name."""
-        suspects = dict(self._suspects(findings))
-        if not suspects:
+    def pair(
+        self, findings: Iterable[Finding], describe: Callable[[list[Finding]], list[Fingerprint]]
+    ) -> Pairing:
+        """Pair them. `describe` makes fingerprints, only for the findings that some waiver may name."""
+        named = dict(self._candidates(findings))
+        if not named:
             return Pairing()
-        marks = describe([*suspects.values()])
-        places, pairing = places_of(marks), Pairing()
+        fingerprints = describe([*named.values()])
+        places, pairing = geometries_of(fingerprints), Pairing()
         bounds = shapely.bounds(places).tolist()
-        # A subject that is the very image of a finding has it, before any other that merely fits.
-        for candidates in (self._images(marks), self._namesakes(marks, places)):
+        # An exact match takes its finding before any looser waiver can.
+        for candidates in (
+            self._exact_matches(fingerprints),
+            self._same_id_or_position(fingerprints, places),
+        ):
             used = set(pairing.covered.values())
             for subject in self._by_size():
                 if subject in used:
                     continue
                 for row in islice(_untaken(candidates(subject), pairing.covered), _MOST_TRIED):
-                    if not self._names(subject, marks[row], places[row]):
+                    if not self._names(subject, fingerprints[row], places[row]):
                         continue
-                    if objection := self._objection(subject, marks[row], bounds[row]):
+                    if objection := self._objection(subject, fingerprints[row], bounds[row]):
                         pairing.outgrown.setdefault(subject, objection)
                     else:
                         pairing.covered[row] = subject
                         pairing.outgrown.pop(subject, None)
                         break
-        positions = [*suspects]
+        positions = [*named]
         return Pairing(
             {positions[row]: subject for row, subject in pairing.covered.items()}, pairing.outgrown
         )
 
     def _by_size(self) -> list[int]:
-        """The tightest first, so that a loose one is left for the finding that needs it."""
+        """Order the waived findings tightest first, to leave a loose one for the finding that needs it."""
         subjects = self.subjects
         return sorted(
             range(len(subjects)), key=lambda one: (_is_loose(subjects[one]), subjects[one].size or 0)
         )
 
-    def _suspects(self, findings: Iterable[Finding]) -> Iterator[tuple[int, Finding]]:
+    def _candidates(self, findings: Iterable[Finding]) -> Iterator[tuple[int, Finding]]:
         named = set(self.ids) - {()}
         placed = [one for one, subject in enumerate(self.subjects) if subject.at and not subject.ids]
         nameless = any(not (subject.at or subject.ids) for subject in self.subjects)
@@ -112,25 +117,27 @@ class Matcher:
         spots = np.unique(np.c_[x - slack, y - slack, x + slack, y + slack], axis=0)
         tree, remaining = shapely.STRtree(shapely.box(*spots.T)), enumerate(findings)
         while chunk := list(islice(remaining, _CHUNK)):
-            near = set(tree.query(places_of([one for _, one in chunk]))[0].tolist()) if placed else set()
+            near = set(tree.query(geometries_of([one for _, one in chunk]))[0].tolist()) if placed else set()
             for row, (position, finding) in enumerate(chunk):
                 ids = ids_of(finding)
                 if row in near or ids in named or (nameless and not finding.at):
                     yield position, finding
 
-    def _images(self, marks: list[Mark]) -> Callable[[int], list[int]]:
-        def image(one: WaivedFinding | Mark, ids: tuple[str, ...]) -> Hashable:
-            name = rounded_place(one.at) if one.at and (one.size is not None or not ids) else ids
+    def _exact_matches(self, fingerprints: list[Fingerprint]) -> Callable[[int], list[int]]:
+        def key(one: WaivedFinding | Fingerprint, ids: tuple[str, ...]) -> Hashable:
+            name = rounded_position(one.at) if one.at and (one.size is not None or not ids) else ids
             return name, one.row, one.size and rounded_size(one.size), one.value, one.shape, one.found
 
-        rows = _grouped(image(mark, mark.ids) for mark in marks)
-        return lambda subject: rows.get(image(self.subjects[subject], self.ids[subject]), [])
+        rows = _grouped(key(seen, seen.ids) for seen in fingerprints)
+        return lambda subject: rows.get(key(self.subjects[subject], self.ids[subject]), [])
 
-    def _namesakes(self, marks: list[Mark], places: Shapes) -> Callable[[int], list[int]]:
-        by_ids = _grouped(mark.ids for mark in marks)
-        by_row = _grouped(None if mark.at else mark.row or "" for mark in marks)
+    def _same_id_or_position(
+        self, fingerprints: list[Fingerprint], places: Shapes
+    ) -> Callable[[int], list[int]]:
+        by_ids = _grouped(seen.ids for seen in fingerprints)
+        by_row = _grouped(None if seen.at else seen.row or "" for seen in fingerprints)
         # A feature's middle names its finding too, and need not lie in the part that offends.
-        spots = np.r_[places, places_of([mark._replace(place=None) for mark in marks])]
+        spots = np.r_[places, geometries_of([seen._replace(place=None) for seen in fingerprints])]
         tree, by_place = shapely.STRtree(spots), {}
 
         def candidates(position: int) -> list[int]:
@@ -142,28 +149,28 @@ class Matcher:
             if subject.at not in by_place:
                 near = tree.query(point, "dwithin", self.slack[position])
                 near = near[np.argsort(-shapely.distance(point, spots[near]))]
-                by_place[subject.at] = (near % len(marks)).tolist()
+                by_place[subject.at] = (near % len(fingerprints)).tolist()
             found: list[int] = by_place[subject.at]
             return found
 
         return candidates
 
-    def _names(self, position: int, mark: Mark, place: Any) -> bool:
+    def _names(self, position: int, seen: Fingerprint, place: Any) -> bool:
         subject = self.subjects[position]
-        if (subject.ids and self.ids[position] != mark.ids) or subject.row not in (None, mark.row):
+        if (subject.ids and self.ids[position] != seen.ids) or subject.row not in (None, seen.row):
             return False
         if subject.at is None:
             return True
         slack = self.slack[position]
-        if mark.at and math.dist(subject.at, mark.at) <= slack:
+        if seen.at and math.dist(subject.at, seen.at) <= slack:
             return True
-        return mark.place is not None and bool(shapely.dwithin(place, self.points[position], slack))
+        return seen.place is not None and bool(shapely.dwithin(place, self.points[position], slack))
 
-    def _objection(self, position: int, mark: Mark, bounds: list[float]) -> str | None:
-        """Why a subject does not cover a finding that it names."""
+    def _objection(self, position: int, seen: Fingerprint, bounds: list[float]) -> str | None:
+        """Say why a waiver does not cover a finding that it names, or return None if it does."""
         subject, slack = self.subjects[position], self.slack[position]
-        if mark.size is not None:
-            size = rounded_size(mark.size)
+        if seen.size is not None:
+            size = rounded_size(seen.size)
             if subject.size is None:
                 return f"it needs size: {size!r}, so that growth can be seen"
             if size > subject.size * (1 + _SIZE_SLACK):
@@ -172,15 +179,15 @@ class Matcher:
             min(bounds[0] - box[0], bounds[1] - box[1], box[2] - bounds[2], box[3] - bounds[3]) >= -slack
         ):
             return "it has spread beyond the box that within gives"
-        if subject.outline and not keeps_within(mark.place, subject.outline, slack):
+        if subject.outline and not keeps_within(seen.place, subject.outline, slack):
             return "it has spread beyond its outline"
-        if subject.unshown not in (None, ANY, mark.unshown) and subject.found != ANY:
+        if subject.unshown not in (None, ANY, seen.unshown) and subject.found != ANY:
             return "something has changed that its message leaves out"
         for key in ("value", "shape", "found"):
-            accepted, now = getattr(subject, key), getattr(mark, key)
+            accepted, now = getattr(subject, key), getattr(seen, key)
             if accepted is None and now is not None:
                 return f"it needs {key}: {now!r}, so that a change can be seen"
-            if accepted not in (ANY, now) and (now is None or plain(accepted) != now):
+            if accepted not in (ANY, now) and (now is None or as_text(accepted) != now):
                 return f"its {key} has changed from {accepted!r} to {'nothing' if now is None else repr(now)}"
         return None
 
@@ -197,7 +204,7 @@ def _grouped(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
 
 
 def _untaken(rows: list[int], taken: dict[int, int]) -> Iterator[int]:
-    """From the end. Taken rows are dropped there, so a long list is not walked again by each subject."""
+    """Give the rows not yet taken, last first. Taken ones are dropped, to keep later walks short."""
     while rows and rows[-1] in taken:
         rows.pop()
     return (row for row in reversed(rows) if row not in taken)

@@ -13,7 +13,7 @@ import numpy as np
 import shapely
 
 from airflow_gpkg_quality.contract.waivers import WaivedFinding
-from airflow_gpkg_quality.engine.waivers.matching import SAME_PLACE_M, places_of
+from airflow_gpkg_quality.engine.waivers.matching import SAME_POSITION_M, geometries_of
 from airflow_gpkg_quality.engine.waivers.outlines import area_in
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.geometry.arrays import Shapes
@@ -26,7 +26,7 @@ _OPENED = "a waived gap has opened to the outside; if that is right, remove its 
 def opened_gaps(
     rule: Rule, subjects: Sequence[WaivedFinding], gaps: Iterable[Finding], tolerance_m: float
 ) -> Iterator[Finding]:
-    """One for each subject whose point is in no gap and no feature, though features still lie around it."""
+    """Find the waived gaps whose point is in no gap and no feature, though features still lie around it."""
     subjects = [one for one in subjects if one.at and one.size is not None]
     if not subjects:
         return
@@ -34,8 +34,8 @@ def opened_gaps(
     scale, points = MetricScale(rule.target.layer.crs.proj), shapely.points(x, y)
     metre = 1 / scale.at(x, y).least * np.ones(len(x)) if scale.known else np.ones(len(x))
     # A gap that has become narrower than the tolerance has closed.
-    reach = max(tolerance_m, SAME_PLACE_M) * metre
-    met = shapely.STRtree(places_of([*gaps])).query(points, "dwithin", reach)[0]
+    reach = max(tolerance_m, SAME_POSITION_M) * metre
+    met = shapely.STRtree(geometries_of([*gaps])).query(points, "dwithin", reach)[0]
     idle = np.setdiff1d(np.arange(len(subjects)), met).tolist()
     if not idle:
         return
@@ -49,7 +49,7 @@ def opened_gaps(
 
 
 def _surroundings(subject: WaivedFinding, reach: float, metre: float) -> shapely.Geometry:
-    """The scale that the gap took up, as nearly as its waiver tells."""
+    """The area that the gap took up, as nearly as its waiver tells."""
     if subject.outline:
         return area_in(subject.outline, reach)
     if subject.within:

@@ -19,13 +19,13 @@ from airflow_gpkg_quality.rules.base import (
     Target,
     WaivedBy,
 )
-from airflow_gpkg_quality.rules.geometry import places
 from airflow_gpkg_quality.rules.geometry.base import GeometryRule, chord_slack, show_box
-from airflow_gpkg_quality.rules.geometry.places import Box
+from airflow_gpkg_quality.spatial import crs_area
+from airflow_gpkg_quality.spatial.crs_area import Box
 
 # As a share of the largest coordinate: writers round the declared extent to as few as six digits.
 _DECLARED_ROUNDING = 1e-5
-_CAUSES = (places.SWAPPED, places.DEGREES_AS_METRES, places.METRES_AS_DEGREES)
+_CAUSES = (crs_area.SWAPPED, crs_area.DEGREES_AS_METRES, crs_area.METRES_AS_DEGREES)
 # The share of its rows that makes a layer swapped as a whole. A few strays, at (0, 0) say, do not hide that.
 _WHOLE_LAYER = 0.9
 _SAMPLES_A_BATCH = 64
@@ -33,11 +33,11 @@ _SAMPLES_A_BATCH = 64
 
 def outside(geometries: Geometries, box: Box) -> Bools:
     """Rows with a vertex outside the box, which may cross the antimeridian. Rows without vertices are not."""
-    found = geometries.present & ~places.within(geometries.bounds, box)
+    found = geometries.present & ~crs_area.within(geometries.bounds, box)
     if box[0] > box[2] and found.any():
         # A feature on both sides of the antimeridian has bounds that span the world.
         vertices = geometries.vertices
-        strays = ~places.within(np.array([vertices.x, vertices.y] * 2).T, box)
+        strays = ~crs_area.within(np.array([vertices.x, vertices.y] * 2).T, box)
         found[:] = False
         found[vertices.rows.repeat(vertices.counts)[strays]] = True
     return found
@@ -101,7 +101,7 @@ class Extent(GeometryRule, RowRule):
         geometries = batch.geometries
         rows = np.flatnonzero(outside(geometries, box))
         bounds = geometries.bounds[rows]
-        causes = places.likely_causes(bounds, box, self.target.layer.crs) if len(rows) else []
+        causes = crs_area.likely_causes(bounds, box, self.target.layer.crs) if len(rows) else []
         messages = (
             f"it lies at {show_box(sides)}{cause and '; '}{cause}"
             for sides, cause in zip(bounds.tolist(), causes, strict=True)
@@ -125,42 +125,42 @@ class Extent(GeometryRule, RowRule):
 
     def _against_crs(self, scan: Scan) -> Tally:
         crs, found = self.target.layer.crs, scan.merged(_LAYER_EXTENT)
-        box, area = places.plausible_box(crs), places.area_of_use(crs)
+        box, area = crs_area.plausible_box(crs), crs_area.area_of_use(crs)
         if box is None:
             raise NotApplicable("the contract gives no extent, and the CRS has no known area of use")
         if not found.rows:
             return Tally(0)
         # Small numbers alone prove little. A whole layer that falls on the CRS's own region as degrees does.
         origin = np.zeros(4)
-        if area and places.within(found.bounds, area) and not places.within(origin, area):
+        if area and crs_area.within(found.bounds, area) and not crs_area.within(origin, area):
             return Tally.merged(map(self._all_in_degrees, scan.batches()))
         if swapped := self._swapped_as_a_whole(scan, found):
             return swapped
-        if places.within(found.bounds, box):
+        if crs_area.within(found.bounds, box):
             return Tally(found.rows)
         # No place has such degrees, whereas a projection still works far from home.
-        severity = None if places.in_degrees(crs) else Severity.WARNING
+        severity = None if crs_area.in_degrees(crs) else Severity.WARNING
         return Tally.merged(self._outside(batch, box, severity) for batch in scan.batches())
 
     def _swapped_as_a_whole(self, scan: Scan, found: _LayerExtent) -> Tally | None:
         """An error where the CRS leaves no doubt, and a warning where the layer is only far from its area."""
         crs = self.target.layer.crs
-        far, telling = places.around_area(crs, places.FAR_METRES), places.telling_box(crs)
-        if far is None or places.look_swapped(found.samples, crs, far).mean() < 0.5:
+        far, telling = crs_area.around_area(crs, crs_area.FAR_METRES), crs_area.telling_box(crs)
+        if far is None or crs_area.look_swapped(found.samples, crs, far).mean() < 0.5:
             return None
         suspect = certain = 0
         for batch in scan.batches():
-            suspect += int(places.look_swapped(batch.geometries.bounds, crs, far).sum())
-            certain += int(places.look_swapped(batch.geometries.bounds, crs, telling).sum())
+            suspect += int(crs_area.look_swapped(batch.geometries.bounds, crs, far).sum())
+            certain += int(crs_area.look_swapped(batch.geometries.bounds, crs, telling).sum())
         if suspect < _WHOLE_LAYER * found.rows:
             return None
-        impossible = places.in_degrees(crs) and not places.within(found.bounds, places.DEGREES)
+        impossible = crs_area.in_degrees(crs) and not crs_area.within(found.bounds, crs_area.DEGREES)
         severity = None if impossible or 2 * certain > found.rows else Severity.WARNING
         return Tally.merged(self._outside(batch, far, severity) for batch in scan.batches())
 
     @staticmethod
     def _all_in_degrees(batch: Batch) -> Tally:
-        rows, cause = np.flatnonzero(batch.geometries.present), places.DEGREES_AS_METRES
+        rows, cause = np.flatnonzero(batch.geometries.present), crs_area.DEGREES_AS_METRES
         return Tally(len(rows), batch.findings(rows, cause), details={cause: len(rows)})
 
 
@@ -189,7 +189,7 @@ class DeclaredExtent(GeometryRule):
             return self._failed("gpkg_contents declares no extent")
         tolerance = _DECLARED_ROUNDING * np.abs(found.bounds).max() + found.slack
         spare = (np.array(declared) - found.bounds) * [-1, -1, 1, 1]
-        if declared[0] > declared[2] and places.in_degrees(self.target.layer.crs):
+        if declared[0] > declared[2] and crs_area.in_degrees(self.target.layer.crs):
             spare = spare[1::2]  # Across the antimeridian, the least and greatest x are not the ends.
         # Some of the rows may well cover less than the whole layer.
         errors = np.abs(spare) if self.target.scope == "full" else -spare

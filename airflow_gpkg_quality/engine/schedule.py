@@ -1,0 +1,130 @@
+"""Run the rules of each phase, in this process or in workers, and keep their verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from airflow_gpkg_quality.engine.judge import Judged, errored, evaluate, skipped
+from airflow_gpkg_quality.engine.plan import Skip, reason_to_skip
+from airflow_gpkg_quality.engine.request import Request
+from airflow_gpkg_quality.engine.scan import passes
+from airflow_gpkg_quality.engine.summary import Summary
+from airflow_gpkg_quality.engine.waivers.applying import waivers_by_record
+from airflow_gpkg_quality.geopackage.batches import Selection
+from airflow_gpkg_quality.manifest import LayerManifest
+from airflow_gpkg_quality.results import Record, Status
+from airflow_gpkg_quality.rules.base import Phase, Rule, Scan
+from airflow_gpkg_quality.rules.file import Integrity
+from airflow_gpkg_quality.workers import Job, run_jobs
+
+# Rules that run in one job, each with the scan of its layer.
+_Group = list[tuple[Rule, Scan]]
+
+
+@dataclass
+class Part:
+    """The file, or one of its layers, with its rules."""
+
+    scan: Scan
+    rules: list[Rule]
+    # The ranges of rows that workers read side by side.
+    spans: tuple[Selection, ...] = ()
+    # None if there are no rows to read.
+    summary: Summary | None = None
+
+
+class Schedule:
+    """The rules of one check. Its methods run them a phase at a time, in the order of `Phase`."""
+
+    def __init__(self, parts: list[Part], request: Request, seconds: float) -> None:
+        self.parts, self.request, self.seconds = parts, request, seconds
+        self.waivers = waivers_by_record(request.contract)
+        self.judged: dict[Rule, Judged] = {}
+        self.records: dict[str, Record] = {}
+
+    def run_here(self, phase: Phase) -> None:
+        """Run the rules of a phase that needs no workers."""
+        for rule, scan in self._due(phase, self.parts):
+            self._keep(rule, evaluate(rule, scan, self.waivers))
+
+    def run_scan(self) -> None:
+        """Read each layer once for all its aggregators, while the rules of `Phase.BESIDE_SCAN` run."""
+        planned = []
+        for part in self.parts:
+            if part.summary:
+                due = self._due(Phase.AFTER_SCAN, [part])
+                aggregators = [one for rule, _ in due for one in rule.aggregators] + part.summary.aggregators
+                planned += [(one, part.spans) for one in passes(part.scan, aggregators)]
+        measuring = [partial(one.measure, span) for one, spans in planned for span in spans]
+        beside = [[due] for due in self._due(Phase.BESIDE_SCAN, self.parts)]
+        results = iter(self._run_in_workers("reading", beside, measuring))
+        for one, spans in planned:
+            one.collect(list(islice(results, len(spans))))
+
+    def run_after_scan(self) -> dict[str, LayerManifest | Exception]:
+        """Run the rules of `Phase.AFTER_SCAN`. Return each layer's manifest, or why it could not be made."""
+        groups: dict[object, _Group] = {}
+        for part in self.parts:
+            for rule, scan in self._due(Phase.AFTER_SCAN, [part]):
+                # A job for each rule of a small layer would cost more than the rules do.
+                shared = rule.aggregators[0] if rule.aggregators and len(part.spans) > 1 else scan
+                groups.setdefault(rule if rule.seconds else shared, []).append((rule, scan))
+        summaries = {
+            part.scan.target.layer.name: part.summary.manifest for part in self.parts if part.summary
+        }
+        # The costly rules come last in the report, and should start first.
+        results = self._run_in_workers("judging", [*reversed(groups.values())], summaries.values())
+        return dict(zip(summaries, results, strict=True))
+
+    def run_after_layer(self) -> None:
+        groups: dict[object, _Group] = {}
+        for rule, scan in self._due(Phase.AFTER_LAYER, self.parts):
+            groups.setdefault(rule if rule.group is None else rule.group, []).append((rule, scan))
+        self._run_in_workers("checking further", list(groups.values()))
+
+    def excuse_damage(self) -> bool:
+        """If the file is damaged, record the rules that stopped at the damage as skipped, and return True."""
+        integrity = self.records.get(Integrity.id)
+        if not (integrity and integrity.status is Status.FAILED):
+            return False
+        for rule, judged in list(self.judged.items()):
+            if judged.met_damage:
+                self._keep(rule, skipped(rule, Skip("the file is damaged", integrity.key)))
+        return True
+
+    def _keep(self, rule: Rule, judged: Judged) -> None:
+        self.judged[rule] = judged
+        self.records[judged.record.key] = judged.record
+
+    def _due(self, phase: Phase, parts: list[Part]) -> Iterable[tuple[Rule, Scan]]:
+        """Give the rules of a phase that can run, and record the others as skipped."""
+        for part in parts:
+            for rule in part.rules:
+                if rule.phase is phase and rule not in self.judged:
+                    if skip := reason_to_skip(rule, part.scan.target.layer, self.records):
+                        self._keep(rule, skipped(rule, skip))
+                    else:
+                        yield rule, part.scan
+
+    def _run_in_workers(
+        self, label: str, groups: list[_Group], others: Iterable[Callable[[], Any]] = ()
+    ) -> list[Any]:
+        """Run each group of rules as a job, and then `others`, whose results are returned."""
+
+        def evaluate_group(group: _Group) -> list[Judged]:
+            return [evaluate(rule, scan, self.waivers) for rule, scan in group]
+
+        jobs: list[Job[Any]] = [
+            Job(partial(evaluate_group, g), (g[0][0].seconds or self.seconds) + 1) for g in groups
+        ]
+        jobs += (Job(other, self.seconds) for other in others)
+        tell = self.request.progress
+        results = run_jobs(jobs, self.request.workers, tell and (lambda done: tell(label, done, len(jobs))))
+        for group, result in zip(groups, results, strict=False):
+            for position, (rule, _) in enumerate(group):
+                self._keep(rule, errored(rule, result) if isinstance(result, Exception) else result[position])
+        return results[len(groups) :]
