@@ -123,6 +123,7 @@ class Size(DriftRule[Band]):
     """The bytes in use are near those of the published file."""
 
     id = "drift.size"
+    is_symptom = True
     about_file = True
     setting_kind = Band
 
