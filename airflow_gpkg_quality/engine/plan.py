@@ -55,10 +55,12 @@ def rule_behind(record: Record, package: Package, source: Address, request: Requ
     known = request.rules(request.contract)
     named_so = [kind for kind in known if kind.id == record.rule]
     kinds = named_so or [kind for kind in known if kind.id.partition(".")[0] == family]
-    target = next((one for one in layer_targets(file) if one.layer.name == record.layer), file)
-    return next(
-        rule for rule in plan_rules(target, kinds, about_file=target is file) if rule.key == record.key
-    )
+    # A rule about the file may name a layer in its records.
+    rules = plan_rules(file, kinds, about_file=True)
+    for target in layer_targets(file):
+        if target.layer.name == record.layer:
+            rules += plan_rules(target, kinds, about_file=False)
+    return next(rule for rule in rules if rule.key == record.key)
 
 
 def reason_to_skip(rule: Rule, layer: Layer, records: dict[str, Record]) -> Skip | None:
