@@ -29,7 +29,7 @@ class Severity(StrEnum):
 
     @property
     def rank(self) -> int:
-        """0 for the worst."""
+        """The position from the gravest severity, which is 0."""
         return _RANKS[self]
 
 
@@ -37,15 +37,16 @@ _RANKS: dict[Severity | None, int] = {None: 0, Severity.ERROR: 0, Severity.WARNI
 
 
 class Finding(NamedTuple):
-    """One offence. Places are in the layer's CRS."""
+    """One offence against a rule. Its coordinates are in the layer's CRS."""
 
     message: str
     fid: int | None = None
     id: BusinessId = None
-    # A point to show it at: the fault itself if it has a place, or else the middle of the feature.
+    # A point to show it at: the position of the fault, or else the middle of the feature.
     at: tuple[float, float] | None = None
     # WKB, when the fault has a shape of its own. Otherwise the feature's geometry stands for it.
     place: bytes | None = None
+    # The area or length of the fault, if it has one.
     size: float | None = None
     # Set only where a rule's findings differ in gravity. A severity in the contract replaces it.
     severity: Severity | None = None
@@ -74,7 +75,7 @@ class Findings:
 
     @classmethod
     def deferred(cls, count: int, first: list[Finding], build: Callable[[], Iterable[Finding]]) -> Findings:
-        """Findings of no special severity that are built only if read. `build` must pickle."""
+        """Make `count` findings of the rule's own severity, built only when read. `build` must pickle."""
         findings = cls()
         findings._note(first, Counter({None: count}))
         findings._chunks = (build,)
@@ -119,7 +120,7 @@ def _unpack(columns: bytes) -> Iterator[Finding]:
 
 
 def show(value: object) -> str:
-    """A stored value as messages quote it: short, on one line, and with text told apart from numbers."""
+    """Quote a stored value for a message: short, on one line, and with text told apart from numbers."""
     if value is None:
         return "NULL"
     if isinstance(value, bytes):
@@ -130,7 +131,7 @@ def show(value: object) -> str:
 
 
 def digest_of_unshown(shown: Iterable[object], left_out: Iterable[object] = ()) -> str | None:
-    """Of the values that `show` cuts short, and of those left out. Waivers store it: never change it."""
+    """Hash the values that a message cuts short or leaves out. Waivers store this, so never change it."""
     cut = (one for one in shown if isinstance(one, bytes) or len(str(one)) > _LONGEST_VALUE)
     values = [int(one) if isinstance(one, float) and one.is_integer() else one for one in (*cut, *left_out)]
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:16] if values else None
@@ -141,7 +142,7 @@ def feature_name(fid: int | None, id_: BusinessId) -> str:
 
 
 def business_id(value: object) -> BusinessId:
-    """A stored value in a form that JSON can hold."""
+    """Turn a stored id into a form that JSON can hold."""
     if isinstance(value, bytes):
         return value[:_LONGEST_VALUE].hex()
     if isinstance(value, int) or value is None:

@@ -88,6 +88,7 @@ class Record(Stored):
 
     @property
     def blocks(self) -> bool:
+        """Whether the rule failed as an error, or could not be checked."""
         failed = self.status is Status.FAILED
         return self.status is Status.ERRORED or (failed and self.severity is Severity.ERROR)
 
@@ -133,11 +134,11 @@ class Report(Stored, arbitrary_types_allowed=True):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        """No error and no crash, and at least one rule ran. An override does not change it."""
+        """Whether some rule ran and none blocks. An override does not change it."""
         return not self.blocking and any(record.count is not None for record in self.results)
 
     def __bool__(self) -> bool:
-        """So that `assert check(path)` fails for a file that failed, or was kept from its destination."""
+        """Make `assert check(path)` fail for a file that failed, or was kept from its destination."""
         return self.passed and (
             self.publication is None or self.publication.status in ("published", "unchanged")
         )

@@ -13,7 +13,7 @@ from typing import Any
 from airflow_gpkg_quality.engine.plan import Skip
 from airflow_gpkg_quality.engine.waivers.applying import WaiverIndex, apply_waivers
 from airflow_gpkg_quality.errors import GpkgQualityError
-from airflow_gpkg_quality.findings import Finding, Findings, Severity, feature_name
+from airflow_gpkg_quality.findings import Findings, Severity, feature_name
 from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.manifest import Scope
 from airflow_gpkg_quality.results import Example, Record, Status
@@ -82,12 +82,9 @@ def _judge(rule: Rule, tally: Tally, waived: Findings) -> Judged:
     scope = "full" if Sample(rule.shown_by_sample) is Sample.IGNORED else rule.target.scope
     allowed = 0 if tally.absolute else _allowance(rule, tally.checked)
     status = _status(rule, tally, allowed, scope)
-    bound = (
-        rate_at_most(count, tally.checked)
-        if scope == "sampled" and Sample(rule.shown_by_sample) is Sample.ESTIMATES
-        else None
-    )
-    message = tally.message or _summary(rule, tally)
+    estimates = scope == "sampled" and Sample(rule.shown_by_sample) is Sample.ESTIMATES
+    bound = rate_at_most(count, tally.checked) if estimates else None
+    message = tally.message or _message(rule, tally)
     if status is Status.INCONCLUSIVE and count and options.mostly:
         message += f"; too near mostly {options.mostly:g} to tell"
     elif count and count <= allowed:
@@ -97,9 +94,8 @@ def _judge(rule: Rule, tally: Tally, waived: Findings) -> Judged:
         message += f"; {len(waived):,} waived"
     if scope != "full":
         message += "; seen in a sample" if scope == "sampled" else "; seen in the changed rows only"
-        message += (
-            "" if bound is None else f", so at most {bound:.2%} of all, with {_CONFIDENCE:.0%} confidence"
-        )
+    if bound is not None:
+        message += f", so at most {bound:.2%} of all, with {_CONFIDENCE:.0%} confidence"
     features = [finding for finding in findings.first if finding.fid is not None]
     record = _record(
         rule,
@@ -125,13 +121,8 @@ def _judge(rule: Rule, tally: Tally, waived: Findings) -> Judged:
 
 def _status(rule: Rule, tally: Tally, allowed: int, scope: Scope) -> Status:
     count, checked, mostly = len(tally.findings), tally.checked, rule.options.mostly
-    if (
-        scope == "sampled"
-        and count
-        and mostly
-        and Sample(rule.shown_by_sample) is Sample.ESTIMATES
-        and not tally.absolute
-    ):
+    estimates = Sample(rule.shown_by_sample) is Sample.ESTIMATES
+    if scope == "sampled" and estimates and count and mostly and not tally.absolute:
         # Chance puts a sample's rate on either side of the layer's, so only the bounds can decide.
         if rate_at_most(checked - count, checked) < mostly:
             return Status.FAILED
@@ -139,7 +130,7 @@ def _status(rule: Rule, tally: Tally, allowed: int, scope: Scope) -> Status:
     if count > allowed:
         return Status.FAILED
     # On some of the rows, a count below a limit says nothing of the count on all of them.
-    unproven = Sample(rule.shown_by_sample) is not Sample.ESTIMATES or (count and rule.options.max_count)
+    unproven = not estimates or (count and rule.options.max_count)
     return Status.INCONCLUSIVE if scope != "full" and unproven else Status.PASSED
 
 
@@ -150,7 +141,7 @@ def _allowance(rule: Rule, checked: int) -> int:
     return math.floor((1 - Fraction(str(rule.options.mostly))) * checked)
 
 
-def _summary(rule: Rule, tally: Tally) -> str:
+def _message(rule: Rule, tally: Tally) -> str:
     count, first = len(tally.findings), tally.findings.first
     if not count:
         whole = Sample(rule.shown_by_sample) is Sample.IGNORED and not rule.aggregators
@@ -158,14 +149,8 @@ def _summary(rule: Rule, tally: Tally) -> str:
     if Sample(rule.shown_by_sample) is Sample.IGNORED and all(finding.fid is None for finding in first):
         more = f"; and {count - _FINDINGS_IN_A_MESSAGE:,} more" if count > _FINDINGS_IN_A_MESSAGE else ""
         return "; ".join(finding.message for finding in first[:_FINDINGS_IN_A_MESSAGE]) + more
-    return f"{rule.headline(count, tally.checked)}; first: {describe(first[0])}"
-
-
-def describe(finding: Finding | Example) -> str:
-    """A finding with the feature that it is about."""
-    if finding.fid is None:
-        return finding.message
-    return f"{feature_name(finding.fid, finding.id)}: {finding.message}"
+    feature = "" if first[0].fid is None else f"{feature_name(first[0].fid, first[0].id)}: "
+    return f"{rule.headline(count, tally.checked)}; first: {feature}{first[0].message}"
 
 
 def _record(rule: Rule, status: Status, message: str, **facts: Any) -> Record:

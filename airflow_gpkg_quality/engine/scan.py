@@ -64,7 +64,7 @@ class Pass:
 
 
 def passes(scan: Scan, aggregators: list[Aggregator[Any, Any]]) -> list[Pass]:
-    """One for all rows, and one for each distinct `where`, so that a broken condition harms no other rule."""
+    """Make a pass for all rows and one for each `where`, so that a broken condition harms no other rule."""
     by_condition: dict[str | None, list[Aggregator[Any, Any]]] = {None: []}
     for aggregator in dict.fromkeys(aggregators):
         if missing := [column for column in aggregator.columns if scan.target.layer.column(column) is None]:

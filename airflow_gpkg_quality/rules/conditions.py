@@ -65,7 +65,7 @@ class Conditions(Rule):
 
 
 def _conditions(part: object) -> Iterator[tuple[str | None, str]]:
-    """Each `where` in a part of a contract, with its layer if that is another one of the same file."""
+    """Find each `where` in a part of a contract, with its layer if that is another one of the same file."""
     if isinstance(part, Options) and part.is_off:
         return
     if isinstance(part, Options) and part.where:
@@ -79,19 +79,23 @@ def _conditions(part: object) -> Iterator[tuple[str | None, str]]:
 
 
 def _spellings_that_choose(connection: sqlite3.Connection, layer: Layer, where: str) -> dict[str, str] | None:
-    """The data's spellings with which a condition that chooses no row would choose one."""
+    """Find the data's spellings with which a condition that chooses no row would choose one."""
     if chooses_a_row(connection, layer, where, Selection()):
         return None
     texts = {_loosely(text): text for text in texts_in(where)}
-    twins: list[tuple[str, str]] = []
+    variants: list[tuple[str, str]] = []
     for column in layer.columns:
         if mentions(where, column.name):
             name = quote(column.name)
             values = connection.execute(
                 f"SELECT DISTINCT {name} FROM {quote(layer.name)} WHERE typeof({name}) = 'text'"
             )
-            twins += ((text, one) for (one,) in values if (text := texts.get(_loosely(one), one)) != one)
-    trials = [*(dict([twin]) for twin in twins[:_MOST_SPELLINGS_TRIED]), dict(twins)] if twins else []
+            variants += ((text, one) for (one,) in values if (text := texts.get(_loosely(one), one)) != one)
+    trials = (
+        [*(dict([variant]) for variant in variants[:_MOST_SPELLINGS_TRIED]), dict(variants)]
+        if variants
+        else []
+    )
     return next(
         (one for one in trials if chooses_a_row(connection, layer, with_texts(where, one), Selection())), None
     )

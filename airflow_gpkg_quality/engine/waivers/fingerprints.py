@@ -22,7 +22,7 @@ _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
 
 
 class Fingerprint(NamedTuple):
-    """A finding in the terms of a waiver. `value` is None for a NULL too."""
+    """What a waiver records of a finding. `value` is None both for a NULL and where no value counts."""
 
     ids: tuple[str, ...]
     at: tuple[float, float] | None

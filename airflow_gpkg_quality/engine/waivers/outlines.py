@@ -1,4 +1,4 @@
-"""The outline of a waived defect, as one short word, so that the defect cannot move within its box.
+"""Encode the outline of a waived defect as text, so that the defect cannot move unseen within its box.
 
 Outlines are stored in users' contracts, so those that were written must always be read. One is the base64 of
 zlib of the JSON `[decimals, polygons]`, in which a ring is its steps in x and y, in units of the last
@@ -21,14 +21,14 @@ _DECIMALS_OF_DEGREES, _DECIMALS = 8, 3
 _MOST_BYTES = 256 * 1024 * 1024
 
 
-def _polygons(place: bytes) -> list[shapely.Polygon]:
-    parts = shapely.get_parts(shapely.get_parts(shapely.get_parts(shapely.from_wkb(place))))
+def _polygons(wkb: bytes) -> list[shapely.Polygon]:
+    parts = shapely.get_parts(shapely.get_parts(shapely.get_parts(shapely.from_wkb(wkb))))
     return [part for part in parts if isinstance(part, shapely.Polygon) and not part.is_empty]
 
 
-def outline_of(place: bytes) -> str | None:
-    """Of the areas in some WKB. None if it has none, or if they fill their box, which then says it all."""
-    areas = shapely.MultiPolygon(_polygons(place))
+def outline_of(wkb: bytes) -> str | None:
+    """Encode the outline of the polygons in some WKB. It is None if there are none or they fill their box."""
+    areas = shapely.MultiPolygon(_polygons(wkb))
     if areas.is_empty or areas.area >= areas.envelope.area * (1 - 1e-12):
         return None
     decimals = _DECIMALS_OF_DEGREES if max(map(abs, areas.bounds)) <= 360 else _DECIMALS
@@ -56,7 +56,7 @@ def area_in(outline: str, slack: float) -> shapely.Geometry:
     return shapely.make_valid(areas).buffer(max(slack, 2 * 10.0**-decimals))
 
 
-def keeps_within(place: bytes | None, outline: str, slack: float) -> bool:
-    if place is None or outline_of(place) == outline:
+def keeps_within(wkb: bytes | None, outline: str, slack: float) -> bool:
+    if wkb is None or outline_of(wkb) == outline:
         return True
-    return bool(shapely.covers(area_in(outline, slack), _polygons(place)).all())
+    return bool(shapely.covers(area_in(outline, slack), _polygons(wkb)).all())

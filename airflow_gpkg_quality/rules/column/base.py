@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class ColumnRule(Rule, Generic[T]):
-    """Runs on each column whose contract has the key that ends the rule's id."""
+    """A rule that runs on each column whose contract has the key that ends the rule's id."""
 
     column: str
     value: T
@@ -29,7 +29,7 @@ class ColumnRule(Rule, Generic[T]):
 
 
 class ValueRule(ColumnRule[T], RowRule):
-    """Judges each value that is not NULL."""
+    """A rule that judges each value that is not NULL."""
 
     unit = "values"
 

@@ -153,7 +153,7 @@ class StoredType(RowRule):
         return not self.longest or max(map(len, values.present)) <= self.longest
 
     def _fault(self, value: object) -> tuple[str, Severity | None] | None:
-        """What is wrong, with a warning where readers still give the value that was meant."""
+        """Say what is wrong with a value. It is only a warning if readers still give what was meant."""
         if value is None:
             return None
         if isinstance(value, BrokenText):
@@ -185,5 +185,5 @@ class StoredType(RowRule):
 
 
 def _reads_as_text(blob: bytes) -> bool:
-    """GDAL gives such a blob as the text that was meant. QGIS styles are often stored so."""
+    """Whether GDAL gives the blob as the text that was meant. QGIS styles are often stored so."""
     return b"\0" not in blob and blob.decode(errors="ignore").encode() == blob

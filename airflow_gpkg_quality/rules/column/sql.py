@@ -49,7 +49,7 @@ class Sql(Rule):
         return WaivedBy.VALUE_AND_SHAPE if reads_shape else WaivedBy.VALUE
 
     def waived_columns(self, message: str) -> list[str]:
-        """`SELECT fid ... WHERE depth > 9` says the same of a depth of 10 as of 10,000."""
+        """Name the columns that the query reads and does not return, so that a waiver sees them change."""
         return [
             name
             for name in self.target.attributes

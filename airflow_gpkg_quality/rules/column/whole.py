@@ -45,7 +45,7 @@ class Unique(ColumnRule[bool], AggregatingRule[Hashed]):
         return f"{self.column} is unique"
 
     def _keys(self, batch: Batch) -> Sequence[object]:
-        """For each value that is not NULL, what must differ. Two spellings of one instant are one value."""
+        """Give the values that must differ, without NULLs. Two spellings of one instant are one value."""
         values, column = batch.values(self.column), batch.layer.column(self.column)
         if column and column.type == "datetime":
             return [instant or value for instant, value in zip(values.instants, values.present, strict=True)]
@@ -66,7 +66,7 @@ class Unique(ColumnRule[bool], AggregatingRule[Hashed]):
         return Tally(checked, self._confirmed(suspects))
 
     def _confirmed(self, suspects: Ints) -> Iterator[Finding]:
-        """Equal hashes are only a suspicion, so the values themselves are compared."""
+        """Read the rows with repeated hashes again, and find those whose values really are equal."""
         counts: Counter[object] = Counter()
         for batch in self.target.batches(self.columns, fids=suspects, where=[self.where], geometry=False):
             counts.update(self._keys(batch))

@@ -40,7 +40,7 @@ def show_box(box: Iterable[float]) -> str:
 
 
 class PackedFids:
-    """Fids to keep until the scan ends, as the steps between them. Consecutive ones take no room."""
+    """Fids stored as their differences, to save memory during a scan. Consecutive ones take no room."""
 
     def __init__(self, fids: Ints) -> None:
         self._first, self._count = fids[:1].copy(), len(fids)
