@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
-import logging
 import uuid
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from airflow_gpkg_quality.contract.files import contract_files
@@ -16,7 +14,7 @@ from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.run import Request
 from airflow_gpkg_quality.errors import StorageError, UsageError
-from airflow_gpkg_quality.gate.scan import examine, measure
+from airflow_gpkg_quality.gate.scan import examine, with_baseline
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
 from airflow_gpkg_quality.publication.outputs import require_apart
@@ -24,8 +22,6 @@ from airflow_gpkg_quality.results import LEVELS, Report
 from airflow_gpkg_quality.rules.base import Progress
 from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import worker_count
-
-log = logging.getLogger(__name__)
 
 
 def make_request(
@@ -67,9 +63,25 @@ def check(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Judge a file and return the report. Bad data is a report that has not `passed`, never an exception.
+    """Check a GeoPackage and return the report. Bad data gives a report that has not `passed`.
 
-    Raises a `GpkgQualityError` if the check cannot run. The manual's page on Python describes each argument.
+    :param path: The file, as a path or a URL.
+    :param contract: A contract's address, or its content as a mapping. Without one, the default rules run.
+    :param baseline: What the drift rules compare with: a GeoPackage, a manifest, or a report as JSON.
+    :param sample: Check only this many rows of each layer.
+    :param seed: Chooses the sample's rows.
+    :param incremental: Check only the rows whose change column is above the baseline's highest value.
+    :param levels: The levels of rules to run.
+    :param verify: The file is a published one, and must still match the manifest beside it.
+    :param variables: Values for the contract's `${name}`.
+    :param dataset: The name in the report and the history. By default, the file's.
+    :param report_dir: The folder that gets `report.html`, `findings.gpkg` and `junit.xml`.
+    :param history: The folder of the history that records this run.
+    :param run: Identifies the run, so that its retries count once.
+    :param now: The moment from which ages are measured and at which waivers expire.
+    :param workers: The number of processes. By default, one for each core.
+    :param progress: Called with a stage's name, the work done and its total.
+    :raises GpkgQualityError: If the check cannot run.
     """
     request = make_request(
         contract,
@@ -88,11 +100,16 @@ def check(
         inputs = {"input": path, "baseline": earlier, **contract_files(request.contract)}
         require_apart(inputs, report_files(report_dir))
     if baseline is not None:
-        manifest = baseline if isinstance(baseline, Manifest) else read_baseline(baseline, request)
-        request = replace(request, baseline=manifest, earlier=(manifest,))
+        request = with_baseline(request, baseline)
     dataset = _dataset(dataset, history, locate(path), is_destination=False)
-    with examine(locate(path), request, dataset=dataset, verify=verify) as examination:
-        return _recorded(examination.judgement.report, examination.package, request, report_dir, history)
+    with examine(locate(path), request, dataset=dataset, verify=verify) as scan:
+        if not (history or report_dir):
+            return scan.result.report
+        from airflow_gpkg_quality.gate.finish import GateOptions, conclude  # A plain check starts without it.
+
+        options = GateOptions(history=history, step="check", page=_page(report_dir))
+        write = partial(_write_report, scan.package, request, report_dir, history)
+        return conclude(scan.result.report, scan.result, options, write)
 
 
 def publish(
@@ -116,12 +133,32 @@ def publish(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Judge a file against its contract and the published one, and publish it if it passes.
+    """Check a GeoPackage against its contract and the published file, and publish it if it passes.
 
     The report's `publication.status` is "published", "unchanged" or "blocked".
+
+    :param path: The delivery, as a path or a URL.
+    :param destination: The published file, which the drift rules compare with.
+    :param contract: A contract's address, or its content as a mapping. Without one, the default rules run.
+    :param override: The reason to publish in spite of failed rules, or an `Override` that also names them.
+    :param keep: How many earlier versions are kept for a rollback.
+    :param quarantine: The folder that keeps a blocked delivery with its results.
+    :param sample: Check only this many rows of each layer. It needs `publish_sampled`.
+    :param seed: Chooses the sample's rows.
+    :param publish_sampled: Let the verdict on a sample publish the file.
+    :param incremental: Check only the rows whose change column is above the published file's highest value.
+    :param variables: Values for the contract's `${name}`.
+    :param dataset: The name in the report and the history. By default, the destination's.
+    :param report_dir: The folder that gets `report.html`, `findings.gpkg` and `junit.xml`.
+    :param history: The folder of the history that records this run.
+    :param run: Identifies the run, so that its retries count once and it never replaces a later run's file.
+    :param now: The moment from which ages are measured and at which waivers expire.
+    :param workers: The number of processes. By default, one for each core.
+    :param progress: Called with a stage's name, the work done and its total.
+    :raises GpkgQualityError: If the check cannot run, or the file cannot be published.
     """
+    from airflow_gpkg_quality.gate.finish import GateOptions, finish
     from airflow_gpkg_quality.gate.override import require_sound
-    from airflow_gpkg_quality.gate.release import keep_in_quarantine, release
     from airflow_gpkg_quality.publication import Destination
 
     override = Override(reason=override) if isinstance(override, str) else override
@@ -148,11 +185,10 @@ def publish(
     inputs = {"input": path, "destination": target.address, **contract_files(request.contract)}
     require_apart(inputs, report_files(report_dir))
     dataset = _dataset(dataset, history, target.address, is_destination=True)
-    with examine(locate(path), request, destination=target, dataset=dataset) as examination:
-        report = release(examination.judgement, target, override=override, publish_sampled=publish_sampled)
-        if quarantine and report.publication and report.publication.status == "blocked":
-            report = keep_in_quarantine(report, quarantine, examination.judgement)
-        return _recorded(report, examination.package, request, report_dir, history)
+    options = GateOptions(destination, keep, publish_sampled, quarantine, history, page=_page(report_dir))
+    with examine(locate(path), request, destination=target, dataset=dataset) as scan:
+        write = partial(_write_report, scan.package, request, report_dir, history)
+        return finish(scan.result, options, write, override=override)
 
 
 def report_files(report_dir: Location | None) -> dict[str, Address]:
@@ -161,27 +197,10 @@ def report_files(report_dir: Location | None) -> dict[str, Address]:
     return {role: locate(report_dir) / name for role, name in names.items()} if report_dir else {}
 
 
-def read_baseline(location: Location, request: Request) -> Manifest:
-    """From a manifest, from a report that holds one, or by measuring a GeoPackage."""
-    address = locate(location)
-    if address.name.lower().endswith(".gpkg"):
-        manifest, fault = measure(address, request)
-        if manifest is None:
-            raise StorageError(str(fault))
-        return manifest
-    text = address.read_bytes()
-    try:
-        document = json.loads(text)
-    except ValueError as error:
-        raise StorageError(f"the baseline {address} is not a manifest: {error}") from error
-    inner = document.get("manifest", document) if isinstance(document, dict) else document
-    return Manifest.from_json(json.dumps(inner), str(address))
-
-
 def _dataset(
     given: str | None, history: Location | None, file: Address, *, is_destination: bool
 ) -> str | None:
-    """Two published files with one name must not share a history."""
+    """Return the dataset's name in the history, which two published files with one name must not share."""
     if not history:
         return given
     from airflow_gpkg_quality.gate.naming import DatasetNames
@@ -198,36 +217,14 @@ def _dataset(
     return given
 
 
-def _recorded(
-    report: Report, package: Package, request: Request, report_dir: Location | None, history: Location | None
-) -> Report:
-    """Add the run to the history, and write its reports. Both load libraries that a plain check does not."""
+def _page(report_dir: Location | None) -> str | None:
+    return str(report_files(report_dir)["report page"]) if report_dir else None
 
-    def add_to_history(folder: Location) -> None:
-        from airflow_gpkg_quality.history import History
 
-        History(folder).append(report, page=str(locate(report_dir) / "report.html") if report_dir else None)
-
-    def write_reports(folder: Location) -> None:
-        from airflow_gpkg_quality.reports.directory import write_report_directory
+def _write_report(
+    package: Package, request: Request, folder: Location | None, history: Location | None, report: Report
+) -> None:
+    if folder:
+        from airflow_gpkg_quality.reports.directory import write_report_directory  # Slow to load.
 
         write_report_directory(report, package, folder, history, workers=request.workers)
-
-    for name, folder, write in (("history", history, add_to_history), ("report", report_dir, write_reports)):
-        if not folder:
-            continue
-        try:
-            write(folder)
-        except Exception as error:
-            outcome = report.publication
-            if outcome and outcome.status in ("published", "unchanged"):
-                from airflow_gpkg_quality.gate.release import with_warnings
-
-                warning = f"The {name} could not be written: {error}."
-                log.warning("%s is published. %s", outcome.destination, warning)
-                report = with_warnings(report, {f"publication.{name}": warning})
-            elif outcome and isinstance(error, StorageError):
-                raise StorageError(f"{outcome.message} But then: {error}") from error
-            else:
-                raise
-    return report

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.contract.topology import TopologyLayerKeys
 from airflow_gpkg_quality.engine.run import Request
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
-from airflow_gpkg_quality.gate.judgement import examine
+from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Stored
 from airflow_gpkg_quality.results import Report, Status, level_of
@@ -93,7 +93,7 @@ def topology_contract(
 def measuring(source: Address, request: Request, dataset: str) -> Iterator[tuple[Measurement, Package]]:
     """The file stays open, for reports that show its features. The request has a `topology_contract`."""
     with examine(source, request, dataset=dataset) as examination:
-        report = examination.judgement.report
+        report = examination.result.report
         counted = tuple(
             one.model_copy(update={"status": Status.PASSED})
             if one.level == "topology" and one.status is Status.FAILED

@@ -1,1 +1,1 @@
-"""The two halves of the gate, which Airflow runs as separate tasks: judge, then release."""
+"""The gate's three stages, which Airflow runs as separate tasks: `scan`, `decision` and `finish`."""

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from airflow_gpkg_quality.geopackage.signature import is_same_state, signature
-from airflow_gpkg_quality.storage import Address, Location, NotFoundError, RunFolder, locate, safe_name
+from airflow_gpkg_quality.storage import Address, Location, NotFoundError, WorkFolder, locate, safe_name
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
 
 def signature_of(delivery: Address, *, keep_locks: bool = True) -> str:
-    """Changes whenever the file or one of its journals does. It reads at most a sample of each."""
+    """Return a text that changes whenever the file or a journal of it does. Only a sample is read."""
     if delivery.local_path:
         return signature(delivery.local_path.resolve(), keep_locks=keep_locks)
     states = (delivery.beside(suffix).stat() for suffix in ("", *JOURNAL_SUFFIXES))
@@ -23,19 +23,19 @@ class JudgedDeliveries:
     """One small file for each address. Two pipelines that watch one inbox each see every delivery."""
 
     def __init__(self, pipeline: str, work_dir: Location | None = None) -> None:
-        self._folder = RunFolder("", "", work_dir).work_dir / "judged" / safe_name(pipeline)
+        self._folder = WorkFolder(work_dir).judged_deliveries(pipeline)
 
     def add(
         self, delivery: Location, signature: str, *, status: str, run_id: str, gate_names: Iterable[str] = ()
     ) -> None:
-        """`signature` is the state in which it was judged, whether it passed or not."""
+        """Note that a delivery was judged, whether it passed or not, while it had this `signature`."""
         address = locate(delivery)
         note = {"format": 1, "path": str(address), "signature": signature, "status": status, "run": run_id}
         for file in (*map(self._last_note_of, gate_names), self._note_of(address)):
             file.write_bytes(json.dumps(note).encode())
 
     def blocked_at(self, gate_name: str) -> str | None:
-        """That gate's last delivery, if it was blocked and has not changed. An earlier one is out of date."""
+        """Return the address of a gate's last delivery, if that was blocked and has not changed since."""
         with suppress(NotFoundError, ValueError, KeyError):
             note = json.loads(self._last_note_of(gate_name).read_bytes())
             if note["status"] == "blocked" and _still_holds(note["signature"], locate(note["path"])):

@@ -17,7 +17,7 @@ Kind = Literal["published", "delivered"]
 
 
 class DatasetNames:
-    """The names are kept in the history that they keep apart, so that neither outlives the other."""
+    """The dataset name of each file. They are stored in the history's folder, and so last as long as it."""
 
     def __init__(self, history: Location) -> None:
         self._folder = locate(history) / "names"
@@ -48,7 +48,7 @@ class DatasetNames:
         return name
 
     def record(self, file: Address, name: str, kind: Kind = "published") -> None:
-        """Several files may have a name that a user gives them, but no other file gets it by default."""
+        """Store a file's name. Users may give one name to several files, but none gets it by default."""
         if self.recorded(file) != name:
             self._claim(name, file, kind)
             self._note_of(file).write_bytes(_note(name, file))
@@ -63,7 +63,7 @@ class DatasetNames:
 
 
 def words(text: str) -> set[str]:
-    """The folders and the file's name, if it is an address."""
+    """Split an address into the names of its folders and its file."""
     return set(text.removesuffix(".gpkg").split("/"))
 
 
@@ -73,7 +73,7 @@ def _singles_out(ending: set[str], peers: Sequence[set[str]]) -> bool:
 
 
 def _identity(file: Address) -> str:
-    """Without the connection, which is only a way to reach the file."""
+    """Return the file's address without its connection, which is only a way to reach it."""
     url = URL.fullmatch(str(file))
     return f"{url['scheme']}://{url['key']}" if url else os.path.normpath(str(file))
 

@@ -1,4 +1,4 @@
-"""Act on a judgement: publish the bytes that were judged, or leave the destination alone."""
+"""Act on a scan: publish the bytes that were judged, or leave the destination alone."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any
 
 from airflow_gpkg_quality.errors import InputBusyError, UsageError
 from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.gate.decision import decide, find_published
 from airflow_gpkg_quality.gate.deliveries import signature_of
-from airflow_gpkg_quality.gate.in_place import find_in_place
-from airflow_gpkg_quality.gate.override import ROLLBACK, refusal, require_sound
+from airflow_gpkg_quality.gate.override import require_sound
 from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.geopackage.snapshot import inspect_input, require_unchanged
 from airflow_gpkg_quality.manifest import Override
@@ -20,63 +20,70 @@ from airflow_gpkg_quality.storage import Location, locate
 
 
 def release(
-    judgement: ScanResult,
+    scan: ScanResult,
     destination: Destination,
     *,
     override: Override | None = None,
     publish_sampled: bool = False,
 ) -> Report:
-    """The report with its `publication`. It checks the verdict itself, whoever calls it.
+    """Publish the delivery if the verdict or an override allows it, and return the report with its outcome.
 
     Raises `PublicationError` or `InputBusyError` if the verdict no longer holds.
     """
     require_sound(override)
-    if judgement.destination != str(destination):
+    if scan.destination != str(destination):
         raise UsageError(f"the delivery was not compared with {destination}, so it cannot be published there")
-    report = judgement.report
-
-    def concluded(status: Any, message: str, **facts: Any) -> Report:
-        outcome = Outcome(status=status, destination=str(destination), message=message, **facts)
-        return report.model_copy(update={"publication": outcome})
-
-    used = None
-    # Or the next scheduled run would undo a rollback, with the file that still lies in the inbox.
-    withdrawn = judgement.rolled_back
-    if withdrawn or not report.passed:
-        refused = refusal(report, override, rolled_back=withdrawn) if override else None
-        if override and not refused:
-            rules = tuple(dict.fromkeys(record.rule for record in report.blocking))
-            used = override.model_copy(update={"rules": (*rules, ROLLBACK) if withdrawn else rules})
-        elif not (used := find_in_place(report, destination).override):
-            return block(judgement, destination, f"The override was refused: {refused}." if refused else "")
+    report, decision = scan.report, decide(scan, destination, override)
+    if decision.action != "publish":
+        return with_note(block(scan, destination), decision.refusal)
     if report.scope == "sampled" and not publish_sampled:
-        untouched = _untouched(judgement)
-        return concluded("withheld", f"Not published, because only a sample was checked: {untouched}.")
+        message = f"Not published, because only a sample was checked: {_untouched(scan)}."
+        return _with_outcome(report, "withheld", destination, message)
 
-    _require_same_delivery(judgement)
-    remote = not judgement.is_copy and locate(report.path).local_path is None
+    used = decision.override
+    _require_same_delivery(scan)
+    remote = not scan.is_copy and locate(report.path).local_path is None
     published = destination.publish(
-        judgement.snapshot,
+        scan.snapshot,
         report.manifest,
-        baseline_sha256=judgement.baseline_sha256,
+        baseline_sha256=scan.baseline_sha256,
         override=used,
-        source_version=judgement.signature if remote else None,
+        source_version=scan.signature if remote else None,
     )
+    passed = f"override of {', '.join(used.rules)}: {used.reason}" if used else ""
     if published.outcome == "unchanged":
-        how = f", and has an override of {', '.join(used.rules)}: {used.reason}" if used else "."
-        message = f"Unchanged: the delivery is identical to {destination}{how}"
-        same = concluded("unchanged", message, override=used, already_published=True)
-        return with_warnings(same, published.warnings)
-    report = report.model_copy(update={"manifest": published.manifest})
-    how = f", by an override of {', '.join(used.rules)}: {used.reason}" if used else "."
-    done = concluded(
-        "published", f"Published to {destination}{how}", override=used, repeated=published.repeated
-    )
-    return with_warnings(done, published.warnings)
+        message = f"Unchanged: the delivery is identical to {destination}" + (
+            f", and has an {passed}" if used else "."
+        )
+        report = _with_outcome(
+            report, "unchanged", destination, message, override=used, already_published=True
+        )
+    else:
+        message = f"Published to {destination}" + (f", by an {passed}" if used else ".")
+        report = report.model_copy(update={"manifest": published.manifest})
+        report = _with_outcome(
+            report, "published", destination, message, override=used, repeated=published.repeated
+        )
+    return with_warnings(report, published.warnings)
+
+
+def _with_outcome(
+    report: Report, status: Any, destination: Destination, message: str, **facts: Any
+) -> Report:
+    outcome = Outcome(status=status, destination=str(destination), message=message, **facts)
+    return report.model_copy(update={"publication": outcome})
+
+
+def with_note(report: Report, note: str, **facts: Any) -> Report:
+    """Add a sentence, and any other `facts`, to the report's outcome if it has one."""
+    if report.publication is None:
+        return report
+    facts["message"] = f"{report.publication.message} {note}".strip()
+    return report.model_copy(update={"publication": report.publication.model_copy(update=facts)})
 
 
 def with_warnings(report: Report, warnings: Mapping[str, str]) -> Report:
-    """The report of a file that is published, with a warning for each rule and message."""
+    """Add a warning to the report for each rule id and message."""
     records = (
         Record(
             rule=rule,
@@ -92,39 +99,43 @@ def with_warnings(report: Report, warnings: Mapping[str, str]) -> Report:
     return report.model_copy(update={"results": (*report.results, *records)})
 
 
-def block(judgement: ScanResult, destination: Destination, why: str = "") -> Report:
-    """The report of a delivery that its verdict or a rollback keeps out, with the sentence `why` added."""
+def block(scan: ScanResult, destination: Destination) -> Report:
+    """Return the report of a delivery that its verdict or a rollback keeps out."""
     destination.repair()
-    found = find_in_place(judgement.report, destination).found
+    found, _ = find_published(scan.report, destination)
     if found:
         message = f"Already published: {destination} holds this very file, so consumers have its faults."
     else:
-        message = f"Not published: {_untouched(judgement)}."
-        if judgement.rolled_back:
+        message = f"Not published: {_untouched(scan)}."
+        if scan.rolled_back:
             message += " This very file was rolled back, so only an override publishes it."
-    outcome = Outcome(
-        status="blocked",
-        destination=str(destination),
-        message=f"{message} {why}".strip(),
-        already_published=found,
-    )
-    return judgement.report.model_copy(update={"publication": outcome})
+    return _with_outcome(scan.report, "blocked", destination, message, already_published=found)
 
 
-def _untouched(judgement: ScanResult) -> str:
-    where = judgement.destination
-    return f"{where} is as it was" if judgement.baseline_sha256 else f"nothing is at {where}"
+def hold(scan: ScanResult, destination: Destination, message: str) -> Report:
+    """Return the report of a delivery that is not published for another reason, which `message` gives."""
+    found, _ = find_published(scan.report, destination)
+    if found:
+        message = f"Already published: {destination} holds this very file. {message}"
+    elif not message.startswith("Nothing was published"):
+        message = f"Not published. {message}"
+    return _with_outcome(scan.report, "blocked", destination, message, already_published=found)
 
 
-def _require_same_delivery(judgement: ScanResult) -> None:
-    """The publisher hashes the snapshot. This finds the changes which that hash cannot show."""
-    source = locate(judgement.report.path)
+def _untouched(scan: ScanResult) -> str:
+    where = scan.destination
+    return f"{where} is as it was" if scan.baseline_sha256 else f"nothing is at {where}"
+
+
+def _require_same_delivery(scan: ScanResult) -> None:
+    """Raise if the delivery has changed in a way that the hash of its snapshot cannot show."""
+    source = locate(scan.report.path)
     try:
         if source.local_path is None:
-            if judgement.is_copy and signature_of(source) != judgement.signature:
+            if scan.is_copy and signature_of(source) != scan.signature:
                 raise InputBusyError(f"{source} was changed, replaced or removed after it was checked")
-        elif judgement.is_copy:
-            require_unchanged(Path(source.local_path).resolve(), judgement.signature)
+        elif scan.is_copy:
+            require_unchanged(Path(source.local_path).resolve(), scan.signature)
         elif source.exists() and inspect_input(source.local_path).sidecars:
             raise InputBusyError(
                 f"{source} has gained a journal since it was checked, so it is being written"
@@ -133,9 +144,9 @@ def _require_same_delivery(judgement: ScanResult) -> None:
         raise InputBusyError(f"Nothing was published: {error}") from error
 
 
-def keep_in_quarantine(report: Report, into: Location, judgement: ScanResult) -> Report:
+def keep_in_quarantine(report: Report, into: Location, scan: ScanResult) -> Report:
     """Copy a blocked delivery and its results to `into`, and say so in the report."""
-    run, outcome = report.manifest.run, report.publication
+    run = report.manifest.run
     folder = quarantine(
         report.path,
         into,
@@ -143,11 +154,8 @@ def keep_in_quarantine(report: Report, into: Location, judgement: ScanResult) ->
         run_id=run.id if run else report.manifest.created_at.isoformat(),
         results={"report.json": report.model_dump_json(indent=1).encode()},
         # The hash of a copy with its journal folded in is not the delivery's own.
-        sha256=None if judgement.is_copy else report.manifest.sha256,
-        signature=judgement.signature,
+        sha256=None if scan.is_copy else report.manifest.sha256,
+        signature=scan.signature,
         signature_of=signature_of,
     )
-    if outcome is None:
-        return report
-    kept = {"quarantine": str(folder), "message": f"{outcome.message} The delivery is kept in {folder}."}
-    return report.model_copy(update={"publication": outcome.model_copy(update=kept)})
+    return with_note(report, f"The delivery is kept in {folder}.", quarantine=str(folder))

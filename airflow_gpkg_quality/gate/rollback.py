@@ -10,8 +10,8 @@ from airflow_gpkg_quality.gate.naming import DatasetNames
 from airflow_gpkg_quality.manifest import Run
 from airflow_gpkg_quality.publication import Destination, Published
 from airflow_gpkg_quality.publication.journals import live_journal
-from airflow_gpkg_quality.reports.text import log_safe
 from airflow_gpkg_quality.storage import Address, Location
+from airflow_gpkg_quality.text import log_safe
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.run import Request, check_package
-from airflow_gpkg_quality.errors import InputBusyError, InputError, UsageError
+from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError, UsageError
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.verdict import ScanResult, dataset_name
@@ -18,7 +19,7 @@ from airflow_gpkg_quality.geopackage.package import Package, load_package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged, take_snapshot
 from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
-from airflow_gpkg_quality.storage import Address, NotFoundError
+from airflow_gpkg_quality.storage import Address, Location, NotFoundError, locate
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.publication import Destination
@@ -60,7 +61,7 @@ def examine(
     with _opened(source, request) as (package, signature):
         if destination:
             found = destination.baseline(hint, request.run)
-            request, note = _with_baseline(request, found)
+            request, note = _with_published(request, found)
             notes.append(note)
         report = check_package(package, source, request)
         snapshot = package.snapshot
@@ -111,7 +112,28 @@ def _opened(source: Address, request: Request) -> Iterator[tuple[Package, str]]:
             yield package, signature or snapshot.signature
 
 
-def _with_baseline(request: Request, found: Baseline) -> tuple[Request, str]:
+def with_baseline(request: Request, baseline: Location | Manifest) -> Request:
+    """Give the request a baseline: a manifest, a report that holds one, or a GeoPackage to measure."""
+    manifest = baseline if isinstance(baseline, Manifest) else _read_baseline(locate(baseline), request)
+    return replace(request, baseline=manifest, earlier=(manifest,))
+
+
+def _read_baseline(address: Address, request: Request) -> Manifest:
+    if address.name.lower().endswith(".gpkg"):
+        manifest, fault = _measure(address, request)
+        if manifest is None:
+            raise StorageError(str(fault))
+        return manifest
+    text = address.read_bytes()
+    try:
+        document = json.loads(text)
+    except ValueError as error:
+        raise StorageError(f"the baseline {address} is not a manifest: {error}") from error
+    inner = document.get("manifest", document) if isinstance(document, dict) else document
+    return Manifest.from_json(json.dumps(inner), str(address))
+
+
+def _with_published(request: Request, found: Baseline) -> tuple[Request, str]:
     manifest, fault, note = found.manifest, None, f"Baseline: {found.source}."
     if found.first_run:
         note = f"First run: {found.source}, so there is nothing to compare with."
@@ -125,7 +147,7 @@ def _with_baseline(request: Request, found: Baseline) -> tuple[Request, str]:
     if found.file and (manifest is None or thin):
         # What can still be counted in a damaged file is no measure of what was published.
         fault = find_damage(found.file, request.workers) if found.earlier and not manifest else None
-        measured, fault = (None, fault) if fault else measure(found.file, request)
+        measured, fault = (None, fault) if fault else _measure(found.file, request)
         if measured:
             measured = found.without_additions(measured)
             manifest = manifest.model_copy(update={"layers": measured.layers}) if manifest else measured
@@ -142,7 +164,7 @@ def _with_baseline(request: Request, found: Baseline) -> tuple[Request, str]:
     return request, note
 
 
-def measure(file: Address, request: Request) -> tuple[Manifest | None, str | None]:
+def _measure(file: Address, request: Request) -> tuple[Manifest | None, str | None]:
     """The manifest of a file that has none, or else why it cannot be made."""
     plain = Request(
         request.contract, levels=(), now=request.now, workers=request.workers, progress=request.progress

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from airflow_gpkg_quality.manifest import Stored
 from airflow_gpkg_quality.results import Report
-from airflow_gpkg_quality.storage import Address, RunFolder, locate
+from airflow_gpkg_quality.storage import Address, locate
 
 _FILE = "judgement.json"
 
@@ -24,8 +24,8 @@ class ScanResult(Stored):
     # These bytes were published there before, and a rollback took them away.
     rolled_back: bool = False
 
-    def save(self, folder: RunFolder) -> ScanResult:
-        """Store it for the run's other tasks. Call this while the snapshot is still open."""
+    def save(self, folder: Address) -> ScanResult:
+        """Store the result for the run's other tasks. Call this while the snapshot is still open."""
         saved = self
         if self.is_copy and self.destination:
             locate(self.snapshot).copy_to(folder / "snapshot.gpkg")
@@ -35,7 +35,7 @@ class ScanResult(Stored):
         return saved
 
     @classmethod
-    def load(cls, folder: RunFolder | Address) -> ScanResult:
+    def load(cls, folder: Address) -> ScanResult:
         return cls.from_json((folder / _FILE).read_bytes(), str(folder / _FILE))
 
 

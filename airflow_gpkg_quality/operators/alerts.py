@@ -7,9 +7,11 @@ import html
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-if TYPE_CHECKING:
-    from airflow.sdk import Context
+from airflow.sdk import Context
 
+from airflow_gpkg_quality.text import log_safe
+
+if TYPE_CHECKING:
     from airflow_gpkg_quality.operators.base import GpkgOperator
 
 
@@ -44,11 +46,12 @@ def send_alerts(context: Context, event: str = "failed") -> None:
 
 
 def _alert(operator: GpkgOperator, context: Context, event: str) -> Alert:
-    from airflow_gpkg_quality.reports.text import log_safe, render_text
+    from airflow_gpkg_quality.reports.text import render_text
 
     ti: Any = context["ti"]
-    report = operator.report
-    dataset = str(getattr(report, "dataset", None) or operator.dataset or ti.dag_id)
+    result = operator.result
+    report = result.report
+    dataset = str(result.dataset or operator.dataset or ti.dag_id)
     outcome = None if report is None else report.publication
     if outcome and outcome.status == "blocked" and not outcome.already_published and event == "failed":
         event = "was not published"
@@ -59,8 +62,7 @@ def _alert(operator: GpkgOperator, context: Context, event: str) -> Alert:
         f"{subject}, in run {ti.run_id}.",
         error and str(error),
         report is not None and render_text(report),
-        operator.report_page and f"Report: {operator.report_page}",
+        result.page and f"Report: {result.page}",
     ]
     text = "\n\n".join(part for part in parts if isinstance(part, str) and part)
-    steward = getattr(report, "steward", None) or operator.steward
-    return Alert(dataset, step, steward, subject, text, operator.report_page)
+    return Alert(dataset, step, result.steward, subject, text, result.page)

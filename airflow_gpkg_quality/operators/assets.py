@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from airflow.sdk import Asset, AssetAlias
+from airflow.sdk import Asset, AssetAlias, BaseOperator, Context
 from airflow.sdk.exceptions import AirflowRuntimeError
 
 from airflow_gpkg_quality.airflow_internals import events_of, is_built_by_expand
@@ -16,8 +16,6 @@ from airflow_gpkg_quality.storage import locate
 from airflow_gpkg_quality.storage.locating import URL
 
 if TYPE_CHECKING:
-    from airflow.sdk import BaseOperator, Context
-
     from airflow_gpkg_quality.manifest import Manifest
 
 MANIFEST_KEY = "manifest"
@@ -42,37 +40,45 @@ def is_fixed(value: Any) -> bool:
 
 
 def outlet_for(operator: BaseOperator, destination: Any) -> Asset | AssetAlias:
-    """An Asset is fixed at parse time, so a destination that is not reaches its own through an alias."""
+    """Return the destination's Asset, or an alias if the destination is not known when the DAG is parsed."""
     if is_fixed(destination) and not is_built_by_expand(operator):
         return published_asset(destination)
     return AssetAlias(f"{operator.dag_id}.{operator.task_id}")
 
 
 def announce(
-    operator: BaseOperator,
+    operator: Any,
     context: Context,
     outlet: Asset | AssetAlias,
     destination: str,
-    manifest: Manifest,
-    dataset: str,
+    published: Manifest | None = None,
     *,
-    asset: Asset | None = None,
-    is_new: bool,
+    is_repeated: bool = False,
 ) -> None:
-    """Emit the event for the published file. Unless this try published it, only if no task has yet.
+    """Emit the event for the file that this task has `published`, or else any event that is still owed.
 
-    :param asset: The Asset that the user named in place of the destination's own.
+    A task that failed or was killed after it had published emitted no event, so a later one does.
     """
-    asset = asset or published_asset(destination)
+    from airflow_gpkg_quality.publication.provenance import published_by_a_dag
+
+    manifest, is_new = published, published is not None and not is_repeated
+    with suppress(StorageError):  # It changes no outcome, and the event stays owed.
+        manifest = manifest or published_by_a_dag(locate(destination))
+    # Airflow emits an event for each outlet that a task still has when it succeeds.
+    outlets, operator.outlets = operator.outlets, []
+    if manifest is None:
+        return
+    scan = getattr(operator, "scan", None)
+    asset = (operator.dag.get_task(scan) if scan else operator).asset or published_asset(destination)
     is_owed = is_new or _last_announced(asset, destination, manifest) != manifest.sha256
     ours = manifest.run and (manifest.run.dag_id, manifest.run.id) == (operator.dag_id, context["ti"].run_id)
     if (is_owed or ours) and len(manifest.model_dump_json()) <= _LARGEST_XCOM_BYTES:
         context["ti"].xcom_push(MANIFEST_KEY, manifest.model_dump(mode="json"))
     if not is_owed:
-        stay_silent(operator)
         return
+    operator.outlets = outlets
     facts: dict[str, Any] = {
-        "dataset": dataset,
+        "dataset": operator.result.dataset,
         "destination": destination,
         "sha256": manifest.sha256,
         "bytes": manifest.bytes,
@@ -83,26 +89,6 @@ def announce(
         context["outlet_events"][outlet].extra = facts
     else:
         context["outlet_events"][outlet].add(asset, extra=facts)
-
-
-def announce_if_owed(
-    operator: BaseOperator,
-    context: Context,
-    outlet: Asset | AssetAlias,
-    destination: str,
-    dataset: str,
-    asset: Asset | None,
-) -> None:
-    """A task that failed or was killed after it had published emitted no event, so a later one does."""
-    from airflow_gpkg_quality.publication.provenance import published_by_a_dag
-
-    manifest = None
-    with suppress(StorageError):  # It changes no outcome, and the event stays owed.
-        manifest = published_by_a_dag(locate(destination))
-    if manifest:
-        announce(operator, context, outlet, destination, manifest, dataset, asset=asset, is_new=False)
-    else:
-        stay_silent(operator)
 
 
 def _last_announced(asset: Asset, destination: str, manifest: Manifest) -> str | None:
@@ -117,19 +103,14 @@ def _last_announced(asset: Asset, destination: str, manifest: Manifest) -> str |
 
 
 def _is_same_file(one: str, other: str) -> bool:
-    """Whichever connection reaches it."""
+    """Whether two addresses name one file, through whichever connections."""
     with suppress(UsageError):
         return published_asset(one).uri == published_asset(other).uri
     return False
 
 
-def stay_silent(operator: BaseOperator) -> None:
-    """Airflow emits an event for each outlet that a task still has when it succeeds."""
-    operator.outlets = []
-
-
 def last_manifest(context: Context, asset: Asset) -> Manifest | None:
-    """From the XCom of the task that last published. The core uses it only if it fits the published bytes."""
+    """Return the manifest in the XCom of the task that last published. It may be out of date."""
     from airflow_gpkg_quality.manifest import Manifest
 
     event = None

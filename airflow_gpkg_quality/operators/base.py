@@ -5,37 +5,52 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from airflow.sdk import BaseOperator, ObjectStoragePath
+from airflow.sdk import BaseOperator, Context, ObjectStoragePath
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from airflow_gpkg_quality.airflow_internals import task_states
 from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
 from airflow_gpkg_quality.operators.alerts import send_alerts
-from airflow_gpkg_quality.operators.lineage import GivesLineage
 from airflow_gpkg_quality.plugins.link import REPORT_KEY, GpkgReportLink
-from airflow_gpkg_quality.storage import Address, RunFolder, locate, resolve_urls_with
+from airflow_gpkg_quality.storage import Address, WorkFolder, locate, resolve_urls_with
 from airflow_gpkg_quality.storage.run_folder import RETENTION
+from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from airflow_gpkg_quality.contract.model import Contract
     from airflow_gpkg_quality.manifest import Run
     from airflow_gpkg_quality.results import Report
+    from airflow_gpkg_quality.steps.result import StepResult
 
 Notifier = Callable[["Context"], object]
-LONGEST_ERROR = 4000
+_Number = TypeVar("_Number", int, float)
+# What a template or a task that has no value comes out as.
+NOTHING = (None, "", "None")
+_LONGEST_ERROR = 4000
 
 
 class TaskStopped(BaseException):
     """Airflow told the task to stop. It is no `Exception`, so that no handler on the way out goes on."""
 
 
-class GpkgOperator(GivesLineage, BaseOperator):
+@dataclass(frozen=True)
+class TaskResult:
+    """What a task has found out so far. Alerts, lineage and the report link read it, also after a failure."""
+
+    dataset: str | None = None
+    steward: str | None = None
+    report: Report | None = None
+    # The address of `report.html`.
+    page: str | None = None
+    step: StepResult | None = None
+
+
+class GpkgOperator(BaseOperator):
     """Subclasses implement `perform`, and import the core inside it.
 
     :param dataset: The name under which results are kept.
@@ -68,10 +83,7 @@ class GpkgOperator(GivesLineage, BaseOperator):
         self.notify = [notify] if callable(notify) else list(notify or ())
         if self.notify:
             self.on_failure_callback = [*self.on_failure_callback, send_alerts]
-        # Set while the task runs, and still there after it has raised: alerts and lineage read them.
-        self.report: Report | None = None
-        self.steward: str | None = None
-        self.report_page: str | None = None
+        self.result = TaskResult()
         self._is_running = self._is_stopped = False
 
     if TYPE_CHECKING:
@@ -111,6 +123,29 @@ class GpkgOperator(GivesLineage, BaseOperator):
     def perform(self, context: Context) -> Any:
         raise NotImplementedError
 
+    def remember(self, **facts: Any) -> None:
+        """Add to the task's `result`. An operator's arguments never change while it runs."""
+        self.result = replace(self.result, **facts)
+
+    def get_openlineage_facets_on_start(self, *, succeeded: bool = False) -> Any:
+        from airflow_gpkg_quality.operators.lineage.tasks import lineage_of  # Loads the OpenLineage client.
+
+        return lineage_of(self, succeeded=succeeded)
+
+    def get_openlineage_facets_on_failure(self, task_instance: Any) -> Any:
+        return self.get_openlineage_facets_on_start()
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        return self.get_openlineage_facets_on_start(succeeded=True)
+
+    @contextmanager
+    def optional_output(self, name: str) -> Iterator[None]:
+        """Log a failure to write something that changes no verdict, and go on."""
+        try:
+            yield
+        except Exception:
+            self.log.exception("%s could not be written", name)
+
     def beside_dag(self, address: Any) -> Any:
         """A relative path means one beside the DAG file. Anything else is returned as it is."""
         if isinstance(address, str) and address.strip() and "://" not in address:
@@ -118,26 +153,27 @@ class GpkgOperator(GivesLineage, BaseOperator):
         return address
 
     def read_contract(self, source: Any, variables: Any) -> Contract:
-        """The files that a mapping names are beside the DAG file too."""
+        """Load a contract. A relative path, also one inside a mapping, is beside the DAG file."""
         from airflow_gpkg_quality.contract.loading import load_contract
 
-        source, folder = self.beside_dag(given("contract", source)), os.path.dirname(self.dag.fileloc)
-        # The folder of a zipped DAG is no folder.
-        with chdir(folder if os.path.isdir(folder) else "."):
-            return load_contract(source, variables)
+        source = self.beside_dag(given("contract", source))
+        return load_contract(source, variables, folder=os.path.dirname(self.dag.fileloc))
 
-    def create_run_folder(self, context: Context, dataset: str) -> RunFolder:
-        """This task's own folder in this run. Each try gets the same one."""
+    def create_run_folder(self, context: Context, dataset: str, work_dir: Any = None) -> Address:
+        """Make this task's own folder in this run. Each try gets the same one."""
         ti = context["ti"]
         task = hashlib.sha256(f"{ti.dag_id} {ti.task_id} {map_index_of(context)}".encode()).hexdigest()[:8]
-        return RunFolder(dataset, f"{ti.run_id} {task}", self.work_dir).create(self.retention)
+        return WorkFolder(self.work_dir or work_dir).create_run_folder(
+            dataset, f"{ti.run_id} {task}", self.retention
+        )
 
     def announce_report(self, context: Context, page: object) -> None:
         from airflow_gpkg_quality.plugins.receipt import write_receipt
 
-        ti, self.report_page = context["ti"], str(page)
-        write_receipt(locate(self.report_page), ti.dag_id, ti.run_id, self.report)
-        ti.xcom_push(REPORT_KEY, self.report_page)
+        ti = context["ti"]
+        self.remember(page=str(page))
+        write_receipt(locate(str(page)), ti.dag_id, ti.run_id, self.result.report)
+        ti.xcom_push(REPORT_KEY, str(page))
         self.log.info("Report: %s", page)
 
 
@@ -148,14 +184,12 @@ def core_calls() -> Iterator[None]:
     try:
         yield
     except GpkgQualityError as error:
-        from airflow_gpkg_quality.reports.text import log_safe
-
         kind = AirflowException if isinstance(error, InputError | StorageError) else AirflowFailException
-        raise kind("\n".join(log_safe(line, LONGEST_ERROR) for line in str(error).split("\n"))) from None
+        raise kind("\n".join(log_safe(line, _LONGEST_ERROR) for line in str(error).split("\n"))) from None
 
 
 def current_run(context: Context) -> Run:
-    """`run_after` is the one time of a run that neither a retry nor clearing it moves."""
+    """Identify the DAG run, by the one time of it that neither a retry nor clearing moves."""
     from airflow_gpkg_quality.manifest import Run
 
     run = context["dag_run"]
@@ -168,7 +202,7 @@ def map_index_of(context: Context) -> int:
 
 
 def history_folder(history: Any, work_dir: Any) -> Address:
-    return locate(history or RunFolder("", "", work_dir).make_work_dir() / "history")
+    return locate(history or WorkFolder(work_dir).history())
 
 
 def templatable(address: Any) -> Any:
@@ -177,20 +211,19 @@ def templatable(address: Any) -> Any:
 
 
 def given(name: str, value: Any) -> Any:
-    """An address from a template or a task. A task that returned nothing must not mean "no contract"."""
+    """Return the one address that a template or a task gave. Nothing at all must not mean "no contract"."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
-    if value in (None, "", "None") or isinstance(value, list):
+    if value in NOTHING or isinstance(value, list):
         advice = ". Give the sensor limit=1, or map over them" if isinstance(value, list) and value else ""
         raise UsageError(f"{name} should be one address, and came out as {value!r}{advice}")
     return value
 
 
-def whole_number(name: str, value: Any) -> int | None:
-    """An argument that a template may have turned into text."""
-    if value in (None, "", "None"):
-        return None
+def number(name: str, value: Any, kind: Callable[[Any], _Number]) -> _Number:
+    """Convert an argument that a template may have turned into text, with `int` or `float`."""
     try:
-        return int(value)
+        return kind(value)
     except (TypeError, ValueError):
-        raise UsageError(f"{name} must be a whole number, not {value!r}") from None
+        wanted = "must be a whole number" if kind is int else "takes numbers"
+        raise UsageError(f"{name} {wanted}, not {value!r}") from None

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import Context
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.operators.alerts import send_alerts
@@ -13,17 +16,16 @@ from airflow_gpkg_quality.operators.base import (
     given,
     history_folder,
     map_index_of,
+    number,
     templatable,
 )
 from airflow_gpkg_quality.operators.deliveries import note_judged
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator, gates_among
 from airflow_gpkg_quality.operators.mapping import index_of
-from airflow_gpkg_quality.operators.steps import number
-from airflow_gpkg_quality.storage import Address, RunFolder, locate
+from airflow_gpkg_quality.storage import Address, WorkFolder, locate
+from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from airflow_gpkg_quality.engine.run import Request
     from airflow_gpkg_quality.results import Report
 
@@ -76,10 +78,9 @@ class GpkgBracketOperator(GpkgOperator):
 
     def prepare(self, context: Context, called: str | None = None) -> tuple[Address, Request, Address]:
         """The file, how to measure it, and where this run keeps that measurement."""
-        from dataclasses import replace
-
         from airflow_gpkg_quality.api import make_request
         from airflow_gpkg_quality.brackets.measurement import measurement_name, topology_contract
+        from airflow_gpkg_quality.operators.datasets import dataset_downstream
         from airflow_gpkg_quality.reports.text import log_progress
 
         request = make_request(
@@ -89,8 +90,10 @@ class GpkgBracketOperator(GpkgOperator):
             levels=("topology",),
             progress=log_progress(self.log),
         )
-        self.steward = request.contract.steward
-        self._choose_dataset(context, request.contract.name)
+        self.remember(steward=request.contract.steward)
+        of_gate = None if self.dataset else dataset_downstream(self, context)
+        dataset = str(self.dataset or of_gate or request.contract.name or self.dag_id)
+        self.remember(dataset=dataset)
         contract = topology_contract(
             request.contract,
             self.layer,
@@ -100,34 +103,35 @@ class GpkgBracketOperator(GpkgOperator):
         )
         source = locate(given(f"the file {self.point} {self.step}", self.path))
         # One folder for all the brackets of a run, so that each finds what the others have measured.
-        folder = RunFolder(self.dataset, f"{self.dag_id} {context['ti'].run_id} brackets", self.work_dir)
-        stored = folder.create(self.retention) / measurement_name(source, contract)
-        return source, replace(request, contract=contract), stored
+        run = f"{self.dag_id} {context['ti'].run_id} brackets"
+        folder = WorkFolder(self.work_dir).create_run_folder(dataset, run, self.retention)
+        return source, replace(request, contract=contract), folder / measurement_name(source, contract)
 
-    def _choose_dataset(self, context: Context, contract_name: str | None) -> None:
+    def _history_step(self, context: Context) -> str:
+        """Name the step. A map index varies between runs, so it is added only in a shared dataset."""
         from airflow_gpkg_quality.operators.datasets import dataset_downstream
 
-        own = None if self.dataset else dataset_downstream(self, context)
-        self.dataset = str(self.dataset or own or contract_name or self.dag_id)
-        # A place in the list changes from run to run, so it names a step only where nothing better does.
-        mapped_gate = own and any(index_of(self, gate, context) >= 0 for gate in gates_among(self.dag.tasks))
-        self.shares_dataset = map_index_of(context) >= 0 and not (mapped_gate or self.has_own_dataset)
+        index = map_index_of(context)
+        if index < 0 or self.has_own_dataset:
+            return self.step
+        mapped_with_gate = any(index_of(self, gate, context) >= 0 for gate in gates_among(self.dag.tasks))
+        if mapped_with_gate and not self.dataset and dataset_downstream(self, context):
+            return self.step
+        return f"{self.step}[{index}]"
 
     def record(self, context: Context, report: Report) -> None:
         """Store the counts against the step, and raise if they shut the gate."""
         from airflow_gpkg_quality.history import History
         from airflow_gpkg_quality.operators.gate_run import failure
-        from airflow_gpkg_quality.reports.text import log_safe
 
-        self.report = report
+        self.remember(report=report)
         context["ti"].xcom_push(BRACKET_KEY, self._summary(report))
         for record in report.results:
             if record.count is not None:
                 self.log.info("%s", log_safe(f"{record.key}: {record.message}"))
         if self.history is not False:
-            step = f"{self.step}[{map_index_of(context)}]" if self.shares_dataset else self.step
             history = History(history_folder(self.history, self.work_dir))
-            history.append(report, step=step, point=self.point, page=self.report_page)
+            history.append(report, step=self._history_step(context), point=self.point, page=self.result.page)
         if not report.passed:
             note_judged(self, context, "failed")
             raise failure(report)
@@ -150,7 +154,7 @@ class GpkgBracketOperator(GpkgOperator):
             for record in judged[:_RULES_IN_XCOM]
         }
         verdict = {"passed": report.passed, "cause": None if report.passed else cause_line(report.blocking)}
-        return {"dataset": self.dataset, "step": self.step, "rules": rules} | verdict
+        return {"dataset": self.result.dataset, "step": self.step, "rules": rules} | verdict
 
 
 class GpkgBeforeStepOperator(GpkgBracketOperator):
@@ -167,7 +171,7 @@ class GpkgBeforeStepOperator(GpkgBracketOperator):
             self.log.info("Reusing the measurement that this run has made of the same file by the same rules")
             measurement = Measurement.load(stored)
         else:
-            with measuring(source, request, self.dataset) as (measurement, _):
+            with measuring(source, request, str(self.result.dataset)) as (measurement, _):
                 if measurement.report.passed:
                     measurement.save(stored)
         report = measurement.report
@@ -231,14 +235,13 @@ class GpkgAfterStepOperator(GpkgBracketOperator):
     def perform(self, context: Context) -> str:
         from airflow_gpkg_quality.brackets.blame import Allowance, blame
         from airflow_gpkg_quality.brackets.measurement import Measurement, measuring
-        from airflow_gpkg_quality.operators.gate_run import optional_output
         from airflow_gpkg_quality.reports.directory import write_report_directory
         from airflow_gpkg_quality.reports.pages import PAGE_FILE
 
         source, request, stored = self.prepare(context, self.layer_after)
         done = self.step_result or {}
         nudge_m = done.get("settings", {}).get("tolerance_m", 0) if self.nudge_m is None else self.nudge_m
-        allowance = Allowance(self.margin, self.rise_margin, number("nudge_m", nudge_m))
+        allowance = Allowance(self.margin, self.rise_margin, number("nudge_m", nudge_m, float))
         if not (self.before and locate(self.before).exists()):
             raise StorageError(
                 f"The measurement from before {self.step} is not there. Give the bracket a work_dir that "
@@ -249,20 +252,18 @@ class GpkgAfterStepOperator(GpkgBracketOperator):
             raise UsageError(
                 f"{self.step} read {done['source']}, but {before.report.path} was measured before it"
             )
-        folder = self.create_run_folder(context, self.dataset)
-        with measuring(source, request, self.dataset) as (after, package):
+        folder = self.create_run_folder(context, str(self.result.dataset))
+        with measuring(source, request, str(self.result.dataset)) as (after, package):
             if after.report.passed:
                 after.save(stored)
             report = blame(self.step, before, after, allowance)
             if report.findings:
-                with optional_output(self.log, PAGE_FILE):
-                    write_report_directory(report, package, folder.address, workers=request.workers)
+                with self.optional_output(PAGE_FILE):
+                    write_report_directory(report, package, folder, workers=request.workers)
                     self.announce_report(context, folder / PAGE_FILE)
         (folder / "report.json").write_bytes(report.model_dump_json(indent=1).encode())
         self.record(context, report)
         if report.warnings:
-            from airflow_gpkg_quality.reports.text import log_safe
-
             rules = ", ".join(one.rule for one in report.warnings)
             self.log.warning("%s", log_safe(f"Step {self.step} is blamed for {rules}"))
             send_alerts(context, "has new topology warnings")

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_gpkg_quality.operators.base import GpkgOperator, given, templatable
 from airflow_gpkg_quality.operators.deliveries import note_judged
 from airflow_gpkg_quality.storage import locate
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context
+from airflow_gpkg_quality.text import log_safe
 
 # The XCom that holds the summary, also when the task fails.
 RESULT_KEY = "gx_result"
@@ -65,7 +64,6 @@ class GpkgCheckpointOperator(GpkgOperator):
         from airflow_gpkg_quality.gate.deliveries import signature_of
         from airflow_gpkg_quality.gx import read_layer, workflow
         from airflow_gpkg_quality.gx.results import id_name, summarise
-        from airflow_gpkg_quality.reports.text import log_safe
 
         if callable(self.data_context):
             project = self.data_context()

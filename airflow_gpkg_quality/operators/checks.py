@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from airflow_gpkg_quality.operators.deliveries import note_judged
+from airflow.sdk import Context
+
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context
 
 
 class GpkgLevelOperator(GpkgJudgingOperator):
@@ -21,20 +19,15 @@ class GpkgLevelOperator(GpkgJudgingOperator):
     vetoes_publication = True
 
     def perform(self, context: Context) -> dict[str, Any]:
-        from airflow_gpkg_quality.operators.gate_run import failure
         from airflow_gpkg_quality.reports.text import log_records
 
-        case, (level,) = self.open_case(context), self.levels
-        report = case.judgement.report
+        run, (level,) = self.open_run(context), self.levels
+        report = run.scan.report
         if self.scan:
             log_records(self.log, [one for one in report.results if one.level == level], level.title())
-            return case.summary(report, level)
-        case.show(self, context, report)
-        summary = case.summary(report)
-        note_judged(self, context, summary["status"], {report.path: case.judgement.signature})
-        if not report.passed:
-            raise failure(report)
-        return summary
+            return run.summary(report, level)
+        run.show(self, context, report)
+        return run.summary(run.end(self, context, report))
 
 
 class GpkgFileCheckOperator(GpkgLevelOperator):

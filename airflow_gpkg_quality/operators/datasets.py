@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import copy
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import XComArg
+from airflow.sdk import Context, XComArg
 from jinja2 import TemplateError
 
 from airflow_gpkg_quality.gate.naming import DatasetNames, Kind, words
@@ -19,16 +19,17 @@ from airflow_gpkg_quality.publication.names import sidecar_of
 from airflow_gpkg_quality.storage import locate
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from airflow_gpkg_quality.operators.bracket import GpkgBracketOperator
 
 
-def dataset_of(gate: GpkgJudgingOperator, context: Context) -> str:
-    """`north/parcels.gpkg` and `south/parcels.gpkg` must share neither a history nor an override."""
-    field = _named_after(gate)
-    file = locate(given(field, getattr(gate, field)))
-    names = DatasetNames(history_folder(gate.history, gate.work_dir))
+def dataset_of(gate: GpkgJudgingOperator, context: Context, rendered: Mapping[str, Any] | None = None) -> str:
+    """Name a gate's dataset, so that `north/parcels.gpkg` and `south/parcels.gpkg` share no history.
+
+    :param rendered: The gate's arguments, for a gate that has not started and so has not rendered its own.
+    """
+    arguments, field = rendered or vars(gate), _named_after(gate)
+    file = locate(given(field, arguments[field]))
+    names = DatasetNames(history_folder(arguments["history"], arguments["work_dir"]))
     if gate.dataset:
         if field == "destination" and not gate.levels:
             names.record(file, str(gate.dataset))
@@ -50,12 +51,14 @@ def dataset_of(gate: GpkgJudgingOperator, context: Context) -> str:
 
 
 def dataset_downstream(task: GpkgBracketOperator, context: Context) -> str | None:
-    """That of the one dataset which gates downstream judge, if it can be known before they run."""
-    found = {_foreseen(gate, task, context) for gate in gates_among(task.get_flat_relatives(upstream=False))}
+    """Name the one dataset that the gates after a bracket judge, if it can be known before they run."""
+    found = {
+        _name_ahead(gate, task, context) for gate in gates_among(task.get_flat_relatives(upstream=False))
+    }
     return found.pop() if len(found) == 1 else None
 
 
-def _foreseen(gate: GpkgJudgingOperator, task: GpkgBracketOperator, context: Context) -> str | None:
+def _name_ahead(gate: GpkgJudgingOperator, task: GpkgBracketOperator, context: Context) -> str | None:
     if gate.get_closest_mapped_task_group() and index_of(task, gate, context) < 0:
         return None
     fields = ("dataset",) if gate.dataset is not None else (_named_after(gate), "history", "work_dir")
@@ -66,9 +69,12 @@ def _foreseen(gate: GpkgJudgingOperator, task: GpkgBracketOperator, context: Con
     if pulls or not needed <= task.dag.get_task(task.step).get_flat_relative_ids(upstream=True):
         return None
     with suppress(TemplateError):
-        rendered = copy.copy(gate)
-        vars(rendered).update(task.render_template(arguments, context))
-        return dataset_of(rendered, context) if gate.dataset is None else str(rendered.dataset or "") or None
+        rendered = task.render_template(arguments, context)
+        return (
+            dataset_of(gate, context, rendered)
+            if gate.dataset is None
+            else str(rendered["dataset"] or "") or None
+        )
     return None
 
 

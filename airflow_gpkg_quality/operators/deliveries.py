@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from airflow.sdk import Context
+
 from airflow_gpkg_quality.operators.base import map_index_of
 from airflow_gpkg_quality.operators.judging import gates_among
 from airflow_gpkg_quality.operators.mapping import index_of, mapped_items
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from airflow_gpkg_quality.operators.base import GpkgOperator
 
 # The XCom in which a sensor leaves its `work_dir`, and the `signatures` of the files that it handed on.
@@ -25,7 +25,10 @@ def note_judged(
     read: dict[str, str] | None = None,
     gate_names: Sequence[str] = (),
 ) -> None:
-    """`read` has the signature of the file that the task judged, which may have been made from a delivery."""
+    """Note the verdict on the deliveries that sensors upstream handed on, so that they are not taken again.
+
+    :param read: The signature of the file that the task judged, which may have been made from a delivery.
+    """
     from airflow_gpkg_quality.gate.deliveries import JudgedDeliveries
 
     later = task.get_flat_relatives(upstream=False)

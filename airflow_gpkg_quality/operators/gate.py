@@ -4,59 +4,50 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from airflow.sdk import AssetAlias
+from airflow.sdk import AssetAlias, Context
 from airflow.sdk.bases.branch import BranchMixIn
 
 from airflow_gpkg_quality.errors import GpkgQualityError
-from airflow_gpkg_quality.operators.assets import announce_if_owed
+from airflow_gpkg_quality.operators.assets import announce
 from airflow_gpkg_quality.operators.base import current_run
-from airflow_gpkg_quality.operators.judging import CASE_KEY, GpkgJudgingOperator
+from airflow_gpkg_quality.operators.judging import GATE_RUN_KEY, GpkgJudgingOperator
 from airflow_gpkg_quality.storage import locate
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context
+from airflow_gpkg_quality.text import log_safe
 
 
 class GpkgScanOperator(GpkgJudgingOperator):
     """Read the file once, for all levels. Bad data does not fail this task."""
 
     def perform(self, context: Context) -> dict[str, Any]:
-        from airflow_gpkg_quality.reports.text import log_safe
 
         try:
-            case = self.open_case(context)
+            run = self.open_run(context)
         except GpkgQualityError as error:
             self._record_failure(context, error)
             raise
-        summary = case.summary(case.judgement.report)
+        summary = run.summary(run.scan.report)
         self.log.info("Verdict: %s", log_safe(summary["cause"] or "passed"))
-        context["ti"].xcom_push(CASE_KEY, asdict(case))
+        context["ti"].xcom_push(GATE_RUN_KEY, asdict(run))
         return summary
 
     def _record_failure(self, context: Context, error: GpkgQualityError) -> None:
-        """Or the history and the nightly summary would go on showing this dataset's last good run."""
+        """Record that the check could not run, or the history would go on showing the last good run."""
         from airflow_gpkg_quality.findings import Severity
+        from airflow_gpkg_quality.gate.recording import add_to_history
         from airflow_gpkg_quality.manifest import Manifest
-        from airflow_gpkg_quality.operators.gate_run import add_to_history
-        from airflow_gpkg_quality.reports.text import log_safe
         from airflow_gpkg_quality.results import Record, Report, Status
 
-        summary = {
-            "dataset": self.dataset,
-            "passed": False,
-            "status": "not checked",
-            "cause": log_safe(error),
-        }
-        history = self.history_address()
+        dataset, history = self.result.dataset or self.dataset, self.history_address()
+        summary = {"dataset": dataset, "passed": False, "status": "not checked", "cause": log_safe(error)}
         context["ti"].xcom_push("return_value", summary | {"history": history})
         message = f"could not be checked: {error}"
         with suppress(GpkgQualityError):
             report = Report(
                 path=str(locate(self.path)),
-                dataset=self.dataset,
-                steward=self.steward,
+                dataset=dataset,
+                steward=self.result.steward,
                 results=(
                     Record(
                         rule="file.readable", status=Status.ERRORED, severity=Severity.ERROR, message=message
@@ -64,7 +55,7 @@ class GpkgScanOperator(GpkgJudgingOperator):
                 ),
                 manifest=Manifest(sha256=None, bytes=0, run=current_run(context)),
             )
-            if self.dataset and history:
+            if dataset and history:
                 add_to_history(history, report, self.history_step)
 
 
@@ -90,24 +81,21 @@ class GpkgGateBranchOperator(GpkgJudgingOperator, BranchMixIn):
         self.outlets = [*self.outlets, self.outlet]
 
     def perform(self, context: Context) -> Any:
-        from airflow_gpkg_quality.gate.override import beyond_override
-        from airflow_gpkg_quality.reports.text import log_safe
+        from airflow_gpkg_quality.gate.decision import decide
 
-        case = self.open_case(context)
-        judgement, report = case.judgement, case.judgement.report
-        override, why_not = case.override(context)
-        needs_override = judgement.rolled_back or not report.passed
-        if why_not and needs_override:
-            self.log.warning("%s", log_safe(why_not))
-        if override or not needs_override or case.in_place.override:
+        run = self.open_run(context)
+        scan, (override, refused) = run.scan, run.override(context)
+        action = decide(scan, run.destination if scan.destination else None, override).action
+        if refused and (scan.rolled_back or not scan.report.passed):
+            self.log.warning("%s", log_safe(refused))
+        if action == "publish":
             return self.do_branch(context, self.if_passed)
-        if judgement.destination:
-            scan: Any = self.dag.get_task(self.scan) if self.scan else self
-            announce_if_owed(self, context, self.outlet, judgement.destination, self.dataset, scan.asset)
-        if self.if_approvable and not (beyond_override(report) or case.in_place.found):
+        if scan.destination:
+            announce(self, context, self.outlet, scan.destination)
+        if self.if_approvable and action == "approvable":
             return self.do_branch(context, self.if_approvable)
         # The publisher itself refuses a file that was rolled back.
-        return self.do_branch(context, self.if_passed if report.passed else self.if_blocked)
+        return self.do_branch(context, self.if_passed if scan.report.passed else self.if_blocked)
 
 
 class GpkgVerdictOperator(GpkgJudgingOperator):
@@ -116,8 +104,10 @@ class GpkgVerdictOperator(GpkgJudgingOperator):
     ui_color = "#ffe0b2"
 
     def perform(self, context: Context) -> dict[str, Any]:
-        case = self.open_case(context)
-        report = case.judgement.report
-        if case.judgement.destination and not report.passed:
-            report = case.blocked(case.override(context)[1])
-        return case.summary(case.conclude(self, context, report))
+        from airflow_gpkg_quality.gate.release import block, with_note
+
+        run = self.open_run(context)
+        report = run.scan.report
+        if run.scan.destination and not report.passed:
+            report = with_note(block(run.scan, run.destination), run.override(context)[1])
+        return run.summary(run.conclude(self, context, report))

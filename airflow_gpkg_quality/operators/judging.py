@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from airflow.sdk import Asset, Context
 from airflow.sdk.bases.branch import BranchMixIn
 from airflow.sdk.exceptions import AirflowSkipException
 
@@ -20,11 +21,9 @@ from airflow_gpkg_quality.operators.base import (
 from airflow_gpkg_quality.operators.mapping import index_of
 
 if TYPE_CHECKING:
-    from airflow.sdk import Asset, Context
-
     from airflow_gpkg_quality.operators.gate_run import GateRun
 
-CASE_KEY = "gpkg_case"
+GATE_RUN_KEY = "gpkg_case"
 DEFAULT_GROUP = "quality_gate"
 
 
@@ -95,27 +94,27 @@ class GpkgJudgingOperator(GpkgOperator):
         optional = {"contract": contract, "destination": destination, "baseline": baseline}
         self.supplied = [name for name, value in optional.items() if value is not None]
 
-    def open_case(self, context: Context) -> GateRun:
-        """The judged delivery. Its report is also left in `self.report`."""
+    def open_run(self, context: Context) -> GateRun:
+        """Scan the delivery, or load what the `scan` task found."""
         from airflow_gpkg_quality.operators.gate_run import GateRun
 
         if self.scan is None:
             from airflow_gpkg_quality.operators.scanning import scan
 
-            case = scan(self, context)
+            run = scan(self, context)
         else:
             if map_index_of(context) >= 0:
                 self._skip_unless_chosen(context, self.scan)
-            stored = self.pull_from(context, self.scan, CASE_KEY)
+            stored = self.pull_from(context, self.scan, GATE_RUN_KEY)
             if not stored:
                 raise PublicationError(f"There is no verdict, because {self.scan} has not succeeded")
-            case = GateRun(**stored)
-        self.report = case.judgement.report
-        self.dataset = self.report.dataset
-        return case
+            run = GateRun(**stored)
+        report = run.scan.report
+        self.remember(report=report, dataset=report.dataset, steward=report.steward)
+        return run
 
     def _skip_unless_chosen(self, context: Context, scan: str) -> None:
-        """In a mapped group, Airflow 3.3 runs every task behind a branch."""
+        """Skip this task if a branch did not choose it, which Airflow 3.3 fails to do in a mapped group."""
         if task_states(context, scan).get(index_of(self, self.dag.get_task(scan), context)) == "skipped":
             raise AirflowSkipException(f"{scan} was skipped")
         for branch in (task for task in self.upstream_list if isinstance(task, BranchMixIn)):
@@ -128,12 +127,12 @@ class GpkgJudgingOperator(GpkgOperator):
 
     @property
     def history_step(self) -> str:
-        """Two gates on one dataset keep apart in the history by the ids that the user gave them."""
+        """The gate's name in the history. Two gates on one dataset differ by their task or group ids."""
         named = self.task_id.removesuffix(".scan").removesuffix(DEFAULT_GROUP).rstrip(".")
         return named or ("gate" if "destination" in self.supplied else "check")
 
     def pull_from(self, context: Context, task_id: str, key: str) -> Any:
-        """None unless that task stands as a success: an XCom outlives a task that was cleared and not run."""
+        """Return an XCom, or None unless its task stands as a success: an XCom outlives a cleared task."""
         index = index_of(self, self.dag.get_task(task_id), context)
         if task_states(context, task_id).get(index) != "success":
             return None

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from airflow.sdk import Context
 
 from airflow_gpkg_quality.airflow_internals import expanded_over
 from airflow_gpkg_quality.operators.base import map_index_of
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context
 
 
 def index_of(task: Any, other: Any, context: Context) -> int:

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import Param
+from airflow.sdk import DAG, Context, Param
 
 from airflow_gpkg_quality.errors import UsageError
 
 if TYPE_CHECKING:
-    from airflow.sdk import DAG, Context
-
     from airflow_gpkg_quality.manifest import Override
 
 PARAMETER = "gpkg_override"

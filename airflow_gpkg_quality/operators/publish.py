@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from airflow.sdk import Context
+
 from airflow_gpkg_quality.errors import PublicationError
-from airflow_gpkg_quality.operators.assets import announce, announce_if_owed, outlet_for
+from airflow_gpkg_quality.operators.assets import announce, outlet_for
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 from airflow_gpkg_quality.operators.overrides import offer_parameter
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from airflow_gpkg_quality.manifest import Override
 
 APPROVAL_KEY = "gpkg_approval"
@@ -31,7 +31,6 @@ class GpkgPublishOperator(GpkgJudgingOperator):
         scan: Any = self.dag.get_task(self.scan) if self.scan else self
         if scan.destination is None:
             raise ValueError(f"{scan.task_id} needs a destination= for {self.task_id} to publish to")
-        self.asset = scan.asset
         self.outlet = scan.asset or outlet_for(self, scan.destination)
         self.outlets = [*self.outlets, self.outlet]
         if self.get_dag():
@@ -40,17 +39,13 @@ class GpkgPublishOperator(GpkgJudgingOperator):
     def perform(self, context: Context) -> dict[str, Any]:
         if failed := self.failed_check_upstream(context):
             raise PublicationError(f"Nothing was published, because the check {failed} did not pass")
-        case = self.open_case(context)
-        override, why_not = case.override(context)
-        report = case.publish(self, context, override or self._approved(context), why_not)
+        run = self.open_run(context)
+        report = run.publish(self, context, self._approved(context))
         outcome = report.publication
         assert outcome
-        if outcome.status == "published":
-            facts = outcome.destination, report.manifest, self.dataset
-            announce(self, context, self.outlet, *facts, asset=self.asset, is_new=not outcome.repeated)
-        else:
-            announce_if_owed(self, context, self.outlet, outcome.destination, self.dataset, self.asset)
-        return case.summary(report)
+        published = report.manifest if outcome.status == "published" else None
+        announce(self, context, self.outlet, outcome.destination, published, is_repeated=outcome.repeated)
+        return run.summary(report)
 
     def _approved(self, context: Context) -> Override | None:
         from airflow_gpkg_quality.manifest import Override

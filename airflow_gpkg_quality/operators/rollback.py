@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from airflow_gpkg_quality.operators.assets import announce, announce_if_owed, outlet_for
+from airflow.sdk import Asset, Context
+
+from airflow_gpkg_quality.operators.assets import announce, outlet_for
 from airflow_gpkg_quality.operators.base import GpkgOperator, current_run, given, history_folder, templatable
-
-if TYPE_CHECKING:
-    from airflow.sdk import Asset, Context
+from airflow_gpkg_quality.text import log_safe
 
 
 class GpkgRollbackOperator(GpkgOperator):
@@ -47,7 +47,6 @@ class GpkgRollbackOperator(GpkgOperator):
         from airflow_gpkg_quality.gate.naming import DatasetNames
         from airflow_gpkg_quality.gate.rollback import roll_back
         from airflow_gpkg_quality.publication import Destination
-        from airflow_gpkg_quality.reports.text import log_safe
 
         destination = Destination(
             given("destination", self.destination),
@@ -55,27 +54,22 @@ class GpkgRollbackOperator(GpkgOperator):
             before_commit=lambda: self.require_running(context),
         )
         history = history_folder(self.history, self.work_dir)
-        self.dataset = self.dataset or DatasetNames(history).of(destination.address)
+        dataset = self.dataset or DatasetNames(history).of(destination.address)
+        self.remember(dataset=dataset)
         to, reason = (str(value) if value else None for value in (self.to, self.reason))
         run: Any = context["dag_run"]
         by = run.triggering_user_name or f"DAG {self.dag_id}"
         kept = None if self.history is False else history
         restored = roll_back(
-            destination, to, reason, current_run(context), by=by, history=kept, dataset=self.dataset
+            destination, to, reason, current_run(context), by=by, history=kept, dataset=dataset
         )
         sha256, where = restored.manifest.sha256, str(destination)
         for warning in restored.warnings.values():
             self.log.warning("%s", log_safe(warning))
         if restored.outcome == "published":
             self.log.info("Rolled %s back to the version with hash %s", log_safe(where), sha256)
-            facts = where, restored.manifest, self.dataset
-            announce(self, context, self.outlet, *facts, asset=self.asset, is_new=not restored.repeated)
+            announce(self, context, self.outlet, where, restored.manifest, is_repeated=restored.repeated)
         else:
             self.log.info("Unchanged: %s already is the version with hash %s", log_safe(where), sha256)
-            announce_if_owed(self, context, self.outlet, where, self.dataset, self.asset)
-        return {
-            "dataset": self.dataset,
-            "destination": str(destination),
-            "status": restored.outcome,
-            "sha256": sha256,
-        }
+            announce(self, context, self.outlet, where)
+        return {"dataset": dataset, "destination": where, "status": restored.outcome, "sha256": sha256}

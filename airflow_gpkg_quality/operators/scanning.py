@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
+
+from airflow.sdk import Context
 
 from airflow_gpkg_quality import api
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
-from airflow_gpkg_quality.gate.scan import examine
+from airflow_gpkg_quality.gate.scan import examine, with_baseline
 from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
-from airflow_gpkg_quality.operators.base import current_run, given, whole_number
+from airflow_gpkg_quality.operators.base import NOTHING, current_run, given, number
 from airflow_gpkg_quality.operators.datasets import dataset_of
-from airflow_gpkg_quality.operators.gate_run import GateRun, optional_output
+from airflow_gpkg_quality.operators.gate_run import GateRun
 from airflow_gpkg_quality.publication import Destination
-from airflow_gpkg_quality.reports.text import log_progress, log_safe
+from airflow_gpkg_quality.reports.text import log_progress
 from airflow_gpkg_quality.results import LEVELS
-from airflow_gpkg_quality.storage import Address, RunFolder, locate
+from airflow_gpkg_quality.storage import Address, WorkFolder, locate
+from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 
 
@@ -32,7 +32,8 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
     destination = None
     if "destination" in operator.supplied:
         destination = Destination(given("destination", operator.destination), operator.keep)
-    dataset = operator.dataset = dataset_of(operator, context)
+    dataset = dataset_of(operator, context)
+    operator.remember(dataset=dataset)
     folder = operator.create_run_folder(context, dataset)
     has_contract = "contract" in operator.supplied
     request = api.make_request(
@@ -41,16 +42,15 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
         now=_first_judged(folder, source),
         workers=operator.workers,
         levels=operator.levels or LEVELS,
-        sample=whole_number("sample", operator.sample),
-        seed=whole_number("seed", operator.seed) or 0,
+        sample=None if operator.sample in NOTHING else number("sample", operator.sample, int),
+        seed=0 if operator.seed in NOTHING else number("seed", operator.seed, int),
         incremental=operator.incremental,
         always_hash=bool(destination) and operator.publish_sampled,
         progress=log_progress(operator.log),
     )
-    operator.steward = request.contract.steward
+    operator.remember(steward=request.contract.steward)
     if "baseline" in operator.supplied:
-        manifest = api.read_baseline(given("baseline", operator.baseline), request)
-        request = replace(request, baseline=manifest, earlier=(manifest,))
+        request = with_baseline(request, given("baseline", operator.baseline))
     hint = None
     if destination:
         hint = last_manifest(context, operator.asset or published_asset(destination.address))
@@ -62,18 +62,18 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
     with examine(
         source, request, destination=destination, hint=hint, dataset=dataset, verify=verify
     ) as found:
-        report = found.judgement.report
-        with optional_output(operator.log, "findings.gpkg"):
+        report = found.result.report
+        with operator.optional_output("findings.gpkg"):
             from airflow_gpkg_quality.reports.evidence import write_evidence
 
-            write_evidence(report, found.package, folder.address, workers=request.workers)
-        found.judgement.save(folder)
+            write_evidence(report, found.package, folder, workers=request.workers)
+        found.result.save(folder)
     for note in report.notes:
         operator.log.info("%s", log_safe(note))
     return GateRun(
         folder=str(folder),
-        work_dir=str(folder.work_dir),
-        names=operator.gate_names(context, dataset, found.judgement.destination),
+        work_dir=str(WorkFolder(operator.work_dir).address),
+        names=operator.gate_names(context, dataset, found.result.destination),
         history=operator.history_address(),
         step=operator.history_step,
         quarantine=str(locate(operator.quarantine)) if operator.quarantine else None,
@@ -82,7 +82,7 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
     )
 
 
-def _first_judged(folder: RunFolder, source: Address) -> datetime | None:
+def _first_judged(folder: Address, source: Address) -> datetime | None:
     """When this run first judged these bytes. A later try takes that for now, to get the same verdict."""
     with suppress(StorageError):
         earlier = ScanResult.load(folder)

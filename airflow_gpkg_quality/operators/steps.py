@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.operators.base import GpkgOperator, given, templatable
+from airflow.sdk import Context
+
+from airflow_gpkg_quality.operators.base import GpkgOperator, given, number, templatable
+from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from airflow_gpkg_quality.steps.result import StepResult
 
 # The XCom that holds a summary of what the step did.
@@ -44,18 +44,17 @@ class GpkgStepOperator(GpkgOperator):
         self.layer = layer
         self.id_column = id_column
         self.ledger = templatable(ledger)
-        self.result: StepResult | None = None
 
     def perform(self, context: Context) -> str:
-        from airflow_gpkg_quality.reports.text import log_safe
 
         source, target = given("source", self.source), given("target", self.target)
         ledger = self.ledger or self.create_run_folder(context, self.dataset or self.dag_id) / "step.json"
-        self.result = self.run_step(source, target, layer=self.layer, id_column=self.id_column, ledger=ledger)
-        for line in (*self.result.summary().splitlines(), f"Every id is in {ledger}"):
+        done = self.run_step(source, target, layer=self.layer, id_column=self.id_column, ledger=ledger)
+        self.remember(step=done)
+        for line in (*done.summary().splitlines(), f"Every id is in {ledger}"):
             self.log.info("%s", log_safe(line))
-        context["ti"].xcom_push(STEP_KEY, self.result.model_dump(mode="json"))
-        return self.result.target
+        context["ti"].xcom_push(STEP_KEY, done.model_dump(mode="json"))
+        return done.target
 
     def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
         raise NotImplementedError
@@ -94,7 +93,7 @@ class GpkgClipOperator(GpkgStepOperator):
         return clip(
             source,
             target,
-            box=None if box is None else [number("box", side) for side in box],
+            box=None if box is None else [number("box", side, float) for side in box],
             box_crs=self.box_crs,
             boundary=self.boundary,
             boundary_layer=self.boundary_layer,
@@ -131,7 +130,7 @@ class GpkgSimplifyOperator(GpkgStepOperator):
     def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
         from airflow_gpkg_quality.steps.simplify import simplify
 
-        tolerance_m = number("tolerance_m", self.tolerance_m)
+        tolerance_m = number("tolerance_m", self.tolerance_m, float)
         return simplify(source, target, tolerance_m=tolerance_m, method=self.method, **common)
 
 
@@ -146,11 +145,3 @@ class GpkgRepairOperator(GpkgStepOperator):
         from airflow_gpkg_quality.steps.repair import repair
 
         return repair(source, target, method=self.method, **common)
-
-
-def number(name: str, value: Any) -> float:
-    """An argument that a template may have turned into text."""
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        raise UsageError(f"{name} takes numbers, not {value!r}") from None

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from airflow.sdk import TriggerRule
+from airflow.sdk import Context, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_gpkg_quality.airflow_internals import task_states
 from airflow_gpkg_quality.operators.base import GpkgOperator, templatable
 from airflow_gpkg_quality.operators.bracket import BRACKET_KEY, GpkgBracketOperator
 from airflow_gpkg_quality.operators.gate import GpkgScanOperator
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context
+from airflow_gpkg_quality.text import log_safe
 
 _MOST_NAMED = 20
 _GOOD = ("passed", "published", "unchanged", "withheld")
@@ -39,7 +37,6 @@ class GpkgSummaryOperator(GpkgOperator):
         self.page = templatable(page)
 
     def perform(self, context: Context) -> dict[str, Any]:
-        from airflow_gpkg_quality.reports.text import log_safe
 
         outcomes = sorted(self._outcomes(context), key=lambda one: (one["status"] in _GOOD, one["dataset"]))
         for one in outcomes:
@@ -63,7 +60,6 @@ class GpkgSummaryOperator(GpkgOperator):
         return summary
 
     def _write_page(self, context: Context, outcomes: list[dict[str, Any]]) -> None:
-        from airflow_gpkg_quality.operators.gate_run import optional_output
         from airflow_gpkg_quality.reports.nightly import write_nightly_page
         from airflow_gpkg_quality.reports.pages import PAGE_FILE
 
@@ -71,9 +67,9 @@ class GpkgSummaryOperator(GpkgOperator):
             return next((one[key] for one in outcomes if one.get(key)), None)
 
         if history := of_the_gates("history"):
-            self.work_dir = self.work_dir or of_the_gates("work_dir")
-            with optional_output(self.log, "The integrity page"):
-                page = self.page or self.create_run_folder(context, self.dag_id) / PAGE_FILE
+            work_dir = of_the_gates("work_dir")
+            with self.optional_output("The integrity page"):
+                page = self.page or self.create_run_folder(context, self.dag_id, work_dir) / PAGE_FILE
                 names = [one["dataset"] for one in outcomes if one.get("history", history) == history]
                 self.announce_report(context, write_nightly_page(history, page, datasets=names).page)
 

@@ -32,4 +32,4 @@ class GpkgReportLink(BaseOperatorLink):
     name = TITLE
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return "" if operator.report is None and not operator.report_page else report_url(ti_key)
+        return "" if operator.result.report is None and not operator.result.page else report_url(ti_key)

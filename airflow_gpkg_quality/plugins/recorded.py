@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from airflow_gpkg_quality.airflow_internals import xcoms_of_run
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.plugins.link import REPORT_KEY
 from airflow_gpkg_quality.plugins.receipt import Receipt, read_page, read_receipt
-from airflow_gpkg_quality.reports.text import log_safe
+from airflow_gpkg_quality.text import log_safe
 
 log = logging.getLogger(__name__)
 
@@ -19,71 +20,58 @@ _READERS = 8
 
 
 @dataclass(frozen=True)
-class Claim:
-    """An XCom, which says that a task left a report at `address`."""
+class TaskReport:
+    """A report that a task's XCom names."""
 
-    dag_id: str
-    run_id: str
     task_id: str
     map_index: int
     address: str
-
-
-@dataclass(frozen=True)
-class Recorded:
-    claim: Claim
-    # None if the storage does not bear the claim out.
-    receipt: Receipt | None
+    # None until the receipt in storage has confirmed the XCom.
+    receipt: Receipt | None = None
 
     @property
     def label(self) -> str:
-        task, index = self.claim.task_id, self.claim.map_index
+        task, index = self.task_id, self.map_index
         return (self.receipt and self.receipt.dataset) or (task if index < 0 else f"{task}[{index}]")
 
     @property
     def rank(self) -> int:
-        """A summary of the others, then failures, then the rest."""
+        """The place in the list: a summary of the others, then failures, then the rest."""
         if self.receipt is None:
             return 3
         return 0 if self.receipt.status is None else 1 if self.receipt.has_failed else 2
 
     def page(self) -> bytes | None:
-        try:
-            return read_page(self.claim.address, self.receipt) if self.receipt else None
-        except GpkgQualityError as error:
-            _log_refusal(self.claim, error)
-            return None
+        with _refusal_logged(self):
+            return read_page(self.address, self.receipt) if self.receipt else None
+        return None
 
 
-def claims_of(dag_id: str, run_id: str) -> list[Claim]:
-    """The reports that the run's tasks say they wrote, oldest first."""
-    xcoms = xcoms_of_run(dag_id, run_id, REPORT_KEY)
-    return [Claim(dag_id, run_id, task_id, map_index, str(value)) for task_id, map_index, value in xcoms]
+def reports_of(dag_id: str, run_id: str, task_id: str | None, map_index: int) -> list[TaskReport]:
+    """List the reports of a run, or of one task of it, in the order in which a reader wants them."""
+    reports = [
+        TaskReport(task, index, str(value)) for task, index, value in xcoms_of_run(dag_id, run_id, REPORT_KEY)
+    ]
+    if task_id is not None:
+        # Only a gate's last task writes the report, so its other tasks show that of their group.
+        alongside, group = [one for one in reports if one.map_index == map_index], task_id.rpartition(".")[0]
+        own = [one for one in alongside if one.task_id == task_id]
+        reports = own or [one for one in alongside if one.task_id.rpartition(".")[0] == group]
 
+    def confirmed(report: TaskReport) -> TaskReport:
+        with _refusal_logged(report):
+            return replace(report, receipt=read_receipt(report.address, dag_id, run_id))
+        return report
 
-def of_task(claims: list[Claim], task_id: str, map_index: int) -> list[Claim]:
-    """The task's own or, since only a gate's last task writes the report, those of its group."""
-    alongside = [claim for claim in claims if claim.map_index == map_index]
-    own = [claim for claim in alongside if claim.task_id == task_id]
-    group = task_id.rpartition(".")[0]
-    return own or [claim for claim in alongside if claim.task_id.rpartition(".")[0] == group]
-
-
-def verified(claims: Iterable[Claim]) -> list[Recorded]:
-    """One for each address, in the order in which a reader wants them."""
-    latest = {claim.address: claim for claim in claims}
+    latest = {one.address: one for one in reports}
     with ThreadPoolExecutor(_READERS) as readers:
-        return sorted(readers.map(_verified, latest.values()), key=lambda one: (one.rank, one.label))
+        return sorted(readers.map(confirmed, latest.values()), key=lambda one: (one.rank, one.label))
 
 
-def _verified(claim: Claim) -> Recorded:
+@contextmanager
+def _refusal_logged(report: TaskReport) -> Iterator[None]:
+    """The viewer is not told the cause, or a forged XCom would show which files exist."""
     try:
-        return Recorded(claim, read_receipt(claim.address, claim.dag_id, claim.run_id))
+        yield
     except GpkgQualityError as error:
-        _log_refusal(claim, error)
-        return Recorded(claim, None)
-
-
-def _log_refusal(claim: Claim, error: GpkgQualityError) -> None:
-    """The viewer is not told, or a forged XCom would show which files exist."""
-    log.warning("The report of %s %s is not served: %s", claim.dag_id, claim.task_id, log_safe(error))
+        log.warning("The report of %s is not served: %s", report.task_id, log_safe(error))

@@ -10,7 +10,7 @@ from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse
 
 from airflow_gpkg_quality.plugins.link import task_query
-from airflow_gpkg_quality.plugins.recorded import claims_of, of_task, verified
+from airflow_gpkg_quality.plugins.recorded import reports_of
 from airflow_gpkg_quality.reports.html.rendering import asset
 from airflow_gpkg_quality.storage import resolve_urls_with
 
@@ -29,8 +29,7 @@ app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET",
 @app.get("/dags/{dag_id}/runs/{run_id:path}")
 def show_reports(dag_id: str, run_id: str, task_id: str | None = None, map_index: int = -1) -> HTMLResponse:
     resolve_urls_with(ObjectStoragePath)
-    claims = claims_of(dag_id, run_id)
-    reports = verified(claims if task_id is None else of_task(claims, task_id, map_index))
+    reports = reports_of(dag_id, run_id, task_id, map_index)
     if len(reports) > 1:
         return _own_page("list.html", 200, reports=reports, task_query=task_query)
     if reports and (page := reports[0].page()):

@@ -10,7 +10,7 @@ from airflow_gpkg_quality.errors import InputBusyError
 from airflow_gpkg_quality.publication.names import resolved
 from airflow_gpkg_quality.publication.privacy import restrict_like
 from airflow_gpkg_quality.publication.reading import read_by_worker
-from airflow_gpkg_quality.storage import Address, Location, NotFoundError, RunFolder, locate
+from airflow_gpkg_quality.storage import Address, Location, NotFoundError, WorkFolder, locate
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
 
@@ -35,9 +35,9 @@ def quarantine(
     source = locate(delivery)
     # A cleared run may have judged another file, which must not replace the first.
     judged = sha256 or hashlib.sha256(signature.encode()).hexdigest()
-    folder = RunFolder(dataset, f"{run_id}-{judged[:12]}", into).create(retention)
+    folder = WorkFolder(into).create_run_folder(dataset, f"{run_id}-{judged[:12]}", retention)
     # The folder first, so that nothing in it can be opened while it is written.
-    restrict_like(source, folder.address)
+    restrict_like(source, folder)
     for name, result in results.items():
         if isinstance(result, bytes):
             (folder / name).write_bytes(result)
@@ -47,7 +47,7 @@ def quarantine(
 
     copy = folder / (f"{source.name}.gpkg" if source.name in results else source.name)
     if copy.exists():
-        return folder.address
+        return folder
     changed = InputBusyError(f"{source} has changed since it was checked, so {folder} holds only the results")
     try:
         with copy.writer() as write:
@@ -64,7 +64,7 @@ def quarantine(
         _delete_journals(copy)
         raise changed from None
     restrict_like(source, copy)
-    return folder.address
+    return folder
 
 
 def _delete_journals(file: Address) -> None:

@@ -5,17 +5,14 @@ from __future__ import annotations
 import time
 from dataclasses import asdict
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
+from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue, conf
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
 from airflow_gpkg_quality.operators.base import core_calls
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context
-
-    from airflow_gpkg_quality.triggers.watch import Watch
+from airflow_gpkg_quality.text import log_safe
+from airflow_gpkg_quality.triggers.watch import Watch
 
 
 class GpkgSensor(BaseSensorOperator):
@@ -42,8 +39,6 @@ class GpkgSensor(BaseSensorOperator):
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         """Look again: the file may have changed while this task was queued."""
         if event["status"] == "error":
-            from airflow_gpkg_quality.reports.text import log_safe
-
             self.log.warning("The triggerer could not look: %s", log_safe(event["message"]))
         self._deadline = event["deadline"]
         return self.execute(context)
@@ -52,20 +47,20 @@ class GpkgSensor(BaseSensorOperator):
         try:
             with core_calls():
                 watch = self.watch(context)
-                sighting = watch.look()
+                result = watch.look()
         except AirflowFailException:
             # A bad argument never mends itself: skipping would leave each run green, with nothing judged.
             self.soft_fail = False
             raise
-        if sighting.waiting and sighting.describe() != self._waiting_for:
-            self._waiting_for = sighting.describe()
+        if result.waiting and result.describe() != self._waiting_for:
+            self._waiting_for = result.describe()
             self.log.info("%s", self._waiting_for)
-        if not sighting.found and self._deadline is not None:
+        if not result.found and self._deadline is not None:
             self._defer(watch, self._deadline)
-        return PokeReturnValue(bool(sighting.found), sighting.found)
+        return PokeReturnValue(bool(result.found), result.found)
 
     def _defer(self, watch: Watch, deadline: float) -> None:
-        from airflow_gpkg_quality.triggers.waiting import GpkgWatchTrigger
+        from airflow_gpkg_quality.triggers.waiting import GpkgWatchTrigger  # Loads the core.
 
         if time.time() >= deadline:
             raise AirflowSensorTimeout(self._timeout_message())

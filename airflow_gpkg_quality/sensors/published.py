@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from airflow.sdk import Context
 
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.operators.base import given, templatable
 from airflow_gpkg_quality.sensors.base import GpkgSensor, seconds
 from airflow_gpkg_quality.storage import locate
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context
-
-    from airflow_gpkg_quality.triggers.watch import Watch
+from airflow_gpkg_quality.triggers.publication import PublicationWatch
+from airflow_gpkg_quality.triggers.watch import Watch
 
 
 class GpkgPublishedSensor(GpkgSensor):
@@ -45,8 +44,6 @@ class GpkgPublishedSensor(GpkgSensor):
         self.full_only = full_only
 
     def watch(self, context: Context) -> Watch:
-        from airflow_gpkg_quality.triggers.publication import PublicationWatch
-
         return PublicationWatch(
             destination=str(locate(given("destination", self.destination))),
             max_age_seconds=self.max_age,

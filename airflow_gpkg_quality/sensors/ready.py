@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from airflow.sdk import Context
 
 from airflow_gpkg_quality.operators.base import core_calls, given, templatable
 from airflow_gpkg_quality.operators.deliveries import DELIVERIES_KEY
+from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 from airflow_gpkg_quality.operators.overrides import overridden_gates
 from airflow_gpkg_quality.sensors.base import GpkgSensor, seconds
-from airflow_gpkg_quality.storage import RunFolder, locate
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context
-
-    from airflow_gpkg_quality.triggers.watch import Watch
+from airflow_gpkg_quality.storage import WorkFolder, locate
+from airflow_gpkg_quality.triggers.watch import Watch
 
 
 class GpkgReadySensor(GpkgSensor):
@@ -83,11 +82,9 @@ class GpkgReadySensor(GpkgSensor):
         )
 
     def _notes_folder(self, context: Context) -> str:
-        return str(RunFolder("", "", self.work_dir or self._gates_work_dir(context)).work_dir)
+        return str(WorkFolder(self.work_dir or self._gates_work_dir(context)).address)
 
     def _gates_work_dir(self, context: Context) -> Any:
-        from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
-
         for task in sorted(self.get_flat_relatives(upstream=False), key=lambda task: task.task_id):
             if isinstance(task, GpkgJudgingOperator) and task.scan is None and isinstance(task.work_dir, str):
                 return self.render_template(task.work_dir, context)

@@ -1,4 +1,4 @@
-"""Where one run keeps its records, findings and reports, for its other tasks and for people."""
+"""The layout of the work folder, where runs keep their records, findings and reports."""
 
 from __future__ import annotations
 
@@ -27,55 +27,62 @@ def safe_name(text: str) -> str:
     return f"{readable}-{digest}".lstrip("-")
 
 
-class RunFolder:
-    """`WORK_DIR/DATASET/RUN`. Making the object does no I/O; `folder / name` is an address inside it."""
+class WorkFolder:
+    """The folder that tasks share. It holds `history/`, `judged/PIPELINE/` and a `DATASET/RUN/` for each run.
 
-    def __init__(self, dataset: str, run_id: str, work_dir: Location | None = None) -> None:
-        chosen = work_dir or os.environ.get(WORK_DIR_VARIABLE)
+    Making the object does no I/O.
+    """
+
+    def __init__(self, location: Location | None = None) -> None:
+        chosen = location or os.environ.get(WORK_DIR_VARIABLE)
         self._private = not chosen
-        self.work_dir = locate(chosen or _default_work_dir())
-        self.address = self.work_dir / safe_name(dataset) / safe_name(run_id)
+        self.address = locate(chosen or _default_work_dir())
 
-    def __truediv__(self, name: str) -> Address:
-        return self.address / name
+    def history(self) -> Address:
+        """Return the folder of the history for gates that are given no other."""
+        return self._made() / "history"
 
-    def __str__(self) -> str:
-        return str(self.address)
+    def judged_deliveries(self, pipeline: str) -> Address:
+        """Return the folder of the notes on which deliveries a DAG has judged."""
+        return self.address / "judged" / safe_name(pipeline)
 
-    def make_work_dir(self) -> Address:
-        """The default one is for its owner alone, so it is made before anything is written there."""
-        if self._private and isinstance(self.work_dir, LocalAddress):
-            with self.work_dir.explained("make the work folder"):
-                self.work_dir.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return self.work_dir
+    def create_run_folder(
+        self, dataset: str, run_id: str, retention: timedelta | None = RETENTION
+    ) -> Address:
+        """Make a run's folder, and delete the dataset's other run folders that are older than `retention`."""
+        folder = self._made() / safe_name(dataset) / safe_name(run_id)
+        (folder / MARKER).write_bytes(folder.name.encode())
+        if retention is not None and _pruning_is_due(folder.parent, retention):
+            _prune_beside(folder, datetime.now(UTC) - retention)
+        return folder
 
-    def create(self, retention: timedelta | None = RETENTION) -> RunFolder:
-        """Make the folder, and delete this dataset's run folders that are older than `retention`."""
-        self.make_work_dir()
-        (self / MARKER).write_bytes(self.address.name.encode())
-        if retention is not None and self._pruning_is_due(retention):
-            self._prune(datetime.now(UTC) - retention)
-        return self
+    def _made(self) -> Address:
+        """The default work folder is for its owner alone, so it is made before anything is written there."""
+        if self._private and isinstance(self.address, LocalAddress):
+            with self.address.explained("make the work folder"):
+                self.address.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.address
 
-    def _pruning_is_due(self, retention: timedelta) -> bool:
-        """In object storage it costs a request for each run folder, so not every run does it."""
-        if self.address.local_path:
-            return True
-        stamp = self.address.parent / PRUNED
-        if (last := stamp.stat()) and datetime.now(UTC) - last.modified < retention / 30:
-            return False
-        stamp.write_bytes(b"")
+
+def _pruning_is_due(runs: Address, retention: timedelta) -> bool:
+    """In object storage, pruning costs a request for each run folder, so not every run does it."""
+    if runs.local_path:
         return True
+    if (last := (runs / PRUNED).stat()) and datetime.now(UTC) - last.modified < retention / 30:
+        return False
+    (runs / PRUNED).write_bytes(b"")
+    return True
 
-    def _prune(self, before: datetime) -> None:
-        for folder in self.address.parent.glob("*"):
-            # Another run may be pruning too, and an old folder is no reason to fail this one.
-            with suppress(StorageError):
-                marked = (folder / MARKER).stat()
-                expired = marked is not None and marked.modified < before and folder != self.address
-                # A folder that someone renamed, to keep it, no longer matches its marker.
-                if expired and (folder / MARKER).read_bytes() == folder.name.encode():
-                    folder.delete_folder()
+
+def _prune_beside(current: Address, before: datetime) -> None:
+    for folder in current.parent.glob("*"):
+        # Another run may be pruning too, and an old folder is no reason to fail this one.
+        with suppress(StorageError):
+            marked = (folder / MARKER).stat()
+            expired = marked is not None and marked.modified < before and folder != current
+            # A folder that someone renamed, to keep it, no longer matches its marker.
+            if expired and (folder / MARKER).read_bytes() == folder.name.encode():
+                folder.delete_folder()
 
 
 def _default_work_dir() -> Path:

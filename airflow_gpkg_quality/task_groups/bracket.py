@@ -47,6 +47,10 @@ def topology_bracket(
     :param before: The file that it reads. Our step operators know theirs.
     :param after: The file that it writes. By default the target of a step operator, or what a TaskFlow
         task returns.
+    :param contract: The contract whose layer classes and topology settings apply.
+    :param layer: The layer to measure. By default a step operator's, or else each of the contract's.
+    :param layer_after: The layer's name after the step, if the step renames it.
+    :param layer_class: The layer's class, such as "partition", in place of the contract's.
     :param margin: How many new and grown findings pass: one number, or one for each rule.
     :param rise_margin: By how many the count may rise, if by fewer than `margin`.
     :param nudge_m: How far the step may move an edge. By default a simplify step's tolerance, or else 0.

@@ -13,7 +13,7 @@ from airflow_gpkg_quality.gate.deliveries import JudgedDeliveries
 from airflow_gpkg_quality.geopackage import snapshot
 from airflow_gpkg_quality.storage import Address, NotFoundError, locate
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
-from airflow_gpkg_quality.triggers.watch import Sighting, Watch
+from airflow_gpkg_quality.triggers.watch import Watch, WatchResult
 
 _WILDCARD = re.compile(r"[*?\[]")
 _NO_DELIVERY = (*JOURNAL_SUFFIXES, "-shm", ".manifest.json", "-manifest.json")
@@ -33,13 +33,13 @@ class InboxWatch(Watch):
     # The gates that this run has an override for.
     overridden: Sequence[str] = ()
 
-    def look(self) -> Sighting:
+    def look(self) -> WatchResult:
         judged = JudgedDeliveries(self.pipeline, self.work_dir) if self.pipeline else None
         files = _matches(locate(self.path))
         blocked = set(map(judged.blocked_at, self.overridden)) if judged else set()
         # These alone, or a newer delivery could get the override that was meant for the blocked one.
         if again := [str(file) for file in files if str(file) in blocked]:
-            return Sighting(again)
+            return WatchResult(again)
         ready, waiting, taken_folders = list[str](), list[str](), set[Address]()
         for file in files:
             # A file that is not ready keeps its turn, or it would later be published over a newer one.
@@ -58,7 +58,7 @@ class InboxWatch(Watch):
                 taken_folders.add(file.parent)
         if not ready and not waiting:
             waiting.append(f"There is {'nothing new' if files else 'no file'} at {self.path}")
-        return Sighting(ready or None, tuple(waiting))
+        return WatchResult(ready or None, tuple(waiting))
 
     def _why_not_ready(self, file: Address) -> str | None:
         if file.local_path:

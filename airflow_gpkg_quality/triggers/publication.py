@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
-from airflow_gpkg_quality.triggers.watch import Sighting, Watch
+from airflow_gpkg_quality.triggers.watch import Watch, WatchResult
 
 
 @dataclass(frozen=True)
@@ -16,22 +16,24 @@ class PublicationWatch(Watch):
     since: float | None = None
     full_only: bool = False
 
-    def look(self) -> Sighting:
+    def look(self) -> WatchResult:
         from airflow_gpkg_quality.publication import Destination
 
         found = Destination(self.destination).verify(rehash=False)
         manifest = found.manifest
         if not (found.ok and manifest):
-            return Sighting(waiting=(found.message,))
+            return WatchResult(waiting=(found.message,))
         publication = manifest.publication
         # A rollback does not make old data new.
         at = publication.at if publication and not publication.rollback else manifest.created_at
         too_old = self.max_age_seconds is not None and time.time() - at.timestamp() > self.max_age_seconds
         if too_old or at.timestamp() < (self.since or 0):
-            return Sighting(waiting=(f"{self.destination} is too old: it dates from {at:%F %T %Z}",))
+            return WatchResult(waiting=(f"{self.destination} is too old: it dates from {at:%F %T %Z}",))
         if self.full_only and manifest.scope != "full":
-            return Sighting(waiting=(f"{self.destination} has had no full check: it was {manifest.scope}",))
-        return Sighting(
+            return WatchResult(
+                waiting=(f"{self.destination} has had no full check: it was {manifest.scope}",)
+            )
+        return WatchResult(
             {
                 "destination": self.destination,
                 "sha256": manifest.sha256,

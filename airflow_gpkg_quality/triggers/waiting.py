@@ -12,7 +12,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from airflow_gpkg_quality.operators.base import core_calls
 from airflow_gpkg_quality.triggers.inbox import InboxWatch
 from airflow_gpkg_quality.triggers.publication import PublicationWatch
-from airflow_gpkg_quality.triggers.watch import Sighting, Watch
+from airflow_gpkg_quality.triggers.watch import Watch, WatchResult
 
 _WATCHES: dict[str, type[Watch]] = {"InboxWatch": InboxWatch, "PublicationWatch": PublicationWatch}
 
@@ -44,14 +44,14 @@ class GpkgWatchTrigger(BaseTrigger):
         while True:
             # The task has just looked. Sleeping first also slows a task that keeps disagreeing with us.
             await asyncio.sleep(self.interval)
-            sighting = await asyncio.to_thread(self._look, logged)
-            if sighting.found:
+            result = await asyncio.to_thread(self._look, logged)
+            if result.found:
                 return
-            logged = sighting.waiting
+            logged = result.waiting
 
-    def _look(self, logged: tuple[str, ...]) -> Sighting:
+    def _look(self, logged: tuple[str, ...]) -> WatchResult:
         with core_calls():
-            sighting = _WATCHES[self.kind](**self.settings).look()
-        if sighting.waiting and sighting.waiting != logged:
-            self.log.info("%s", sighting.describe())
-        return sighting
+            result = _WATCHES[self.kind](**self.settings).look()
+        if result.waiting and result.waiting != logged:
+            self.log.info("%s", result.describe())
+        return result

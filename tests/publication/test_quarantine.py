@@ -6,8 +6,8 @@ import pytest
 
 from airflow_gpkg_quality.api import make_request
 from airflow_gpkg_quality.errors import InputBusyError
-from airflow_gpkg_quality.gate.judgement import examine
 from airflow_gpkg_quality.gate.release import keep_in_quarantine
+from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.manifest import Run
 from airflow_gpkg_quality.storage import locate
 from tests.builder import build
@@ -36,7 +36,7 @@ def contents(folder):
 def judge(delivery, kind):
     request = make_request(None, run=Run(id="1"), sample=2 if kind == "sampled" else None, workers=1)
     with examine(delivery, request) as examination:
-        return examination.judgement
+        return examination.result
 
 
 def keep(judgement, into):

@@ -23,7 +23,7 @@ from airflow_gpkg_quality.storage.locating import URL
 
 def lineage_of(operator: Any, *, succeeded: bool) -> OperatorLineage[Any, Any]:
     if isinstance(operator, GpkgStepOperator):
-        done = operator.result
+        done = operator.result.step
         written = {"outputStatistics": _statistics(done.rows_out)} if done else {}
         return OperatorLineage(
             inputs=[
@@ -34,11 +34,11 @@ def lineage_of(operator: Any, *, succeeded: bool) -> OperatorLineage[Any, Any]:
     if isinstance(operator, GpkgRollbackOperator):
         restored = operator.destination if succeeded else None
         return OperatorLineage(outputs=[OutputDataset(*name) for name in _names(restored)])
-    if operator.report is None or isinstance(operator, GpkgGateBranchOperator):
+    if operator.result.report is None or isinstance(operator, GpkgGateBranchOperator):
         return OperatorLineage(
             inputs=[InputDataset(*name) for name in _names(getattr(operator, "path", None))]
         )
-    return _of_report(operator.report, getattr(operator, "levels", None) or LEVELS)
+    return _of_report(operator.result.report, getattr(operator, "levels", None) or LEVELS)
 
 
 def _of_report(report: Report, levels: Any) -> OperatorLineage[Any, Any]:
