@@ -8,7 +8,8 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from airflow_gpkg_quality.contract.setting import Section, Switch, one_of, suggest
+from airflow_gpkg_quality.contract.setting import Section, Switch, one_of
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Severity
 
 DEFAULT_TOLERANCE_M = 0.01

@@ -10,7 +10,8 @@ from typing import Annotated, Any, ClassVar, get_args
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from airflow_gpkg_quality.contract.extensions import COLUMNS
-from airflow_gpkg_quality.contract.setting import Section, Setting, Switch, WholeSwitch, as_list, suggest
+from airflow_gpkg_quality.contract.setting import Section, Setting, Switch, WholeSwitch, as_list
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.geopackage.types import ColumnType, column_type
 
 _UNITS = {

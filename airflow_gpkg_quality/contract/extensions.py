@@ -24,7 +24,8 @@ class Extension:
     :param rules: The subclasses of `Rule` that are planned for a contract that has the key.
     :param default: The value where the key is left out.
     :param prepare: For a layer's key: takes its settings and the layer's name before a check starts, reads
-        the files or code that they name, and returns the settings to run. It may raise `SettingError`.
+        the files or code that they name, and returns the settings to run. It may raise `SettingError`,
+        or an `ExceptionGroup` of several.
     """
 
     settings: Any

@@ -13,8 +13,8 @@ from airflow_gpkg_quality.contract.setting import (
     WholeSwitch,
     as_list,
     one_of,
-    suggest,
 )
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.geopackage.crs import crs_from_text
 from airflow_gpkg_quality.geopackage.types import GEOMETRY_TYPES, geometry_type
 

@@ -12,14 +12,19 @@ from pydantic_core import ErrorDetails
 from airflow_gpkg_quality.contract.document import Mapping, Sequence, place_of, read_document
 from airflow_gpkg_quality.contract.extensions import COLUMNS
 from airflow_gpkg_quality.contract.files import beside
-from airflow_gpkg_quality.contract.model import BUILT_IN_KEYS, Contract, contract_model, extension_names
+from airflow_gpkg_quality.contract.model import (
+    BUILT_IN_KEYS,
+    MOST_PROBLEMS,
+    Contract,
+    contract_model,
+    extension_names,
+)
 from airflow_gpkg_quality.contract.variables import with_variables
 from airflow_gpkg_quality.errors import ContractError
 from airflow_gpkg_quality.storage import Address, Location, locate
 
 ContractSource = Location | AnyMapping[str, Any] | Contract
 _MOST_FILES = 50
-_MOST_PROBLEMS = 10
 _PLAINER = {
     "missing": "{key} is missing",
     "dict_type": "expected keys with values here",
@@ -55,7 +60,7 @@ def load_contract(
         contract = model.model_validate(document, context={"folder": address.parent, "read": read})
     except ValidationError as error:
         problems = dict.fromkeys(_explain(problem, document, address) for problem in error.errors())
-        raise ContractError("\n".join(list(problems)[:_MOST_PROBLEMS])) from None
+        raise ContractError("\n".join(list(problems)[:MOST_PROBLEMS])) from None
     contract._documents = tuple(read)
     if contract.extensions:
         contract._written = document, address

@@ -31,6 +31,8 @@ from airflow_gpkg_quality.errors import ContractError
 from airflow_gpkg_quality.storage import Address
 
 T = TypeVar("T")
+# How many of a contract's mistakes one error lists.
+MOST_PROBLEMS = 10
 
 
 def _distinct_names(named: dict[str, T]) -> dict[str, T]:
@@ -147,9 +149,12 @@ class Contract(TopologyKeys, DriftKeys, WaiverKeys, NamesFiles):
             if extension.prepare and (settings := getattr(layer, key)) != extension.default:
                 try:
                     changes[key] = extension.prepare(settings, name)
-                except SettingError as error:
-                    place, dotted = place_of(document, ("layers", name, key, *error.path))
-                    raise ContractError(f"{place or address}: {dotted}: {error}") from None
+                except* SettingError as group:
+                    lines = []
+                    for error in cast(tuple[SettingError, ...], group.exceptions[:MOST_PROBLEMS]):
+                        place, dotted = place_of(document, ("layers", name, key, *error.path))
+                        lines.append(f"{place or address}: {dotted}: {error}")
+                    raise ContractError("\n".join(lines)) from None
         return layer.model_copy(update=changes)
 
     def files(self) -> Iterator[tuple[str, Address]]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -11,18 +9,10 @@ from pydantic_core import PydanticCustomError
 
 from airflow_gpkg_quality.contract.extensions import installed_names
 from airflow_gpkg_quality.contract.sql import as_condition
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Severity
 
 T = TypeVar("T")
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """Advice for a word that is none of `choices`: the nearest, or else what there is."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55):
-        return f"did you mean {by_folded[nearest[0]]!r}?"
-    names = list(by_folded.values())
-    return f"there is {', '.join(names[:30]) or 'none'}{', ...' if len(names) > 30 else ''}"
 
 
 def one_of(*choices: str) -> BeforeValidator:

@@ -13,7 +13,6 @@ import shapely
 from airflow_gpkg_quality.contract.document import parse
 from airflow_gpkg_quality.contract.loading import escape_variables
 from airflow_gpkg_quality.contract.model import Contract
-from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.contract.waivers import FORMAT, WaiverKeys
 from airflow_gpkg_quality.engine.plan import rule_behind
 from airflow_gpkg_quality.engine.request import Request
@@ -21,7 +20,7 @@ from airflow_gpkg_quality.engine.run import check_package
 from airflow_gpkg_quality.engine.waivers.fingerprints import Fingerprint, fingerprints_of
 from airflow_gpkg_quality.engine.waivers.matching import geometries_of, rounded_position, rounded_size
 from airflow_gpkg_quality.engine.waivers.outlines import outline_of
-from airflow_gpkg_quality.errors import ContractError, LimitError, UsageError
+from airflow_gpkg_quality.errors import ContractError, LimitError, UsageError, suggest
 from airflow_gpkg_quality.gate.judgement import examine
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.rules.base import Rule, WaivedBy

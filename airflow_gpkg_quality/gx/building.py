@@ -16,7 +16,7 @@ from great_expectations.expectations.registry import (
 )
 
 from airflow_gpkg_quality.contract.extensions import SettingError
-from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.errors import suggest
 
 _NEEDS_A_DATABASE = re.compile(r"like_pattern|^unexpected_rows|^expect_query_|other_table$")
 

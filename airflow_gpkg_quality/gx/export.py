@@ -15,8 +15,8 @@ from airflow_gpkg_quality.contract.classes import WITHOUT_TOLERANCE
 from airflow_gpkg_quality.contract.columns import ColumnContract, parse_number, resolve_instant
 from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import Contract, named
-from airflow_gpkg_quality.contract.setting import Options, Section, Switch, suggest
-from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.contract.setting import Options, Section, Switch
+from airflow_gpkg_quality.errors import UsageError, suggest
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.geopackage.values import parse_instant
 from airflow_gpkg_quality.gx.cells import GEOMETRY

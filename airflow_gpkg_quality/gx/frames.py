@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.errors import InputError, UsageError, suggest
 from airflow_gpkg_quality.geopackage.batches import Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import open_package

@@ -20,7 +20,7 @@ from great_expectations.validator.validator import Validator
 
 from airflow_gpkg_quality.contract.columns import parse_number, resolve_instant
 from airflow_gpkg_quality.contract.model import named
-from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Finding, digest_of_unshown, show
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.gx import needs

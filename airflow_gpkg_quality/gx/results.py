@@ -10,8 +10,7 @@ import pandas as pd
 from great_expectations.util import convert_to_json_serializable
 
 from airflow_gpkg_quality.contract.model import named
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.errors import UsageError, suggest
 from airflow_gpkg_quality.findings import SHOWN, business_id
 
 _MOST_FAILURES = 50

@@ -15,8 +15,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.exceptions.exceptions import GreatExpectationsError
 
 from airflow_gpkg_quality.contract.extensions import SettingError
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.errors import UsageError, suggest
 from airflow_gpkg_quality.gx.building import build
 from airflow_gpkg_quality.gx.frames import read_layer
 from airflow_gpkg_quality.gx.results import escape_results, looks_like_html

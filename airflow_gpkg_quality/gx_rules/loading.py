@@ -25,11 +25,14 @@ def load_expectations(entries: tuple[ExpectationEntry, ...]) -> tuple[Expectatio
     Each gets its rule id: `gx.TYPE`, then its name if it has one, then a number if that id is taken.
     """
     loaded: list[ExpectationEntry] = []
+    errors = []
     for position, entry in enumerate(entries):
         try:
             loaded += _from_suite(entry) if entry.suite else [_checked(entry, of_suite=False)]
         except SettingError as error:
-            raise SettingError(str(error), position, *error.path) from None
+            errors.append(SettingError(str(error), position, *error.path))
+    if errors:
+        raise ExceptionGroup("bad expectations", errors)
     seen: Counter[tuple[str, str]] = Counter()
     for entry in loaded:
         rule = ".".join(filter(None, ["gx", entry.type, entry.name]))

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.contract.model import named
-from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target

@@ -14,8 +14,7 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import ContractError
+from airflow_gpkg_quality.errors import ContractError, suggest
 from airflow_gpkg_quality.spreadsheet.operations import BUILT_IN
 from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
 from airflow_gpkg_quality.storage import Address

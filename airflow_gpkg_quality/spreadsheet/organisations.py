@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from airflow_gpkg_quality.contract.setting import suggest
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.spreadsheet.table import Row, read_table
 from airflow_gpkg_quality.storage import Address
 

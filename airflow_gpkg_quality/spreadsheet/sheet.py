@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import ContractError
+from airflow_gpkg_quality.errors import ContractError, suggest
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.spreadsheet.functions import Operation, arguments_for, load_operations
 from airflow_gpkg_quality.spreadsheet.operations import NEEDS

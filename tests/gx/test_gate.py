@@ -207,6 +207,11 @@ def test_a_mistake_is_a_bad_contract(damaged, tmp_path, capsys, entry, line, wor
     assert f"line {line}:" in error and words in error
 
 
+def test_each_mistake_is_listed(damaged):
+    with pytest.raises(ContractError, match=r"expectations\.0\.type: .*\n.*expectations\.1\.kwargs"):
+        records(damaged, expect("colum_to_exist", column="id"), expect("column_to_exist"))
+
+
 def test_a_suite_from_a_gx_project(damaged, tmp_path):
     import great_expectations as gx
     import great_expectations.expectations as gxe

@@ -8,7 +8,8 @@ from typing import Self
 
 from airflow_gpkg_quality.contract.columns import ColumnContract
 from airflow_gpkg_quality.contract.model import named
-from airflow_gpkg_quality.contract.setting import Options, suggest
+from airflow_gpkg_quality.contract.setting import Options
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Finding, Severity, show
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.connection import BrokenText
