@@ -55,7 +55,7 @@ def _require_chosen_rows(rule: Rule, scan: Scan, tally: Tally) -> None:
         return
     if rule.phase in (Phase.CATALOGUE, Phase.DRIFT):
         return
-    among = Selection() if Sample(rule.shown_by_sample) is Sample.IGNORED else scan.selection
+    among = Selection() if rule.shown_by_sample is Sample.IGNORED else scan.selection
     if not chooses_a_row(scan.connection, rule.target.layer, where, among):
         some = "" if among == Selection() else " of those that this check read"
         raise NotApplicable(f"where {where} chooses no row{some}")
@@ -79,10 +79,10 @@ def _judge(rule: Rule, tally: Tally, waived: Findings) -> Judged:
     findings, count = tally.findings, len(tally.findings)
     own = [severity or rule.default_severity for severity in findings.severities]
     severity = options.severity or min(own, key=lambda found: found.rank, default=rule.default_severity)
-    scope = "full" if Sample(rule.shown_by_sample) is Sample.IGNORED else rule.target.scope
+    scope = "full" if rule.shown_by_sample is Sample.IGNORED else rule.target.scope
     allowed = 0 if tally.absolute else _allowance(rule, tally.checked)
     status = _status(rule, tally, allowed, scope)
-    estimates = scope == "sampled" and Sample(rule.shown_by_sample) is Sample.ESTIMATES
+    estimates = scope == "sampled" and rule.shown_by_sample is Sample.ESTIMATES
     bound = rate_at_most(count, tally.checked) if estimates else None
     message = tally.message or _message(rule, tally)
     if status is Status.INCONCLUSIVE and count and options.mostly:
@@ -121,7 +121,7 @@ def _judge(rule: Rule, tally: Tally, waived: Findings) -> Judged:
 
 def _status(rule: Rule, tally: Tally, allowed: int, scope: Scope) -> Status:
     count, checked, mostly = len(tally.findings), tally.checked, rule.options.mostly
-    estimates = Sample(rule.shown_by_sample) is Sample.ESTIMATES
+    estimates = rule.shown_by_sample is Sample.ESTIMATES
     if scope == "sampled" and estimates and count and mostly and not tally.absolute:
         # Chance puts a sample's rate on either side of the layer's, so only the bounds can decide.
         if rate_at_most(checked - count, checked) < mostly:
@@ -144,9 +144,9 @@ def _allowance(rule: Rule, checked: int) -> int:
 def _message(rule: Rule, tally: Tally) -> str:
     count, first = len(tally.findings), tally.findings.first
     if not count:
-        whole = Sample(rule.shown_by_sample) is Sample.IGNORED and not rule.aggregators
+        whole = rule.shown_by_sample is Sample.IGNORED and not rule.aggregators
         return "nothing was found" if whole else rule.headline(0, tally.checked)
-    if Sample(rule.shown_by_sample) is Sample.IGNORED and all(finding.fid is None for finding in first):
+    if rule.shown_by_sample is Sample.IGNORED and all(finding.fid is None for finding in first):
         more = f"; and {count - _FINDINGS_IN_A_MESSAGE:,} more" if count > _FINDINGS_IN_A_MESSAGE else ""
         return "; ".join(finding.message for finding in first[:_FINDINGS_IN_A_MESSAGE]) + more
     feature = "" if first[0].fid is None else f"{feature_name(first[0].fid, first[0].id)}: "

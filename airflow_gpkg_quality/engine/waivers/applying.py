@@ -59,7 +59,7 @@ def apply_waivers(rule: Rule, tally: Tally, waivers: WaiverIndex) -> Findings:
         pairing = Matcher(subjects, target.layer.crs).pair(tally.findings, partial(fingerprints_of, rule))
         covered, outgrown = pairing.covered, pairing.outgrown
     # On some of the rows, a waiver that meets nothing may be meant for one of the others.
-    saw_all = target.scope == "full" or Sample(rule.shown_by_sample) is Sample.IGNORED
+    saw_all = target.scope == "full" or rule.shown_by_sample is Sample.IGNORED
     unused = sorted({*range(len(live))} - {*covered.values()} - {*outgrown}) if saw_all else []
     remarks: list[JsonValue] = [
         f"The waiver of {rule.key} {_in_words(subjects[one])} does not apply: {why}."

@@ -37,9 +37,9 @@ class Phase(Enum):
 class Sample(Enum):
     """What a check of some of the rows, a sample or the changed ones, shows about a rule."""
 
-    ESTIMATES = True  # The rate among those rows estimates the layer's, as when each row is judged alone.
-    ONLY_REFUTES = False  # A finding counts, but none proves nothing, as with uniqueness.
-    IGNORED = None  # The rule judges the whole layer or file all the same.
+    ESTIMATES = auto()  # The rate among those rows estimates the layer's, as when each row is judged alone.
+    ONLY_REFUTES = auto()  # A finding counts, but none proves nothing, as with uniqueness.
+    IGNORED = auto()  # The rule judges the whole layer or file all the same.
 
 
 class WaivedBy(Enum):
