@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from airflow_gpkg_quality.brackets.matching import changes
 from airflow_gpkg_quality.brackets.measurement import Measurement
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.errors import UsageError, suggest
 from airflow_gpkg_quality.findings import Finding, Findings, Severity
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.results import Example, Record, Report, Status

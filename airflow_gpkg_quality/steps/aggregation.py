@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import InputError, UsageError
+from airflow_gpkg_quality.errors import InputError, UsageError, suggest
 from airflow_gpkg_quality.geopackage.catalogue import Column
 from airflow_gpkg_quality.geopackage.connection import BrokenText
 from airflow_gpkg_quality.geopackage.values import parse_instant

@@ -26,7 +26,10 @@ class Paths(NamedTuple):
 
 
 def points_in_boxes(xy: Floats, low: Floats, high: Floats) -> Iterator[tuple[Ints, Ints]]:
-    """Pairs of a box and a point in it or on its edge, some at a time. A sweep along horizontal strips."""
+    """Pairs of a box and a point in it or on its edge, some at a time.
+
+    This sweeps along horizontal strips. For boxes of very unlike sizes, `BoxIndex` is three times as slow.
+    """
     if not len(xy) or not len(low):
         return
     (left, bottom), (right, top) = xy.min(axis=0), xy.max(axis=0)

@@ -7,7 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from airflow_gpkg_quality.contract.setting import Options, suggest
+from airflow_gpkg_quality.contract.setting import Options
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.rules.base import (
