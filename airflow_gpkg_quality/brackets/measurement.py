@@ -37,7 +37,7 @@ class Measurement(Stored, ser_json_bytes="base64", val_json_bytes="base64"):
 
 
 def measurement_name(source: Address, contract: Contract) -> str:
-    """The same for as long as the file and the rules are, so that a measurement can be used again."""
+    """A file name that lasts as long as the source and the rules do, so a measurement is reused."""
     return f"{safe_name(f'{contract.sha256} {signature_of(source)} {source}')}.json.gz"
 
 
@@ -91,7 +91,7 @@ def topology_contract(
 
 @contextmanager
 def measuring(source: Address, request: Request, dataset: str) -> Iterator[tuple[Measurement, Package]]:
-    """The file stays open, for reports that show its features. The request has a `topology_contract`."""
+    """Measures `source` by the request's `topology_contract`, and keeps the file open for reports."""
     with examine(source, request, dataset=dataset) as examination:
         report = examination.result.report
         counted = tuple(
