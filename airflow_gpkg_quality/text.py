@@ -11,7 +11,7 @@ _LOG_COMMAND = re.compile(r":(?=:(?:end)?group::)|#(?=#(?:vso|teamcity)?\[)", re
 
 
 def printable(text: object, longest: int | None = None) -> str:
-    """The text on one line, with whatever a terminal or a parser would act on spelled out as an escape."""
+    """Put the text on one line, and escape whatever a terminal or a parser would act on."""
     line = str(text)
     if longest is not None and len(line) > longest:
         line = f"{line[: longest - 3]}..."
@@ -19,7 +19,7 @@ def printable(text: object, longest: int | None = None) -> str:
 
 
 def log_safe(text: object, longest: int = 1000) -> str:
-    """Text from a file or a contract, as one line that no terminal or log viewer acts on."""
+    """Turn text from a file or a contract into one line that no terminal or log viewer acts on."""
     return _LOG_COMMAND.sub(r"\g<0> ", printable(text, longest))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import re
 from collections.abc import Callable
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
@@ -105,6 +106,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    # Years of runs are many objects without cycles, and looking for cycles among them is slow.
+    gc.disable()
+    try:
+        return _answer(arguments)
+    finally:
+        gc.enable()
+
+
+def _answer(arguments: argparse.Namespace) -> int:
     guard_json(arguments.json, {})
     history, query = History(arguments.history), QUERIES[arguments.query]
     if arguments.last is not None and arguments.last < 1:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 
 import pyarrow as pa
@@ -12,7 +11,6 @@ import pyarrow as pa
 from airflow_gpkg_quality.history.parts import OpenPart, StoredRun, python_columns
 from airflow_gpkg_quality.history.rows import RESULT_COLUMNS, LoggedRun, Result
 
-_SCANNED_AT_ONCE = 4
 # By `Result.key`.
 Results = dict[str, Result]
 
@@ -68,14 +66,10 @@ class Log:
                 known[-1][1] += one.run.rules
             else:
                 known.append([one.start, one.start + one.run.rules])
-
-        def scan(part: OpenPart) -> pa.Table:
+        for part, ranges in spans.items():
             whole = part.read(columns)
-            table = pa.concat_tables(whole.slice(start, end - start) for start, end in spans[part])
-            return table if rules is None else table.filter(_is_in(table["rule"], rules))
-
-        with ThreadPoolExecutor(_SCANNED_AT_ONCE) as pool:
-            yield from pool.map(scan, spans)
+            table = pa.concat_tables(whole.slice(start, end - start) for start, end in ranges)
+            yield table if rules is None else table.filter(_is_in(table["rule"], rules))
 
 
 def _is_in(column: pa.ChunkedArray, names: Collection[str]) -> pa.Array:

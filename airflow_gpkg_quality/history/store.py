@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.history.log import Log
-from airflow_gpkg_quality.history.parts import OpenPart, Part, StoredRun, last_tries, list_parts, write_part
+from airflow_gpkg_quality.history.parts import OpenPart, Part, last_tries, list_parts, write_part
 from airflow_gpkg_quality.history.rows import ROLLBACK, ROLLED_BACK, rollback_report, table_of
 from airflow_gpkg_quality.manifest import Manifest, utc_now
 from airflow_gpkg_quality.results import Report
@@ -129,18 +129,14 @@ def _newest(parts: list[Part], dataset: str, last: int | None, until: datetime |
     """Open files, newest first, until those that are left cannot hold any of the `last` runs."""
     parts = sorted(parts, key=lambda part: part.last, reverse=True)
     times: dict[object, datetime] = {}
-
-    def decoded(part: Part) -> tuple[OpenPart, list[StoredRun]]:
-        return (opened := OpenPart(part.address, dataset)), opened.runs
-
     with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
         for at in range(0, len(parts), _FETCHED_AT_ONCE):
             # One run more than is wanted, so that the oldest one's steps are all there.
             if last is not None and sum(time > parts[at].last for time in times.values()) > last:
                 return
-            for opened, runs in pool.map(decoded, parts[at : at + _FETCHED_AT_ONCE]):
+            for opened in pool.map(lambda p: OpenPart(p.address, dataset), parts[at : at + _FETCHED_AT_ONCE]):
                 yield opened
-                for run, _, _ in runs if last is not None else ():
+                for run, _, _ in opened.runs if last is not None else ():
                     if until is None or run.checked_at < until:
                         times.setdefault(run.dag_run, run.checked_at)
 

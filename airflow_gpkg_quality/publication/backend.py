@@ -116,7 +116,7 @@ class LocalBackend(DestinationBackend):
             os.close(lock)
 
     def _open_lock(self) -> int:
-        """Whoever may write in the destination's folder, as owner or group, may use the state folder too."""
+        """Make the state folder, open to all who may write beside the file, and open its lock."""
         parent = self._real.path.parent
         parent.mkdir(parents=True, exist_ok=True)
         model = parent.stat()
@@ -219,7 +219,7 @@ class RemoteBackend(DestinationBackend):
         return after if before and after and before.size == after.size else None
 
     def _replaced_despite(self, error: StorageError, staged: Address, old: Stat | None) -> bool:
-        """The store may have made the copy and lost its answer, so the published bytes decide."""
+        """Tell from the published bytes whether the store made the copy and only lost its answer."""
         try:
             changed = self.file.stat() not in (None, old)
             return changed and staged.exists() and self.file.sha256() == staged.sha256()

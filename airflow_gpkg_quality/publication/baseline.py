@@ -32,7 +32,7 @@ class Baseline:
     before_edit: Manifest | None = None
 
     def without_additions(self, measured: Manifest) -> Manifest:
-        """`file` as measured, less the layers and columns that an edit added, which no delivery has lost."""
+        """Drop the layers and columns that an edit added to `file`, since no delivery has lost them."""
         published = self.before_edit.layers if self.before_edit else {}
         layers = {}
         for name, layer in measured.layers.items():
@@ -71,8 +71,8 @@ def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Basel
         found[0] = hint, "XCom"
     earlier = tuple(item[0] for item in found if item)
     if found[0] is None and file:
-        turns = zip(lineage, found, strict=False)
-        last = next((item for entry, item in turns if entry.judged or entry.rollback), None)
+        pairs = zip(lineage, found, strict=False)
+        last = next((item for entry, item in pairs if entry.judged or entry.rollback), None)
         source = f"{which}, measured because no manifest matches it"
         return Baseline(sha256, None, source, earlier, file, before_edit=last[0] if last else None)
     if (newest := next(filter(None, found), None)) is None:
@@ -82,7 +82,7 @@ def find_baseline(state: State, hint: Manifest | None, run: Run | None) -> Basel
 
 
 def _replaced_by(run: Run | None, lineage: list[Entry]) -> list[Entry] | None:
-    """The lineage as it was before `run` published. None unless the published file is that run's."""
+    """Return the lineage from before `run` published, or None if the published file is not that run's."""
     earlier = None
     for position, entry in enumerate(lineage):
         if entry.rollback or not entry.made_by(run):

@@ -84,7 +84,7 @@ def finish(state: State, tidy: Callable[[], None]) -> dict[str, str]:
 
 
 def _copy_within_store(source: Address, staged: Address, version: str | None) -> bool:
-    """Spare a download when the store vouches that the object is still the one that was judged."""
+    """Let the store copy the object if it is still the one that was judged, and say whether it did."""
 
     def unchanged() -> bool:
         found = source.stat()

@@ -14,7 +14,7 @@ WAL_HEADER_BYTES = 32
 
 
 def live_journal(file: Address) -> Address | None:
-    """A journal that holds changes, so that readers do not see the file's own bytes."""
+    """Return the file's journal if it holds changes, which readers see in place of the file's own bytes."""
     wal, journal = map(file.beside, JOURNAL_SUFFIXES)
     if (found := wal.stat()) and found.size > WAL_HEADER_BYTES:
         return wal
@@ -26,7 +26,7 @@ def live_journal(file: Address) -> Address | None:
 
 
 def refuse_live_journal(file: Address) -> None:
-    """No order of renames retires a file and its journal together, so their owner has to decide."""
+    """Refuse to replace a file whose journal holds changes, since the two cannot be renamed in one step."""
     if journal := live_journal(file):
         raise PublicationError(
             f"Nothing was published: {journal} holds changes that someone made to the published file. "

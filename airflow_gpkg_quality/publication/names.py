@@ -35,7 +35,7 @@ def is_in_state_folder(file: Address) -> bool:
 
 
 def refuse_clash(source: Address, destination: Address) -> None:
-    """Publishing must overwrite or delete neither the input nor what belongs to another published file."""
+    """Refuse a publication that would overwrite the input, or what belongs to another published file."""
     real, delivered = resolved(destination), resolved(source)
     if source.is_same_file(destination):
         raise UsageError(f"The input {source} is the destination itself. Deliver it somewhere else.")

@@ -1,4 +1,4 @@
-"""The part of a report that needs the file itself, and so is written while the snapshot is open."""
+"""Write the parts of a report that need the checked file: `findings.gpkg` and the map's data."""
 
 from __future__ import annotations
 

@@ -149,7 +149,7 @@ def growth_table(sizes: list[Growth]) -> str:
 
 
 class _OneLineDumper(yaml.SafeDumper):
-    """A layer's name must not start a line of its own."""
+    """Quotes unprintable text, so that a layer's name cannot start a line of its own."""
 
     def represent_data(self, data: object) -> yaml.Node:
         if isinstance(data, str) and not data.isprintable():
@@ -158,7 +158,7 @@ class _OneLineDumper(yaml.SafeDumper):
 
 
 def bands_text(proposals: list[Proposal]) -> str:
-    """YAML for the contract, under comments that give the evidence."""
+    """Return YAML for the contract, under comments that give the evidence."""
     table = _table(
         ("rule", "layer", "runs", "largest fall", "largest rise", "would have refused (UTC)"),
         (

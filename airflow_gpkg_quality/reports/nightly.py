@@ -37,7 +37,7 @@ def write_nightly_page(
     steward: str | None = None,
     now: datetime | None = None,
 ) -> Nightly:
-    """By default on every dataset in the history. One that is named and has no runs is shown as a fault."""
+    """Write one page on the latest runs of `datasets`, by default all. One without runs shows as a fault."""
     require_apart({}, {"page": out})
     require_no_data(out)
     store, now = History(history), now or utc_now()

@@ -1,4 +1,4 @@
-"""The part of a report that needs only records, and so can be written once the outcome is known."""
+"""Write the parts of a report that need only its records: the HTML page and the JUnit file."""
 
 from __future__ import annotations
 

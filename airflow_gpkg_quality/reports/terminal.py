@@ -21,7 +21,7 @@ def use_colour(stream: TextIO) -> bool:
 
 
 def progress_bar(stream: TextIO) -> Callable[[str, int, int], None] | None:
-    """A `progress=` that draws once the work has proved long, and wipes its line when a stage ends."""
+    """Return a `progress` callback that draws a bar after half a second, and wipes it when a stage ends."""
     if not _is_terminal(stream):
         return None
     due, drawn = time.monotonic() + _QUIET_SECONDS, False

@@ -84,7 +84,7 @@ def log_records(log: logging.Logger, records: Sequence[Record], title: str) -> N
 
 
 def log_progress(log: logging.Logger) -> Callable[[str, int, int], None]:
-    """A `progress=` that writes a line every ten seconds."""
+    """Return a `progress` callback that writes a line every ten seconds."""
     last = time.monotonic()
 
     def tell(label: str, done: int, total: int) -> None:
@@ -97,7 +97,7 @@ def log_progress(log: logging.Logger) -> Callable[[str, int, int], None]:
 
 
 def cause_line(records: Sequence[Record]) -> str:
-    """The likeliest cause among blocking records, for a heading or an exception."""
+    """Name the likeliest cause among blocking records, for a heading or an exception."""
     if not records:
         return "nothing was checked"
     first, others = worst_first(records)[0], len(records) - 1

@@ -48,7 +48,7 @@ class Stat:
     exact: bool
 
     def looks_like(self, other: Stat | None) -> bool:
-        """Weaker than an equal version, which a rename or a new link changes too."""
+        """Whether size and time agree. Unlike `version`, these survive a rename or a new link."""
         return other is not None and (self.size, self.modified) == (other.size, other.modified)
 
 
@@ -184,6 +184,6 @@ class Address(ABC):
 
 
 def require_whole(file: Address, received: int, expected: int) -> None:
-    """A read that ends early must not pass for a shorter file."""
+    """Raise if a read ended early, so that it cannot pass for a shorter file."""
     if received < expected:
         raise StorageError(f"Cannot read {file}: only {received:,} of {expected:,} bytes arrived")

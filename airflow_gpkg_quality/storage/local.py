@@ -100,7 +100,7 @@ class LocalAddress(Address):
 
     @contextmanager
     def writer(self, like: Path | None = None) -> Iterator[Write]:
-        """The new file gets the permissions of `like`, or else of the one that it replaces."""
+        """Write the file atomically, with the permissions of `like` or else of the file that it replaces."""
         with self.explained("write"):
             if str(self.path.parent) in ("/dev", "/dev/fd") or (
                 self.path.exists() and not self.path.is_file()

@@ -63,8 +63,8 @@ class RemoteAddress(Address):
         return f"{self.scheme}://{self._connection + '@' if self._connection else ''}{self._key}"
 
     @contextmanager
-    def _reach(self, action: str) -> Iterator[tuple[Any, str]]:
-        """The filesystem and our path in it. Its errors come out as ours, cleared of credentials."""
+    def _connected(self, action: str) -> Iterator[tuple[Any, str]]:
+        """Yield the filesystem and our path in it. Its errors come out as ours, cleared of credentials."""
         filesystem = None
         try:
             filesystem = self._connect()
@@ -93,7 +93,7 @@ class RemoteAddress(Address):
 
     def stat(self) -> Stat | None:
         try:
-            with self._reach("look at") as (filesystem, path):
+            with self._connected("look at") as (filesystem, path):
                 facts = filesystem.info(path, **self._uncached)
                 tag = next((facts[field] for field in TAG_FIELDS if facts.get(field)), None)
                 modified = _instant(next((facts[field] for field in TIME_FIELDS if facts.get(field)), 0))
@@ -114,7 +114,7 @@ class RemoteAddress(Address):
 
     def listing(self) -> Listing:
         found = Listing(set(), set())
-        with suppress(NotFoundError), self._reach("list") as (filesystem, path):
+        with suppress(NotFoundError), self._connected("list") as (filesystem, path):
             for entry in filesystem.ls(path, detail=True, **self._uncached):
                 if (key := entry["name"].rstrip("/")) != path:
                     names = found.folders if entry["type"] == "directory" else found.files
@@ -126,7 +126,7 @@ class RemoteAddress(Address):
 
     def chunks(self) -> Generator[bytes, None, None]:
         with (
-            self._reach("read") as (filesystem, path),
+            self._connected("read") as (filesystem, path),
             filesystem.open(path, "rb", cache_type="none") as file,
         ):
             size, received, step = file.size, 0, PART_BYTES // 2
@@ -139,7 +139,7 @@ class RemoteAddress(Address):
             require_whole(self, received, size or 0)
 
     def read_bytes(self) -> bytes:
-        with self._reach("read") as (filesystem, path):
+        with self._connected("read") as (filesystem, path):
             # The object may be rewritten between the two requests, as a lease is.
             for _ in range(3):
                 data, size = bytes(filesystem.cat_file(path)), filesystem.size(path) or 0
@@ -149,21 +149,21 @@ class RemoteAddress(Address):
             return data
 
     def read_range(self, start: int, length: int) -> bytes:
-        with self._reach("read") as (filesystem, path):
+        with self._connected("read") as (filesystem, path):
             data = bytes(filesystem.cat_file(path, start=start, end=start + length))
             if len(data) < length:
                 require_whole(self, len(data), min(length, (filesystem.size(path) or 0) - start))
             return data
 
     def write_bytes(self, data: bytes) -> None:
-        with self._reach("write") as (filesystem, path):
+        with self._connected("write") as (filesystem, path):
             despite_conflicts(lambda: filesystem.pipe_file(path, data))
 
     @contextmanager
     def writer(
         self, headers: Headers | None = None, before_commit: Callable[[], None] = lambda: None
     ) -> Iterator[Write]:
-        with self._reach("write") as (filesystem, path):
+        with self._connected("write") as (filesystem, path):
             options = self._client(filesystem).write_options(headers) if headers else {}
             file = filesystem.open(path, "wb", block_size=PART_BYTES, autocommit=False, **options)
             try:
@@ -178,8 +178,8 @@ class RemoteAddress(Address):
                 raise
 
     def create(self, data: bytes) -> bool:
-        """`data` must be unique: that is how our own write, sent twice, is told from a rival's."""
-        with self._reach("write") as (filesystem, path):
+        """Write the file unless it exists. `data` must be unique, to tell our retry from a rival's."""
+        with self._connected("write") as (filesystem, path):
             try:
                 despite_conflicts(lambda: filesystem.pipe_file(path, data, mode="create"))
                 return True
@@ -191,12 +191,12 @@ class RemoteAddress(Address):
         return False
 
     def delete(self) -> None:
-        with suppress(NotFoundError), self._reach("delete") as (filesystem, path):
+        with suppress(NotFoundError), self._connected("delete") as (filesystem, path):
             despite_conflicts(lambda: filesystem.rm_file(path))
 
     def delete_folder(self) -> None:
         # Not `rm(recursive=True)`, which reads brackets and question marks in a name as a pattern.
-        with suppress(NotFoundError), self._reach("delete") as (filesystem, path):
+        with suppress(NotFoundError), self._connected("delete") as (filesystem, path):
             for found in sorted(filesystem.find(path), reverse=True):
                 filesystem.rm_file(found)
 
@@ -205,7 +205,7 @@ class RemoteAddress(Address):
 
     def headers(self) -> Headers:
         """The headers that a new file at this address should keep. Empty when there is no file."""
-        with suppress(NotFoundError), self._reach("look at") as (filesystem, path):
+        with suppress(NotFoundError), self._connected("look at") as (filesystem, path):
             return self._client(filesystem).headers(path)
         return {}
 
@@ -228,7 +228,7 @@ class RemoteAddress(Address):
                 write(chunk)
 
     def _copied_by_store(self, target: RemoteAddress, headers: Headers) -> bool:
-        with self._reach("copy") as (filesystem, path), target._reach("write") as (_, target_path):
+        with self._connected("copy") as (filesystem, path), target._connected("write") as (_, target_path):
             try:
                 despite_conflicts(lambda: self._client(filesystem).copy(path, target_path, headers))
             except Exception as error:
@@ -239,7 +239,7 @@ class RemoteAddress(Address):
 
     def abort_uploads(self) -> None:
         """Cancel unfinished S3 uploads to this file or into this folder, so that none can finish later."""
-        with self._reach("cancel uploads to") as (filesystem, path):
+        with self._connected("cancel uploads to") as (filesystem, path):
             try:
                 self._client(filesystem).abort_uploads(path)
             except OSError as error:
@@ -257,7 +257,7 @@ class RemoteAddress(Address):
             try:
                 for file, found in zip(files, before, strict=True):
                     if found:
-                        with file._reach("download") as (filesystem, path):
+                        with file._connected("download") as (filesystem, path):
                             copy = os.path.join(folder, file.name)
                             received = self._client(filesystem).download(path, copy)
                             require_whole(file, received or os.path.getsize(copy), found.size)

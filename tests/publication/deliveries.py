@@ -20,7 +20,7 @@ SHORT_LEASE = 0.3
 CHANGING_EVENTS = {"os.rename", "os.link", "os.remove", "os.mkdir"}
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["airflow_gpkg_quality.publication", "s3fs", "pytest"])
+_processes.set_forkserver_preload([__name__, "s3fs", "pytest"])
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Trend:
 
     @property
     def top(self) -> float:
-        """Every axis starts at zero, so that noise looks like noise."""
+        """The top of the axis. Every axis starts at zero, so that noise looks like noise."""
         return max(max(one.value, one.limit or 0) for one in self.readings)
 
     @property
@@ -57,7 +57,7 @@ class Trend:
 
     @property
     def limit_line(self) -> str:
-        """A step for each reading, since a contract can change its threshold."""
+        """The threshold's SVG path. It has a step for each reading, since a contract can change it."""
         half, top = (WIDTH - 2 * _MARGIN) / max(1, len(self.readings) - 1) / 2, self.top
         path, previous = "", None
         for x, _, reading in self.dots:

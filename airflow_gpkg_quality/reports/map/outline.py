@@ -80,7 +80,7 @@ def _spread_fids(connection: sqlite3.Connection, layer: Layer, rows: int, size: 
 
 
 def footprint(sample: Geometries) -> shapely.Geometry:
-    """The cells of a grid that hold features, as one shape. The grid is as fine as the sample can fill."""
+    """Merge the grid cells that hold features into one shape. The grid is as fine as the sample allows."""
     bounds = sample.bounds[(np.abs(sample.bounds) < 1e100).all(axis=1)]
     if not len(bounds):
         return shapely.Polygon()
@@ -112,7 +112,7 @@ def _cells(centres: Floats, side: float) -> Floats:
 
 
 def read_neighbours(connection: sqlite3.Connection, layer: Layer, boxes: Iterable[list[float]]) -> Geometries:
-    """Features in and around each box, the first box's first. Only a spatial index makes that cheap."""
+    """Read the features in and around each box in turn, if the layer has a spatial index."""
     fids: dict[int, None] = {}
     query = (
         f"SELECT id, minx, miny, maxx, maxy FROM {quote(layer.rtree or '')} "
