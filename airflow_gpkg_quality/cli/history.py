@@ -10,8 +10,7 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from airflow_gpkg_quality.cli.output import add_json_argument, guard_json, show
-from airflow_gpkg_quality.contract.setting import suggest
-from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.errors import UsageError, suggest
 from airflow_gpkg_quality.geopackage.values import parse_instant
 from airflow_gpkg_quality.history import History
 from airflow_gpkg_quality.history.bands import FEWEST_RUNS, propose_bands

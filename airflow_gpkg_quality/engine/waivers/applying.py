@@ -9,8 +9,8 @@ from functools import partial
 from pydantic import JsonValue
 
 from airflow_gpkg_quality.contract.model import Contract
-from airflow_gpkg_quality.contract.setting import suggest
 from airflow_gpkg_quality.contract.waivers import WaivedFinding, Waiver
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import SHOWN, Finding, Findings, Severity
 from airflow_gpkg_quality.results import Record, record_key
 from airflow_gpkg_quality.rules.base import Rule, Sample, Tally, WaivedBy
