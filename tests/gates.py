@@ -7,7 +7,7 @@ import pytest
 from fixtures.parcels import CONTRACT, write_parcels
 
 
-class DestinationBackend:
+class GateSetup:
     """`body` sees `path`, `contract`, `out`, and `gate`, which holds all three as arguments."""
 
     def __init__(self, airflow, folder):
@@ -35,7 +35,7 @@ class DestinationBackend:
 
 @pytest.fixture
 def site(airflow, tmp_path):
-    return DestinationBackend(airflow, tmp_path)
+    return GateSetup(airflow, tmp_path)
 
 
 def outcomes(history, dataset):

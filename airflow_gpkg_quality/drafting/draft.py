@@ -14,7 +14,7 @@ from airflow_gpkg_quality.drafting.observations import LayerFacts
 from airflow_gpkg_quality.drafting.observing import Observer, observe
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.summary import Summary
-from airflow_gpkg_quality.gate.judgement import examine
+from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.gate.verdict import dataset_name
 from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.results import Record, Report
@@ -43,7 +43,7 @@ def draft_contract(
         again = replace(request, contract=_trial(misjudged), levels=("topology",))
         for source in sources:
             with examine(source, again) as examination:
-                faults += _faults([examination.judgement.report])
+                faults += _faults([examination.result.report])
 
     header = [
         f"Drafted from {', '.join(source.name for source in sources)}. Ranges and extents have headroom."
@@ -72,7 +72,7 @@ def _observe_and_check(source: Address, request: Request) -> tuple[list[LayerFac
 
     with examine(source, replace(request, summarise=summarise, hashed=False)) as examination:
         facts = [one.merged([scan.partials[one]]) for scan, one in observers.items()]
-        return facts, examination.judgement.report
+        return facts, examination.result.report
 
 
 def _draft_layers(deliveries: Sequence[list[LayerFacts]], now: datetime) -> dict[str, Entry]:

@@ -21,7 +21,7 @@ from airflow_gpkg_quality.engine.waivers.fingerprints import Fingerprint, finger
 from airflow_gpkg_quality.engine.waivers.matching import geometries_of, rounded_position, rounded_size
 from airflow_gpkg_quality.engine.waivers.outlines import outline_of
 from airflow_gpkg_quality.errors import ContractError, LimitError, UsageError, suggest
-from airflow_gpkg_quality.gate.judgement import examine
+from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.rules.base import Rule, WaivedBy
 from airflow_gpkg_quality.storage import Address
@@ -55,7 +55,7 @@ def draft_waivers(
     if expires and expires < request.now.date():
         raise UsageError(f"waivers that expire on {expires} have expired already")
     with examine(source, request) as examination:
-        report, package = examination.judgement.report, examination.package
+        report, package = examination.result.report, examination.package
         known = {record.rule.casefold(): record.rule for record in report.results}
         if unknown := [rule for rule in rules if rule.casefold() not in known]:
             raise UsageError(f"no rule {unknown[0]!r} ran; {suggest(unknown[0], known.values())}")

@@ -33,10 +33,6 @@ class OpenScan:
     result: ScanResult
     package: Package
 
-    @property
-    def judgement(self) -> ScanResult:
-        return self.result
-
 
 @contextmanager
 def examine(

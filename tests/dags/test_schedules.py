@@ -14,6 +14,8 @@ from fixtures.suppliers import EXTENTS, deliver
 from tests.builder import edit
 from tests.gates import outcomes
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):

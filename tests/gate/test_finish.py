@@ -19,6 +19,8 @@ from airflow_gpkg_quality.storage import locate
 from tests.builder import build, contract, edit
 from tests.gates import outcomes
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 RULES = contract(feature_count=[10, None])
 
 

@@ -8,6 +8,8 @@ from fixtures.parcels import CONTRACT
 from tests.builder import edit
 from tests.s3 import free_port
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 BODY = """
     from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 

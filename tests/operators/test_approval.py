@@ -4,6 +4,8 @@ from airflow_gpkg_quality.cli.main import main
 from tests.builder import edit
 from tests.gates import outcomes
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 BODY = "quality_gate(**gate, level_tasks=False, approval=timedelta(hours=4))"
 
 

@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.builder import build, contract, edit, square
+
+pytestmark = pytest.mark.usefixtures("unforked")
 
 BOW_TIE = "POLYGON ((450000 200000, 450010 200010, 450010 200000, 450000 200010, 450000 200000))"
 LEVELS = ("File", "Layer", "Column", "Geometry", "Topology", "Drift")

@@ -10,6 +10,8 @@ from tests.brackets.test_blame import PARTITION, cells
 from tests.builder import build
 from tests.gates import outcomes
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 SIDES = ("north", "south")
 WAYS = {
     "two gates": """

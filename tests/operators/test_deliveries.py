@@ -18,6 +18,8 @@ GpkgPublishOperator(task_id="gate", path=step.output, destination=out)
 """,
     "a step that is blamed": """
 import shutil
+
+pytestmark = pytest.mark.usefixtures("unforked")
 step = task(lambda: shutil.copy(worse, staged), task_id="spoil")()
 topology_bracket(step, before=wait.output, contract=terms)
 """,

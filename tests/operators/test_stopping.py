@@ -56,6 +56,7 @@ def test_the_next_run_sends_the_event_that_is_owed_and_only_once(site, next_coun
     run = site.airflow.run(dag)
     ((uri, facts),) = run.events
     assert (run.state, uri, facts["sha256"]) == (state, site.out.as_uri(), site.manifest()["sha256"])
+    assert outcomes(site.folder / "work/history", "parcels")[0] == "published"
     assert site.airflow.run(dag).events == []
 
 

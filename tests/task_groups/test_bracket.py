@@ -162,6 +162,8 @@ topology_bracket(step, contract=terms)
 def test_a_step_that_writes_rubbish_blocks(airflow, files):
     body = """
 from airflow.providers.standard.operators.bash import BashOperator
+
+pytestmark = pytest.mark.usefixtures("unforked")
 step = BashOperator(task_id="tidy", bash_command=f"echo rubbish > {out}")
 topology_bracket(step, before=source, after=out, contract=terms)
 """

@@ -14,6 +14,8 @@ from fixtures.parcels import CONTRACT
 from tests.builder import contract, edit
 from tests.gates import outcomes
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 SCAN, BLOCKED, PUBLISH = (f"quality_gate.{name}" for name in ("scan", "blocked", "publish"))
 LEVELS = ("file", "layer", "column", "geometry", "topology", "drift")
 

@@ -1,1 +1,0 @@
-from airflow_gpkg_quality.gate.scan import examine as examine
