@@ -21,8 +21,7 @@ from airflow_gpkg_quality.reports.wording import (
     worst_first,
 )
 from airflow_gpkg_quality.results import Record, Report, Status
-from airflow_gpkg_quality.text import log_safe as log_safe
-from airflow_gpkg_quality.text import plural, printable
+from airflow_gpkg_quality.text import log_safe, plural, printable
 
 MOST_ROWS = 30
 _MOST_IN_DETAIL = 8

@@ -108,7 +108,7 @@ class RemoteAddress(Address):
                 hint = "Without the right to list the bucket, a missing file gets this answer too."
                 raise DeniedError(f"{str(error).rstrip('.')}. {hint}") from None
             with suppress(DeniedError):
-                if self.name in self.parent.file_names():
+                if self.name in self.parent.listing().files:
                     raise StorageError(f"{error}. It may hold changes to the file beside it.") from None
             return None
 
@@ -120,9 +120,6 @@ class RemoteAddress(Address):
                     names = found.folders if entry["type"] == "directory" else found.files
                     names.add(key.rpartition("/")[2])
         return found
-
-    def file_names(self) -> set[str]:
-        return self.listing().files
 
     def chunks(self) -> Generator[bytes, None, None]:
         with (

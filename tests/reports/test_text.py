@@ -8,7 +8,8 @@ import pytest
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.api import publish
 from airflow_gpkg_quality.reports import terminal, text
-from airflow_gpkg_quality.reports.text import log_progress, log_records, log_safe, render_text
+from airflow_gpkg_quality.reports.text import log_progress, log_records, render_text
+from airflow_gpkg_quality.text import log_safe
 from tests.builder import build, contract
 from tests.reports.scenes import CONTRACT, faulty, grid
 

@@ -79,7 +79,7 @@ class _RemoteFolder:
 
         @cache
         def files(folder: str) -> set[str]:
-            return found.file_names() if (found := address(folder)) else set()
+            return found.listing().files if (found := address(folder)) else set()
 
         @cache
         def twins(folder: str) -> dict[str, str]:
