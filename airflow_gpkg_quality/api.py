@@ -12,14 +12,13 @@ from typing import Any
 from airflow_gpkg_quality.contract.files import contract_files
 from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import no_contract
-from airflow_gpkg_quality.engine.run import Request
+from airflow_gpkg_quality.engine.request import Progress, Request
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.gate.scan import examine, with_baseline
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
 from airflow_gpkg_quality.publication.outputs import require_apart
 from airflow_gpkg_quality.results import LEVELS, Report
-from airflow_gpkg_quality.rules.base import Progress
 from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import worker_count
 

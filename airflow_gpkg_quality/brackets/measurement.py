@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from airflow_gpkg_quality.contract.model import Contract, LayerContract, named
 from airflow_gpkg_quality.contract.topology import TopologyLayerKeys
-from airflow_gpkg_quality.engine.run import Request
+from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.scan import examine

@@ -11,8 +11,11 @@ from airflow_gpkg_quality.engine.rows import WatermarkValue
 from airflow_gpkg_quality.engine.summary import FullSummary, Summary
 from airflow_gpkg_quality.manifest import Manifest, Run, utc_now
 from airflow_gpkg_quality.results import LEVELS
-from airflow_gpkg_quality.rules.base import Progress, Rule, Scan
+from airflow_gpkg_quality.rules.base import Rule, Scan
 from airflow_gpkg_quality.rules.registry import rules_for
+
+# Called with the name of a stage of the check, and how many of how many jobs are done.
+Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import partial
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.engine.plan import file_target, layer_targets, plan_rules
-from airflow_gpkg_quality.engine.request import Request as Request
+from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.rows import ChosenRows, choose_rows
 from airflow_gpkg_quality.engine.schedule import Part, Schedule
 from airflow_gpkg_quality.engine.summary import checker_versions

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from airflow_gpkg_quality.contract.model import no_contract
-from airflow_gpkg_quality.engine.run import Request, check_package
+from airflow_gpkg_quality.engine.request import Request
+from airflow_gpkg_quality.engine.run import check_package
 from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError, UsageError
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.gate.deliveries import signature_of

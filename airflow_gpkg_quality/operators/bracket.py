@@ -26,7 +26,7 @@ from airflow_gpkg_quality.storage import Address, WorkFolder, locate
 from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
-    from airflow_gpkg_quality.engine.run import Request
+    from airflow_gpkg_quality.engine.request import Request
     from airflow_gpkg_quality.results import Report
 
 # The XCom that holds the counts on both sides of the step.

@@ -61,7 +61,7 @@ def fingerprints_of(rule: Rule, findings: Sequence[Finding]) -> list[Fingerprint
     rows: dict[int | None, str] = {}
     values: dict[int | None, str | None] = {}
     shapes: dict[int | None, str] = {}
-    weights: dict[int | None, tuple[float, bytes | None]] = {}
+    sizes: dict[int | None, tuple[float, bytes | None]] = {}
     fids = sorted({one.fid for one in findings if one.fid is not None})
     if fids and not rule.about_file:
         nameless = {one.fid for one in findings if one.fid is not None and not (one.at or ids_of(one))}
@@ -75,13 +75,13 @@ def fingerprints_of(rule: Rule, findings: Sequence[Finding]) -> list[Fingerprint
                 values.update(zip(batch.fids.tolist(), cells, strict=True))
             if by_shape:
                 shapes.update(zip(batch.fids.tolist(), _shapes(batch), strict=True))
-        weights.update(rule.weigh(fids))
+        sizes.update(rule.fault_sizes(fids))
 
     def fingerprint(finding: Finding) -> Fingerprint:
         name, fid = (ids_of(finding), finding.at, rows.get(finding.fid)), finding.fid
         if by is WaivedBy.FEATURE:
             return Fingerprint(*name)
-        size, place = weights.get(fid) or (finding.size, None if finding.size is None else finding.place)
+        size, place = sizes.get(fid) or (finding.size, None if finding.size is None else finding.place)
         if size is not None and by in (WaivedBy.SIZE, WaivedBy.HOLE):
             return Fingerprint(*name, size, place)
         value_says_all = rule.column and fid in values and by is not WaivedBy.VALUE_AND_MESSAGE

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.rules.base.rule import (
     Sample,
     WaivedBy,
 )
-from airflow_gpkg_quality.rules.base.scan import Aggregator, Comparison, Partial, Progress, Scan
+from airflow_gpkg_quality.rules.base.scan import Aggregator, Comparison, Partial, Scan
 from airflow_gpkg_quality.rules.base.tally import Tally
 from airflow_gpkg_quality.rules.base.target import Target
 
@@ -26,7 +26,6 @@ __all__ = [
     "NotApplicable",
     "Partial",
     "Phase",
-    "Progress",
     "RowRule",
     "Rule",
     "Sample",

@@ -175,7 +175,7 @@ class Rule(ABC):
         found = self.target.layer.column(self.column) if self.column else None
         return [found.name] if found else []
 
-    def weigh(self, fids: Sequence[int]) -> Iterable[tuple[int, tuple[float, bytes | None]]]:
+    def fault_sizes(self, fids: Sequence[int]) -> Iterable[tuple[int, tuple[float, bytes | None]]]:
         """Give waivers the size and WKB of these fids' faults, if that is too slow for every finding."""
         return ()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
@@ -16,8 +16,6 @@ from airflow_gpkg_quality.rules.base.target import Target
 
 Partial = TypeVar("Partial")
 Total = TypeVar("Total")
-# Called with the name of a stage of the check, and how many of how many jobs are done.
-Progress = Callable[[str, int, int], None]
 
 
 class Aggregator(ABC, Generic[Partial, Total]):

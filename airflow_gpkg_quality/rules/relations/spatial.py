@@ -140,7 +140,7 @@ class Relation(CrossLayerRule["Boundaries", Tally]):
         offenders = rows[~related[rows]]
         return Tally(len(rows), batch.findings(offenders, messages(offenders)))
 
-    def weigh(self, fids: Sequence[int]) -> Iterator[tuple[int, tuple[float, bytes | None]]]:
+    def fault_sizes(self, fids: Sequence[int]) -> Iterator[tuple[int, tuple[float, bytes | None]]]:
         for batch in self.target.batches(self.columns, fids=fids):
             yield from zip(batch.fids.tolist(), self._weigh(batch), strict=True)
 
