@@ -11,6 +11,7 @@ from airflow_gpkg_quality.history.deltas import step_deltas
 from airflow_gpkg_quality.history.growth import growth
 from airflow_gpkg_quality.history.trend import failing_since, trends
 from airflow_gpkg_quality.reports.history_tables import bands_text, deltas_table, trend_table
+from airflow_gpkg_quality.reports.html.past import step_counts
 from tests.builder import build, square
 
 GAPS = "topology.gaps parcels"
@@ -164,3 +165,13 @@ def test_a_warning_is_called_one_and_a_published_drift_does_not_recover(tmp_path
     ]
     table = trend_table(trends(log))
     assert "warning" in table and "failed" not in table and "drift" not in table
+
+
+@pytest.mark.parametrize(("margin", "limit"), [(0, "the margin is 0"), (9, "a rise of 6, whose margin is 0")])
+def test_a_steps_note_comes_from_the_stored_details(history, report, margin, limit):
+    details = {"new": 7, "grown": 2, "gone": 1, "rise": 6, "margin": margin, "rise_margin": 0}
+    history.append(report(0, 4), step="simplify", point="before")
+    history.append(report(0, 10, details=details), step="simplify", point="after")
+    log = history.read("parcels")
+    notes = [row.note for row in step_counts(log, log.runs) if row.is_blamed]
+    assert notes == [f"7 new, 2 grown, 1 gone; {limit}"]
