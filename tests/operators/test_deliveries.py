@@ -7,6 +7,8 @@ import pytest
 from tests.brackets.test_blame import PARTITION, cells
 from tests.builder import build, contract
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 WAIT = """
 at_once = {"settle": 0, "timeout": 0, "soft_fail": True}
 wait = GpkgReadySensor(task_id="wait", path=inbox + "/*.gpkg", limit=limit, **at_once)
@@ -18,8 +20,6 @@ GpkgPublishOperator(task_id="gate", path=step.output, destination=out)
 """,
     "a step that is blamed": """
 import shutil
-
-pytestmark = pytest.mark.usefixtures("unforked")
 step = task(lambda: shutil.copy(worse, staged), task_id="spoil")()
 topology_bracket(step, before=wait.output, contract=terms)
 """,

@@ -9,6 +9,8 @@ from fixtures.districts import write_districts
 from tests.brackets.test_blame import PARTITION, cells
 from tests.builder import build, contract
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 NOTIFY = """
 def notify(context):
     alert = context["gpkg"]
@@ -162,8 +164,6 @@ topology_bracket(step, contract=terms)
 def test_a_step_that_writes_rubbish_blocks(airflow, files):
     body = """
 from airflow.providers.standard.operators.bash import BashOperator
-
-pytestmark = pytest.mark.usefixtures("unforked")
 step = BashOperator(task_id="tidy", bash_command=f"echo rubbish > {out}")
 topology_bracket(step, before=source, after=out, contract=terms)
 """
