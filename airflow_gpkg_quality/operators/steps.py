@@ -135,13 +135,17 @@ class GpkgSimplifyOperator(GpkgStepOperator):
 
 
 class GpkgRepairOperator(GpkgStepOperator):
-    """Make invalid geometries valid, and record which they were."""
+    """Make invalid geometries valid or, by `method`, mend a coverage or a network within `tolerance_m`."""
 
-    def __init__(self, *, method: Any = "structure", **kwargs: Any) -> None:
+    template_fields: Sequence[str] = ("tolerance_m", "method", *GpkgStepOperator.template_fields)
+
+    def __init__(self, *, method: Any = "structure", tolerance_m: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.method = method
+        self.tolerance_m = tolerance_m
 
     def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
         from airflow_gpkg_quality.steps.repair import repair
 
-        return repair(source, target, method=self.method, **common)
+        tolerance_m = None if self.tolerance_m is None else number("tolerance_m", self.tolerance_m, float)
+        return repair(source, target, method=self.method, tolerance_m=tolerance_m, **common)

@@ -82,6 +82,27 @@ def carry_over(originals: Shapes, results: Shapes) -> tuple[Shapes, Bools]:
     return results, lost
 
 
+@np.errstate(all="ignore")
+def from_nearest_edge(originals: Shapes, results: Shapes) -> tuple[Shapes, Bools]:
+    """Give each vertex of the results the Z and M of the nearest place on its original's outline.
+
+    This suits polygons whose outline has moved a little. The second array says, for Z and for M, which
+    results could not get them because that place has two values.
+    """
+    results, lost = results.copy(), np.zeros((len(results), 2), dtype=bool)
+    for row in np.flatnonzero(has_ordinates(originals)):
+        before, after = _Surfaces(originals[[row]]), _Surfaces(results[[row]])
+        outline = shapely.boundary(shapely.force_2d(originals[row]))
+        shapely.prepare(outline)
+        ways = shapely.shortest_line(outline, shapely.points(after.points[:, :2]))
+        after.points[:, 2:], doubtful, found = before.at(shapely.get_coordinates(ways)[::2], after.owner)
+        lost[row] = (doubtful | ~found[:, None]).any(axis=0)
+        for _, polygons in after.rebuilt(originals[[row]]):
+            single = results[row].geom_type == "Polygon"
+            results[row] = polygons[0] if single else shapely.multipolygons(polygons)
+    return results, lost
+
+
 def _lost_ridges(before: _Surfaces, after: _Surfaces) -> Ints:
     """The positions of the shapes with an old edge that now runs through a polygon that is not a plane.
 

@@ -1,11 +1,12 @@
-"""Make invalid geometries valid, and say which."""
+"""Repair a layer: make its invalid geometries valid, or mend the way in which its features meet."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 import shapely
@@ -15,14 +16,20 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
 from airflow_gpkg_quality.spatial.parts import clean_parts
+from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.steps.coverage import repair_coverage
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.in_kind import apply_in_kind
 from airflow_gpkg_quality.steps.ordinates import coordinates, has_ordinates
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
+from airflow_gpkg_quality.steps.source import require_metres
 from airflow_gpkg_quality.storage import Location
 
 Method = Literal["structure", "linework"]
+DEFAULT_TOLERANCE_M = 1.0
+# The methods that mend how features meet. Each is given the metres by which it may move one.
+_OF_THE_LAYER: dict[str, Callable[[Edit, MetricScale, float], None]] = {"coverage": repair_coverage}
 _COUNTS = ("invalid_before", "unreadable_before", "invalid_after", "unreadable_after", "stray_parts")
 _ROUNDING = 1e-15
 
@@ -32,21 +39,34 @@ def repair(
     target: Location,
     *,
     layer: str | None = None,
-    method: Method = "structure",
+    method: Method | Literal["coverage", "network"] = "structure",
+    tolerance_m: float | None = None,
     id_column: str | None = None,
     ledger: Location | None = None,
 ) -> StepResult:
-    """Write a copy of `source` in which the invalid geometries of `layer` are valid.
+    """Write a copy of `source` in which `layer` is repaired. No row is removed.
 
-    `structure` unites shells and takes holes away; `linework` keeps every edge and fills by the even-odd
-    rule. No row is removed: one that would lose a whole polygon, or its Z or M, stays as it is and is noted
-    as `unrepaired`. One that loses any area or a collapsed part is noted as `lost_area` or `lost_parts`.
+    `structure` and `linework` make invalid geometries valid. The first unites shells and takes holes away;
+    the second keeps every edge and fills by the even-odd rule. A feature that would lose a whole polygon, or
+    its Z or M, stays as it is and is noted as `unrepaired`. One that loses any area or a collapsed part is
+    noted as `lost_area` or `lost_parts`.
+
+    `coverage` removes the overlaps and narrow gaps between polygons, and `network` joins lines that nearly
+    meet or that cross. Neither moves a feature by more than `tolerance_m`, which is 1 m by default.
     """
+    if method in _OF_THE_LAYER:
+        metres = require_metres(DEFAULT_TOLERANCE_M if tolerance_m is None else tolerance_m)
+        with editing(source, target, layer, id_column, ledger) as edit:
+            _OF_THE_LAYER[method](edit, edit.source.metric_scale(), metres)
+            return edit.commit("repair", {"method": method, "tolerance_m": metres})
     if method not in ("structure", "linework"):
-        raise UsageError(f"the repair method must be 'structure' or 'linework', not {method!r}")
+        known = ", ".join(map(repr, (*get_args(Method), *_OF_THE_LAYER)))
+        raise UsageError(f"the repair method must be one of {known}, not {method!r}")
+    if tolerance_m is not None:
+        raise UsageError(f"tolerance_m goes with the repair methods {' and '.join(_OF_THE_LAYER)}")
     with editing(source, target, layer, id_column, ledger) as edit:
         edit.counts.update(dict.fromkeys(_COUNTS, 0))
-        edit.apply(edit.source.scan(partial(_repair_batch, edit, method)))
+        edit.apply(edit.source.scan(partial(_repair_batch, edit, cast(Method, method))))
         return edit.commit("repair", {"method": method})
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -19,6 +18,7 @@ from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.profiles import thin_in_space
 from airflow_gpkg_quality.steps.result import StepResult
+from airflow_gpkg_quality.steps.source import require_metres
 from airflow_gpkg_quality.steps.thinning import thin
 from airflow_gpkg_quality.steps.vertex_graph import Paths, VertexGraph
 from airflow_gpkg_quality.storage import Location
@@ -59,19 +59,9 @@ def simplify(
     """
     if method not in ("shared", "feature"):
         raise UsageError(f"the simplify method must be 'shared' or 'feature', not {method!r}")
-    if (
-        isinstance(tolerance_m, bool)
-        or not isinstance(tolerance_m, int | float)
-        or not 0 <= tolerance_m < math.inf
-    ):
-        raise UsageError(f"tolerance_m must be a number of metres, 0 or more, not {tolerance_m!r}")
+    require_metres(tolerance_m)
     with editing(source, target, layer, id_column, ledger) as edit:
-        scale = MetricScale(edit.source.layer.crs.proj)
-        if not scale.known:
-            raise InputError(
-                f"{edit.source.address}: {edit.source.layer.name} has no CRS, so its units are unknown "
-                "and a tolerance in metres means nothing"
-            )
+        scale = edit.source.metric_scale()
         edit.counts.update(vertices_before=0, vertices_after=0)
         # Without a vertical axis Z is taken for metres, which keeps more vertices than feet would.
         axes = crs.axis_info if (crs := edit.source.layer.crs.proj) else []

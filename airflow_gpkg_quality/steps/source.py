@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from airflow_gpkg_quality.geopackage.catalogue import Column, GeometryColumn, La
 from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
 from airflow_gpkg_quality.geopackage.spans import split
+from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import in_order
 
@@ -38,6 +40,16 @@ class Source:
             return found
         advice = suggest(name, (column.name for column in self.layer.columns))
         raise UsageError(f"{self.layer.name} has no attribute column {name!r}; {advice}")
+
+    def metric_scale(self) -> MetricScale:
+        """Return the layer's scale, for a step that works in metres. A layer without a CRS is refused."""
+        scale = MetricScale(self.layer.crs.proj)
+        if not scale.known:
+            raise InputError(
+                f"{self.address}: {self.layer.name} has no CRS, so its units are unknown "
+                "and a tolerance in metres means nothing"
+            )
+        return scale
 
     def scan(self, work: Callable[[Batch], T]) -> Iterator[T]:
         """`work` done on each batch, in fid order. Every scan sees the same batches."""
@@ -63,6 +75,15 @@ class Source:
             f"{self.address}: {self.layer.name} has {len(problems):,} {what} "
             f"({listed}{'; ...' if len(problems) > 5 else ''}). Nothing was written."
         )
+
+
+def require_metres(tolerance_m: object) -> float:
+    """Return a step's `tolerance_m`, or raise `UsageError` if it is not a distance."""
+    if isinstance(tolerance_m, bool) or not (
+        isinstance(tolerance_m, int | float) and 0 <= tolerance_m < math.inf
+    ):
+        raise UsageError(f"tolerance_m must be a number of metres, 0 or more, not {tolerance_m!r}")
+    return tolerance_m
 
 
 @contextmanager
