@@ -14,6 +14,7 @@ import os
 import pickle
 import select
 import signal
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +29,8 @@ T = TypeVar("T")
 WORKERS_VARIABLE = "GPKG_QUALITY_WORKERS"
 _MOST_DEFAULT_WORKERS = 16
 _GRACE_SECONDS = 3
+# Forking a large process costs more than a few small jobs do, so these wait a moment for the first worker.
+_FEW_JOBS, _PATIENCE_SECONDS = 6, 0.05
 _KEPT_MEMORY_BYTES = 24 * 1024 * 1024
 _CUT_OFF = (EOFError, OSError, pickle.UnpicklingError)
 
@@ -146,6 +149,7 @@ def _stream_jobs(jobs: Sequence[Job[T]], workers: int) -> Iterator[tuple[int, T 
     waiting = list(reversed(range(len(jobs))))
     processes: dict[Connection, int] = {}
     running: dict[Connection, int] = {}
+    alone_until = time.monotonic() + (_PATIENCE_SECONDS if len(jobs) <= _FEW_JOBS else 0)
 
     def hand_out(pipe: Connection) -> None:
         running[pipe] = waiting.pop()
@@ -154,11 +158,12 @@ def _stream_jobs(jobs: Sequence[Job[T]], workers: int) -> Iterator[tuple[int, T 
 
     try:
         while waiting or running:
-            while waiting and len(running) < workers:
+            patience = alone_until - time.monotonic()
+            while waiting and len(running) < (1 if patience > 0 else workers):
                 pipe, process = _fork(jobs, list(processes))
                 processes[pipe] = process
                 hand_out(pipe)
-            for pipe in cast(list[Connection], wait(list(running))):
+            for pipe in cast(list[Connection], wait(list(running), patience if patience > 0 else None)):
                 index = running.pop(pipe)
                 try:
                     result = _receive(pipe)

@@ -100,6 +100,8 @@ class Catalogue:
     unreadable: dict[str, str] = field(default_factory=dict)
     # The folded names of the tables that NGA's extensions keep, layers or not.
     of_extensions: frozenset[str] = frozenset()
+    # The tables whose definitions may hold a foreign key.
+    referencing: tuple[str, ...] = ()
 
     @cached_property
     def _layers(self) -> dict[str, Layer]:

@@ -57,6 +57,9 @@ class _Reader(Schema):
         free_pages, page_size = (self.pragma(name).fetchone()[0] for name in ("freelist_count", "page_size"))
         known = {srs_id: crs for srs_id, crs in crs_by_id.items() if isinstance(srs_id, int)}
         triggers = self.connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'")
+        referencing = self.connection.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%REFERENCES%'"
+        )
         return Catalogue(
             tuple(layers),
             frozenset(self.kinds),
@@ -64,6 +67,7 @@ class _Reader(Schema):
             known,
             free_pages * page_size,
             of_extensions=self.extension_tables,
+            referencing=tuple(name for (name,) in referencing),
         )
 
     def shown_by_gdal(self, contents: dict[str, Row]) -> set[str]:

@@ -38,6 +38,11 @@ class Link(NamedTuple):
         return f"{filled} AND ({match}) IS NULL"
 
 
+def may_have_links(catalogue: Catalogue) -> bool:
+    """Return False if the catalogue alone shows that `read_links` would find nothing."""
+    return _RELATIONS in catalogue.tables or not all(map(catalogue.is_housekeeping, catalogue.referencing))
+
+
 def read_links(connection: sqlite3.Connection, catalogue: Catalogue) -> list[Link]:
     """The links between users' tables, be they layers or not. The rest are left to `file.conformance`."""
 
@@ -45,7 +50,8 @@ def read_links(connection: sqlite3.Connection, catalogue: Catalogue) -> list[Lin
         return catalogue.layer(name) or _unlisted(connection, name)
 
     links = []
-    for child, columns, parent, keys in (*_foreign_keys(connection), *_mappings(connection, catalogue)):
+    declared = (*_foreign_keys(connection, catalogue), *_mappings(connection, catalogue))
+    for child, columns, parent, keys in declared:
         ours, theirs = table(child), table(parent)
         found = tuple(column.name for name in columns if (column := ours.column(name)))
         # A row that lacks its INTERLIS basket is an orphan, although the baskets' table is housekeeping.
@@ -60,9 +66,8 @@ def read_links(connection: sqlite3.Connection, catalogue: Catalogue) -> list[Lin
 _Declared = tuple[str, tuple[str, ...], str, tuple[str, ...]]
 
 
-def _foreign_keys(connection: sqlite3.Connection) -> Iterator[_Declared]:
-    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%REFERENCES%'"
-    for (name,) in connection.execute(tables).fetchall():
+def _foreign_keys(connection: sqlite3.Connection, catalogue: Catalogue) -> Iterator[_Declared]:
+    for name in catalogue.referencing:
         try:
             connection.execute(f"EXPLAIN PRAGMA foreign_key_check({quote(name)})").fetchall()
         except sqlite3.OperationalError:

@@ -13,9 +13,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.geopackage.locks import read_keeping_locks
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
-from airflow_gpkg_quality.workers import run_isolated
 
 # A file of up to 4 MB is read whole. The first block holds SQLite's count of changes.
 BLOCKS, BLOCK_BYTES = 16, 256 << 10
@@ -26,7 +25,7 @@ _INODE = re.compile(r":\d+(?=:\d+:-?\d+(?: |$))")
 def signature(path: Path, *, keep_locks: bool = True) -> str:
     """Return the size, time and sample of the file and of each journal that is not empty.
 
-    Closing a file drops all of a process's locks on it, so with `keep_locks` another process reads it.
+    Without `keep_locks` this process reads the file, even if that drops its locks on it.
     """
     states = []
     for suffix in ("", *JOURNAL_SUFFIXES):
@@ -48,7 +47,7 @@ def is_same_state(stored: str, current: str) -> bool:
 def _remembered_sample(file: str, size: int, seen_as: tuple[int, ...], keep_locks: bool) -> str:
     """Hash a sample of the file once for each state, `seen_as`, so that a sensor does not reread it."""
     if keep_locks:
-        return run_isolated(lambda: _sample(file, size), limits.job_seconds(0))
+        return read_keeping_locks(file, lambda: _sample(file, size))
     return _sample(file, size)
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError
+from airflow_gpkg_quality.geopackage.locks import read_keeping_locks
 from airflow_gpkg_quality.geopackage.signature import is_same_state, signature
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 from airflow_gpkg_quality.workers import run_isolated
@@ -64,7 +65,7 @@ def require_unchanged(path: Path, expected: str) -> None:
     """Raise `InputBusyError` if the input has changed since its signature was taken, or is being written."""
     if not is_same_state(expected, signature(path)):
         raise InputBusyError(f"{path} was changed, replaced or removed after its check began")
-    run_isolated(lambda: refuse_if_locked(path), limits.job_seconds(0))
+    read_keeping_locks(path, lambda: refuse_if_locked(path))
 
 
 def inspect_input(path: Path) -> Snapshot:
@@ -73,8 +74,7 @@ def inspect_input(path: Path) -> Snapshot:
         raise InputError(f"{path} is a folder, not a GeoPackage file")
     if not path.is_file():
         raise InputError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
-    # Closing a file drops all of a process's locks on it, and our caller may have this one open.
-    return run_isolated(lambda: _inspect(path.resolve()), limits.job_seconds(0))
+    return read_keeping_locks(path, lambda: _inspect(path.resolve()))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from functools import partial
 
 from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.geopackage.locks import may_hold_locks
 from airflow_gpkg_quality.storage import Address, NotFoundError
 from airflow_gpkg_quality.storage.address import CHUNK_BYTES
 from airflow_gpkg_quality.storage.local import LocalAddress
@@ -14,6 +15,9 @@ from airflow_gpkg_quality.workers import in_order
 
 class _ReadByWorker(LocalAddress):
     def chunks(self) -> Generator[bytes, None, None]:
+        if not may_hold_locks(str(self.local_path)):
+            yield from super().chunks()
+            return
         if (found := self.stat()) is None:
             raise NotFoundError(f"Cannot read {self}: No such file or directory")
         reads = [partial(self.read_range, start, CHUNK_BYTES) for start in range(0, found.size, CHUNK_BYTES)]
@@ -22,8 +26,5 @@ class _ReadByWorker(LocalAddress):
 
 
 def read_by_worker(file: Address) -> Address:
-    """Return the same file, with its `chunks` read by another process.
-
-    Closing any descriptor of a file drops all the locks that the process has on it.
-    """
+    """Return the same file, with its `chunks` read by another process if this one has it open."""
     return _ReadByWorker(file.local_path) if file.local_path else file

@@ -9,7 +9,7 @@ from typing import Self
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.connection import quote
-from airflow_gpkg_quality.geopackage.links import Link, read_links
+from airflow_gpkg_quality.geopackage.links import Link, may_have_links, read_links
 from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.rules.base import (
     CannotJudge,
@@ -49,11 +49,11 @@ class Orphans(Rule):
         package = target.package
         if package.damage:
             return []
+        links: list[Link] = []
         try:
-            links = run_isolated(
-                lambda: read_links(package.connection, package.catalogue),
-                limits.view_seconds(package.snapshot.bytes),
-            )
+            if may_have_links(package.catalogue):
+                seconds = limits.view_seconds(package.snapshot.bytes)
+                links = run_isolated(lambda: read_links(package.connection, package.catalogue), seconds)
         except Exception as error:
             return [cls(target, [], error)]
         groups: dict[tuple[str, tuple[str, ...]], list[Link]] = {}
