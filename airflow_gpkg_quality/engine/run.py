@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -19,20 +19,21 @@ from airflow_gpkg_quality.errors import InputError
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.geopackage.spans import is_one_span
+from airflow_gpkg_quality.geopackage.whole_file import hashing
 from airflow_gpkg_quality.manifest import ContractStamp, LayerManifest, Manifest
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
 from airflow_gpkg_quality.rules.base import Comparison, Phase, Scan, Target
 from airflow_gpkg_quality.rules.file import Layers
 from airflow_gpkg_quality.storage import Address
-from airflow_gpkg_quality.workers import Job, head_start, run_jobs
+from airflow_gpkg_quality.workers import Job, run_jobs
 
 
 def check_package(package: Package, source: Address, request: Request) -> Report:
     """Judge an open GeoPackage. `source` is where the delivery lies, which its snapshot may not."""
     seconds = limits.job_seconds(package.snapshot.bytes)
     # Planning keeps one core busy, for long if a rule fetches another layer. The hash can use a second.
-    hashing = Job(package.snapshot.sha256, seconds)
-    with head_start(hashing, request.workers) if request.hashes else nullcontext(lambda: None) as digest:
+    with hashing(package.snapshot, request.workers) if request.hashes else nullcontext(lambda: None) as digest:
         file = file_target(package, source, request)
         schedule = Schedule([*_parts(file, request, seconds)], request, seconds)
         schedule.run_here(Phase.CATALOGUE)
@@ -58,7 +59,12 @@ def _parts(file: Target, request: Request, seconds: float) -> Iterable[Part]:
     checked = _already_checked(request)
     layers = [(target, named(checked, target.layer.name)) for target in layer_targets(file)]
     jobs = [Job(partial(choose_rows, one, request.sample, request.seed, old), seconds) for one, old in layers]
-    for (target, old), rows in zip(layers, run_jobs(jobs, request.workers), strict=True):
+    chosen: Sequence[ChosenRows | Exception]
+    if request.sample is None and not checked and is_one_span(file.package.snapshot.bytes):
+        chosen = [ChosenRows(spans=() if one.layer.fault else (Selection(),)) for one, _ in layers]
+    else:
+        chosen = run_jobs(jobs, request.workers)
+    for (target, old), rows in zip(layers, chosen, strict=True):
         # If even counting fails, a plain scan will meet the same fault and report it.
         rows = ChosenRows(spans=(Selection(),)) if isinstance(rows, Exception) else rows
         target = replace(target, scope=rows.scope)

@@ -43,9 +43,14 @@ def _fid_range(connection: sqlite3.Connection, layer: Layer) -> tuple[int, int] 
     return None if low is None else (low, high)
 
 
+def is_one_span(file_bytes: int) -> bool:
+    """Return whether each layer of a file of this size is read whole by one worker."""
+    return file_bytes <= _SPAN_BYTES
+
+
 def split(connection: sqlite3.Connection, layer: Layer, file_bytes: int) -> list[Selection]:
     """Cut a layer into selections of similar size that together hold each row once."""
-    ends = _fid_range(connection, layer) if file_bytes > _SPAN_BYTES and not layer.is_tiles else None
+    ends = None if is_one_span(file_bytes) or layer.is_tiles else _fid_range(connection, layer)
     if ends is None:
         return [Selection()]
     low, high = ends

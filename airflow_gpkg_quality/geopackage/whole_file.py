@@ -1,0 +1,77 @@
+"""The two passes over all of a file's bytes: its hash, and SQLite's integrity check.
+
+Neither needs the contract or NumPy, so the command starts them before it loads those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.errors import GpkgQualityError
+from airflow_gpkg_quality.geopackage.connection import cap_sqlite_memory, connect
+from airflow_gpkg_quality.geopackage.locks import may_hold_locks
+from airflow_gpkg_quality.geopackage.snapshot import Snapshot, inspect_input
+from airflow_gpkg_quality.workers import Job, head_start, worker_count
+
+# A file of up to this size takes less time to read than a process takes to fork.
+_SMALL_BYTES = 4 * limits.MEGABYTE
+
+
+class _Started(NamedTuple):
+    """Functions that wait for the result of each pass."""
+
+    sha256: Callable[[], str | Exception]
+    intact: Callable[[], bool | Exception]
+
+
+# By the path and signature of the file, so that a result never stands for other bytes.
+_started: dict[tuple[Path, str], _Started] = {}
+
+
+@contextmanager
+def reading_ahead(path: Path) -> Iterator[None]:
+    """Start both passes in other processes, for a check of `path` within the block, if that saves time."""
+    with ExitStack() as stack:
+        # The check itself says what is wrong with the file or with the number of workers.
+        with suppress(GpkgQualityError, OSError):
+            found, workers = inspect_input(path), worker_count()
+            needs_copy = found.sidecars or found.wal_mode
+            if workers > 1 and found.bytes > _SMALL_BYTES and not (found.damage or needs_copy):
+                checking = Job(partial(_is_intact, found.path), limits.job_seconds(found.bytes))
+                _started[found.path, found.signature] = _Started(
+                    stack.enter_context(hashing(found, workers)),
+                    stack.enter_context(head_start(checking, workers)),
+                )
+                stack.callback(_started.clear)
+        yield
+
+
+def hashing(snapshot: Snapshot, workers: int) -> AbstractContextManager[Callable[[], str | Exception]]:
+    """Start on the SHA-256. The function that this yields waits for it, or for why there is none."""
+    if started := _started.get((snapshot.path, snapshot.signature)):
+        return nullcontext(started.sha256)
+    if snapshot.bytes > _SMALL_BYTES or may_hold_locks(snapshot.path):
+        return head_start(Job(snapshot.sha256, limits.job_seconds(snapshot.bytes)), workers)
+    digest: str | Exception
+    try:
+        digest = snapshot.sha256()
+    except OSError as error:
+        digest = error
+    return nullcontext(lambda: digest)
+
+
+def was_found_intact(snapshot: Snapshot) -> bool:
+    """Return whether an integrity check that was started ahead has passed these bytes."""
+    started = _started.get((snapshot.path, snapshot.signature))
+    return started is not None and started.intact() is True
+
+
+def _is_intact(path: Path) -> bool:
+    cap_sqlite_memory()
+    with closing(connect(path)) as connection:
+        return connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
