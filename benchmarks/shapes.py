@@ -1,14 +1,11 @@
 """Inputs of different shapes. All have the columns that `contract.yaml` names."""
 
 import math
-import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyogrio
 import shapely
 
 from benchmarks.harness import cached
@@ -27,7 +24,7 @@ def _with(table: pa.Table, **columns: object) -> pa.Table:
     return pa.table({name: table[name] for name in table.column_names} | columns)
 
 
-def _reshaped(
+def reshaped(
     path: Path, count: int, kind: str, shapes: Callable[[np.ndarray], np.ndarray], step: int = 50_000
 ) -> None:
     def change(table: pa.Table, numbers: np.ndarray) -> pa.Table:
@@ -41,7 +38,7 @@ def parcels(count: int = 1_000_000) -> Path:
 
 
 def points(path: Path, count: int) -> None:
-    _reshaped(path, count, "Point", lambda numbers: shapely.centroid(parcel_shapes(numbers, count)))
+    reshaped(path, count, "Point", lambda numbers: shapely.centroid(parcel_shapes(numbers, count)))
 
 
 def lines(path: Path, count: int) -> None:
@@ -50,7 +47,7 @@ def lines(path: Path, count: int) -> None:
             shapely.get_coordinates(parcel_shapes(numbers, count)).reshape(-1, 21, 2)[:, :12]
         )
 
-    _reshaped(path, count, "LineString", open_rings)
+    reshaped(path, count, "LineString", open_rings)
 
 
 def coastlines(path: Path, count: int) -> None:
@@ -63,7 +60,7 @@ def coastlines(path: Path, count: int) -> None:
         x, y = WEST + 3000 * (numbers[:, None] % 40), SOUTH + 3000 * (numbers[:, None] // 40)
         return shapely.polygons(np.stack([x + radius * np.cos(angle), y + radius * np.sin(angle)], axis=-1))
 
-    _reshaped(path, max(count // 1000, 1), "Polygon", islands, step=50)
+    reshaped(path, max(count // 1000, 1), "Polygon", islands, step=50)
 
 
 def wide(path: Path, count: int) -> None:
@@ -112,26 +109,6 @@ def half_bad(path: Path, count: int) -> None:
         )
 
     write_tables(path, _tables(count, change))
-
-
-def repeated(path: Path, count: int, source: Path) -> None:
-    """The polygons of a file of your own, each copy shifted a little, up to 20 vertices times `count`."""
-    with closing(sqlite3.connect(f"{source.absolute().as_uri()}?immutable=1", uri=True)) as connection:
-        names = [name for (name,) in connection.execute("SELECT table_name FROM gpkg_geometry_columns")]
-    found = np.concatenate([pyogrio.read_dataframe(source, layer=name).geometry.to_numpy() for name in names])
-    found = found[(shapely.get_dimensions(found) == 2) & ~shapely.is_empty(found)]
-    box = shapely.total_bounds(found)
-    scale = 100_000 / max(box[2:] - box[:2])
-    found = shapely.transform(found, lambda xy: (xy - box[:2]) * scale + (WEST, SOUTH))
-
-    def copies(numbers: np.ndarray) -> np.ndarray:
-        shapes = found[numbers % len(found)]
-        shifts = np.repeat(numbers // len(found), shapely.get_num_coordinates(shapes))
-        return shapely.transform(shapes, lambda xy: xy + shifts[:, None])
-
-    _reshaped(
-        path, int(20 * count / shapely.get_num_coordinates(found).mean()), "Unknown", copies, step=10_000
-    )
 
 
 SHAPES = {build.__name__: build for build in (points, lines, coastlines, wide, layers, sparse, half_bad)}
