@@ -58,6 +58,15 @@ class Vertices:
             # Adding zero makes each column contiguous, and makes -0.0 hash like 0.0.
             return cls(xy[:, 0] + 0.0, xy[:, 1] + 0.0, runs.counts, runs.kinds, runs.rows, len(buffer.starts))
 
+    def select(self, rings: Ints) -> Vertices:
+        """Return those rings, which must ascend, with the rows that they belong to numbered from 0."""
+        counts, opens_row = self.counts[rings], np.diff(self.rows[rings], prepend=-1) > 0
+        positions, rows = spread(self.offsets[rings], counts), opens_row.cumsum() - 1
+        x, y = self.x.take(positions), self.y.take(positions)
+        chosen = Vertices(x, y, counts, self.kinds[rings], rows, int(np.count_nonzero(opens_row)))
+        chosen.ring_bounds = self.ring_bounds.take(rings, axis=1)
+        return chosen
+
     @cached_property
     def parts(self) -> Ints:
         """The point, line or polygon that each ring belongs to, numbered from 0 across the batch."""
