@@ -19,6 +19,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any, Generic, NoReturn, TypeVar, cast
@@ -104,6 +105,7 @@ def head_start(job: Job[T], workers: int) -> Iterator[Callable[[], T | Exception
         return
     pipe, process = _fork([job], [])
 
+    @cache
     def result() -> T | Exception:
         try:
             return cast(T | Exception, _receive(pipe))
@@ -113,6 +115,7 @@ def head_start(job: Job[T], workers: int) -> Iterator[Callable[[], T | Exception
     try:
         with suppress(BrokenPipeError):
             pipe.send(0)
+            pipe.send(None)
         yield result
     finally:
         if not pipe.closed:
@@ -217,7 +220,7 @@ def _fork(jobs: Sequence[Job[Any]], inherited: list[Connection]) -> tuple[Connec
         os._exit(1)
 
 
-def _serve(jobs: Sequence[Job[Any]], pipe: Connection) -> NoReturn:
+def _serve(jobs: Sequence[Job[Any]], pipe: Connection) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGVTALRM):
         signal.signal(number, signal.SIG_DFL)
     # The end of the pipe raises SIGIO, so a busy worker learns that its parent has died.
@@ -232,8 +235,8 @@ def _serve(jobs: Sequence[Job[Any]], pipe: Connection) -> NoReturn:
     gc.disable()
     # After freeing a block this large, glibc keeps each batch's memory for the next, saving page faults.
     bytes(_KEPT_MEMORY_BYTES)
-    while True:
-        job = jobs[pipe.recv()]
+    for index in iter(pipe.recv, None):
+        job = jobs[index]
         # The kernel ends a job that is stuck in C, where no Python handler can run.
         signal.setitimer(signal.ITIMER_VIRTUAL, job.seconds + _GRACE_SECONDS)
         try:

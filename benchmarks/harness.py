@@ -98,5 +98,5 @@ def race(
     print(f"\n{title}\n  {'':34}{'seconds':>9}{'CPU s':>9}{'peak MB':>9}{'ratio':>8}")
     for name, timing in timings.items():
         figures = f"{timing.seconds:9.2f}{timing.cpu_seconds:9.2f}{timing.peak_mb:9,.0f}"
-        print(f"  {name:34}{figures}{timing.seconds / first.seconds:7.1f}x", flush=True)
+        print(f"  {name:34}{figures}{timing.seconds / first.seconds:7.2f}x", flush=True)
     return timings

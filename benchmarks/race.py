@@ -1,6 +1,7 @@
 """The full check against its peers.
 
-python -m benchmarks.race [parcels] [sample] [shapes] [small] [commands] [growth] [--real FILE ...]
+python -m benchmarks.race [--real FILE[:LAYER] ...] [--megabytes 350]
+python -m benchmarks.race [parcels] [sample] [shapes] [small] [commands] [growth]
 """
 
 import argparse
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks import shapes
+from benchmarks import real_layers, shapes
 from benchmarks.harness import DATA, OURS, ROOT, Command, cached, ours, python, race
 
 CONTRACT = ROOT / "benchmarks" / "contract.yaml"
@@ -21,7 +22,9 @@ PEERS = {
     "GeoPandas + GX": "benchmarks.peers.geopandas_gx",
     "pandera on GeoPandas": "benchmarks.peers.pandera_geopandas",
     "SedonaDB": "benchmarks.peers.sedonadb_query",
+    "DuckDB": "benchmarks.peers.duckdb_query",
 }
+FASTEST = ["SedonaDB", "DuckDB"]
 BASELINE = "GeoPandas + GX"
 
 
@@ -38,6 +41,11 @@ def against(title: str, path: Path, peers: list[str], repeats: int, contract: Pa
         found[record["rule"]] += record["count"] or 0
     for name in peers:
         counts = json.loads(timings[name].output)
+        if name in FASTEST:
+            # They count the surplus rows of each group of equal ones, and we count all of its rows.
+            for rule in ("column.unique", "geometry.unique"):
+                surplus = counts.pop(rule)
+                assert surplus <= found[rule] <= 2 * surplus, f"{name}: {surplus} for {rule}, and we {found}"
         assert counts == {rule: found[rule] for rule in counts}, f"{name} counted {counts}, and we {found}"
 
 
@@ -67,15 +75,19 @@ def commands_on(path: Path, repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "races", nargs="*", default=["parcels"], help=f"or one shape: {', '.join(shapes.SHAPES)}"
+        "races", nargs="*", default=["real"], help=f"or one shape: {', '.join(shapes.SHAPES)}"
     )
     parser.add_argument("--features", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
-        "--real", type=Path, nargs="*", default=[], help="files whose polygons to repeat to size"
+        "--real", nargs="*", default=[], metavar="FILE[:LAYER]", help="by default, Natural Earth's countries"
     )
+    parser.add_argument("--megabytes", type=int, default=350, help="the size to repeat each real layer to")
     arguments = parser.parse_args()
     count, repeats, races = arguments.features, arguments.repeats, arguments.races
+    if "real" in races or arguments.real:
+        for title, path in real_layers.files(arguments.real, arguments.megabytes):
+            against(title, path, FASTEST, repeats)
     if "parcels" in races:
         against(f"{count:,} parcels", shapes.parcels(count), list(PEERS), repeats)
     if "small" in races:
@@ -91,9 +103,6 @@ def main() -> None:
         if "shapes" in races or name in races:
             path = cached(f"{name}_{count}.gpkg", partial(build, count=count))
             against(name, path, [BASELINE], repeats, contract_for_layers() if name == "layers" else CONTRACT)
-    for source in arguments.real:
-        path = cached(f"{source.stem}_{count}.gpkg", partial(shapes.repeated, count=count, source=source))
-        against(f"{source.name}, repeated", path, [BASELINE], repeats)
     if "commands" in races:
         for size in (1600, count):
             commands_on(shapes.parcels(size), repeats)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
+from pathlib import Path
 
 from airflow_gpkg_quality import __version__
 from airflow_gpkg_quality.errors import GpkgQualityError
@@ -30,6 +34,9 @@ COMMANDS = {
     "schema": "print the contract's JSON Schema",
 }
 COULD_NOT_RUN = 2
+# With these options, a check may not want the whole file read, or not on several cores.
+_LESS_WORK = ("--sample", "--level", "--workers", "--threads")
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,6 +45,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if argv is None:
+        # The process is ours. Most of its objects are modules, which the collector would visit in vain.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+    with _reading_ahead(words):
+        return _run(words)
+
+
+def _reading_ahead(words: list[str]) -> AbstractContextManager[None]:
+    """Put the idle cores to work on the file to be judged while the libraries load.
+
+    The words are not parsed yet, so this guesses which is the file. A wrong guess changes no result.
+    """
+    file = next((word for word in words[1:] if word.lower().endswith(".gpkg")), None)
+    if not file or words[0] not in ("check", "publish") or any(word.startswith(_LESS_WORK) for word in words):
+        return nullcontext()
+    from airflow_gpkg_quality.geopackage.whole_file import reading_ahead
+
+    return reading_ahead(Path(file))
+
+
+def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="gpkg-quality",
         description="Stop a bad GeoPackage from being published.",

@@ -33,7 +33,9 @@ def check_package(package: Package, source: Address, request: Request) -> Report
     """Judge an open GeoPackage. `source` is where the delivery lies, which its snapshot may not."""
     seconds = limits.job_seconds(package.snapshot.bytes)
     # Planning keeps one core busy, for long if a rule fetches another layer. The hash can use a second.
-    with hashing(package.snapshot, request.workers) if request.hashes else nullcontext(lambda: None) as digest:
+    with (
+        hashing(package.snapshot, request.workers) if request.hashes else nullcontext(lambda: None) as digest
+    ):
         file = file_target(package, source, request)
         schedule = Schedule([*_parts(file, request, seconds)], request, seconds)
         schedule.run_here(Phase.CATALOGUE)

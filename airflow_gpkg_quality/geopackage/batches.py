@@ -7,9 +7,9 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from itertools import chain, islice, repeat
-from operator import length_hint
+from functools import cached_property, partial, reduce
+from itertools import islice, repeat
+from operator import iadd, length_hint
 from typing import Any
 
 import apsw
@@ -169,7 +169,7 @@ def _blocks(
 def _fill(cursor: Iterator[Any], width: int, longest_step: int) -> Iterator[_Block]:
     """Cut a cursor's rows into blocks. To save time, sizes other than the geometry's are sampled."""
     block, step, room = _Block(width), 1, BATCH_ROWS
-    while cells := list(chain.from_iterable(islice(cursor, min(step, room)))):
+    while cells := reduce(iadd, islice(cursor, min(step, room)), list[Any]()):
         block.cells += cells
         block.types += map(type, cells)
         rows = len(cells) // width

@@ -57,6 +57,8 @@ class Connection(sqlite3.Connection):
         connection = apsw.Connection(self.uri, flags=APSW_FLAGS)
         connection.limit(apsw.SQLITE_LIMIT_LENGTH, limits.LARGEST_VALUE_BYTES)
         connection.execute("PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON")
+        # A scan reads each page once, and a few pages that are used again stay in the processor's cache.
+        connection.execute("PRAGMA cache_size = 32")
         return connection
 
 

@@ -68,7 +68,10 @@ def hashing(snapshot: Snapshot, workers: int) -> AbstractContextManager[Callable
 def was_found_intact(snapshot: Snapshot) -> bool:
     """Return whether an integrity check that was started ahead has passed these bytes."""
     started = _started.get((snapshot.path, snapshot.signature))
-    return started is not None and started.intact() is True
+    # If that check's process has gone, a worker cannot ask why, since it is not the parent.
+    with suppress(ChildProcessError):
+        return started is not None and started.intact() is True
+    return False
 
 
 def _is_intact(path: Path) -> bool:

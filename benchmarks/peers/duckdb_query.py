@@ -8,7 +8,9 @@ from benchmarks.peers.common import EAST, HIGH, LOW, NORTH, PATTERN, SOUTH, WEST
 
 database = duckdb.connect()
 version = f"v{duckdb.__version__}"
-database.load_extension(str(files("duckdb_extension_spatial") / "extensions" / version / "spatial.duckdb_extension"))
+database.load_extension(
+    str(files("duckdb_extension_spatial") / "extensions" / version / "spatial.duckdb_extension")
+)
 # The two uniqueness counts are of surplus rows, which is cheaper than counting whole groups.
 QUERY = f"""
 SELECT count(id) - count(DISTINCT id),

@@ -35,7 +35,9 @@ def proven_valid(vertices: Vertices) -> Bools:
         proven[rows[~sound]] = False
         if closed.any():
             unproven = closed & proven[rows]
-            unproven[_star_shaped(vertices, np.flatnonzero(unproven & (np.bincount(rows)[rows] == 1)))] = False
+            unproven[_star_shaped(vertices, np.flatnonzero(unproven & (np.bincount(rows)[rows] == 1)))] = (
+                False
+            )
             proven[rows[unproven]] = False
             proven[_swept(vertices, np.flatnonzero(unproven))] = True
     return proven
