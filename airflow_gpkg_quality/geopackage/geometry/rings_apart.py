@@ -6,7 +6,7 @@ Rings may touch at a point and be valid. Such rows are not proven, and nor are t
 import numpy as np
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
-from airflow_gpkg_quality.geopackage.geometry.sweep import TooTangledError, near_pairs
+from airflow_gpkg_quality.geopackage.geometry.sweep import Sweep, TooTangledError
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices
 
 # A turn is a*b - c*d, of differences that were each rounded once. Its error is under 3.4e-16 times
@@ -21,27 +21,14 @@ def rings_apart(rings: Vertices) -> Bools:
     """Return which rows are proven valid. Each row must have only a polygon's rings, and some width."""
     rings = _without_repeats(rings)
     ring_of = np.arange(len(rings.counts)).repeat(rings.counts)
-    lasts = rings.offsets[1:] - 1
     has_company = np.bincount(rings.rows)[rings.rows] > 1
     try:
-        one, other = near_pairs(rings, rays=has_company)
+        sweep = Sweep(rings, rays=has_company)
     except TooTangledError:
         return np.zeros(rings.row_count, dtype=bool)
-    doubtful = [_too_small(rings)]
+    doubtful = [_too_small(rings), _touching(rings, ring_of, *sweep.edge_pairs())]
     if has_company.any():
-        closes = np.zeros(len(ring_of), dtype=bool)
-        closes[lasts] = True
-        first_closes, second_closes = closes.take(one), closes.take(other)
-        mixed = np.flatnonzero(first_closes != second_closes)
-        rays = np.where(first_closes[mixed], one[mixed], other[mixed])
-        edges = one[mixed] + other[mixed] - rays
-        # The sweep passes over the edge that is stored right after a closing vertex.
-        followed = lasts[:-1][rings.rows[1:] == rings.rows[:-1]]
-        rays, edges = np.concatenate([rays, followed]), np.concatenate([edges, followed + 1])
-        doubtful += _wrongly_nested(rings, ring_of, rays, edges)
-        plain = np.flatnonzero(~(first_closes | second_closes))
-        one, other = one.take(plain), other.take(plain)
-    doubtful.append(_touching(rings, ring_of, one, other))
+        doubtful += _wrongly_nested(rings, ring_of, *sweep.ray_pairs())
     proven = np.ones(rings.row_count, dtype=bool)
     proven[rings.rows[np.concatenate(doubtful)]] = False
     return proven
@@ -56,7 +43,9 @@ def _without_repeats(rings: Vertices) -> Vertices:
     if not repeats.any():
         return rings
     counts = rings.counts - np.diff(np.flatnonzero(repeats).searchsorted(rings.offsets))
-    return Vertices(x[~repeats], y[~repeats], counts, rings.kinds, rings.rows, rings.row_count)
+    kept = Vertices(x[~repeats], y[~repeats], counts, rings.kinds, rings.rows, rings.row_count)
+    kept.ring_bounds = rings.ring_bounds
+    return kept
 
 
 def _sides(rings: Vertices, edges: Ints, *vertices: Ints) -> list[Floats]:
@@ -108,7 +97,7 @@ def _wrongly_nested(rings: Vertices, ring_of: Ints, rays: Ints, edges: Ints) -> 
     """
     x = rings.x.take(rays)
     starts_west, ends_west = rings.x.take(edges) <= x, rings.x[1:].take(edges) <= x
-    spanning = np.flatnonzero((starts_west != ends_west) & (ring_of.take(rays) != ring_of.take(edges)))
+    spanning = np.flatnonzero(starts_west != ends_west)
     rays, edges = rays[spanning], edges[spanning]
     (side,) = _sides(rings, edges, rays)
     crossed = (side < 0) == starts_west[spanning]

@@ -9,16 +9,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
 from airflow_gpkg_quality.geopackage.geometry.rings_apart import MARGIN, SMALLEST_AREA, rings_apart
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices
 from airflow_gpkg_quality.geopackage.geometry.wkb import Kind
 
-# Below this, no product overflows.
-_LARGEST_ORDINATE = 1e100
-_LONG_RING, _PROBED_EDGES = 48, 12
+# Below this, nothing overflows, even in single precision.
+_LARGEST_ORDINATE = 1e30
+_PROBED_RINGS = 32
 # About this many vertices are swept at once, which keeps the arrays in the processor's cache.
-_SWEPT_TOGETHER = 1 << 16
+_SWEPT_TOGETHER = 1 << 17
 # GEOS is quicker for a handful of vertices, and takes less memory for a huge row.
 FEWEST_SWEPT, _LARGEST_SWEPT_ROW = 2_000, 500_000
 
@@ -59,7 +59,11 @@ def _swept(vertices: Vertices, rings: Ints) -> Ints:
 
 def _star_shaped(vertices: Vertices, rings: Ints) -> Ints:
     """Return those of the rings that are proven simple, as seen from the middle of their boxes."""
-    rings = _worth_trying(vertices, rings)
+    # Coasts and borders are seldom star-shaped, which a few of them show for the whole batch.
+    if len(rings) > 4 * _PROBED_RINGS:
+        probed = vertices.select(rings[:: len(rings) // _PROBED_RINGS])
+        if 3 * probed.counts[_goes_round_once(probed)].sum() < len(probed.x):
+            return rings[:0]
     if not len(rings):
         return rings
     # Picking rings out costs about a third of testing them, so most of a batch is tested as a whole.
@@ -68,29 +72,9 @@ def _star_shaped(vertices: Vertices, rings: Ints) -> Ints:
     return rings[_goes_round_once(vertices)[rings]]
 
 
-def _worth_trying(vertices: Vertices, rings: Ints) -> Ints:
-    """Drop the long rings in which a few edges already turn both ways, as on any coast or border."""
-    is_long = vertices.counts[rings] > _LONG_RING
-    if not is_long.any():
-        return rings
-    long = rings[is_long]
-    edges = vertices.offsets[long] + np.arange(_PROBED_EDGES)[:, None] * (
-        (vertices.counts[long] - 1) // _PROBED_EDGES
-    )
-    x, y, (middle_x, middle_y) = vertices.x, vertices.y, _middles(vertices.ring_bounds[:, long])
-    left = (x[edges] - middle_x) * (y[edges + 1] - middle_y) > (y[edges] - middle_y) * (
-        x[edges + 1] - middle_x
-    )
-    is_long[is_long] = (left != left[0]).any(axis=0)
-    return rings[~is_long]
-
-
-def _middles(boxes: Floats) -> Floats:
-    return (boxes[:2] + boxes[2:]) / 2
-
-
 def _goes_round_once(rings: Vertices) -> Bools:
-    x, y, boxes, middles = rings.x, rings.y, rings.ring_bounds, _middles(rings.ring_bounds)
+    x, y, boxes = rings.x, rings.y, rings.ring_bounds
+    middles = (boxes[:2] + boxes[2:]) / 2
     counts, starts, lasts = rings.counts, rings.offsets[:-1], rings.offsets[1:] - 1
     east, north = middles[0].repeat(counts), middles[1].repeat(counts)
     np.subtract(x, east, out=east)

@@ -6,9 +6,14 @@ import numpy as np
 import pytest
 import shapely
 
-from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry import Geometries, soundness
 from airflow_gpkg_quality.geopackage.geometry.soundness import proven_valid
 from airflow_gpkg_quality.geopackage.geometry.validity import faults
+
+
+@pytest.fixture(autouse=True)
+def sweep_even_a_few_vertices(monkeypatch):
+    monkeypatch.setattr(soundness, "FEWEST_SWEPT", 1)
 
 
 def proven(shapes):
@@ -72,6 +77,43 @@ def with_holes_on_a_grid(rng):
     return shapely.Polygon([(0, 0), (8, 0), (8, 4), (4, 8), (0, 8)], holes)
 
 
+def nested_rings(rng):
+    """Rings around two centres, in any order and any grouping: islands in lakes, and holes in holes."""
+    radii = rng.choice([1, 2, 4, 8, 16], rng.integers(2, 5), replace=False)
+    rings = [
+        star(rng, rng.integers(8, 14), roughness=0.1) * r + (40 * (rng.random() < 0.15), 0) for r in radii
+    ]
+    parts = np.split(np.arange(len(rings)), np.flatnonzero(rng.random(len(rings) - 1) < 0.5) + 1)
+    return shapely.MultiPolygon([(rings[shell], [rings[hole] for hole in holes]) for shell, *holes in parts])
+
+
+def nested_on_a_grid(rng):
+    """Rays from these rings run along edges and through vertices."""
+    rings = []
+    for _ in range(rng.integers(2, 5)):
+        (x, y), r = rng.integers(-2, 3, 2), rng.integers(1, 12)
+        corners = (
+            [(1, 0), (0, 1), (-1, 0), (0, -1)] if rng.random() < 0.5 else [(1, 1), (-1, 1), (-1, -1), (1, -1)]
+        )
+        rings.append(np.roll(corners, rng.integers(4), axis=0) * r + (x, y))
+    cut = rng.integers(1, len(rings) + 1)
+    return shapely.MultiPolygon([(part[0], part[1:]) for part in (rings[:cut], rings[cut:]) if part])
+
+
+def a_hole_by_the_shore(rng):
+    shell = star(rng, rng.integers(8, 30), roughness=0.1)
+    tip = shell[0] + rng.choice([0, 0.5, rng.random()]) * (shell[1] - shell[0])
+    hole = np.array([tip * (1 + rng.normal() * 10.0 ** rng.integers(-17, -8)), (0.1, 0), (0, 0.1)])
+    return shapely.Polygon(shell, [np.roll(hole, rng.integers(3), axis=0)])
+
+
+def a_coast_with_one_vertex_moved(rng):
+    ring = np.round(star(rng, rng.integers(10, 80), roughness=0.7) * 400)
+    one, other = rng.integers(0, len(ring), 2)
+    ring[one] = rng.choice([ring[one], ring[other], (ring[other] + ring[other - 1]) / 2, -ring[one]])
+    return shapely.Polygon(ring)
+
+
 def short_lines(rng):
     return shapely.MultiLineString(list(rng.integers(0, 2, (2, 2, 2))))
 
@@ -88,6 +130,10 @@ def short_lines(rng):
         several_parts,
         with_holes,
         with_holes_on_a_grid,
+        nested_rings,
+        nested_on_a_grid,
+        a_hole_by_the_shore,
+        a_coast_with_one_vertex_moved,
         short_lines,
     ],
 )
@@ -101,7 +147,7 @@ def test_what_is_proven_is_valid_in_geos(make, seed=1):
         sound = proven(moved)
         assert not (sound & ~valid).any()
         vouched, rejected = vouched + sound.sum(), rejected + (~valid).sum()
-    assert vouched or make in (with_holes, with_holes_on_a_grid)
+    assert vouched
     assert rejected
 
 
@@ -109,7 +155,29 @@ def test_ordinary_shapes_need_no_geos():
     rng = np.random.default_rng(2)
     shapes = [shapely.Polygon(star(rng, corners, roughness=0) * 20 + 4e5) for corners in (8, 20, 50_000)]
     shapes += [shapely.MultiPolygon([shapely.box(0, 0, 1, 1), shapely.box(2, 0, 3, 1)])]
+    lake = shapely.box(0, 0, 9, 9) - shapely.box(1, 1, 8, 8)
+    shapes += [lake, lake | shapely.box(4, 4, 5, 5), shapely.segmentize(lake - shapely.box(-1, 4, 2, 5), 0.1)]
     assert proven([*shapes, shapely.Point(1, 2), shapely.LineString([(0, 0), (0, 1)])]).all()
+
+
+@pytest.mark.parametrize("make", [nested_rings, a_coast_with_one_vertex_moved])
+def test_nearly_all_that_is_valid_is_proven(make):
+    rng = np.random.default_rng(3)
+    shapes = np.array([make(rng) for _ in range(400)])
+    assert proven(shapes).sum() >= 0.95 * shapely.is_valid(shapes).sum() > 50
+
+
+def test_one_crossing_is_found_in_a_long_coast_among_short_ones():
+    rng = np.random.default_rng(4)
+    coasts = [star(rng, corners, roughness=0.001) + (corners, 0) for corners in (30, 40_000, 900, 40_000)]
+    coasts[3][20_000] = coasts[3][19_000] * 2 - (40_000, 0)
+    shapes = [shapely.Polygon(coast, [star(rng, 9) / 9 + (len(coast), 0)]) for coast in coasts]
+    assert proven(shapes).tolist() == shapely.is_valid(shapes).tolist() == [True, True, True, False]
+
+
+def test_a_tangle_is_left_to_geos():
+    scribble = shapely.Polygon(np.random.default_rng(5).random((20_000, 2)))
+    assert list(Geometries.from_shapes([scribble]).invalid) == [0]
 
 
 def test_a_row_on_which_geos_gives_up_costs_only_that_row():
