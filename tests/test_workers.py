@@ -60,3 +60,11 @@ def test_a_busy_worker_ends_with_its_parent():
         parent.kill()
         # The output ends only when the worker has closed it too.
         assert parent.communicate(timeout=60)[0] == b""
+
+
+def test_a_second_worker_joins_one_that_is_slow():
+    reader, writer = os.pipe()
+    jobs = [Job(lambda: os.read(reader, 1), 5), Job(lambda: os.write(writer, b"x"), 5)]
+    assert run_jobs(jobs, 2) == [b"x", 1]
+    os.close(reader)
+    os.close(writer)

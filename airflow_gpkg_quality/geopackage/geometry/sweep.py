@@ -18,7 +18,7 @@ from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, offsets_
 _BLOCK_EDGES = 4
 # Each row gets a stretch of the x axis to itself, with this many whole numbers for each of its vertices.
 _STEPS = 16
-# An x and a position among about this many blocks fit a 32-bit key, which sorts much faster than a longer one.
+# An x and a position among about this many blocks fit a 32-bit key, which sorts faster than a long one.
 _SORTED_TOGETHER = 2048
 # Past these amounts of work for each block, GEOS is quicker.
 _MOST_SHIFTS, _MOST_LISTED, _MOST_PAIRS = 256, 32, 12
@@ -63,7 +63,7 @@ class Sweep:
     def __init__(self, rings: Vertices, rays: Bools) -> None:
         self._rings, self._lasts = rings, rings.offsets[1:] - 1
         self._edges, closing_y = _edge_boxes(rings)
-        # A ring's last block is filled up with its closing vertex, whose box meets none. A ray is a block too.
+        # A ring's last block is padded with its closing vertex, whose box meets none. A ray is a block too.
         sizes = (rings.counts + _BLOCK_EDGES - 2) // _BLOCK_EDGES + rays
         first_blocks, self._ring_of = offsets_of(sizes), np.arange(len(sizes)).repeat(sizes)
         starts = spread(rings.offsets[:-1], sizes, _BLOCK_EDGES)

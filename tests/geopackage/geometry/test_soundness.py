@@ -169,9 +169,9 @@ def test_nearly_all_that_is_valid_is_proven(make):
 
 def test_one_crossing_is_found_in_a_long_coast_among_short_ones():
     rng = np.random.default_rng(4)
-    coasts = [star(rng, corners, roughness=0.001) + (corners, 0) for corners in (30, 40_000, 900, 40_000)]
-    coasts[3][20_000] = coasts[3][9_000] * 2 - (40_000, 0)
-    shapes = [shapely.Polygon(coast, [star(rng, 9) / 9 + (len(coast), 0)]) for coast in coasts]
+    coasts = [star(rng, corners, roughness=0.001) + corners for corners in (30, 40_000, 900, 40_000)]
+    coasts[3][20_000] = coasts[3][9_000] * 2 - 40_000
+    shapes = [shapely.Polygon(coast, [star(rng, 9) / 9 + len(coast)]) for coast in coasts]
     assert proven(shapes).tolist() == shapely.is_valid(shapes).tolist() == [True, True, True, False]
 
 
