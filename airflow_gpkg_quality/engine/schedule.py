@@ -17,7 +17,7 @@ from airflow_gpkg_quality.engine.waivers.applying import waivers_by_record
 from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.manifest import LayerManifest
 from airflow_gpkg_quality.results import Record, Status
-from airflow_gpkg_quality.rules.base import Phase, Rule, Scan
+from airflow_gpkg_quality.rules.base import Aggregator, Phase, Rule, Scan
 from airflow_gpkg_quality.rules.file import Integrity
 from airflow_gpkg_quality.workers import Job, run_jobs
 
@@ -54,14 +54,24 @@ class Schedule:
     def run_scan(self) -> None:
         """Read each layer once for all its aggregators, while the rules of `Phase.BESIDE_SCAN` run."""
         planned = []
+        prefetches: dict[tuple[Aggregator[Any, Any], Scan], Callable[[], object]] = {}
         for part in self.parts:
             if part.summary:
                 due = self._due(Phase.AFTER_SCAN, [part])
                 aggregators = [one for rule, _ in due for one in rule.aggregators] + part.summary.aggregators
                 planned += [(one, part.spans) for one in passes(part.scan, aggregators)]
+                if len(part.spans) > 1:
+                    prefetches |= {
+                        (one, part.scan): partial(one.prefetch, part.scan)
+                        for one in aggregators
+                        if one.prefetch
+                    }
         measuring = [partial(one.measure, span) for one, spans in planned for span in spans]
         beside = [[due] for due in self._due(Phase.BESIDE_SCAN, self.parts)]
-        results = iter(self._run_in_workers("reading", beside, measuring))
+        results = iter(self._run_in_workers("reading", beside, [*prefetches.values(), *measuring]))
+        for (aggregator, scan), result in zip(prefetches, results, strict=False):
+            if not isinstance(result, Exception):
+                scan.prefetched[aggregator] = result
         for one, spans in planned:
             one.collect(list(islice(results, len(spans))))
 

@@ -14,15 +14,14 @@ from typing import Any
 
 import apsw
 import numpy as np
-from numpy.typing import NDArray
 
 from airflow_gpkg_quality.findings import BusinessId, Finding, Severity, business_id
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import Connection, quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.values import Rows, Values
+from airflow_gpkg_quality.geopackage.values import Rows, Values, as_integers
 
-BATCH_ROWS = 8192
+BATCH_ROWS = 16_384
 BATCH_BYTES = 4 * 1024 * 1024
 _ROWS_BETWEEN_WEIGHINGS = 64
 _BYTES_A_CELL = 8
@@ -58,8 +57,7 @@ class Batch:
     def __init__(self, layer: Layer, block: _Block, positions: dict[str, int], id_column: str | None) -> None:
         self.layer = layer
         self.size = block.size  # Roughly, in bytes.
-        fids = block.cells[:: block.width]
-        self.fids: NDArray[np.int64] = np.fromiter(fids, np.int64, len(fids))
+        self.fids = as_integers(block.cells[:: block.width])
         self._block, self._positions, self._id_column = block, positions, id_column
         self._values: dict[str, Values] = {}
 

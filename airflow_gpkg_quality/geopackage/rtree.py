@@ -8,10 +8,11 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import apsw
 import numpy as np
 from numpy.typing import NDArray
 
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.connection import Connection, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 
 CELL = np.dtype([("id", ">i8"), ("box", ">f4", 4)])  # min x, max x, min y, max y
@@ -59,6 +60,7 @@ def read_entries(db: sqlite3.Connection, index: str, *, nodes_only: bool = False
 class _Tree:
     def __init__(self, db: sqlite3.Connection, index: str) -> None:
         self.db, self.index = db, index
+        self.quick = db.quick if isinstance(db, Connection) else db
         self.node_table, self.parent_table, self.rowid_table = (
             quote(f"{index}_{suffix}") for suffix in ("node", "parent", "rowid")
         )
@@ -160,15 +162,17 @@ class _Tree:
                 expected[key] = some
             lists = ", ".join(f"json_group_array({column})" for column in expected)
             try:
-                texts = self.db.execute(f"SELECT {lists} FROM {table} WHERE {key} BETWEEN ? AND ?", span)
-                for text, numbers in zip(texts.fetchone(), expected.values(), strict=True):
-                    digits = text[1:-1]
-                    if digits.encode().translate(None, b"0123456789,-"):
-                        return False
-                    if not np.array_equal(np.fromstring(digits, np.int64, sep=","), numbers):
-                        return False
-            except sqlite3.OperationalError:  # JSON holds no blob
+                (texts,) = self.quick.execute(
+                    f"SELECT {lists} FROM {table} WHERE {key} BETWEEN ? AND ?", span
+                )
+            except (apsw.Error, sqlite3.OperationalError, UnicodeDecodeError):  # JSON holds no blob
                 return False
+            for text, numbers in zip(texts, expected.values(), strict=True):
+                digits = text[1:-1]
+                if digits.encode().translate(None, b"0123456789,-"):
+                    return False
+                if not np.array_equal(np.fromstring(digits, np.int64, sep=","), numbers):
+                    return False
         return True
 
     def _rtreecheck(self) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.geopackage.values import as_integers
 
 # A walk may read a header and an envelope past a short blob before it finds that the blob has ended.
 _PADDING = bytes(128)
@@ -24,7 +25,7 @@ class Buffer:
             self.null = np.array([value is None for value in values])
             blobs = [value if isinstance(value, bytes) else b"" for value in values]
             self.data = b"".join([*blobs, _PADDING])
-        sizes = np.fromiter(map(len, blobs), np.int64, len(blobs))
+        sizes = as_integers([*map(len, blobs)])
         self.ends: Ints = sizes.cumsum()
         self.starts: Ints = self.ends - sizes
         self.bytes = np.frombuffer(self.data, np.uint8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
@@ -25,6 +25,8 @@ class Aggregator(ABC, Generic[Partial, Total]):
     columns: tuple[str, ...] = ()
     # An SQL condition that chooses the rows.
     where: str | None = None
+    # Reads what `merge` needs besides rows. On a large layer it runs beside the scan.
+    prefetch: Callable[[Scan], object] | None = None
 
     @abstractmethod
     def measure(self, batch: Batch) -> Partial:
@@ -57,6 +59,8 @@ class Scan:
     selection: Selection = field(default_factory=Selection)
     rows: int | Exception = 0
     partials: dict[Aggregator[Any, Any], list[Any] | Exception] = field(default_factory=dict)
+    # Lacks an aggregator whose `prefetch` did not run, or failed.
+    prefetched: dict[Aggregator[Any, Any], Any] = field(default_factory=dict)
     comparison: Comparison | None = None
     _totals: dict[Aggregator[Any, Any], Any] = field(default_factory=dict)
 

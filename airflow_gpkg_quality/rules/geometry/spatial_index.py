@@ -82,6 +82,11 @@ class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
     def __init__(self, target: Target, options: Options | None = None) -> None:
         super().__init__(target, options)
         self.aggregators = (self,) if target.layer.rtree and not target.layer.is_view else ()
+        self.prefetch = self._entries
+
+    def _entries(self, scan: Scan) -> Entries:
+        index = str(self.target.layer.rtree)
+        return read_entries(scan.connection, index, nodes_only=self.target.scope == "sampled")
 
     def measure(self, batch: Batch) -> _Rows:
         geometries = batch.geometries
@@ -110,7 +115,7 @@ class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
         assert index is not None
         sampled = self.target.scope == "sampled"
         try:
-            entries = read_entries(scan.connection, index, nodes_only=sampled)
+            entries = scan.prefetched.get(self) or self._entries(scan)
         except BrokenIndexError as error:
             return _failed(f"the spatial index {index!r} is broken: {error}")
         columns = [fold(row[1]) for row in scan.connection.execute(f"PRAGMA table_info({quote(index)})")]
