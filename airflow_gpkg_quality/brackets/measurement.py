@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from airflow_gpkg_quality.contract.model import Contract, LayerContract, named
+from airflow_gpkg_quality.contract.policy import FEATURES
 from airflow_gpkg_quality.contract.topology import TopologyLayerKeys
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.errors import UsageError
@@ -63,7 +64,7 @@ def topology_contract(
     layers = {}
     for name in [layer] if layer else contract.layers:
         stated = name if named(contract.layers, name) or not called else called
-        own = contract.layer(stated)
+        own = contract.layer(stated, FEATURES)
         keys: dict[str, Any] = {
             key: getattr(own, key) for key in ("id_column", *TopologyLayerKeys.model_fields)
         }

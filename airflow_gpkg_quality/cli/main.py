@@ -22,6 +22,7 @@ from airflow_gpkg_quality.text import log_safe
 COMMANDS = {
     "check": "judge a GeoPackage",
     "publish": "judge a GeoPackage and, if it passes, publish it",
+    "validate": "check a contract, without any data",
     "init": "draft a contract from one or more deliveries",
     "describe": "print what a file holds, and judge nothing",
     "waive": "draft waivers for today's findings",

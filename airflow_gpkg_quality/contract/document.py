@@ -17,6 +17,14 @@ from airflow_gpkg_quality.storage import Address
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d*)?([eE][-+]?\d+)?|[-+]?\.\d+")
+NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
+# A line with one in its indentation, or on either side of a key's colon.
+_PASTED_SPACE = re.compile(
+    r"[ -]*~|(?:[^#]*\{(?:[^#'\"]*,)?)?[^#:'\"]*(?:~ *:(?:\s|$)|:~|: +~\s*$)".replace(
+        "~", NO_BREAK_SPACE.pattern
+    )
+)
+_LINE_SEARCHED = 300
 
 
 class Unquoted(str):
@@ -38,8 +46,9 @@ class Sequence(list[Any]):
 def parse(text: bytes, source: str) -> Any:
     if len(text) > limits.LARGEST_CONTRACT_BYTES:
         raise ContractError(f"{source} is larger than the limit of {limits.LARGEST_CONTRACT_BYTES:,} bytes")
+    builder = _Builder(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), source)
     try:
-        return _Builder(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), source).document()
+        return builder.document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = f"{error.problem} {error.context or ''}".strip()
@@ -52,6 +61,25 @@ def parse(text: bytes, source: str) -> Any:
         raise ContractError(
             f"{source} is not UTF-8 text; save it as UTF-8 ({str(error).splitlines()[0]})"
         ) from error
+    finally:
+        # Such a space is the cause of whatever else went wrong, and cannot be seen in an editor.
+        _refuse_pasted_spaces(text, source, builder.lines_of_text)
+
+
+def _refuse_pasted_spaces(text: bytes, source: str, lines_of_text: set[int]) -> None:
+    for number, row in enumerate(() if text.isascii() else text.splitlines()):
+        line = row.decode("utf-8-sig", errors="ignore")
+        if (
+            number not in lines_of_text
+            and NO_BREAK_SPACE.search(line)
+            and (found := _PASTED_SPACE.match(line[:_LINE_SEARCHED]))
+        ):
+            words = found[0].rpartition("{")[2].rpartition(",")[2].replace(":", " ").strip().lstrip("- ")
+            raise ContractError(
+                f"{source}, line {number + 1}: there is a no-break space (U+00A0) "
+                f"{f'after the key {words[:80]!r}' if words else 'in the indentation'}; "
+                "replace it with a plain space"
+            )
 
 
 def typed(value: Any) -> Any:
@@ -85,6 +113,8 @@ class _Builder:
         self.events, self.source = events, source
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.values = 0
+        # The lines that continue a quoted or block scalar, in which any character may stand.
+        self.lines_of_text: set[int] = set()
 
     def place(self, event: Any) -> str:
         return f"{self.source}, line {event.start_mark.line + 1}"
@@ -114,6 +144,9 @@ class _Builder:
             value, size = self.anchors[event.anchor]
             self.values += size
         elif isinstance(event, yaml.ScalarEvent):
+            if event.style:
+                end = event.end_mark
+                self.lines_of_text.update(range(event.start_mark.line + 1, end.line + bool(end.column)))
             unquoted = not event.style and event.tag is None
             value = event.value if not unquoted else None if event.value in _NULLS else Unquoted(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self, TypeVar, cast
+from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar, cast
 
-from pydantic import AfterValidator, Field, PrivateAttr, create_model, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, create_model, field_validator
 
 from airflow_gpkg_quality.contract.columns import ColumnContract, CountRange
-from airflow_gpkg_quality.contract.document import place_of
 from airflow_gpkg_quality.contract.drift import DriftKeys, DriftLayerKeys
 from airflow_gpkg_quality.contract.extensions import (
     COLUMNS,
@@ -22,17 +21,18 @@ from airflow_gpkg_quality.contract.extensions import (
 )
 from airflow_gpkg_quality.contract.files import NamesFiles
 from airflow_gpkg_quality.contract.geometry import CrsSetting, GeometryContract, GeometryTypeSetting
+from airflow_gpkg_quality.contract.names import NameRules
+from airflow_gpkg_quality.contract.origin import Origin, Path
+from airflow_gpkg_quality.contract.policy import Kinds, LayerChoice, Policy, kinds_of
+from airflow_gpkg_quality.contract.queries import FileSqlSetting, SqlSetting
 from airflow_gpkg_quality.contract.relations import RelationLayerKeys
-from airflow_gpkg_quality.contract.setting import Section, Setting, Switch, WholeSwitch
-from airflow_gpkg_quality.contract.sql import as_query
+from airflow_gpkg_quality.contract.setting import Section, Setting, Switch, WholeSwitch, as_list
 from airflow_gpkg_quality.contract.topology import TopologyKeys, TopologyLayerKeys
 from airflow_gpkg_quality.contract.waivers import WaiverKeys, WaiverLayerKeys
-from airflow_gpkg_quality.errors import ContractError
+from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.storage import Address
 
 T = TypeVar("T")
-# How many of a contract's mistakes one error lists.
-MOST_PROBLEMS = 10
 
 
 def _distinct_names(named: dict[str, T]) -> dict[str, T]:
@@ -47,10 +47,6 @@ def named(entries: Mapping[str, T], name: str) -> T | None:
     """The entry for a layer or column, in any letter case."""
     folded = name.casefold()
     return next((entry for key, entry in entries.items() if key.casefold() == folded), None)
-
-
-class SqlSetting(Setting[Annotated[str, AfterValidator(as_query)]]):
-    timeout_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
 
 
 class Permission(WholeSwitch):
@@ -89,6 +85,15 @@ class LayerContract(TopologyLayerKeys, DriftLayerKeys, RelationLayerKeys, Waiver
         )
 
 
+class LayerDefaults(LayerContract, LayerChoice):
+    """An entry of `every_layer`: the keys of a layer, and those that choose the layers that inherit them."""
+
+    @field_validator("waivers")
+    @classmethod
+    def _refuse_waivers(cls, _: object) -> NoReturn:
+        raise ValueError("a waiver is for a finding in one layer; put it under that layer, or at the top")
+
+
 class FileContract(Section):
     conformance: WholeSwitch | None = None
     sidecar: WholeSwitch | None = None
@@ -108,13 +113,23 @@ class Contract(TopologyKeys, DriftKeys, WaiverKeys, NamesFiles):
     # Who hears of a failure: an address that notifiers can use.
     steward: str | None = None
     file: FileContract = Field(default_factory=lambda: FileContract.model_construct())
+    every_layer: Annotated[tuple[LayerDefaults, ...], BeforeValidator(as_list)] = ()
+    # With `every_layer`, ask `layer` for the keys that apply to one of these.
     layers: Annotated[dict[str, LayerContract], AfterValidator(_distinct_names)] = {}
     other_layers: Permission | None = None
+    layer_names: NameRules | None = None
+    column_names: NameRules | None = None
+    views: Permission | None = None
+    sql: dict[str, FileSqlSetting] = {}
 
     # The YAML files that it was read from: its own, its bases and its waivers.
     _documents: tuple[Address, ...] = PrivateAttr(default=())
-    # Until its extensions are prepared: the document and its address, so that an error can give the line.
-    _written: tuple[Any, Address] | None = PrivateAttr(default=None)
+    # Kept for extensions and `every_layer`, whose mistakes may show later and need their lines.
+    _origin: Origin | None = PrivateAttr(default=None)
+    _policy: Policy | None = PrivateAttr(default=None)
+    _is_prepared: bool = PrivateAttr(default=False)
+    # Set by `for_layers`: the keys of each layer of one file, with all that it inherits.
+    _of_file: dict[str, LayerContract] = PrivateAttr(default_factory=dict)
 
     @field_validator("version", mode="before")
     @classmethod
@@ -129,45 +144,76 @@ class Contract(TopologyKeys, DriftKeys, WaiverKeys, NamesFiles):
     @property
     def sha256(self) -> str:
         """The hash of what the prepared contract means, so comments and layout do not change it."""
-        return hashlib.sha256(self.prepared().model_dump_json(exclude_defaults=True).encode()).hexdigest()
+        meaning = self.prepared().model_dump_json(exclude_defaults=True)
+        return hashlib.sha256(
+            (meaning + (self._policy.as_json() if self._policy else "")).encode()
+        ).hexdigest()
 
     def prepared(self) -> Self:
         """The contract as it is run, once its extensions have read the files and code that it names.
 
         Raises `ContractError`. A check starts with this, so that nothing is judged by half of the rules.
         """
-        if self._written is None:
+        if self._is_prepared or self._origin is None:
             return self
-        layers = {name: self._prepared_layer(name, *self._written) for name in self.layers}
-        prepared = self.model_copy(update={"layers": layers})
-        prepared._written = None
+        every_layer = tuple(
+            self._prepared(entry, "every_layer", self._origin, ("every_layer", position))
+            for position, entry in enumerate(self.every_layer)
+        )
+        layers = {
+            name: self._prepared(layer, name, self._origin, ("layers", name))
+            for name, layer in self.layers.items()
+        }
+        prepared = self.model_copy(update={"layers": layers, "every_layer": every_layer})
+        prepared._is_prepared = True
         return prepared
 
-    def _prepared_layer(self, name: str, document: Any, address: Address) -> LayerContract:
-        layer, changes = self.layers[name], {}
+    def _prepared(self, layer: LayerContract, name: str, origin: Origin, path: Path) -> LayerContract:
+        changes = {}
         for key, extension in self.extensions.items():
             if extension.prepare and (settings := getattr(layer, key)) != extension.default:
                 try:
                     changes[key] = extension.prepare(settings, name)
                 except* SettingError as group:
-                    lines = []
-                    for error in cast(tuple[SettingError, ...], group.exceptions[:MOST_PROBLEMS]):
-                        place, dotted = place_of(document, ("layers", name, key, *error.path))
-                        lines.append(f"{place or address}: {dotted}: {error}")
-                    raise ContractError("\n".join(lines)) from None
+                    errors = cast(tuple[SettingError, ...], group.exceptions)
+                    raise origin.refusal(((*path, key, *one.path), (), str(one)) for one in errors) from None
         return layer.model_copy(update=changes)
 
     def files(self) -> Iterator[tuple[str, Address]]:
         return (("contract", file) for file in self._documents)
 
-    def layer(self, name: str) -> LayerContract:
-        """What the contract says of a layer, which may be nothing."""
-        return named(self.layers, name) or self.layer_model.model_construct()
+    def for_layers(self, layers: Iterable[Layer]) -> Self:
+        """The contract as it applies to a file with these layers, whose kinds decide what each inherits."""
+        if self._policy is None:
+            return self
+        bound = self.model_copy()
+        bound._of_file = {
+            one.name: self.layer_model.model_construct()
+            if one.is_housekeeping and named(self.layers, one.name) is None
+            else self.layer(one.name, kinds_of(one))
+            for one in layers
+        }
+        return bound
+
+    def layer(self, name: str, kinds: Kinds | None = None) -> LayerContract:
+        """What the contract says of a layer, which may be nothing. `kinds` is for one that no file shows."""
+        if self._policy is None or self._origin is None:
+            return named(self.layers, name) or self.layer_model.model_construct()
+        if of_file := self._of_file.get(name) or named(self._of_file, name):
+            return of_file
+        origin = Origin({"layers": {name: self._policy.keys_of(name, kinds)}}, self._origin.address)
+        layer = origin.validate(self.layer_model, "layers", name)
+        return self._prepared(layer, name, origin, ("layers", name)) if self._is_prepared else layer
+
+    def all_layers(self) -> dict[str, LayerContract]:
+        """The keys of each layer that the contract names and, after `for_layers`, of the file's others."""
+        unnamed = (name for name in self._of_file if named(self.layers, name) is None)
+        return {name: self.layer(name) for name in (*self.layers, *unnamed)}
 
 
 BUILT_IN_KEYS = {
     *LayerContract.model_fields,
-    *LayerContract.spellings(),
+    *LayerDefaults.spellings(),
     *(COLUMNS + key for key in ColumnContract.spellings()),
 }
 
@@ -195,7 +241,9 @@ def contract_model(names: frozenset[str]) -> type[Contract]:
     column = create_model("ColumnContract", __base__=ColumnContract, **of_column)
     added = create_model("ExtensionKeys", __base__=RelationLayerKeys, **of_layer)
     layer = create_model("LayerContract", __base__=(LayerContract, added), columns=_by_name(column))
-    model = create_model("Contract", __base__=Contract, layers=_by_name(layer))
+    defaults: Any = create_model("LayerDefaults", __base__=(layer, LayerDefaults))
+    every_layer: Any = Annotated[tuple[defaults, ...], BeforeValidator(as_list)], ()
+    model = create_model("Contract", __base__=Contract, every_layer=every_layer, layers=_by_name(layer))
     model.extensions, model.layer_model = extensions, cast(type[LayerContract], layer)
     return model
 

@@ -5,14 +5,22 @@ from __future__ import annotations
 import re
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
+from typing import Annotated
 
+from pydantic import AfterValidator
+
+from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.geopackage.connection import fold, quote
 
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))|'[^']*(?:''[^']*)*'|"(?P<quoted>[^"]*(?:""[^"]*)*)"|"""
-    r"`(?P<ticked>[^`]*(?:``[^`]*)*)`|\[(?P<boxed>[^\]]*)\]|(?P<word>\w+)",
+    r"`(?P<ticked>[^`]*(?:``[^`]*)*)`|\[(?P<boxed>[^\]]*)\]|(?P<word>\w+)|\{(?P<placeholder>\w+)\}",
     re.DOTALL,
 )
+# What a query writes in braces for the layer that it runs on. `layer_name` is text; the rest are names.
+PLACEHOLDERS = ("layer", "layer_name", "geometry", "fid")
+_FUNCTION_CALL = re.compile(r"\b(ST_\w+)\s*\(|\b(REGEXP)\b", re.IGNORECASE)
 
 
 def _strict(text: str) -> str:
@@ -32,9 +40,14 @@ def _strict(text: str) -> str:
 def as_query(text: str) -> str:
     """The query as it is run. SQL that cannot work on any file is refused; a missing table is not."""
     query = _strict(text).rstrip("; \n")
+    if unknown := placeholders_in(query).difference(PLACEHOLDERS):
+        raise ValueError(f"{{{min(unknown)}}} is not known; {suggest(min(unknown), PLACEHOLDERS)}")
+    _check_functions(query)
     with closing(sqlite3.connect(":memory:")) as connection:
         try:
-            connection.execute(f"EXPLAIN SELECT * FROM ({query})")
+            connection.execute(
+                f"EXPLAIN SELECT * FROM ({filled_in(query, dict.fromkeys(PLACEHOLDERS, 'x'))})"
+            )
         except sqlite3.Error as error:
             if not str(error).startswith("no such"):
                 raise ValueError(
@@ -43,7 +56,49 @@ def as_query(text: str) -> str:
     return query
 
 
+def _check_functions(query: str) -> None:
+    """Refuse a misspelt `ST_` function and a bad pattern, which SQLite would only meet in a file."""
+    if called := functions_in(query) - {"regexp"}:
+        from airflow_gpkg_quality.spatial.sql_functions import FUNCTION_NAMES
+
+        if unknown := called.difference(map(fold, FUNCTION_NAMES)):
+            raise ValueError(f"there is no function {min(unknown)}; {suggest(min(unknown), FUNCTION_NAMES)}")
+    for before, token in pairwise(_TOKEN.finditer(query)):
+        is_whole = not query[token.end() :].lstrip().startswith("||")
+        if fold(before[0]) == "regexp" and is_whole and not query[before.end() : token.start()].strip():
+            as_pattern(_text_of(token) or "")
+
+
+def as_pattern(text: str) -> str:
+    """Return a regular expression as it is. Raises `ValueError` if it is none."""
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"this is not a regular expression: {error}") from error
+    return text
+
+
+Pattern = Annotated[str, AfterValidator(as_pattern)]
+
+
+def functions_in(sql: str) -> set[str]:
+    """Name, in lower case, the `ST_` functions that SQL calls, and `regexp` if it uses that."""
+    bare = _TOKEN.sub(lambda token: token["word"] or " ", sql)
+    return {fold(call[1] or call[2]) for call in _FUNCTION_CALL.finditer(bare)}
+
+
+def placeholders_in(query: str) -> set[str]:
+    return {token["placeholder"] for token in _TOKEN.finditer(query) if token["placeholder"]}
+
+
+def filled_in(query: str, values: dict[str, str]) -> str:
+    """Put SQL in the place of each placeholder, such as `{layer}`."""
+    return _TOKEN.sub(lambda token: values.get(token["placeholder"], token[0]), query)
+
+
 def as_condition(text: str) -> str:
+    if placeholders := placeholders_in(text):
+        raise ValueError(f"{{{min(placeholders)}}} can stand in a query under sql, but not in a where")
     as_query(f"SELECT 1 FROM layer WHERE ({text}\n)")
     return _strict(text)
 

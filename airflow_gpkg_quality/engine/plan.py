@@ -15,6 +15,7 @@ from airflow_gpkg_quality.rules.base import Phase, Rule, Target
 from airflow_gpkg_quality.rules.column.schema import Present
 from airflow_gpkg_quality.rules.file import Layers, Readable
 from airflow_gpkg_quality.rules.layer import LayerCrs
+from airflow_gpkg_quality.rules.sql.functions import add_functions
 from airflow_gpkg_quality.storage import Address
 
 
@@ -28,7 +29,9 @@ class Skip:
 def file_target(package: Package, source: Address, request: Request) -> Target:
     scope: Scope = "full" if request.sample is None else "sampled"
     no_layer = Layer(""), LayerContract.model_construct()
-    file = Target(package, request.contract, source, request.now, scope, request.workers, *no_layer)
+    contract = request.contract.for_layers(package.catalogue.layers)
+    add_functions(package, contract)
+    file = Target(package, contract, source, request.now, scope, request.workers, *no_layer)
     return replace(file, baseline=request.baseline, compares=request.compares)
 
 
@@ -92,7 +95,7 @@ def reason_to_skip(rule: Rule, layer: Layer, records: dict[str, Record]) -> Skip
 
 
 def _missing_column(rule: Rule, column: str, records: dict[str, Record]) -> Skip | None:
-    reason = f"column {column!r} is missing"
+    reason = rule.target.layer.lacks(column)
     present = named(records, record_key(Present.id, rule.layer_name, column))
     if present is None:
         return None  # Nothing else would report it, so the rule must run and fail.

@@ -68,7 +68,7 @@ def passes(scan: Scan, aggregators: list[Aggregator[Any, Any]]) -> list[Pass]:
     by_condition: dict[str | None, list[Aggregator[Any, Any]]] = {None: []}
     for aggregator in dict.fromkeys(aggregators):
         if missing := [column for column in aggregator.columns if scan.target.layer.column(column) is None]:
-            scan.partials[aggregator] = CannotJudge(f"column {missing[0]!r} is missing")
+            scan.partials[aggregator] = CannotJudge(scan.target.layer.lacks(missing[0]))
         else:
             by_condition.setdefault(aggregator.where, []).append(aggregator)
     return [Pass(scan, where, group) for where, group in by_condition.items()]

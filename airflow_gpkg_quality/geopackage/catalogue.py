@@ -85,6 +85,15 @@ class Layer:
         """The column of that name, in any letter case."""
         return self._columns.get(name) or self._columns.get(name.casefold())
 
+    def is_geometry_column(self, name: str) -> bool:
+        return self.geometry is not None and self.geometry.name.casefold() == name.casefold()
+
+    def lacks(self, name: str) -> str:
+        """Say why `column` does not find this name."""
+        if self.is_geometry_column(name):
+            return f"{name!r} is the geometry column, whose rules go under geometry:"
+        return f"column {name!r} is missing"
+
 
 @dataclass(frozen=True)
 class Catalogue:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import apsw
 
 from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.errors import CannotJudge
 
 APSW_FLAGS = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_NOMUTEX
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
@@ -21,6 +25,11 @@ _READING_PRAGMAS = {
 }
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 _STEPS_BETWEEN_SIGNALS = 200_000
+# The functions that the standard's triggers call, and some of GDAL's that views may use.
+BASIC_FUNCTIONS = (
+    *("ST_MinX", "ST_MinY", "ST_MaxX", "ST_MaxY", "ST_IsEmpty"),
+    *("ST_Area", "ST_Length", "ST_GeometryType", "ST_SRID"),
+)
 
 
 class BrokenText(str):
@@ -48,8 +57,24 @@ def fold(name: str) -> str:
     return name.translate(_ASCII_LOWER)
 
 
+class SqlFunction(NamedTuple):
+    name: str
+    arguments: int
+    call: Callable[..., Any]
+
+
 class Connection(sqlite3.Connection):
     uri: str
+
+    @cached_property
+    def function_errors(self) -> list[str]:
+        """Why an added function last raised, which SQLite's own error does not say."""
+        return []
+
+    def add_functions(self, functions: Iterable[SqlFunction]) -> None:
+        for function in functions:
+            call = partial(_noting_errors, function, self.function_errors)
+            self.create_function(function.name, function.arguments, call, deterministic=True)
 
     @cached_property
     def quick(self) -> apsw.Connection:
@@ -60,6 +85,25 @@ class Connection(sqlite3.Connection):
         # A scan reads each page once, and a few pages that are used again stay in the processor's cache.
         connection.execute("PRAGMA cache_size = 32")
         return connection
+
+
+def _noting_errors(function: SqlFunction, errors: list[str], *arguments: object) -> Any:
+    try:
+        return function.call(*arguments)
+    except Exception as error:
+        errors[:] = [f"{function.name} failed: {error}"]
+        raise
+
+
+@contextmanager
+def naming_function_errors(connection: sqlite3.Connection) -> Iterator[None]:
+    """Raise `CannotJudge` with the cause if a query in the block stops at an added function."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if "user-defined function" in str(error) and (errors := getattr(connection, "function_errors", None)):
+            raise CannotJudge(errors.pop()) from error
+        raise
 
 
 def read_only_uri(path: Path) -> str:
@@ -76,7 +120,8 @@ def connect(path: Path) -> Connection:
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
     for pragma in ("query_only = ON", "temp_store = MEMORY", "cell_size_check = ON"):
         connection.execute(f"PRAGMA {pragma}")
-    _add_spatial_functions(connection)
+    for name in BASIC_FUNCTIONS:
+        connection.create_function(name, 1, _basic_function(name), deterministic=True)
     connection.set_authorizer(authorize)
     # Gives Python a turn, so that a time limit's signal can stop a long query.
     connection.set_progress_handler(lambda: None, _STEPS_BETWEEN_SIGNALS)
@@ -102,13 +147,15 @@ def authorize(action: int, first: str | None, *_: str | None) -> int:
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
-def _add_spatial_functions(connection: sqlite3.Connection) -> None:
-    """Add the `ST_*` functions that the standard's triggers call, and some of GDAL's that views may use."""
+def _basic_function(name: str) -> Callable[[object], int | float | str | None]:
+    """Make one of `BASIC_FUNCTIONS`, which imports NumPy only when it is first called."""
+    loaded: list[Callable[[object], int | float | str | None]] = []
 
-    def call(name: str, blob: object) -> int | float | str | None:
-        from airflow_gpkg_quality.geopackage.geometry.single import SQL_FUNCTIONS
+    def call(blob: object) -> int | float | str | None:
+        if not loaded:
+            from airflow_gpkg_quality.geopackage.geometry.single import SQL_FUNCTIONS
 
-        return SQL_FUNCTIONS[name](blob)
+            loaded.append(SQL_FUNCTIONS[name.removeprefix("ST_")])
+        return loaded[0](blob)
 
-    for name in ("MinX", "MinY", "MaxX", "MaxY", "IsEmpty", "Area", "Length", "GeometryType", "SRID"):
-        connection.create_function(f"ST_{name}", 1, partial(call, name), deterministic=True)
+    return call

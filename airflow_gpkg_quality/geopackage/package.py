@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +13,7 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputError, UnreadableError, UsageError, suggest
 from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
 from airflow_gpkg_quality.geopackage.catalogue_reading import read_catalogue
-from airflow_gpkg_quality.geopackage.connection import cap_sqlite_memory, connect
+from airflow_gpkg_quality.geopackage.connection import Connection, SqlFunction, cap_sqlite_memory, connect
 from airflow_gpkg_quality.geopackage.snapshot import Snapshot, take_snapshot
 from airflow_gpkg_quality.geopackage.spans import inspect_view
 from airflow_gpkg_quality.storage import Location, locate
@@ -29,7 +29,8 @@ class Package:
     # What messages call the file.
     label: str = "the delivery"
     _owner: int = field(default_factory=os.getpid)
-    _connections: dict[int, sqlite3.Connection] = field(default_factory=dict)
+    _connections: dict[int, Connection] = field(default_factory=dict)
+    _functions: list[SqlFunction] = field(default_factory=list)
 
     @property
     def connection(self) -> sqlite3.Connection:
@@ -39,7 +40,16 @@ class Package:
             if process != self._owner:
                 cap_sqlite_memory()
             self._connections[process] = connect(self.snapshot.path)
+            self._connections[process].add_functions(self._functions)
         return self._connections[process]
+
+    def add_functions(self, functions: Iterable[SqlFunction]) -> None:
+        """Give SQL more functions, in this process and in those that it forks from now on."""
+        known = {function[:2] for function in self._functions}
+        new = [function for function in functions if function[:2] not in known]
+        self._functions += new
+        if connection := self._connections.get(os.getpid()):
+            connection.add_functions(new)
 
     def choose_layer(
         self, name: str | None, among: Sequence[Layer] | None = None, argument: str = "layer="

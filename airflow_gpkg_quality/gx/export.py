@@ -54,7 +54,7 @@ class LayerSuite:
     """The suite for one layer of a prepared contract."""
 
     def __init__(self, contract: Contract, layer: str) -> None:
-        self.contract, self.layer, self.keys = contract, layer, contract.layers[layer]
+        self.contract, self.layer, self.keys = contract, layer, contract.layer(layer)
         name = f"{layer}_v{contract.version}"
         # The name becomes a file's, and GX takes a dot in it for a folder.
         self.name = name.replace(".", "_") if re.fullmatch(r"[\w-]+_v[\w.-]+", name) else safe_name(name)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Self
 
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.errors import suggest
@@ -130,8 +131,8 @@ class Layers(FileRule):
 
     def _faults(self) -> Iterator[Finding]:
         catalogue, contract = self.target.package.catalogue, self.target.contract
-        for name, expected in contract.layers.items():
-            if expected.required and catalogue.layer(name) is None:
+        for name in contract.layers:
+            if catalogue.layer(name) is None and contract.layer(name).required:
                 advice = suggest(name, (layer.name for layer in catalogue.layers))
                 if fold(name) in catalogue.tables:
                     advice = "its table exists, but gpkg_contents does not list it"
@@ -153,4 +154,24 @@ class Layers(FileRule):
                 )
 
 
-RULES = (Readable, Integrity, Sidecar, Layers)
+class Views(FileRule):
+    """With `views: false`, the file has no view, be it a layer or not."""
+
+    id = "file.views"
+    phase = Phase.BESIDE_SCAN
+    expectation = "The file has no views"
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        views = target.contract.views
+        return [cls(target, views)] if views and not views.value else []
+
+    def evaluate(self, scan: Scan) -> Tally:
+        views = scan.connection.execute("SELECT name FROM sqlite_master WHERE type = 'view' ORDER BY name")
+        findings = [
+            Finding(f"{name!r} is a view, and the contract allows none", id=name) for (name,) in views
+        ]
+        return Tally(len(self.target.package.catalogue.tables), findings)
+
+
+RULES = (Readable, Integrity, Sidecar, Layers, Views)

@@ -12,7 +12,9 @@ from airflow_gpkg_quality.rules import (
     file,
     geometry,
     layer,
+    names,
     relations,
+    sql,
     topology,
 )
 from airflow_gpkg_quality.rules.base import Rule
@@ -22,7 +24,9 @@ RULES: tuple[type[Rule], ...] = (
     *conformance.RULES,
     *layer.RULES,
     conditions.Conditions,
+    *names.RULES,
     *column.RULES,
+    *sql.RULES,
     *relations.RULES,
     *geometry.RULES,
     *topology.RULES,

@@ -95,7 +95,7 @@ class ExpectLog(Rule):
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        sheets = map(_settings, target.contract.layers.values())
+        sheets = map(_settings, target.contract.all_layers().values())
         return [cls(target)] if any(sheet and sheet.is_logged for sheet in sheets) else []
 
     def evaluate(self, scan: Scan) -> Tally:
@@ -104,7 +104,7 @@ class ExpectLog(Rule):
         assert scan.comparison
         messages = {record.key.casefold(): record.message for record in scan.comparison.records}
         logs: dict[Any, list[tuple[Expectation, Outcome | str]]] = {}
-        for name, layer in self.target.contract.layers.items():
+        for name, layer in self.target.contract.all_layers().items():
             if (settings := _settings(layer)) and settings.is_logged:
                 outcomes = _outcomes(self.target, settings)
                 logs.setdefault((settings.address("log"), settings._sheet.dataset), []).extend(

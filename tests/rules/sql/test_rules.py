@@ -94,3 +94,23 @@ def test_the_fid_of_another_table_is_not_taken_for_the_layers(run, path):
     build(path, layer="owners", geometry_type=None)
     record = run({"value": "SELECT fid FROM owners", "where": "id > 99"}).record("sql.own")
     assert (record.count, record.fids) == (3, ())
+
+
+def test_a_message_has_the_columns_of_the_query_and_of_the_row(run):
+    query = "SELECT fid, id / 7.0 AS Share, NULL AS note, 'a' || char(10) AS text FROM parcels WHERE id = 12"
+    record = run({"value": query, "message": "{owner} has {share:.1f}% {{{note}}} {text}"}).record("sql.own")
+    assert record.message == "1 of 4 rows break the rule 'own'; first: fid 2 (id 12): b has 1.7% {NULL} a\\n"
+
+
+def test_a_message_with_an_unknown_column_blocks_even_without_findings(run):
+    (blocker,) = run({"value": "SELECT fid FROM parcels WHERE 0", "message": "{onwer}"}).blocking
+    assert "did you mean 'owner'" in blocker.message
+
+
+def test_a_query_about_the_file_runs_once_and_finds_absent_optional_tables_empty(path):
+    query = (
+        "SELECT table_name FROM gpkg_contents WHERE table_name NOT IN (SELECT metadata FROM gpkg_metadata)"
+    )
+    rules = {"sql": {"described": {"value": query, "message": "{table_name} has no metadata"}}}
+    (blocker,) = check(build(path), rules, sample=1).blocking
+    assert (blocker.key, blocker.message) == ("sql.described", "parcels has no metadata")

@@ -1,0 +1,79 @@
+"""Metres on the ground for one shape at a time, quickly enough for SQL that asks once a row."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import pyproj
+import shapely
+
+from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
+from airflow_gpkg_quality.spatial.scale import MetricScale
+
+# A shape that is no wider than this has one scale all over. Wider ones are measured as a batch of one.
+_SMALL_M = 2_000
+# The scale is looked up once for each band of latitude, or each square of a grid, of these widths.
+_BAND_M, _SQUARE_M = 50, 5_000
+
+# The xx, xy and yy of a `LocalScale`.
+_Local = tuple[float, float, float]
+
+
+class SingleScale:
+    """Measures shapes in one CRS as `spatial.ground` does."""
+
+    def __init__(self, crs: pyproj.CRS) -> None:
+        self._scale, self._in_degrees = MetricScale(crs), crs.is_geographic
+        metres_per_unit = crs.axis_info[0].unit_conversion_factor * (
+            EARTH_RADIUS_M if self._in_degrees else 1
+        )
+        self._small = _SMALL_M / metres_per_unit
+        self._cell = (_BAND_M if self._in_degrees else _SQUARE_M) / metres_per_unit
+        self._in_cell = lru_cache(maxsize=100_000)(self._look_up)
+
+    def area(self, shape: shapely.Geometry) -> float:
+        if local := self._around(shape):
+            return float(shape.area * local[0] * local[2])
+        return float(self._scale.areas(np.array([shape]))[0])
+
+    def length(self, shape: shapely.Geometry) -> float:
+        """Measure lines, and the perimeter of polygons."""
+        if (local := self._around(shape)) is None:
+            return float(self._scale.in_metres(np.array([shape]))[0].length)
+        xx, xy, yy = local
+        return float(shape.length * xx if (xx, xy) == (yy, 0) else _redrawn(shape, _matrix(local)).length)
+
+    def distance(self, first: shapely.Geometry, second: shapely.Geometry) -> float:
+        """Measure between the nearest points of two shapes. NaN if one is empty."""
+        if (line := shapely.shortest_line(first, second)) is None:
+            return math.nan
+        xx, xy, yy = local = self._at(*line.bounds[:2])
+        if (xx, xy) != (yy, 0):  # Other points may be the nearest on the ground.
+            matrix = _matrix(local)
+            line = shapely.shortest_line(_redrawn(first, matrix), _redrawn(second, matrix))
+            line = _redrawn(line, np.linalg.inv(matrix))
+        return self.length(line)
+
+    def _around(self, shape: shapely.Geometry) -> _Local | None:
+        """Give the scale of a small shape. None for a large or empty one."""
+        west, south, east, north = shape.bounds
+        is_small = east - west <= self._small and north - south <= self._small
+        return self._at((west + east) / 2, (south + north) / 2) if is_small else None
+
+    def _at(self, x: float, y: float) -> _Local:
+        return self._in_cell(0.0 if self._in_degrees else x // self._cell, y // self._cell)
+
+    def _look_up(self, column: float, row: float) -> _Local:
+        xx, xy, yy = self._scale.at(*(np.array([[column], [row]]) + 0.5) * self._cell)
+        return float(xx[0]), float(xy[0]), float(yy[0])
+
+
+def _matrix(local: _Local) -> Floats:
+    return np.array([[local[0], 0], [local[1], local[2]]])
+
+
+def _redrawn(shape: shapely.Geometry, matrix: Floats) -> shapely.Geometry:
+    return shapely.transform(shape, lambda coordinates: coordinates @ matrix)
