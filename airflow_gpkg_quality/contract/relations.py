@@ -17,7 +17,7 @@ from airflow_gpkg_quality.contract.geometry import CrsText
 from airflow_gpkg_quality.contract.setting import Condition, Options, Section, Switch, one_of
 from airflow_gpkg_quality.storage import Address
 
-RELATIONS = ("within", "intersects", "avoids")
+RELATIONS = ("within", "intersects", "avoids", "covered_by", "covers", "inside", "contains")
 Text = Annotated[str, Field(min_length=1)]
 Metres = Annotated[float, Field(ge=0, le=1_000_000)]
 
@@ -73,10 +73,29 @@ def _key_columns(written: object) -> object:
     return {name: name for name in map(str, names)} if isinstance(names, list) else written
 
 
+Part = Annotated[str, one_of("boundary", "ends")]
+
+
+class RelatedLayer(OtherLayer):
+    """The other layer of a relation, or else the boundaries of its polygons or the ends of its lines."""
+
+    part: Part | None = None
+
+
 class RelationSetting(Options):
-    within: OtherLayer | None = None
-    intersects: OtherLayer | None = None
-    avoids: OtherLayer | None = None
+    within: RelatedLayer | None = None
+    intersects: RelatedLayer | None = None
+    avoids: RelatedLayer | None = None
+    covered_by: RelatedLayer | None = None
+    covers: RelatedLayer | None = None
+    inside: RelatedLayer | None = None
+    contains: RelatedLayer | None = None
+    # What stands for each of our features.
+    part: Part | None = None
+    # With `avoids`, how our lines may meet theirs.
+    allow: Annotated[str, one_of("crossing", "touching", "end_to_end")] | None = None
+    # With `inside` and `contains`, how many of their features.
+    count: CountRange | None = None
     # Our column, and the other layer's that must equal it.
     key: Annotated[dict[str, str], BeforeValidator(_key_columns, dict[str, str] | list[str])] = {}
     merge: bool = False
@@ -88,21 +107,36 @@ class RelationSetting(Options):
         return next(name for name in RELATIONS if getattr(self, name))
 
     @property
-    def other(self) -> OtherLayer:
-        other: OtherLayer = getattr(self, self.relation)
+    def other(self) -> RelatedLayer:
+        other: RelatedLayer = getattr(self, self.relation)
         return other
 
     @model_validator(mode="after")
     def _one_relation(self) -> Self:
         if sum(getattr(self, name) is not None for name in RELATIONS) != 1:
-            raise ValueError("give exactly one of within, intersects and avoids")
+            raise ValueError(f"give exactly one of {', '.join(RELATIONS)}")
         if self.clearance_m is not None and (not self.avoids or self.tolerance_m is not None):
             raise ValueError("clearance_m goes with avoids, in place of tolerance_m")
         if self.merge and not self.within:
             raise ValueError("merge goes with within")
+        if self.allow and (not self.avoids or self.clearance_m is not None):
+            raise ValueError("allow goes with avoids, and not with clearance_m")
+        if self.count and not (self.inside or self.contains):
+            raise ValueError("count goes with inside and contains")
+        self._refuse_unused_parts()
         if self.other.column:
             raise ValueError("to match features by a column, write key: {our_column: their_column}")
         return self
+
+    def _refuse_unused_parts(self) -> None:
+        if self.covered_by or self.covers:
+            return
+        # The part that each side may have.
+        ours = "boundary" if self.allow else "ends" if self.inside else None
+        theirs = "boundary" if self.allow else "ends" if self.contains else None
+        for part, usable in ((self.part, ours), (self.other.part, theirs)):
+            if part not in (None, usable):
+                raise ValueError(f"part: {part} does not go with {self.relation} there; use covered_by")
 
 
 class CountSetting(Options):

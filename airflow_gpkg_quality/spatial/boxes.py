@@ -18,12 +18,12 @@ _QUERIES_AT_ONCE = 2000
 ROUNDING = 2.0**-46
 # No place on Earth is this far out, even in millimetres. GEOS would scale its snapping to such a
 # coordinate, and lose the defects of every other feature in the same overlay.
-_LARGEST_COORDINATE = 1e11
+LARGEST_COORDINATE = 1e11
 
 
 def measurable(geometries: Geometries) -> Bools:
     """Which rows have bounds that are numbers, and small enough to be on Earth."""
-    return np.asarray((np.abs(geometries.bounds.T) < _LARGEST_COORDINATE).all(axis=0))
+    return np.asarray((np.abs(geometries.bounds.T) < LARGEST_COORDINATE).all(axis=0))
 
 
 def rounding(boxes: Floats) -> Floats:

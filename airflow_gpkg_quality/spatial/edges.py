@@ -92,9 +92,9 @@ class Edges(NamedTuple):
         last[:-1] = (self.x1[:-1] != self.x0[1:]) | (self.y1[:-1] != self.y0[1:])
         return last
 
-    def chains(self) -> Shapes:
-        """The edges as lines, in which consecutive edges that connect are joined."""
-        last = self.ends_chain()
+    def chains(self, last: Bools | None = None) -> Shapes:
+        """The edges as lines, each up to an edge in `last`. By default, all that connect are joined."""
+        last = self.ends_chain() if last is None else last
         wanted = np.column_stack([np.ones_like(last), last]).ravel()
         points = np.column_stack(self[:4]).reshape(-1, 2)[wanted]
         result: Shapes = shapely.linestrings(points, indices=(last.cumsum() - last).repeat(2)[wanted])

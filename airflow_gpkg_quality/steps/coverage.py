@@ -11,7 +11,7 @@ import shapely
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.spatial.coverage.arcs import with_fine_chords
+from airflow_gpkg_quality.spatial.coverage.arcs import with_arcs_followed
 from airflow_gpkg_quality.spatial.coverage.cleaning import clean
 from airflow_gpkg_quality.spatial.parts import as_multiparts, polygons_only
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -20,8 +20,6 @@ from airflow_gpkg_quality.steps.ordinates import from_nearest_edge
 from airflow_gpkg_quality.steps.patch import Patch
 
 _OLDEST_GEOS = (3, 14, 0)
-# Arcs are followed as closely as the topology rules follow them by default.
-_ARC_TOLERANCE_M = 0.01
 # GEOS draws a buffer with chords, and smooths it a little.
 _BUFFER_SLACK = 1.002
 
@@ -42,8 +40,8 @@ def repair_coverage(edit: Edit, scale: MetricScale, tolerance_m: float) -> None:
         raise UsageError(f"method='coverage' needs GEOS 3.14, and shapely has {shapely.geos_version_string}")
     layer = _read(edit, scale)
     before = shapely.force_2d(polygons_only(layer.shapes))
-    after, faulty, closed, left = clean(before, tolerance_m, scale)
-    edit.counts.update(gaps_closed=closed, gaps_left=left)
+    after, faulty, left = clean(before, tolerance_m, scale)
+    edit.counts.update(gaps_left=left)
     if left:
         edit.notes.append(f"{left:,} gaps are wider than {tolerance_m:g} m, and were left as they are")
     changed = _must_change(layer, before, after, faulty)
@@ -73,7 +71,7 @@ def _read(edit: Edit, scale: MetricScale) -> _Polygons:
 def _polygons(scale: MetricScale, batch: Batch) -> tuple[_Polygons, dict[int, str]]:
     """Return a batch's polygons, and for each fid that cannot be cleaned, the reason."""
     stored = batch.geometries
-    geometries = with_fine_chords(stored, stored.curved, _ARC_TOLERANCE_M, scale)
+    geometries = with_arcs_followed(stored, scale)
     vertices = geometries.vertices
     rows = np.unique(vertices.rows[vertices.closed])
     unfit = dict.fromkeys(np.intersect1d(rows, vertices.rows[~vertices.closed]), "it is not only polygons")

@@ -76,7 +76,7 @@ def test_a_long_crack_is_shared_out_and_a_wide_gap_is_left(tmp_path):
     north = [box(x, 10.2, x + 12.5, 20) for x in np.arange(0, 50, 12.5)]
     ends = [box(-9, 0, 0, 20), box(50, 0, 70, 20) - box(55, 5, 60, 15)]
     result = cleaned(write(tmp_path, south + north + ends))
-    assert result.counts == {"gaps_closed": 1, "gaps_left": 1}
+    assert result.counts == {"gaps_left": 1}
     assert result.settings == {"method": "coverage", "tolerance_m": 1}
     assert {rule: len(places) for rule, places in defects(tmp_path / "out.gpkg").items()} == {"gaps": 1}
     widths = np.diff(shapely.bounds(list(shapes(tmp_path / "out.gpkg").values()))[:9, ::2])

@@ -2,8 +2,9 @@
 
 from airflow_gpkg_quality.rules.base import Rule
 from airflow_gpkg_quality.rules.relations.attachment import Attachment
+from airflow_gpkg_quality.rules.relations.count import Count
+from airflow_gpkg_quality.rules.relations.named import NamedRelations
 from airflow_gpkg_quality.rules.relations.orphans import Orphans
 from airflow_gpkg_quality.rules.relations.reference import Reference
-from airflow_gpkg_quality.rules.relations.spatial import Count, Relation
 
-RULES: tuple[type[Rule], ...] = (Reference, Orphans, Attachment, Relation, Count)
+RULES: tuple[type[Rule], ...] = (Reference, Orphans, Attachment, NamedRelations, Count)

@@ -76,8 +76,9 @@ class CrossLayerRule(Rule, Aggregator[Partial, Tally], Generic[T, Partial]):
     @abstractmethod
     def fetch(self) -> T: ...
 
-    @abstractmethod
-    def measure(self, batch: Batch) -> Partial: ...
+    def measure(self, batch: Batch) -> Partial:
+        """Measure one batch of our rows. Only a rule with an `evaluate` of its own can do without."""
+        raise NotImplementedError
 
     @property
     def fetched(self) -> T:

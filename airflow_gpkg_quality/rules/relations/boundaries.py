@@ -14,15 +14,15 @@ from airflow_gpkg_quality.contract.relations import OtherLayer
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.geopackage.geometry.vertices import Vertices, spread
-from airflow_gpkg_quality.rules.base import CannotJudge, Target
+from airflow_gpkg_quality.rules.base import Target
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
 from airflow_gpkg_quality.rules.relations.other_shapes import other_shapes, valid_shapes
+from airflow_gpkg_quality.spatial.coverage.arcs import with_arcs_followed
 from airflow_gpkg_quality.spatial.predicates import Predicates, Test
 from airflow_gpkg_quality.spatial.raster import Raster
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.workers import run_isolated
 
-DEFAULT_TOLERANCE_M = 0.01
 NO_MATCH = -1
 _MOST_CELLS = 4_000_000
 _FILE_BYTES_A_CELL = 64
@@ -70,14 +70,13 @@ class Boundaries:
         """A number for each key, or `NO_MATCH`. After a merge it is the position in `shapes`."""
         return np.fromiter(map(self._numbers.get, keys, repeat(NO_MATCH)), np.int64, len(keys))
 
-    def tolerance(self, stated: float | None, default: float = DEFAULT_TOLERANCE_M) -> float:
-        if stated and not self.scale.known:
-            raise CannotJudge("the CRS is undefined, so no distance in metres can be measured")
-        return stated if stated is not None else default if self.scale.known else 0
-
     @property
     def details(self) -> dict[str, JsonValue]:
         return {"other_features": len(self.read.fids), "other_repaired": self.repaired}
+
+    def with_repairs(self, message: str) -> str:
+        """Add to a message how many of the shapes were invalid, if any were."""
+        return message + f" ({self.repaired:,} invalid, and repaired for this rule)" * bool(self.repaired)
 
     def pairs(
         self,
@@ -95,6 +94,7 @@ class Boundaries:
         `codes`, one for each of `rows`, limits them to equal keys. With `centroids`, each feature is taken
         for its centroid. With `one_is_enough`, a row that has a pair may lack its others.
         """
+        geometries = with_arcs_followed(geometries, self.scale)
         boxes = grown = geometries.bounds.T.take(rows, axis=1).T
         reach = np.zeros(len(rows))
         if metres:

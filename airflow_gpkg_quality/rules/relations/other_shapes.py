@@ -18,11 +18,29 @@ from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.geometry.base import show_box
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows
 from airflow_gpkg_quality.spatial import crs_area
+from airflow_gpkg_quality.spatial.boxes import measurable
+from airflow_gpkg_quality.spatial.coverage.arcs import blobs_at, with_arcs_followed
 from airflow_gpkg_quality.spatial.parts import made_valid
 from airflow_gpkg_quality.spatial.reprojection import MARGIN_DEGREES, transformed, with_wrapped_copies
+from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.workers import in_order
 
 _JOB_BYTES = 4 * limits.MEGABYTE
+
+
+def require_geometry(target: Target) -> None:
+    if target.layer.geometry is None:
+        raise CannotJudge(f"{target.layer.name} has no geometry column")
+
+
+def with_valid_polygons(geometries: Geometries) -> Geometries:
+    """The same rows, with each invalid one as the area that it outlines."""
+    rows = np.intersect1d(list(geometries.invalid), np.flatnonzero(measurable(geometries))).astype(np.int64)
+    if not len(rows):
+        return geometries
+    blobs = np.array(blobs_at(geometries, np.arange(len(geometries))), object)
+    blobs[rows] = blobs_at(Geometries.from_shapes(valid_shapes(geometries, rows)), np.arange(len(rows)))
+    return Geometries(blobs.tolist())
 
 
 def valid_shapes(geometries: Geometries, rows: Ints) -> Shapes:
@@ -48,6 +66,28 @@ def other_shapes(target: Target, other: OtherLayer, rows: OtherRows) -> tuple[Sh
     except Exception as error:
         raise CannotJudge(f"{other} cannot be used: {error}") from None
     return np.concatenate([shapes for shapes, _, _ in done]), sum(repaired for _, _, repaired in done)
+
+
+def other_geometries(target: Target, other: OtherLayer, rows: OtherRows, *, wrap: bool = True) -> Geometries:
+    """The rows' geometries in the CRS of the target. Unlike `other_shapes`, this seldom needs GEOS.
+
+    With `wrap`, those in degrees near the antimeridian also lie on its other side.
+    """
+    try:
+        crs, ours = _crs_of(target, other, rows), target.layer.crs
+        geometries = _readable(rows, np.arange(len(rows.blobs)), crs)
+        bounds = geometries.bounds[geometries.present]
+        _refuse_misplaced(bounds, crs, other, ours)
+        longitudes = _longitudes(target.layer) if wrap else None
+        wraps = (
+            longitudes
+            and ((bounds[:, 0] + 360 <= longitudes[1]) | (bounds[:, 2] - 360 >= longitudes[0])).any()
+        )
+        if wraps or _differ(crs, ours):
+            return Geometries.from_shapes(_moved(geometries, crs, ours, longitudes))
+        return geometries
+    except Exception as error:
+        raise CannotJudge(f"{other} cannot be used: {error}") from None
 
 
 def _crs_of(target: Target, other: OtherLayer, rows: OtherRows) -> Crs:
@@ -92,22 +132,40 @@ def _refuse_misplaced(bounds: Floats, crs: Crs, other: OtherLayer, ours: Crs) ->
 
 
 def _decoded(rows: OtherRows, part: Ints, given: Crs, layer: Layer) -> tuple[Shapes, Floats, int]:
-    wanted = layer.crs
+    geometries = _readable(rows, part, given)
+    shapes = _moved(geometries, given, layer.crs, _longitudes(layer))
+    return shapes, geometries.bounds[geometries.present], len(geometries.invalid)
+
+
+def _readable(rows: OtherRows, part: Ints, crs: Crs) -> Geometries:
     geometries = Geometries([rows.blobs[row] for row in part.tolist()])
     for row, problem in geometries.problems.items():
         raise CannotJudge(f"the geometry of its fid {rows.fids[part[row]]} cannot be read: {problem}")
     if not np.isfinite(geometries.vertices.x + geometries.vertices.y).all():
         raise CannotJudge("it has coordinates that are not numbers")
+    return with_arcs_followed(geometries, MetricScale(crs.proj))
+
+
+def _differ(given: Crs, wanted: Crs) -> bool:
+    return bool(given.proj and wanted.proj and not given.same_as(wanted))
+
+
+def _longitudes(layer: Layer) -> tuple[float, float] | None:
+    """The longitudes between which a layer in degrees may meet another's shapes."""
+    west, _, east, _ = layer.declared_extent or (0, 0, 0, 0)
+    return (
+        (min(west, -180) - MARGIN_DEGREES, max(east, 180) + MARGIN_DEGREES)
+        if crs_area.in_degrees(layer.crs)
+        else None
+    )
+
+
+def _moved(geometries: Geometries, given: Crs, wanted: Crs, longitudes: tuple[float, float] | None) -> Shapes:
     present = np.flatnonzero(geometries.present)
-    shapes = np.full(len(part), None, dtype=object)
+    shapes = np.full(len(geometries), None, dtype=object)
     shapes[present] = valid_shapes(geometries, present)
     raised = geometries.has_z | geometries.has_m
     shapes[raised] = shapely.force_2d(shapes[raised])
-    if len(present) and given.proj and wanted.proj and not given.same_as(wanted):
+    if len(present) and given.proj and wanted.proj and _differ(given, wanted):
         shapes[present] = transformed(shapes[present], given.proj, wanted.proj)
-    if crs_area.in_degrees(wanted):
-        west, _, east, _ = layer.declared_extent or (0, 0, 0, 0)
-        shapes = with_wrapped_copies(
-            shapes, min(west, -180) - MARGIN_DEGREES, max(east, 180) + MARGIN_DEGREES
-        )
-    return shapes, geometries.bounds[present], len(geometries.invalid)
+    return with_wrapped_copies(shapes, *longitudes) if longitudes else shapes

@@ -8,11 +8,20 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
+from airflow_gpkg_quality.contract.classes import DEFAULT_TOLERANCE_M
+from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 # The distance to a shape that is not there.
 ROUND_THE_EARTH_M = 4e7
+
+
+def tolerance(scale: MetricScale, stated: float | None, default: float = DEFAULT_TOLERANCE_M) -> float:
+    """Return the metres that a rule gives or takes. Without a CRS that can only be 0."""
+    if stated and not scale.known:
+        raise CannotJudge("the CRS is undefined, so no distance in metres can be measured")
+    return stated if stated is not None else default if scale.known else 0
 
 
 def amounts(shapes: Shapes, scale: MetricScale) -> Floats:

@@ -35,6 +35,11 @@ def with_fine_chords(geometries: Geometries, which: Bools, metres: float, scale:
     return Geometries(blobs.tolist())
 
 
+def with_arcs_followed(geometries: Geometries, scale: MetricScale) -> Geometries:
+    """The same rows, with every arc as chords that stray by well under a millimetre."""
+    return with_fine_chords(geometries, geometries.curved, _FALLBACK_M, scale)
+
+
 def blobs_at(geometries: Geometries, rows: Ints) -> list[bytes | None]:
     return [wkb and BARE_HEADER + wkb for wkb in geometries.wkb_at(rows)]
 

@@ -30,7 +30,6 @@ class Cleaned(NamedTuple):
     polygons: Shapes
     # Which overlapped, did not match a neighbour, or took a gap. Snapping may have changed others too.
     faulty: Bools
-    gaps_closed: int
     gaps_left: int
 
 
@@ -57,7 +56,7 @@ def clean(polygons: Shapes, metres: float, scale: MetricScale) -> Cleaned:
         coverage = shapely.coverage_clean(coverage, gap_width=snap, snapping_distance=snap)
     faulty = ~shapely.is_empty(shapely.coverage_invalid_edges(polygons, gap_width=snap))
     faulty[list(gains)] = True
-    return Cleaned(coverage, faulty, len(narrow), len(gaps) - len(narrow))
+    return Cleaned(coverage, faulty, len(gaps) - len(narrow))
 
 
 def _gaps(coverage: Shapes, tree: shapely.STRtree) -> Shapes:
