@@ -13,7 +13,7 @@ from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.results import Example, Record, Report, Status
 from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 
-# By rule, with or without `topology.`. A rule that is not named has a margin of 0.
+# By rule, such as `gaps`, `topology.gaps` or `relation.NAME`. A rule that is not named has a margin of 0.
 Margin = int | Mapping[str, int]
 
 
@@ -31,7 +31,8 @@ class Allowance:
     def __post_init__(self) -> None:
         for name, margin in {"margin": self.margin, "rise_margin": self.rise_margin or 0}.items():
             for rule in margin if isinstance(margin, Mapping) else ():
-                if (short := str(rule).removeprefix("topology.")) not in BY_NAME:
+                short = str(rule).removeprefix("topology.")
+                if short not in BY_NAME and not short.startswith(("relation.", "count.")):
                     raise UsageError(f"{name}: {rule!r} is not a topology rule; {suggest(short, BY_NAME)}")
             for count in margin.values() if isinstance(margin, Mapping) else [margin]:
                 if type(count) is not int or count < 0:
@@ -76,7 +77,7 @@ def blame(step: str, before: Measurement, after: Measurement, allowance: Allowan
 def _counterpart(record: Record, before: Report) -> Record | None:
     """The same rule's record from before the step. A layer measured alone may have been renamed."""
     same_rule = [one for one in before.results if one.rule == record.rule and one.level == "topology"]
-    alone = len({one.layer for one in before.results if one.level == "topology"}) == 1
+    alone = len(same_rule) == 1
     name = (record.layer or "").casefold()
     return next((one for one in same_rule if alone or (one.layer or "").casefold() == name), None)
 
@@ -109,9 +110,11 @@ def _judged(
     rise = len(now) - len(old) - found.pieces - (len(found.new) - new)
     margin, rise_margin = allowance.limits(record.rule)
     count_before = earlier.count if earlier else None
+    family, _, name = record.rule.partition(".")
+    noun = name.replace("_", " ") if family == "topology" else "findings"
     message = (
         f"{'no layer' if count_before is None else f'{count_before:,}'} before step {step} and "
-        f"{record.count:,} {record.rule.partition('.')[2].replace('_', ' ')} after: "
+        f"{record.count:,} {noun} after: "
         f"{new:,} new, {grown:,} grown, {found.gone:,} gone"
     )
     if new + grown > margin:

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 import gzip
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Literal
 
+import shapely
 from pydantic import ValidationError
 
 from airflow_gpkg_quality.contract.model import Contract, LayerContract, named
 from airflow_gpkg_quality.contract.policy import FEATURES
+from airflow_gpkg_quality.contract.relations import CountSetting, OtherLayer, RelationSetting
 from airflow_gpkg_quality.contract.topology import TopologyLayerKeys
+from airflow_gpkg_quality.engine.plan import rule_behind
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.findings import Findings
 from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Stored
-from airflow_gpkg_quality.results import Report, Status, level_of
+from airflow_gpkg_quality.results import Report, Status
+from airflow_gpkg_quality.rules.base import Rule
 from airflow_gpkg_quality.storage import Address, safe_name
+
+# The keys of a layer whose rules compare its places with another layer's.
+_BETWEEN_LAYERS = ("relations", "counts")
+# Stands for the place of a finding that has none, such as a count in a boundary without geometry.
+_NOWHERE = shapely.Point(0, 0).wkb
 
 
 class Measurement(Stored, ser_json_bytes="base64", val_json_bytes="base64"):
@@ -64,30 +75,81 @@ def topology_contract(
     layers = {}
     for name in [layer] if layer else contract.layers:
         stated = name if named(contract.layers, name) or not called else called
-        own = contract.layer(stated, FEATURES)
-        keys: dict[str, Any] = {
-            key: getattr(own, key) for key in ("id_column", *TopologyLayerKeys.model_fields)
-        }
-        waivers = tuple(
-            waiver.model_copy(update={"layer": None})
-            for waiver in contract.all_waivers()
-            if level_of(waiver.rule.lower()) == "topology"
-            and (waiver.layer or "").casefold() == stated.casefold()
-        )
-        keys |= changes.model_dump(exclude_unset=True)
-        terms = LayerContract.model_construct(required=False, waivers=waivers, **keys)
+        terms = _topology_terms(contract, stated).model_copy(update=changes.model_dump(exclude_unset=True))
         try:
-            if not all(one.is_off for one in terms.topology_rules(contract.classes).rules.values()):
-                layers[called or name] = terms
+            rules = terms.topology_rules(contract.classes).rules
         except ValueError as error:
             raise UsageError(f"layer_class: {error}") from None
+        if not all(one.is_off for one in rules.values()) or terms.relations or terms.counts:
+            layers[called or name] = terms
+    if layer:
+        edited = {layer.casefold(), (called or layer).casefold()}
+        for name in contract.layers:
+            if name.casefold() not in edited and (terms := _towards(_topology_terms(contract, name), edited)):
+                layers[name] = terms
+        layers = {name: _renamed(terms, edited, called or layer) for name, terms in layers.items()}
     if not layers:
         raise UsageError(
             f"{f'the layer {layer!r}' if layer else 'the file'} has no topology rules to be measured by; "
-            "give a contract in which it has a class, or layer= and layer_class="
+            "give a contract in which it has a class or relations, or layer= and layer_class="
         )
     kept = {key: getattr(contract, key) for key in ("name", "version", "steward", "classes")}
     return Contract.model_construct(layers=layers, **kept)
+
+
+def _topology_terms(contract: Contract, layer: str) -> LayerContract:
+    """Keep what the contract says of a layer's topology, with the waivers of those rules."""
+    own = contract.layer(layer, FEATURES)
+    keys: dict[str, Any] = {
+        key: getattr(own, key) for key in ("id_column", *_BETWEEN_LAYERS, *TopologyLayerKeys.model_fields)
+    }
+    waivers = tuple(
+        waiver.model_copy(update={"layer": None})
+        for waiver in contract.all_waivers()
+        if waiver.rule.lower().partition(".")[0] in ("topology", "relation", "count")
+        and (waiver.layer or "").casefold() == layer.casefold()
+    )
+    return LayerContract.model_construct(required=False, waivers=waivers, **keys)
+
+
+def _is_among(other: OtherLayer, names: set[str]) -> bool:
+    return not other.file and str(other.layer).casefold() in names
+
+
+def _towards(terms: LayerContract, edited: set[str]) -> LayerContract | None:
+    """Keep only a layer's rules about the edited layer, which a step can break without touching this one."""
+    rules: dict[str, Any] = {
+        key: {name: one for name, one in getattr(terms, key).items() if _is_among(one.other, edited)}
+        for key in _BETWEEN_LAYERS
+    }
+    kept = {"id_column": terms.id_column, "waivers": terms.waivers, "required": False}
+    return LayerContract.model_construct(**kept, **rules) if any(rules.values()) else None
+
+
+def _renamed(terms: LayerContract, edited: set[str], name: str) -> LayerContract:
+    """Point the rules about the edited layer at the name that it has in this file."""
+
+    def pointed(setting: RelationSetting | CountSetting) -> RelationSetting | CountSetting:
+        if not _is_among(setting.other, edited):
+            return setting
+        return setting.model_copy(update={setting.relation: setting.other.model_copy(update={"layer": name})})
+
+    rules = {
+        key: {rule: pointed(one) for rule, one in getattr(terms, key).items()} for key in _BETWEEN_LAYERS
+    }
+    return terms.model_copy(update=rules)
+
+
+def _places(findings: Findings, replan: Callable[[], Rule]) -> list[bytes]:
+    """Give the WKB of each finding. One without a place has its offending part, or else its whole feature."""
+    places: dict[int | None, bytes | None] = {}
+    if fids := sorted({one.fid for one in findings if one.place is None and one.fid is not None}):
+        rule = replan()
+        for batch in rule.target.batches(fids=fids):
+            shapes = shapely.force_2d(batch.geometries.shapes)
+            places.update(zip(batch.fids.tolist(), shapely.to_wkb(shapes), strict=True))
+        places.update((fid, place) for fid, (_, place) in rule.fault_sizes(fids) if place)
+    return [one.place or places.get(one.fid) or _NOWHERE for one in findings]
 
 
 @contextmanager
@@ -102,6 +164,10 @@ def measuring(source: Address, request: Request, dataset: str) -> Iterator[tuple
             for one in report.results
             if one.level == "topology" or one.blocks
         )
-        places = {key: [one.place or b"" for one in findings] for key, findings in report.findings.items()}
+        places = {
+            one.key: _places(found, partial(rule_behind, one, examination.package, source, request))
+            for one in report.results
+            if one.level == "topology" and (found := report.findings.get(one.key))
+        }
         report = report.model_copy(update={"results": counted, "notes": ()})
         yield Measurement(report=report, places=places), examination.package

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     BeforeValidator,
@@ -147,6 +147,13 @@ class CountSetting(Options):
     each: bool = False
     by: Annotated[str, one_of("centroid", "within", "intersects")] = "centroid"
     tolerance_m: Metres | None = None
+
+    # As for a relation: the key that names the other layer, and that layer.
+    relation: ClassVar[str] = "inside"
+
+    @property
+    def other(self) -> OtherLayer:
+        return self.inside
 
     @property
     def is_for_each(self) -> bool:

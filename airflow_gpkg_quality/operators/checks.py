@@ -55,7 +55,7 @@ class GpkgGeometryCheckOperator(GpkgLevelOperator):
 
 
 class GpkgTopologyCheckOperator(GpkgLevelOperator):
-    """How the features of a layer fit together, by the layer's class."""
+    """How features fit together: in a layer by its class, and between layers by its relations and counts."""
 
     levels = ("topology",)
 

@@ -26,6 +26,7 @@ from airflow_gpkg_quality.spatial.areas import Areas
 from airflow_gpkg_quality.spatial.coverage.arcs import blobs_at, with_arcs_followed
 from airflow_gpkg_quality.spatial.linework import Comparable, Linework, path_edges, shapes_by_owner
 from airflow_gpkg_quality.spatial.meetings import Allowed, forbidden_meetings
+from airflow_gpkg_quality.spatial.parts import parts_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 
@@ -76,15 +77,17 @@ class _Cover:
 
 def _placed(findings: Iterable[Finding], places: Shapes, scale: MetricScale) -> Iterator[Finding]:
     """Give each finding its place and its size, which also ends its message."""
-    sizes, dimensions = amounts(places, scale).tolist(), shapely.get_dimensions(places).tolist()
+    parts, owners = parts_of(places)
+    each, dimensions = amounts(parts, scale), shapely.get_dimensions(places)
+    # Points beside a stretch add to the size, so that a waiver sees them, but are not metres.
+    leading = each * (shapely.get_dimensions(parts) == dimensions[owners])
+    sizes, worded = (np.bincount(owners, weights, len(places)).tolist() for weights in (each, leading))
+    units = np.array(["points", scale.length_unit, scale.area_unit])[dimensions].tolist()
     points = shapely.get_coordinates(shapely.point_on_surface(places)).tolist()
-    for finding, size, dimension, (x, y), place in zip(
-        findings, sizes, dimensions, points, shapely.to_wkb(places).tolist(), strict=False
-    ):
-        unit = ("point" if size == 1 else "points", scale.length_unit, scale.area_unit)[dimension]
-        yield finding._replace(
-            message=f"{finding.message}: {size:.7g} {unit}", at=(x, y), place=place, size=size
-        )
+    facts = zip(findings, worded, units, points, shapely.to_wkb(places), sizes, strict=True)
+    for finding, amount, unit, (x, y), place, size in facts:
+        message = f"{finding.message}: {amount:.7g} {unit}".replace(": 1 points", ": 1 point")
+        yield finding._replace(message=message, at=(x, y), place=place, size=size)
 
 
 class CoveredBy(Relation[_Cover]):

@@ -13,7 +13,7 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind, Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
 from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Scan, Tally, Target
 from airflow_gpkg_quality.rules.layer import between
-from airflow_gpkg_quality.rules.relations.base import CrossLayerRule
+from airflow_gpkg_quality.rules.relations.base import CrossLayerRule, once_a_check
 from airflow_gpkg_quality.rules.relations.keys import keys_of
 from airflow_gpkg_quality.rules.relations.other_layer import OtherRows, read_other
 from airflow_gpkg_quality.rules.relations.other_shapes import other_geometries, require_geometry
@@ -113,7 +113,9 @@ class Relation(CrossLayerRule[T, Tally]):
 
     def their_geometries(self, *, wrap: bool = True) -> Geometries:
         """Read the other layer, in our CRS and with arcs as fine chords."""
-        return other_geometries(self.target, self.setting.other, self.read_theirs(), wrap=wrap)
+        target, other, rows = self.target, self.setting.other, self.read_theirs()
+        key = "geometries", target.layer.name, id(rows), other.crs, wrap
+        return once_a_check(target, key, lambda: other_geometries(target, other, rows, wrap=wrap))
 
     def their_paths(self, geometries: Geometries, kind: str) -> Vertices:
         """Choose what the rule compares with. A layer that has nothing of the kind is the wrong layer."""
