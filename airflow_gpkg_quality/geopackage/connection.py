@@ -78,10 +78,8 @@ class Connection(sqlite3.Connection):
 
     @cached_property
     def quick(self) -> apsw.Connection:
-        """A connection to the same file through APSW, which is twice as fast. It is for our own SQL only."""
-        connection = apsw.Connection(self.uri, flags=APSW_FLAGS)
-        connection.limit(apsw.SQLITE_LIMIT_LENGTH, limits.LARGEST_VALUE_BYTES)
-        connection.execute("PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON")
+        """A connection to the same file for scans by our own SQL."""
+        connection = connect_quickly(self.uri)
         # A scan reads each page once, and a few pages that are used again stay in the processor's cache.
         connection.execute("PRAGMA cache_size = 32")
         return connection
@@ -104,6 +102,14 @@ def naming_function_errors(connection: sqlite3.Connection) -> Iterator[None]:
         if "user-defined function" in str(error) and (errors := getattr(connection, "function_errors", None)):
             raise CannotJudge(errors.pop()) from error
         raise
+
+
+def connect_quickly(uri: str) -> apsw.Connection:
+    """Connect through APSW, which is twice as fast. With no authorizer, it is for our own SQL only."""
+    connection = apsw.Connection(uri, flags=APSW_FLAGS)
+    connection.limit(apsw.SQLITE_LIMIT_LENGTH, limits.LARGEST_VALUE_BYTES)
+    connection.execute("PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON")
+    return connection
 
 
 def read_only_uri(path: Path) -> str:

@@ -11,9 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import apsw
+
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import GpkgQualityError
-from airflow_gpkg_quality.geopackage.connection import cap_sqlite_memory, connect
+from airflow_gpkg_quality.geopackage.connection import cap_sqlite_memory, connect_quickly, read_only_uri
 from airflow_gpkg_quality.geopackage.locks import may_hold_locks
 from airflow_gpkg_quality.geopackage.snapshot import Snapshot, inspect_input
 from airflow_gpkg_quality.workers import Job, head_start, worker_count
@@ -65,16 +67,26 @@ def hashing(snapshot: Snapshot, workers: int) -> AbstractContextManager[Callable
     return nullcontext(lambda: digest)
 
 
-def was_found_intact(snapshot: Snapshot) -> bool:
-    """Return whether an integrity check that was started ahead has passed these bytes."""
-    started = _started.get((snapshot.path, snapshot.signature))
+def proven_intact(snapshot: Snapshot) -> bool:
+    """Return whether SQLite's integrity check passes the file, apart from its R-trees. Call it in a job.
+
+    False says nothing more, since the check may only have lacked a function that an index uses.
+    """
+    if not (started := _started.get((snapshot.path, snapshot.signature))):
+        return _is_intact(snapshot.path)
     # If that check's process has gone, a worker cannot ask why, since it is not the parent.
     with suppress(ChildProcessError):
-        return started is not None and started.intact() is True
+        return started.intact() is True
     return False
 
 
 def _is_intact(path: Path) -> bool:
     cap_sqlite_memory()
-    with closing(connect(path)) as connection:
+    with (
+        suppress(apsw.Error, UnicodeDecodeError),
+        closing(connect_quickly(read_only_uri(path))) as connection,
+    ):
+        # Checking an R-tree takes longer than all the rest, and `rtree.read_entries` does it faster.
+        connection.create_module("rtree", None)
         return connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+    return False

@@ -10,7 +10,7 @@ from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.connection import fold, quote
-from airflow_gpkg_quality.geopackage.whole_file import was_found_intact
+from airflow_gpkg_quality.geopackage.whole_file import proven_intact
 from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
 
 
@@ -51,7 +51,7 @@ class Integrity(FileRule):
             tables = sorted(name for name in self.target.package.catalogue.tables if name.startswith("gpkg_"))
             checks = [f"quick_check({quote(table)})" for table in tables]
         problems: list[str] | None = None
-        if not self.partial and was_found_intact(self.target.package.snapshot):
+        if not self.partial and proven_intact(self.target.package.snapshot):
             problems = []
         while problems is None:
             try:

@@ -38,7 +38,8 @@ def test_a_check_uses_what_was_read_ahead(path, any_file_is_large, monkeypatch):
     build(path)
     with whole_file.reading_ahead(path):
         with monkeypatch.context() as patch:
-            patch.setattr(file_rules, "_problems", lambda *_: ["the file was checked twice"])
+            patch.setattr(whole_file, "_is_intact", None)
+            patch.setattr(file_rules, "_problems", None)
             first = check(path)
         second = check(path)
     assert first.passed and second.passed

@@ -20,7 +20,7 @@ _PROBED_RINGS = 32
 # About this many vertices are swept at once, which keeps the arrays in the processor's cache.
 _SWEPT_TOGETHER = 1 << 17
 # GEOS is quicker for a handful of vertices, and takes less memory for a huge row.
-FEWEST_SWEPT, _LARGEST_SWEPT_ROW = 2_000, 500_000
+FEWEST_SWEPT, _LARGEST_SWEPT_ROW = 4_000, 500_000
 
 
 def proven_valid(vertices: Vertices) -> Bools:
