@@ -59,6 +59,6 @@ def contract_files(contract: Section, *, references: bool = True) -> dict[str, A
 def _named_in(value: object) -> Iterator[tuple[str, Address]]:
     if isinstance(value, NamesFiles):
         yield from value.files()
-    if isinstance(value, BaseModel | dict):
-        for inner in dict(value).values():
+    if isinstance(value, BaseModel | dict | tuple):
+        for inner in value if isinstance(value, tuple) else dict(value).values():
             yield from _named_in(inner)

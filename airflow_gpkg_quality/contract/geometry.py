@@ -6,16 +6,20 @@ from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
 
+from airflow_gpkg_quality.contract.ranges import SizeRange
 from airflow_gpkg_quality.contract.setting import (
+    OneOrMore,
+    Repeatable,
     Section,
     Setting,
     Switch,
     WholeSwitch,
     as_list,
+    each_of,
     one_of,
 )
 from airflow_gpkg_quality.errors import suggest
-from airflow_gpkg_quality.geopackage.crs import crs_from_text
+from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.types import GEOMETRY_TYPES, geometry_type
 
 UNDEFINED_CRS = "undefined"
@@ -29,6 +33,11 @@ def _crs(text: str) -> str:
     if crs.proj is None or not (crs.code or any(mark in text for mark in ":[=")):
         raise ValueError(f"{text[:80]!r} is not a CRS that PROJ knows; write it like EPSG:27700, or as WKT")
     return crs.code or text
+
+
+def stated_crss(value: str | tuple[str, ...] | None) -> list[Crs]:
+    """The CRSs that the value of a `crs` key allows."""
+    return [Crs() if text == UNDEFINED_CRS else crs_from_text(text) for text in each_of(value)]
 
 
 def _geometry_type(written: object) -> str:
@@ -54,6 +63,14 @@ def _south_to_north(box: tuple[float, float, float, float]) -> tuple[float, floa
     return box
 
 
+def _direction(written: object) -> object:
+    plain = str(written).lower().replace("-", "").replace("_", "").replace(" ", "")
+    return {"ccw": "counterclockwise", "anticlockwise": "counterclockwise", "cw": "clockwise"}.get(
+        plain, plain
+    )
+
+
+Direction = Annotated[str, one_of("counterclockwise", "clockwise"), BeforeValidator(_direction)]
 CrsText = Annotated[str, AfterValidator(_crs)]
 # In degrees, a min_x above the max_x is a box across the antimeridian.
 Box = Annotated[
@@ -66,7 +83,7 @@ GeometryTypes = Annotated[
 ]
 
 
-class CrsSetting(Setting[CrsText]):
+class CrsSetting(Setting[OneOrMore[CrsText]]):
     about_rows: ClassVar[bool] = False
 
 
@@ -87,3 +104,10 @@ class GeometryContract(Section):
     precision: Setting[Annotated[int, Field(ge=0, le=15)]] | None = None
     unique: Switch | None = None
     spatial_index: WholeSwitch | None = None
+    orientation: Repeatable[Setting[Direction]] | None = None
+    simple: Repeatable[Switch] | None = None
+    single_part: Repeatable[Switch] | None = None
+    max_vertices: Repeatable[Setting[Annotated[int, Field(ge=1)]]] | None = None
+    area: Repeatable[SizeRange] | None = None
+    length: Repeatable[SizeRange] | None = None
+    z: Repeatable[SizeRange] | None = None

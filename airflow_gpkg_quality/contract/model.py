@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, create_model, field_validator
 
-from airflow_gpkg_quality.contract.columns import ColumnContract, CountRange
+from airflow_gpkg_quality.contract.columns import ColumnContract
 from airflow_gpkg_quality.contract.drift import DriftKeys, DriftLayerKeys
 from airflow_gpkg_quality.contract.extensions import (
     COLUMNS,
@@ -21,12 +21,22 @@ from airflow_gpkg_quality.contract.extensions import (
 )
 from airflow_gpkg_quality.contract.files import NamesFiles
 from airflow_gpkg_quality.contract.geometry import CrsSetting, GeometryContract, GeometryTypeSetting
+from airflow_gpkg_quality.contract.keys import ColumnName, UniqueKeys
 from airflow_gpkg_quality.contract.names import NameRules
 from airflow_gpkg_quality.contract.origin import Origin, Path
 from airflow_gpkg_quality.contract.policy import Kinds, LayerChoice, Policy, kinds_of
 from airflow_gpkg_quality.contract.queries import FileSqlSetting, SqlSetting
+from airflow_gpkg_quality.contract.ranges import CountRange
 from airflow_gpkg_quality.contract.relations import RelationLayerKeys
-from airflow_gpkg_quality.contract.setting import Section, Setting, Switch, WholeSwitch, as_list
+from airflow_gpkg_quality.contract.setting import (
+    OneOrMore,
+    Section,
+    Setting,
+    Switch,
+    WholeSwitch,
+    as_list,
+    each_of,
+)
 from airflow_gpkg_quality.contract.topology import TopologyKeys, TopologyLayerKeys
 from airflow_gpkg_quality.contract.waivers import WaiverKeys, WaiverLayerKeys
 from airflow_gpkg_quality.geopackage.catalogue import Layer
@@ -70,13 +80,23 @@ class LayerContract(TopologyLayerKeys, DriftLayerKeys, RelationLayerKeys, Waiver
     geometry_type: GeometryTypeSetting | None = None
     feature_count: Setting[CountRange] | None = None
     cached_count: WholeSwitch | None = None
-    id_column: str | None = None
+    id_column: OneOrMore[ColumnName] | None = None
+    unique: UniqueKeys = ()
     change_column: str | None = None
     columns: Annotated[dict[str, ColumnContract], AfterValidator(_distinct_names)] = {}
     other_columns: Permission | None = None
     foreign_keys: Switch | None = None
     geometry: GeometryContract = Field(default_factory=lambda: GeometryContract.model_construct())
     sql: dict[str, SqlSetting] = {}
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        return each_of(self.id_column)
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        """The columns that `id_column` and `unique` name."""
+        return (*self.id_columns, *(name for key in self.unique for name in key.value))
 
     @property
     def expects_geometry(self) -> bool:

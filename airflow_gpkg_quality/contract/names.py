@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from airflow_gpkg_quality.contract.columns import CountRange
 from airflow_gpkg_quality.contract.merging import copied
 from airflow_gpkg_quality.contract.policy import LayerChoice
+from airflow_gpkg_quality.contract.ranges import CountRange
 from airflow_gpkg_quality.contract.setting import Options, Setting
 from airflow_gpkg_quality.contract.sql import Pattern
 

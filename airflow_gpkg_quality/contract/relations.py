@@ -11,10 +11,10 @@ from pydantic import (
     model_validator,
 )
 
-from airflow_gpkg_quality.contract.columns import CountRange
 from airflow_gpkg_quality.contract.files import NamesFiles
 from airflow_gpkg_quality.contract.geometry import CrsText
-from airflow_gpkg_quality.contract.setting import Condition, Options, Section, Switch, one_of
+from airflow_gpkg_quality.contract.ranges import CountRange
+from airflow_gpkg_quality.contract.setting import Condition, Options, Repeatable, Section, Switch, one_of
 from airflow_gpkg_quality.storage import Address
 
 RELATIONS = ("within", "intersects", "avoids", "covered_by", "covers", "inside", "contains")
@@ -53,8 +53,25 @@ class OtherLayer(NamesFiles):
         return f"{name} where {self.where}" if self.where else name
 
 
+def _key_columns(written: object) -> object:
+    names = [written] if isinstance(written, str) else written
+    return {name: name for name in map(str, names)} if isinstance(names, list) else written
+
+
+# Our columns, each with the other layer's that must equal it. A list names columns that both have.
+KeyPairs = Annotated[dict[str, str], BeforeValidator(_key_columns, dict[str, str] | list[str])]
+
+
 class ReferenceSetting(Options):
     to: OtherLayer
+    # Without it, the entry is named after our column.
+    key: KeyPairs = {}
+
+    @model_validator(mode="after")
+    def _names_columns_once(self) -> Self:
+        if self.key and self.to.column:
+            raise ValueError("with key, leave column out: write key: {our_column: their_column}")
+        return self
 
     @classmethod
     def from_shorthand(cls, written: Any) -> Any:
@@ -66,11 +83,6 @@ class AttachmentSetting(Switch):
     folder: Text | None = None
     # Between the paths of a cell that holds several.
     separator: Text | None = None
-
-
-def _key_columns(written: object) -> object:
-    names = [written] if isinstance(written, str) else written
-    return {name: name for name in map(str, names)} if isinstance(names, list) else written
 
 
 Part = Annotated[str, one_of("boundary", "ends")]
@@ -96,8 +108,7 @@ class RelationSetting(Options):
     allow: Annotated[str, one_of("crossing", "touching", "end_to_end")] | None = None
     # With `inside` and `contains`, how many of their features.
     count: CountRange | None = None
-    # Our column, and the other layer's that must equal it.
-    key: Annotated[dict[str, str], BeforeValidator(_key_columns, dict[str, str] | list[str])] = {}
+    key: KeyPairs = {}
     merge: bool = False
     tolerance_m: Metres | None = None
     clearance_m: Metres | None = None
@@ -174,7 +185,7 @@ class CountSetting(Options):
 class RelationLayerKeys(Section):
     """The keys of a layer that relate it to other layers and files."""
 
-    references: dict[str, ReferenceSetting] = {}
+    references: dict[str, Repeatable[ReferenceSetting]] = {}
     attachments: dict[str, AttachmentSetting] = {}
     relations: dict[str, RelationSetting] = {}
     counts: dict[str, CountSetting] = {}

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from airflow_gpkg_quality.contract.extensions import installed_names
@@ -30,6 +39,29 @@ def one_of(*choices: str) -> BeforeValidator:
 def as_list(value: object) -> object:
     """Let one value stand for a list of one."""
     return value if isinstance(value, list | tuple) else [value]
+
+
+def each_of(value: T | tuple[T, ...] | None) -> tuple[T, ...]:
+    """The entries of a `OneOrMore` or a `Repeatable`, of which there are none if the key is left out."""
+    return value if isinstance(value, tuple) else () if value is None else (value,)
+
+
+def _one_or_more(written: object) -> str:
+    return "(more)" if isinstance(written, list | tuple) else "(one)"
+
+
+def _once_or_repeated(written: object) -> str:
+    """A list is a rule's value, such as a range, unless a whole setting is among its entries."""
+    repeated = isinstance(written, list | tuple) and any(isinstance(one, dict | Options) for one in written)
+    return "(more)" if repeated else "(one)"
+
+
+# One stays one, and is not made a list, so that contracts from before lists keep their hashes.
+_Either = Annotated[T, Tag("(one)")] | Annotated[tuple[T, ...], Field(min_length=1), Tag("(more)")]
+# A value, or a list of them.
+OneOrMore = Annotated[_Either[T], Discriminator(_one_or_more)]
+# A rule's setting, or a list of settings, usually each with its own `where`.
+Repeatable = Annotated[_Either[T], Discriminator(_once_or_repeated)]
 
 
 def _share(value: object) -> object:
@@ -87,7 +119,10 @@ class Section(BaseModel):
 
 def _is_rule(annotation: Any) -> bool:
     """A rule left blank is more likely a slip than a wish to check less."""
-    return any(isinstance(kind, type) and issubclass(kind, Options) for kind in get_args(annotation))
+    return any(
+        issubclass(kind, Options) if isinstance(kind, type) else _is_rule(kind)
+        for kind in get_args(annotation)
+    )
 
 
 class Options(Section):

@@ -97,9 +97,9 @@ def comparing(
                     _side(db, package, layer, version, number) if layer else None
                     for package, layer, version in zip(packages, pair, ("old", "new"), strict=True)
                 )
-                wanted = id_column
-                if rules and not (wanted and any(layer and layer.column(wanted) for layer in pair)):
-                    wanted = rules.layer(name).id_column or wanted
+                wanted: Sequence[str] = [id_column] if id_column else []
+                if rules and not (id_column and any(layer and layer.column(id_column) for layer in pair)):
+                    wanted = rules.layer(name).id_columns or wanted
                 compared[name] = LayerComparison(db, before, after, wanted)
                 summaries.append(compared[name].summary())
             identical = all(layer.status == "unchanged" for layer in summaries)

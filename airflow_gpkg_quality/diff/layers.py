@@ -36,6 +36,7 @@ from airflow_gpkg_quality.diff.matching import (
 from airflow_gpkg_quality.diff.model import FeatureChange, Identity, LayerDiff, MatchedBy
 from airflow_gpkg_quality.diff.schema import schema_changes
 from airflow_gpkg_quality.findings import business_id
+from airflow_gpkg_quality.geopackage.composite_ids import composite_id_sql
 from airflow_gpkg_quality.geopackage.types import TILE_KEY
 
 _FEATURES = TypeAdapter(list[FeatureChange])
@@ -45,22 +46,23 @@ class LayerComparison:
     """Matches and compares one layer's features. `old` or `new` is None if that file lacks the layer."""
 
     def __init__(
-        self, db: sqlite3.Connection, old: Side | None, new: Side | None, id_column: str | None
+        self, db: sqlite3.Connection, old: Side | None, new: Side | None, id_columns: Sequence[str]
     ) -> None:
         self.db = db
         sides = [side for side in (old, new) if side]
         self.name = sides[-1].layer.name
         self._notes: list[str] = []
-        self.matched_by = self._choose_key(sides, id_column)
-        found = sides[-1].layer.column(id_column) if id_column and self.matched_by == "id" else None
-        self.id_column = found.name if found else None
+        self.matched_by = self._choose_key(sides, id_columns)
+        found = map(sides[-1].layer.column, id_columns if self.matched_by == "id" else ())
+        self._id_columns = [column.name for column in found if column]
+        self.id_column = ",".join(self._id_columns) or None
         self.old, self.new = (side and replace(side, key=self._key(side, sides)) for side in (old, new))
         self.columns: dict[str, Compared] = {}
         # The number of rows of each version whose ids are known to be neither repeated nor NULL.
         self._unique_counts: dict[str, int] = {}
         self.changes: Sequence[Changes]
         if self.old and self.new:
-            self.columns = compared_columns(self.old, self.new, self.id_column)
+            self.columns = compared_columns(self.old, self.new, self._id_columns)
             columns = list(self.columns.values())
             pairing = self._pair(self.old, self.new, [*columns, compared_geometry(self.old, self.new)])
             self.changes = find_changes(db, self.old, self.new, columns, pairing)
@@ -76,11 +78,11 @@ class LayerComparison:
         pairing, undecided = pair_by_hash(*hashed)
         return pairing + pair_rows(self.db, old, new, values, undecided)
 
-    def _choose_key(self, sides: list[Side], id_column: str | None) -> MatchedBy:
+    def _choose_key(self, sides: list[Side], id_columns: Sequence[str]) -> MatchedBy:
         layers = [side.layer for side in sides]
         if all(layer.is_tiles and all(map(layer.column, TILE_KEY)) for layer in layers):
             return "tile"
-        lacking = [side for side in sides if not (id_column and side.layer.column(id_column))]
+        lacking = [side for side in sides if not (id_columns and all(map(side.layer.column, id_columns)))]
         if not lacking:
             return "id"
         has_fids = all(layer.fid_sql for layer in layers)
@@ -90,7 +92,8 @@ class LayerComparison:
                 if len(lacking) == 2
                 else f"the {'old' if lacking[0] is sides[0] else 'new'} file lacks"
             )
-            cause = f"{where} the id column {id_column!r}" if id_column else "no id column was given"
+            names = " or ".join(map(repr, id_columns))
+            cause = f"{where} the id column {names}" if id_columns else "no id column was given"
             self._notes.append(
                 f"matched by fid, because {cause}; renumbered rows will look changed"
                 if has_fids
@@ -104,6 +107,8 @@ class LayerComparison:
             return " || '/' || ".join(map(side.column, TILE_KEY))
         if self.id_column is None:
             return f"+{side.fid}" if self.matched_by == "fid" else "NULL"
+        if len(self._id_columns) > 1:
+            return f"+({composite_id_sql(map(side.column, self._id_columns))}) COLLATE BINARY"
         kinds = {column.type for one in sides if (column := one.layer.column(self.id_column))}
         stored = side.column(self.id_column)
         if len(kinds) == 1 or "text" not in kinds:
@@ -184,7 +189,7 @@ class LayerComparison:
         side = batch.sides[-1]
         anywhere = set_bits(np.bitwise_or.reduce(batch.differences).tolist())
         names = {bit: name for bit, name in enumerate(self.columns, FIRST_COLUMN) if bit in anywhere}
-        terms = [side.column(self.id_column) if self.id_column else side.key, *batch.fids]
+        terms = [side.column(self._id_columns[0]) if len(self._id_columns) == 1 else side.key, *batch.fids]
         terms += [
             term for name in names.values() for term in (self.columns[name].old, self.columns[name].new)
         ]

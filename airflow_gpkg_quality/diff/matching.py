@@ -128,7 +128,7 @@ class Pairing:
         )
 
 
-def compared_columns(old: Side, new: Side, id_column: str | None) -> dict[str, Compared]:
+def compared_columns(old: Side, new: Side, id_columns: Sequence[str]) -> dict[str, Compared]:
     return {
         after.name: Compared(
             old.column(before.name),
@@ -136,7 +136,7 @@ def compared_columns(old: Side, new: Side, id_column: str | None) -> dict[str, C
             "instant" if {before.type, after.type} <= {"date", "datetime"} else None,
         )
         for before, after in common_columns(old.layer, new.layer)
-        if after.name != id_column
+        if after.name not in id_columns
     }
 
 

@@ -105,7 +105,7 @@ def _judge(rule: Rule, tally: Tally, waived: Findings) -> Judged:
         count=count,
         checked=tally.checked,
         fids=tuple(finding.fid for finding in features),
-        ids=tuple(finding.id for finding in features) if rule.target.id_column else (),
+        ids=tuple(finding.id for finding in features) if rule.target.id_columns else (),
         examples=tuple(
             Example(**{name: getattr(f, name) for name in Example.model_fields}) for f in findings.first
         ),

@@ -33,7 +33,7 @@ class Pass:
         columns = [column for aggregator in self.aggregators for column in aggregator.columns]
         measured = Measured(partials=[[] for _ in self.aggregators])
         for batch in read_batches(
-            self.scan.connection, target.layer, columns, selection, id_column=target.id_column
+            self.scan.connection, target.layer, columns, selection, id_columns=target.id_columns
         ):
             measured.rows += len(batch)
             for position, (aggregator, partials) in enumerate(

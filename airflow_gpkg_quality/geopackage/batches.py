@@ -14,9 +14,11 @@ from typing import Any
 
 import apsw
 import numpy as np
+from numpy.typing import NDArray
 
 from airflow_gpkg_quality.findings import BusinessId, Finding, Severity, business_id
 from airflow_gpkg_quality.geopackage.catalogue import Layer
+from airflow_gpkg_quality.geopackage.composite_ids import composite_ids
 from airflow_gpkg_quality.geopackage.connection import Connection, quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.values import Rows, Values, as_integers
@@ -54,11 +56,13 @@ class _Block:
 class Batch:
     """Some rows of a layer. Whatever is derived from them is computed once, for all rules."""
 
-    def __init__(self, layer: Layer, block: _Block, positions: dict[str, int], id_column: str | None) -> None:
+    def __init__(
+        self, layer: Layer, block: _Block, positions: dict[str, int], id_columns: Sequence[str]
+    ) -> None:
         self.layer = layer
         self.size = block.size  # Roughly, in bytes.
         self.fids = as_integers(block.cells[:: block.width])
-        self._block, self._positions, self._id_column = block, positions, id_column
+        self._block, self._positions, self._id_columns = block, positions, id_columns
         self._values: dict[str, Values] = {}
 
     def __len__(self) -> int:
@@ -74,6 +78,10 @@ class Batch:
             self._values[column] = Values(self._block.cells, self._block.types, cells)
         return self._values[column]
 
+    def filled(self, columns: Iterable[str]) -> NDArray[np.bool_]:
+        """Which rows have a NULL in none of these columns."""
+        return np.all([self.values(name).is_present for name in columns], axis=0)
+
     @cached_property
     def geometries(self) -> Geometries:
         position = self._positions.get(self.layer.geometry.name) if self.layer.geometry else None
@@ -81,22 +89,38 @@ class Batch:
             self._block.cells[position :: self._block.width] if position else [None] * len(self)
         )
 
+    @cached_property
+    def id_values(self) -> Values:
+        """Each row's business id: the id column's value, or one text for several. The layer must have one."""
+        columns = list(map(self.values, self._id_columns))
+        return columns[0] if len(columns) == 1 else composite_ids(columns)
+
     def ids(self, rows: Rows | Sequence[int]) -> list[BusinessId]:
         """The business ids of those rows, or a None for each if the layer has no id column."""
-        if self._id_column is None or not len(rows):
+        if not self._id_columns or not len(rows):
             return [None] * len(rows)
-        values = self.values(self._id_column)
+        values = self.id_values
         ids = map(values.stored.__getitem__, np.asarray(rows, np.intp).tolist())
         return list(ids if values.kinds <= {int} else map(business_id, ids))
 
     def findings(
-        self, rows: Rows | Sequence[int], messages: str | Iterable[str], severity: Severity | None = None
+        self,
+        rows: Rows | Sequence[int],
+        messages: str | Iterable[str],
+        severity: Severity | None = None,
+        *,
+        at: NDArray[np.float64] | None = None,
     ) -> list[Finding]:
-        """A finding for each of `rows` (positions in this batch), shown at the middle of its feature."""
+        """A finding for each of `rows` (positions in this batch).
+
+        It is shown at its x and y in `at` or, where that is missing or NaN, at the middle of its feature.
+        """
         if not len(rows):
             return []
         rows = np.asarray(rows, np.intp)
         centres = self.geometries.centres[rows]
+        if at is not None:
+            centres = np.where(np.isfinite(at), at, centres)
         points: list[Any] = list(zip(*centres.T.tolist(), strict=True))
         for unknown in np.flatnonzero(~np.isfinite(centres).all(axis=1)):
             points[unknown] = None
@@ -128,11 +152,11 @@ def read_batches(
     columns: Iterable[str] = (),
     selection: Selection | None = None,
     *,
-    id_column: str | None = None,
+    id_columns: Sequence[str] = (),
     geometry: bool = True,
 ) -> Iterator[Batch]:
-    """Read a layer's fids, `columns`, id column and, unless `geometry` is false, its geometry."""
-    wanted = [layer.geometry.name if layer.geometry and geometry else None, id_column, *columns]
+    """Read a layer's fids, `columns`, id columns and, unless `geometry` is false, its geometry."""
+    wanted = [layer.geometry.name if layer.geometry and geometry else None, *id_columns, *columns]
     names = [name for name in dict.fromkeys(wanted) if name is not None and name != layer.fid_column]
     selection = selection or Selection()
     query = select_sql(layer, map(quote, names), selection)
@@ -144,7 +168,7 @@ def read_batches(
     uneven = layer.is_computed or any(c.type in ("blob", None) for c in layer.columns if c.name in positions)
     fill = partial(_fill, width=1 + len(names), longest_step=1 if uneven else _ROWS_BETWEEN_WEIGHINGS)
     for block in _blocks(connection, query, fill, is_own_sql):
-        yield Batch(layer, block, positions, id_column)
+        yield Batch(layer, block, positions, id_columns)
 
 
 def _blocks(

@@ -12,9 +12,10 @@ from typing import Any
 import great_expectations as gx
 
 from airflow_gpkg_quality.contract.classes import WITHOUT_TOLERANCE
-from airflow_gpkg_quality.contract.columns import ColumnContract, parse_number, resolve_instant
+from airflow_gpkg_quality.contract.columns import ColumnContract
 from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import Contract, named
+from airflow_gpkg_quality.contract.ranges import parse_number, resolve_instant
 from airflow_gpkg_quality.contract.setting import Options, Section, Switch
 from airflow_gpkg_quality.errors import UsageError, suggest
 from airflow_gpkg_quality.findings import Severity
@@ -22,7 +23,7 @@ from airflow_gpkg_quality.geopackage.values import parse_instant
 from airflow_gpkg_quality.gx.cells import GEOMETRY
 from airflow_gpkg_quality.gx.results import looks_like_html
 from airflow_gpkg_quality.results import record_key
-from airflow_gpkg_quality.rules.column.values import TRUTHS
+from airflow_gpkg_quality.rules.column.allowed import TRUTHS
 from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.storage import safe_name
 
@@ -104,7 +105,7 @@ class LayerSuite:
         if options.where:
             return self._leave_out(rule, column, "its where is SQL, which GX cannot run on a frame")
         counts_rows = (
-            kind.startswith(("expect_column_values", "expect_column_geometries")) or rule[:3] == "gx."
+            kind.startswith(("expect_column_value", "expect_column_geometries")) or rule[:3] == "gx."
         )
         if options.max_count and counts_rows:
             return self._leave_out(rule, column, "GX allows a share of rows (mostly), but no max_count")
@@ -119,13 +120,15 @@ class LayerSuite:
 
     def _layer(self) -> None:
         keys = self.keys
-        if keys.crs:
+        if keys.crs and isinstance(keys.crs.value, tuple):
+            self._leave_out("layer.crs", None, "its expectation takes one CRS, and not a list")
+        elif keys.crs:
             self._add("layer.crs", keys.crs, "expect_table_crs_to_be", {"crs": keys.crs.value})
         if count := keys.feature_count:
             self._add(
                 "layer.feature_count", count, "expect_table_row_count_to_be_between", _ends(count.value)
             )
-        for column in dict.fromkeys(filter(None, [keys.id_column, keys.change_column])):
+        for column in dict.fromkeys(filter(None, [*keys.key_columns, keys.change_column])):
             if named(keys.columns, column) is None:
                 self._add("column.present", _ON, "expect_column_to_exist", {"column": column}, column)
         exported = {"crs", "feature_count", "geometry_type", "columns", "geometry", "expectations"}
@@ -138,23 +141,39 @@ class LayerSuite:
                 f"column.{rule}", options, f"expect_column_{ending}", {"column": column, **kwargs}, column
             )
 
-        kind = keys.type.value if keys.type else None
-        add("present", keys.present or _ON, "to_exist")
-        add("required", keys.required, "values_to_not_be_null")
-        add("unique", keys.unique, "values_to_be_unique")
-        if keys.range and (obstacle := _obstacle_to_range(keys.range.value)):
+        repeated = [key for key, setting in keys if isinstance(setting, tuple)]
+        for key in repeated:
+            self._leave_out(f"column.{key}", column, "it is a list of rules, which a where tells apart")
+        once: Any = keys.model_copy(update=dict.fromkeys(repeated))
+        kind = once.type.value if once.type else None
+        add("present", once.present or _ON, "to_exist")
+        add("required", once.required, "values_to_not_be_null")
+        add("unique", once.unique, "values_to_be_unique")
+        if once.range and (obstacle := _obstacle_to_range(once.range.value)):
             self._leave_out("column.range", column, obstacle)
-        elif keys.range:
-            add("range", keys.range, "values_to_be_between", **_ends(keys.range.value))
-        if keys.pattern and kind in ("date", "datetime", "boolean"):
+        elif once.range:
+            excluded = once.range.excluded_ends
+            strict = {
+                name: True for name, on in zip(("strict_min", "strict_max"), excluded, strict=True) if on
+            }
+            add("range", once.range, "values_to_be_between", **_ends(once.range.value, excluded), **strict)
+        if once.length and kind in (None, "text"):
+            add("length", once.length, "value_lengths_to_be_between", **_ends(once.length.value))
+        elif once.length:
+            self._leave_out("column.length", column, "GX measures only text")
+        if once.pattern and kind in ("date", "datetime", "boolean"):
             self._leave_out("column.pattern", column, f"a frame does not hold a {kind} as it is stored")
-        elif keys.pattern:
-            add("pattern", keys.pattern, "values_to_match_regex", regex=keys.pattern.value)
-        if keys.allowed and kind != "text" and any(map(parse_instant, keys.allowed.value)):
+        elif once.pattern:
+            add("pattern", once.pattern, "values_to_match_regex", regex=once.pattern.value)
+        if once.allowed and once.allowed.is_from_layer:
+            self._leave_out("column.allowed", column, "its list is in another layer")
+        elif once.allowed and kind != "text" and any(map(parse_instant, once.allowed.value)):
             self._leave_out("column.allowed", column, "GX does not compare dates in a set by meaning")
-        elif keys.allowed:
-            add("allowed", keys.allowed, "values_to_be_in_set", value_set=_meanings(keys.allowed.value, kind))
-        for key in _other_keys(keys, {"present", "required", "unique", "range", "pattern", "allowed"}):
+        elif once.allowed:
+            add("allowed", once.allowed, "values_to_be_in_set", value_set=_meanings(once.allowed.value, kind))
+        for key in _other_keys(
+            once, {"present", "required", "unique", "range", "length", "pattern", "allowed"}
+        ):
             self._leave_out(f"column.{key}", column, _NO_COUNTERPART)
 
     def _geometry(self) -> None:
@@ -219,13 +238,13 @@ def _obstacle_to_range(ends: tuple[Any, Any]) -> str | None:
     return None
 
 
-def _ends(ends: tuple[Any, Any]) -> dict[str, Any]:
+def _ends(ends: tuple[Any, Any], excluded: tuple[bool, bool] = (False, False)) -> dict[str, Any]:
     now = datetime.now(UTC)
     return {
-        name: resolve_instant(end, now, upper=name == "max_value").isoformat()
+        name: resolve_instant(end, now, upper=(name == "max_value") != is_excluded).isoformat()
         if isinstance(end, str)
         else end
-        for name, end in zip(("min_value", "max_value"), ends, strict=True)
+        for name, end, is_excluded in zip(("min_value", "max_value"), ends, excluded, strict=True)
         if end is not None
     }
 

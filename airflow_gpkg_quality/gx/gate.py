@@ -18,8 +18,8 @@ from great_expectations.execution_engine.pandas_execution_engine import PandasEx
 from great_expectations.util import convert_to_json_serializable
 from great_expectations.validator.validator import Validator
 
-from airflow_gpkg_quality.contract.columns import parse_number, resolve_instant
 from airflow_gpkg_quality.contract.model import named
+from airflow_gpkg_quality.contract.ranges import parse_number, resolve_instant
 from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Finding, digest_of_unshown, show
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
@@ -31,7 +31,7 @@ from airflow_gpkg_quality.gx.needs import Reach
 from airflow_gpkg_quality.gx.results import failing_rows, raised
 from airflow_gpkg_quality.gx.workflow import python_patterns
 from airflow_gpkg_quality.rules.base import CannotJudge, Scan, Tally, Target
-from airflow_gpkg_quality.rules.column.values import TRUTHS
+from airflow_gpkg_quality.rules.column.allowed import TRUTHS
 
 # These get dates as instants. All others get the text that is stored.
 _ORDERS_VALUES = re.compile(

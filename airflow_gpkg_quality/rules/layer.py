@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Self
 
-from airflow_gpkg_quality.contract.geometry import UNDEFINED_CRS
+from airflow_gpkg_quality.contract.geometry import stated_crss
 from airflow_gpkg_quality.findings import Finding, Severity, show
-from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text, is_wkt
+from airflow_gpkg_quality.geopackage.crs import Crs, is_wkt
 from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_kind_of
 from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
 
 
-def between(low: object, high: object) -> str:
-    """Put a range in words. An end that is None is open."""
+def between(low: object, high: object, excluded: tuple[bool, bool] = (False, False)) -> str:
+    """Put a range in words. An end that is None is no limit. `excluded` says which ends lie outside it."""
     first, second = (f"{end:,}" if isinstance(end, int) else str(end) for end in (low, high))
-    if low is None or high is None:
-        return f"at most {second}" if low is None else f"at least {first}"
+    if low is None or high is None or any(excluded):
+        above = None if low is None else f"{'above' if excluded[0] else 'at least'} {first}"
+        below = None if high is None else f"{'below' if excluded[1] else 'at most'} {second}"
+        return " and ".join(filter(None, (above, below)))
     return f"exactly {first}" if low == high else f"between {first} and {second}"
 
 
 class LayerCrs(Rule):
-    """The CRS is the contract's, by meaning, and the file does not contradict itself about it."""
+    """The CRS is one of the contract's, by meaning, and the file does not contradict itself about it."""
 
     id, contract_key = "layer.crs", "crs"
     needs_geometry = True
@@ -35,14 +37,12 @@ class LayerCrs(Rule):
         return bool(target.layer.geometry or target.layer.is_tiles)
 
     @property
-    def expected(self) -> Crs | None:
-        if self.value is None:
-            return None
-        return Crs() if self.value == UNDEFINED_CRS else crs_from_text(self.value)
+    def expected(self) -> list[Crs]:
+        return stated_crss(self.value)
 
     @property
     def expectation(self) -> str:
-        return f"The CRS is {self.expected or 'defined'}"
+        return f"The CRS is {' or '.join(map(str, self.expected)) or 'defined'}"
 
     def evaluate(self, scan: Scan) -> Tally:
         found = self.target.layer.crs
@@ -56,8 +56,8 @@ class LayerCrs(Rule):
 
     def _faults(self, found: Crs) -> Iterator[Finding]:
         layer, expected = self.target.layer, self.expected
-        if expected and not found.same_as(expected):
-            yield Finding(f"the CRS is {found}, but the contract asks for {expected}")
+        if expected and not any(map(found.same_as, expected)):
+            yield Finding(f"the CRS is {found}, but the contract asks for {' or '.join(map(str, expected))}")
         elif not expected and found.proj is None:
             yield Finding("the CRS is undefined, so places and units are unknown", severity=Severity.WARNING)
         yield from _definition_faults(found)

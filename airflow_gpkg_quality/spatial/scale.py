@@ -11,7 +11,7 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M
 from airflow_gpkg_quality.geopackage.geometry import Vertices
-from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 
 # A grid this close to true scale is taken at its word, so that sizes are the ones that a GIS shows.
 _TRUE_SCALE = 0.005
@@ -63,9 +63,22 @@ class MetricScale:
 
     def contradicted_by(self, bounds: Floats) -> bool:
         """Whether a CRS in degrees holds coordinates that cannot be degrees."""
+        return bool(self.cannot_be_degrees(bounds).any())
+
+    def cannot_be_degrees(self, bounds: Floats) -> Bools:
+        """Which boxes reach beyond a pole, in a CRS in degrees."""
         if not (self._crs and self._crs.is_geographic):
-            return False
-        return bool((np.abs(bounds[:, 1::2]) * self._unit > np.radians(90.01)).any())
+            return np.zeros(len(bounds), bool)
+        return np.any(np.abs(bounds[:, 1::2]) * self._unit > np.radians(90.01), axis=1)
+
+    def in_degrees(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """The longitudes and latitudes of some points. NaN if PROJ cannot undo the projection."""
+        if self._unproject is None:
+            return np.full(len(x), np.nan), np.full(len(x), np.nan)
+        transformer, to_degrees = self._unproject
+        # Lists, because pyproj takes an array of one for a scalar.
+        east, north = np.array(transformer.transform(x.tolist(), y.tolist())) * to_degrees
+        return east, north
 
     def at(self, x: Floats, y: Floats) -> LocalScale:
         return self._scale(x, y, _FINE_CELL_M)
@@ -122,11 +135,9 @@ class MetricScale:
 
     def _geographic(self, y: Floats) -> LocalScale:
         latitude = np.minimum(np.abs(np.nan_to_num(y) * self._unit), _HIGHEST_LATITUDE)
-        squashed = 1 - self._geod.es * np.sin(latitude) ** 2
-        normal = self._unit * self._geod.a / np.sqrt(squashed)
-        return LocalScale(
-            normal * np.cos(latitude), np.zeros(len(y)), normal * (1 - self._geod.es) / squashed
-        )
+        squashed = 1 - self.geod.es * np.sin(latitude) ** 2
+        normal = self._unit * self.geod.a / np.sqrt(squashed)
+        return LocalScale(normal * np.cos(latitude), np.zeros(len(y)), normal * (1 - self.geod.es) / squashed)
 
     def _projected(self, x: Floats, y: Floats) -> LocalScale:
         step = _STEP_M / self._unit
@@ -144,15 +155,11 @@ class MetricScale:
         return LocalScale(*np.where(distorted & usable, measured, nominal))
 
     def _distance(self, x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
-        if self._unproject is None:
-            return np.full(len(x0), np.nan)
-        transformer, to_degrees = self._unproject
-        # Lists, because pyproj takes an array of one for a scalar.
-        ends = np.array(transformer.transform(np.r_[x0, x1].tolist(), np.r_[y0, y1].tolist())) * to_degrees
-        return np.array(self._geod.inv(*ends[:, : len(x0)].tolist(), *ends[:, len(x0) :].tolist())[2])
+        ends = np.array(self.in_degrees(np.r_[x0, x1], np.r_[y0, y1]))
+        return np.array(self.geod.inv(*ends[:, : len(x0)].tolist(), *ends[:, len(x0) :].tolist())[2])
 
     @cached_property
-    def _geod(self) -> pyproj.Geod:
+    def geod(self) -> pyproj.Geod:
         return (self._crs and self._crs.get_geod()) or pyproj.Geod(a=EARTH_RADIUS_M, f=0)
 
     @cached_property

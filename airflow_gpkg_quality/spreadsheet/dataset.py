@@ -74,7 +74,10 @@ class Dataset:
     @cached_property
     def entities(self) -> list[BusinessId]:
         """The values of the contract's `id_column`, or else of `entity`."""
-        return list(map(business_id, self.column(self._target.layer_contract.id_column or "entity")))
+        target = self._target
+        names = [spelt_as_in(target.layer, name) for name in target.layer_contract.id_columns or ["entity"]]
+        batches = read_batches(self.connection, target.layer, id_columns=names, geometry=False)
+        return [entity for batch in batches for entity in batch.ids(range(len(batch)))]
 
     @cached_property
     def organisation_entities(self) -> list[BusinessId]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from airflow_gpkg_quality.contract.csv_table import Row, read_table
 from airflow_gpkg_quality.errors import suggest
-from airflow_gpkg_quality.spreadsheet.table import Row, read_table
 from airflow_gpkg_quality.storage import Address
 
 # By the plain names of the table's columns.

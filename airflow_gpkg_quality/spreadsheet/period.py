@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from airflow_gpkg_quality.spreadsheet.table import Row
+from airflow_gpkg_quality.contract.csv_table import Row
 
 DATE_COLUMNS = ("start_date", "end_date", "entry_date")
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.contract.csv_table import Row, plain_name, read_table
 from airflow_gpkg_quality.errors import ContractError, suggest
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.spreadsheet.functions import Operation, arguments_for, load_operations
@@ -17,7 +18,6 @@ from airflow_gpkg_quality.spreadsheet.operations import NEEDS
 from airflow_gpkg_quality.spreadsheet.organisations import Organisation, Organisations, names_in
 from airflow_gpkg_quality.spreadsheet.period import DATE_COLUMNS, Period, period_of, puts_day_first
 from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
-from airflow_gpkg_quality.spreadsheet.table import Row, plain_name, read_table
 from airflow_gpkg_quality.spreadsheet.templates import fill
 
 _REQUIRED = ("datasets", "operation", "parameters", "name", "severity")

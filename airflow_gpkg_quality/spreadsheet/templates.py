@@ -15,8 +15,8 @@ import jinja2
 from jinja2 import nodes
 from jinja2.sandbox import SandboxedEnvironment
 
+from airflow_gpkg_quality.contract.csv_table import plain_name
 from airflow_gpkg_quality.errors import suggest
-from airflow_gpkg_quality.spreadsheet.table import plain_name
 
 LONGEST_TEXT = 20_000
 _MOST_NODES = 200

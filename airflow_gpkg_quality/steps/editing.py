@@ -110,7 +110,7 @@ class Edit:
             connection, layer = self.source.package.connection, self.source.layer
             chosen = Selection(fids=fids)
             for batch in read_batches(
-                connection, layer, (), chosen, id_column=self._id_column, geometry=False
+                connection, layer, (), chosen, id_columns=[self._id_column], geometry=False
             ):
                 ids += batch.ids(range(len(batch)))
         return Features.model_construct(

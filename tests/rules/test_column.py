@@ -21,6 +21,18 @@ def judged(path, declared, values, rule, setting=None):
     ("declared", "values", "rule", "setting", "fids", "checked"),
     [
         ("INTEGER", [1, "n/a", 1.7, None], "type", None, (2, 3), 3),
+        ("TEXT", ["é😀", "", "abc", None], "length", [1, 2], (2, 3), 3),
+        ("INTEGER", [1234, 12], "length", 4, (2,), 2),
+        ("REAL", [0, 0.1, 1], "range", {"value": [0, 1], "exclusive": "min"}, (1,), 3),
+        ("INTEGER", [0, 9], "range", {"value": [None, 9], "exclusive": "both"}, (2,), 2),
+        (
+            "DATE",
+            ["2024-01-01", "2024-01-02"],
+            "range",
+            {"value": [None, "2024-01-02"], "exclusive": "max"},
+            (2,),
+            2,
+        ),
         ("BOOLEAN", [1, "true", 0, 2], "type", None, (2, 4), 4),
         ("REAL", [1, 2.5, "1,5"], "type", None, (3,), 3),
         ("MEDIUMINT", [2**31 - 1, 2**31], "type", None, (2,), 2),

@@ -108,3 +108,12 @@ def test_an_unnamed_datum_is_judged_by_its_shift(path, shift, passes):
 def test_wkt_that_cites_its_code_but_differs_warns(path):
     redefine(build(path), "EPSG", 27700, wkt(27700).replace("400000", "500000"))
     assert check(path, contract(crs=27700)).record("layer.crs").warns
+
+
+def test_the_crs_may_be_any_of_a_list(path):
+    build(path)
+    assert check(path, contract(crs=["EPSG:4326", 27700])).record("layer.crs").status == "passed"
+    record = check(path, contract(crs=["EPSG:4326", "EPSG:28992"])).record("layer.crs")
+    assert record.blocks
+    assert "EPSG:4326" in record.message
+    assert "EPSG:28992" in record.message

@@ -163,6 +163,17 @@ class Geometries:
             return (self.bounds[:, :2] + self.bounds[:, 2:]) / 2
 
     @cached_property
+    def centroids(self) -> Floats:
+        """The x and y of each row's centroid; NaN for a row without vertices."""
+        centroids = self.centres.copy()
+        if len(rows := np.flatnonzero(self.present & (self.types != wkb.POINT))):
+            import shapely
+
+            with np.errstate(all="ignore"):
+                centroids[rows] = shapely.bounds(shapely.centroid(self.shapes_at(rows)))[:, :2]
+        return centroids
+
+    @cached_property
     def areas(self) -> Floats:
         """The area of each row, which is 0 for points, lines and rows without vertices."""
         vertices = self.vertices

@@ -120,7 +120,7 @@ class Vertices:
         bounds[:, self.rows[self.first_rings]] = boxes
         return bounds.T
 
-    def _sum_edges(self, values: Floats) -> Floats:
+    def sum_edges(self, values: Floats) -> Floats:
         """Sum by ring a value for each vertex, which describes the edge that leaves it."""
         values[self.offsets[1:] - 1] = 0
         return np.add.reduceat(values, self.offsets[:-1])
@@ -135,7 +135,7 @@ class Vertices:
             x = self.x[self.offsets[:-1]].repeat(self.counts)
             np.subtract(self.x, x, out=x)
             x[1:-1] *= self.y[2:] - self.y[:-2]
-            return np.where(self.closed, self._sum_edges(x) / 2, 0.0)
+            return np.where(self.closed, self.sum_edges(x) / 2, 0.0)
 
     @cached_property
     def ring_lengths(self) -> Floats:
@@ -148,7 +148,7 @@ class Vertices:
             rise = self.y[1:] - self.y[:-1]
             rise *= rise
             squares[:-1] += rise
-            return self._sum_edges(np.sqrt(squares, out=squares))
+            return self.sum_edges(np.sqrt(squares, out=squares))
 
     def sum_by_row(self, ring_values: Floats) -> Floats:
         return np.bincount(self.rows, ring_values, self.row_count).astype(np.float64, copy=False)

@@ -47,10 +47,15 @@ class Target:
         return found.name if found else name
 
     @property
+    def id_columns(self) -> tuple[str, ...]:
+        """The columns that make up a business id. Empty unless the contract names some and all exist."""
+        names = self.layer_contract.id_columns
+        return tuple(map(self.column, names)) if all(map(self.layer.column, names)) else ()
+
+    @property
     def id_column(self) -> str | None:
-        """The column of business ids, if the contract names one and the layer has it."""
-        found = self.layer.column(self.layer_contract.id_column or "")
-        return found.name if found else None
+        """The one column of business ids, for the rules that do not read `id_columns` yet."""
+        return self.id_columns[0] if len(self.id_columns) == 1 else None
 
     @property
     def attributes(self) -> list[str]:
@@ -84,6 +89,6 @@ class Target:
                 self.layer,
                 columns,
                 chosen,
-                id_column=self.id_column,
+                id_columns=self.id_columns,
                 geometry=geometry,
             )

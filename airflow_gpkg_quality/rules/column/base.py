@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from airflow_gpkg_quality.contract.setting import Setting
+from airflow_gpkg_quality.contract.setting import each_of
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.values import Rows
 from airflow_gpkg_quality.rules.base import RowRule, Rule, Tally, Target
+from airflow_gpkg_quality.rules.base.repeated import with_distinct_ids
 
 T = TypeVar("T")
+
+
+def stated_on_columns(target: Target, key: str) -> Iterator[tuple[str, Any]]:
+    """Give each setting under that key that is not off, after its column as the file spells it."""
+    for name, column in target.layer_contract.columns.items():
+        for setting in each_of(getattr(column, key)):
+            if not setting.is_off:
+                yield target.column(name), setting
 
 
 class ColumnRule(Rule, Generic[T]):
@@ -22,10 +31,8 @@ class ColumnRule(Rule, Generic[T]):
 
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
-        for name, column in target.layer_contract.columns.items():
-            setting: Setting[Any] | None = getattr(column, cls.id.partition(".")[2])
-            if setting and not setting.is_off:
-                yield cls(target, setting, target.column(name))
+        stated = stated_on_columns(target, cls.id.partition(".")[2])
+        return with_distinct_ids(cls(target, setting, column) for column, setting in stated)
 
 
 class ValueRule(ColumnRule[T], RowRule):

@@ -73,15 +73,15 @@ class Present(Rule):
             return Tally(len(layer.columns), others)
         if layer.column(self.column):
             return Tally(1, message="it exists")
-        advice = suggest(self.column, (column.name for column in layer.columns))
-        if layer.geometry and layer.geometry.name.casefold() == self.column.casefold():
-            advice = "that is the geometry, whose rules go under geometry:"
-        return Tally(1, [Finding(f"column {self.column!r} is missing; {advice}")], absolute=True)
+        message = layer.lacks(self.column)
+        if not layer.is_geometry_column(self.column):
+            message += f"; {suggest(self.column, (column.name for column in layer.columns))}"
+        return Tally(1, [Finding(message)], absolute=True)
 
 
 def _named_columns(target: Target) -> dict[str, ColumnContract]:
     columns = dict(target.layer_contract.columns)
-    for name in (target.layer_contract.id_column, target.layer_contract.change_column):
+    for name in (*target.layer_contract.key_columns, target.layer_contract.change_column):
         if name and named(columns, name) is None:
             columns[name] = ColumnContract.model_construct()
     return columns

@@ -2,82 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Self
 
-import numpy as np
-
-from airflow_gpkg_quality.contract.model import named
-from airflow_gpkg_quality.contract.setting import Setting, Switch
-from airflow_gpkg_quality.findings import Finding, show
+from airflow_gpkg_quality.contract.setting import Setting
+from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.geopackage.geometry.arrays import Hashes, Ints
-from airflow_gpkg_quality.rules.base import AggregatingRule, Aggregator, Sample, Scan, Tally, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Sample, Scan, Tally, Target
 from airflow_gpkg_quality.rules.column.base import ColumnRule
-from airflow_gpkg_quality.rules.repeats import among_repeats, repeated_hashes
 
-Hashed = tuple[Hashes, Ints]
 # Clocks differ, and a time without a zone may be up to 14 hours ahead of UTC.
 _STILL_THE_PRESENT = timedelta(days=1)
-
-
-class Unique(ColumnRule[bool], AggregatingRule[Hashed]):
-    """No value occurs twice; every member of a group counts. A view's first column is checked by default."""
-
-    id = "column.unique"
-    shown_by_sample = Sample.ONLY_REFUTES
-    unit, offence = "values", "are not unique"
-
-    @classmethod
-    def plan(cls, target: Target) -> Iterable[Self]:
-        rules = list(super().plan(target))
-        # Readers take that column for the fid. The standard says so only of a view in gpkg_contents.
-        first = target.layer.fid_column if target.layer.is_view and target.layer.is_listed else None
-        stated = named(target.layer_contract.columns, first or "")
-        if first and not (stated and stated.unique):
-            rules.append(cls(target, Switch.model_construct(), first))
-        return rules
-
-    @property
-    def expectation(self) -> str:
-        return f"{self.column} is unique"
-
-    def _keys(self, batch: Batch) -> Sequence[object]:
-        """Give the values that must differ, without NULLs. Two spellings of one instant are one value."""
-        values, column = batch.values(self.column), batch.layer.column(self.column)
-        if column and column.type == "datetime":
-            return [instant or value for instant, value in zip(values.instants, values.present, strict=True)]
-        return values.present
-
-    def measure(self, batch: Batch) -> Hashed:
-        keys = self._keys(batch)
-        # Workers are forks of one process, so they agree on the hash of a text.
-        hashes = np.fromiter(map(hash, keys), np.int64, len(keys)).view(np.uint64)
-        return hashes, batch.fids[batch.values(self.column).rows]
-
-    def merge(self, partials: list[Hashed], scan: Scan) -> Tally:
-        checked = sum(len(hashes) for hashes, _ in partials)
-        repeats = repeated_hashes([hashes for hashes, _ in partials])
-        if not len(repeats):
-            return Tally(checked)
-        suspects = np.concatenate([fids[among_repeats(repeats, hashes)[0]] for hashes, fids in partials])
-        return Tally(checked, self._confirmed(suspects))
-
-    def _confirmed(self, suspects: Ints) -> Iterator[Finding]:
-        """Read the rows with repeated hashes again, and find those whose values really are equal."""
-        counts: Counter[object] = Counter()
-        for batch in self.target.batches(self.columns, fids=suspects, where=[self.where], geometry=False):
-            counts.update(self._keys(batch))
-        for batch in self.target.batches(self.columns, fids=suspects, where=[self.where]):
-            values = batch.values(self.column)
-            times = zip(values.rows.tolist(), map(counts.__getitem__, self._keys(batch)), strict=True)
-            repeats = {row: count for row, count in times if count > 1}
-            messages = (
-                f"{self.column} {show(values.stored[row])} occurs {n:,} times" for row, n in repeats.items()
-            )
-            yield from batch.findings(list(repeats), messages)
 
 
 class Fresh(ColumnRule[timedelta], Aggregator[datetime | None, datetime | None]):

@@ -1,13 +1,17 @@
 """What the geometry rules have in common."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 
+from airflow_gpkg_quality.contract.setting import each_of
+from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.catalogue import GeometryColumn
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
-from airflow_gpkg_quality.rules.base import Rule
+from airflow_gpkg_quality.rules.base import RowRule, Rule, Tally, Target
+from airflow_gpkg_quality.rules.base.repeated import with_distinct_ids
 
 # Chords 4 degrees apart stray from their arc by 0.06% of its radius.
 _CHORD_SLACK = 1e-3
@@ -26,6 +30,20 @@ class GeometryRule(Rule):
     @property
     def declared(self) -> GeometryColumn:
         return self.target.layer.geometry or GeometryColumn("")
+
+
+class OptionalRule(GeometryRule, RowRule):
+    """A rule about each geometry that runs only if the contract states it, which it may do several times."""
+
+    @classmethod
+    def plan(cls, target: Target) -> Iterable[Self]:
+        settings = each_of(getattr(target.layer_contract.geometry, cls.id.partition(".")[2]))
+        return with_distinct_ids(cls(target, setting) for setting in settings if not setting.is_off)
+
+    def tally(
+        self, batch: Batch, rows: Ints, messages: str | Iterable[str], at: Floats | None = None
+    ) -> Tally:
+        return Tally(int(np.count_nonzero(batch.geometries.present)), batch.findings(rows, messages, at=at))
 
 
 def chord_slack(geometries: Geometries) -> Floats:

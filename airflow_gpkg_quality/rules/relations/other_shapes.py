@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.contract.geometry import UNDEFINED_CRS
+from airflow_gpkg_quality.contract.geometry import stated_crss
 from airflow_gpkg_quality.contract.relations import OtherLayer
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
+from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints, Shapes
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
@@ -93,12 +93,13 @@ def other_geometries(target: Target, other: OtherLayer, rows: OtherRows, *, wrap
 def _crs_of(target: Target, other: OtherLayer, rows: OtherRows) -> Crs:
     found, ours = rows.layer.crs, target.layer.crs
     in_contract = None if other.file else target.contract.layer(rows.layer.name).crs
-    if written := other.crs or (in_contract.value if in_contract else None):
-        stated = Crs() if written == UNDEFINED_CRS else crs_from_text(written)
+    if stated := stated_crss(other.crs or (in_contract.value if in_contract else None)):
         if found.proj is None and other.crs:
-            found = stated
-        elif not found.same_as(stated):
-            raise CannotJudge(f"its CRS is {found}, but the contract asks for {stated}")
+            found = stated[0]
+        elif not any(map(found.same_as, stated)):
+            raise CannotJudge(
+                f"its CRS is {found}, but the contract asks for {' or '.join(map(str, stated))}"
+            )
     if contradiction := found.contradiction():
         raise CannotJudge(f"its CRS is registered as {found}, but its WKT defines {contradiction}")
     if found.proj is None and (ours.proj or (other.file and not other.crs)):

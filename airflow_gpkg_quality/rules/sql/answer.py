@@ -36,7 +36,7 @@ class Answer:
     def __init__(self, target: Target, names: list[str], fid: int | None, message: str | None) -> None:
         self.target, self.names, self.fid = target, names, fid
         layer = target.layer
-        self._id = position_of(names, target.id_column) if target.id_column else None
+        self._id = position_of(names, *target.id_columns) if len(target.id_columns) == 1 else None
         self._parts = message_parts(message or "")
         asked = dict.fromkeys(part.column for part in self._parts if part.column)
         self._returned = {name: at for name in asked if (at := position_of(names, name)) is not None}

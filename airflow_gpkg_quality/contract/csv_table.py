@@ -18,6 +18,10 @@ _DELIMITERS = ",;\t|"
 _LINES_ABOVE_THE_HEADER = 20
 
 
+class MissingHeader(ContractError):
+    """No line near the top of the file names any of the required columns."""
+
+
 @dataclass(frozen=True)
 class Row:
     # Such as "expect.csv, line 3".
@@ -76,7 +80,8 @@ def _find_header(address: Address, lines: list[str], required: Sequence[str]) ->
         candidates, key=lambda one: (len({*required} & {*one[2]}), len(one[2]) > 1, -one[0]), default=None
     )
     if best is None or not {*required} & {*best[2]}:
-        raise ContractError(f"{address} has no header row with {', '.join(required)}")
+        first = next((f"; it starts with {line.strip()[:80]!r}" for line in lines if line.strip()), "")
+        raise MissingHeader(f"{address} has no header row with {', '.join(required)}{first}")
     return best
 
 
