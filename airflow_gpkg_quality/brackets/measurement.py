@@ -73,7 +73,7 @@ def topology_contract(
     except ValidationError as error:
         raise UsageError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
     layers = {}
-    for name in [layer] if layer else contract.layers:
+    for name in [layer] if layer else contract.all_layers():
         stated = name if named(contract.layers, name) or not called else called
         terms = _topology_terms(contract, stated).model_copy(update=changes.model_dump(exclude_unset=True))
         try:

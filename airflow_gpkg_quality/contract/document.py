@@ -144,8 +144,7 @@ class _Builder:
             value, size = self.anchors[event.anchor]
             self.values += size
         elif isinstance(event, yaml.ScalarEvent):
-            if event.style:
-                end = event.end_mark
+            if event.style and event.start_mark and (end := event.end_mark):
                 self.lines_of_text.update(range(event.start_mark.line + 1, end.line + bool(end.column)))
             unquoted = not event.style and event.tag is None
             value = event.value if not unquoted else None if event.value in _NULLS else Unquoted(event.value)

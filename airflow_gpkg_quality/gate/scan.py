@@ -92,7 +92,9 @@ def _refuse_bad_request(request: Request) -> None:
         raise UsageError(f"a sample needs at least 1 row, not {request.sample}")
     if request.sample is not None and request.incremental:
         raise UsageError("choose a sample or the incremental mode, not both")
-    if request.incremental and not any(layer.change_column for layer in request.contract.layers.values()):
+    if request.incremental and not any(
+        layer.change_column for layer in (*request.contract.layers.values(), *request.contract.every_layer)
+    ):
         raise UsageError("the incremental mode needs a layer with a change_column in the contract")
 
 

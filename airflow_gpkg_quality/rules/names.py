@@ -39,13 +39,14 @@ class _NameRule(Rule):
 
     def evaluate(self, scan: Scan) -> Tally:
         layer = self.target.layer
-        named = [layer] if self.level == "layer" else [*layer.columns, *filter(None, [layer.geometry])]
+        geometry = [layer.geometry.name] if layer.geometry else []
+        names = [layer.name] if self.level == "layer" else [*(one.name for one in layer.columns), *geometry]
         findings = [
-            Finding(f"the {self.level} name {one.name!r} {fault}", id=one.name)
-            for one in named
-            if (fault := self.fault(one.name))
+            Finding(f"the {self.level} name {name!r} {fault}", id=name)
+            for name in names
+            if (fault := self.fault(name))
         ]
-        return Tally(len(named), findings)
+        return Tally(len(names), findings)
 
 
 class LayerName(_NameRule):

@@ -54,7 +54,7 @@ class SingleScale:
         if (xx, xy) != (yy, 0):  # Other points may be the nearest on the ground.
             matrix = _matrix(local)
             line = shapely.shortest_line(_redrawn(first, matrix), _redrawn(second, matrix))
-            line = _redrawn(line, np.linalg.inv(matrix))
+            line = _redrawn(line, np.linalg.inv(matrix).astype(np.float64))
         return self.length(line)
 
     def _around(self, shape: shapely.Geometry) -> _Local | None:

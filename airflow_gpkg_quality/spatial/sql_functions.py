@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from shapely import Geometry
 
 from airflow_gpkg_quality.geopackage.connection import BASIC_FUNCTIONS, SqlFunction
 from airflow_gpkg_quality.geopackage.crs import Crs
@@ -16,37 +17,36 @@ from airflow_gpkg_quality.geopackage.geometry.single import blob_shape, blob_srs
 from airflow_gpkg_quality.geopackage.geometry.wkb import Walk, blob_header
 from airflow_gpkg_quality.spatial.single_scale import SingleScale
 
-Shape = shapely.Geometry
 _Z, _M = 2, 3
 
 
-def _parts(shape: Shape, kind: type[Shape]) -> Iterator[Any]:
+def _parts(shape: Geometry, kind: type[Geometry]) -> Iterator[Any]:
     if isinstance(shape, kind):
         yield shape
     for member in getattr(shape, "geoms", ()):
         yield from _parts(member, kind)
 
 
-def _single(shape: Shape, kind: type[Shape]) -> Any:
+def _single(shape: Geometry, kind: type[Geometry]) -> Any:
     """The only part of that kind, or None. Many layers store single lines and points as multipart ones."""
     parts = list(_parts(shape, kind))
     return parts[0] if len(parts) == 1 and not parts[0].is_empty else None
 
 
-def _of_single(kind: type[Shape], read: Callable[..., Any]) -> Callable[..., Any]:
+def _of_single(kind: type[Geometry], read: Callable[..., Any]) -> Callable[..., Any]:
     return lambda shape, *more: None if (part := _single(shape, kind)) is None else read(part, *more)
 
 
-def _nth(read: Callable[[Shape, int], Shape]) -> Callable[[Shape, int], Shape | None]:
+def _nth(read: Callable[[Geometry, int], Geometry]) -> Callable[[Geometry, int], Geometry | None]:
     return lambda shape, number: read(shape, number - 1) if number >= 1 else None
 
 
-def _extreme(axis: int, choose: np.ufunc, shape: Shape) -> float | None:
+def _extreme(axis: int, choose: np.ufunc, shape: Geometry) -> float | None:
     ordinates = shapely.get_coordinates(shape, include_z=True, include_m=True)[:, axis]
     return float(choose.reduce(ordinates)) if len(ordinates) else None
 
 
-def _is_oriented(counterclockwise: bool, shape: Shape) -> bool:
+def _is_oriented(counterclockwise: bool, shape: Geometry) -> bool:
     """Whether outer rings run that way, and holes the other."""
     return all(
         shapely.is_ccw(ring) == (counterclockwise == (position == 0))
@@ -55,7 +55,7 @@ def _is_oriented(counterclockwise: bool, shape: Shape) -> bool:
     )
 
 
-def _perimeter(shape: Shape) -> float:
+def _perimeter(shape: Geometry) -> float:
     return float(sum(polygon.length for polygon in _parts(shape, shapely.Polygon)))
 
 
@@ -143,7 +143,7 @@ _IN_METRES: dict[tuple[int, int], dict[str, Callable[..., Any]]] = {
     (2, 1): {"ST_DWithin_m": lambda scale, first, second, metres: scale.distance(first, second) <= metres},
 }
 # By the number of arguments, after which an srs_id may follow.
-_CONSTRUCTORS: dict[str, tuple[int, Callable[..., Shape]]] = {
+_CONSTRUCTORS: dict[str, tuple[int, Callable[..., Geometry]]] = {
     "ST_GeomFromText": (1, shapely.from_wkt),
     "ST_Point": (2, shapely.Point),
 }
@@ -171,7 +171,7 @@ def spatial_functions(crs_by_id: Mapping[int, Crs]) -> Iterator[SqlFunction]:
         yield from (SqlFunction(name, count + extra, partial(_construct, make, count)) for extra in (0, 1))
 
 
-def _members(shape: Shape) -> list[Any]:
+def _members(shape: Geometry) -> list[Any]:
     """GEOS will not say whether a mixed collection is simple, so its members are asked."""
     return list(shape.geoms) if isinstance(shape, shapely.GeometryCollection) else [shape]
 
@@ -180,13 +180,13 @@ def _of_blob(read: Callable[[Walk], Any], blob: object) -> Any:
     return read(walk) if (walk := blob_walk(blob)) else None
 
 
-def _construct(make: Callable[..., Shape], count: int, *arguments: Any) -> bytes | None:
+def _construct(make: Callable[..., Geometry], count: int, *arguments: Any) -> bytes | None:
     if None in arguments:
         return None
     return _as_blob(make(*arguments[:count]), arguments[count] if len(arguments) > count else 0)
 
 
-def _as_blob(shape: Shape, srs_id: int) -> bytes:
+def _as_blob(shape: Geometry, srs_id: int) -> bytes:
     body: bytes = shapely.to_wkb(shape, flavor="iso")
     return blob_header(srs_id) + body
 
@@ -205,7 +205,7 @@ class _Evaluator:
             return None
         srs_id = self._shared_srs_id(blobs)
         result = function(self._scale(srs_id), *shapes, *others) if in_metres else function(*shapes, *others)
-        if isinstance(result, Shape):
+        if isinstance(result, Geometry):
             return _as_blob(result, srs_id)
         # SQLite would store a NumPy number as a blob. It turns NaN into NULL itself.
         return result.item() if isinstance(result, np.generic) else result

@@ -40,6 +40,8 @@ def once_a_check(target: Target, key: Hashable, make: Callable[[], T]) -> T:
 def spelt_as_in(layer: Layer, column: str) -> str:
     if found := layer.column(column):
         return found.name
+    if layer.is_geometry_column(column):
+        raise CannotJudge(f"{column!r} is the geometry column of {layer.name}, and no attribute")
     advice = suggest(column, (one.name for one in layer.columns))
     raise CannotJudge(f"{layer.name} has no column {column!r}; {advice}")
 
