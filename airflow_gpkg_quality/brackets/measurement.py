@@ -21,7 +21,7 @@ from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.findings import Findings
 from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.scan import examine
-from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.manifest import Stored
 from airflow_gpkg_quality.results import Report, Status
 from airflow_gpkg_quality.rules.base import Rule
@@ -51,6 +51,14 @@ class Measurement(Stored, ser_json_bytes="base64", val_json_bytes="base64"):
 def measurement_name(source: Address, contract: Contract) -> str:
     """A file name that lasts as long as the source and the rules do, so a measurement is reused."""
     return f"{safe_name(f'{contract.sha256} {signature_of(source)} {source}')}.json.gz"
+
+
+def for_file(contract: Contract, source: Address) -> Contract:
+    """Work out what the layers of `source` inherit, if the contract has `every_layer`."""
+    if not contract.every_layer:
+        return contract
+    with open_package(source) as package:
+        return contract.for_layers(package.catalogue.layers)
 
 
 def topology_contract(
@@ -84,7 +92,7 @@ def topology_contract(
             layers[called or name] = terms
     if layer:
         edited = {layer.casefold(), (called or layer).casefold()}
-        for name in contract.layers:
+        for name in contract.all_layers():
             if name.casefold() not in edited and (terms := _towards(_topology_terms(contract, name), edited)):
                 layers[name] = terms
         layers = {name: _renamed(terms, edited, called or layer) for name, terms in layers.items()}

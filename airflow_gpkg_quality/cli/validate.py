@@ -23,10 +23,9 @@ def run(arguments: argparse.Namespace) -> int:
         except ContractError as error:
             mistakes.append(str(error))
         else:
-            scope = plural(len(contract.layers), "named layer") + ", and every_layer" * bool(
-                contract.every_layer
-            )
-            print(log_safe(f"{source} is valid: {contract.title}, with {scope}"))
+            defaults = " and every_layer" if contract.every_layer else ""
+            layers = plural(len(contract.layers), "named layer")
+            print(log_safe(f"{source} is valid: {contract.title}, with {layers}{defaults}"))
     if mistakes:
         raise ContractError("\n".join(mistakes))
     return 0

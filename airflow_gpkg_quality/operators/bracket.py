@@ -79,7 +79,7 @@ class GpkgBracketOperator(GpkgOperator):
     def prepare(self, context: Context, called: str | None = None) -> tuple[Address, Request, Address]:
         """The file, how to measure it, and where this run keeps that measurement."""
         from airflow_gpkg_quality.api import make_request
-        from airflow_gpkg_quality.brackets.measurement import measurement_name, topology_contract
+        from airflow_gpkg_quality.brackets.measurement import for_file, measurement_name, topology_contract
         from airflow_gpkg_quality.operators.datasets import dataset_downstream
         from airflow_gpkg_quality.reports.text import log_progress
 
@@ -94,14 +94,14 @@ class GpkgBracketOperator(GpkgOperator):
         of_gate = None if self.dataset else dataset_downstream(self, context)
         dataset = str(self.dataset or of_gate or request.contract.name or self.dag_id)
         self.remember(dataset=dataset)
+        source = locate(given(f"the file {self.point} {self.step}", self.path))
         contract = topology_contract(
-            request.contract,
+            for_file(request.contract, source),
             self.layer,
             called=called,
             layer_class=self.layer_class,
             tolerance_m=self.tolerance_m,
         )
-        source = locate(given(f"the file {self.point} {self.step}", self.path))
         # One folder for all the brackets of a run, so that each finds what the others have measured.
         run = f"{self.dag_id} {context['ti'].run_id} brackets"
         folder = WorkFolder(self.work_dir).create_run_folder(dataset, run, self.retention)

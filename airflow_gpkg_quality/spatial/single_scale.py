@@ -10,7 +10,9 @@ import pyproj
 import shapely
 
 from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M
+from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
+from airflow_gpkg_quality.spatial.ground import areas_m2, lengths_m
 from airflow_gpkg_quality.spatial.scale import MetricScale
 
 # A shape that is no wider than this has one scale all over. Wider ones are measured as a batch of one.
@@ -37,12 +39,12 @@ class SingleScale:
     def area(self, shape: shapely.Geometry) -> float:
         if local := self._around(shape):
             return float(shape.area * local[0] * local[2])
-        return float(self._scale.areas(np.array([shape]))[0])
+        return float(areas_m2(Geometries.from_shapes([shape]), self._scale)[0])
 
     def length(self, shape: shapely.Geometry) -> float:
         """Measure lines, and the perimeter of polygons."""
         if (local := self._around(shape)) is None:
-            return float(self._scale.in_metres(np.array([shape]))[0].length)
+            return float(lengths_m(Geometries.from_shapes([shape]), self._scale)[0])
         xx, xy, yy = local
         return float(shape.length * xx if (xx, xy) == (yy, 0) else _redrawn(shape, _matrix(local)).length)
 

@@ -2,9 +2,11 @@ import pytest
 import yaml
 
 from airflow_gpkg_quality import check
+from airflow_gpkg_quality.brackets.measurement import for_file, topology_contract
 from airflow_gpkg_quality.cli.main import main
 from airflow_gpkg_quality.contract.loading import load_contract
 from airflow_gpkg_quality.errors import ContractError
+from airflow_gpkg_quality.storage import locate
 from tests.builder import build, edit
 
 LINE = "LINESTRING (450000 200000, 450010 200000)"
@@ -91,6 +93,15 @@ def test_one_query_runs_on_each_layer(run):
     (record,) = report.blocking
     assert (record.fids, record.examples[0].message) == ((1, 2, 3), "parcels has a long feature")
     assert report.record("sql.long", "owners").status == "skipped"
+
+
+def test_options_for_foreign_keys_do_not_ask_for_any(run):
+    assert not run("every_layer: {foreign_keys: {severity: warning}}").blocking
+
+
+def test_a_bracket_measures_the_layers_that_inherit_a_class(run, path):
+    contract = load_contract({"every_layer": {"kind": "polygons", "class": "partition"}})
+    assert [*topology_contract(for_file(contract, locate(path))).layers] == ["parcels"]
 
 
 def test_the_hash_sees_who_inherits_what_and_not_the_layout():

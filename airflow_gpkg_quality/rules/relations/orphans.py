@@ -64,7 +64,9 @@ class Orphans(Rule):
             for (name, _), group in groups.items()
         ]
         linked = {name for name, _ in groups}
-        for layer in package.catalogue.layers:
+        # A house policy sets options for whatever links there are, and does not ask that each layer has one.
+        is_policy = any(entry.foreign_keys for entry in target.contract.every_layer)
+        for layer in () if is_policy else package.catalogue.layers:
             terms = target.contract.layer(layer.name)
             if terms.foreign_keys and layer.name not in linked and not layer.fault:
                 nothing = CannotJudge("the layer declares no foreign key that can be checked")
