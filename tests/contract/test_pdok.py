@@ -77,7 +77,8 @@ def test_a_second_layer_with_a_fault(path, pdok, layer, expected):
         ("CREATE TABLE a (b INTEGER REFERENCES parcels (fid)); INSERT INTO a VALUES (9)", "RQ8"),
         (
             "CREATE TABLE keyless AS SELECT geom AS shape FROM parcels; "
-            "INSERT INTO gpkg_contents (table_name, data_type, srs_id) VALUES ('keyless', 'features', 28992); "
+            "INSERT INTO gpkg_contents (table_name, data_type, srs_id) "
+            "VALUES ('keyless', 'features', 28992); "
             "INSERT INTO gpkg_geometry_columns VALUES ('keyless', 'shape', 'POLYGON', 28992, 0, 0)",
             "RQ7 RQ9 RC17 RC18 RC25",
         ),

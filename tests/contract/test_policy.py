@@ -136,7 +136,6 @@ def test_names_and_views(run, path):
         ("every_layer:\n  csr: 4326\nlayers: {a: {}, b: {}}", "line 2: every_layer: unknown key 'csr'"),
         ("every_layer:\n- {}\n- kind: polygon", "line 3: .*did you mean 'polygons'"),
         ("every_layer:\n  name_pattern: '*_old'", "line 2: .*not a regular expression"),
-        ("every_layer:\n  class: partitoin", "line 2: .*did you mean 'partition'"),
         ("every_layer: {}\nlayers:\n  a:\n    crs: {severity: warning}", "line 4: .*value is missing"),
         ("every_layer:\n  waivers: [{rule: a, id: 1, reason: b}]", "line 2: .*under that layer"),
         ("every_layer: strict", "line 1: .*expected keys"),

@@ -143,5 +143,5 @@ class LayerSql(_Sql):
             return None  # It would be another table's.
         fid = position_of(names, layer.fid_column) if layer.fid_column else None
         if fid is None and not layer.is_view:
-            fid = position_of(names, "rowid", *(() if layer.column("fid") else ("fid",)))
+            fid = position_of(names, "rowid", "_rowid_", *(() if layer.column("fid") else ("fid",)))
         return fid
