@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from airflow_gpkg_quality.geopackage.package import Package
-from airflow_gpkg_quality.reports.evidence import write_findings_and_gather_map
-from airflow_gpkg_quality.reports.map.data import MapData
+from airflow_gpkg_quality.reports.evidence import write_findings_and_gather
 from airflow_gpkg_quality.reports.pages import write_pages
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import Address, Location, locate
@@ -15,5 +14,5 @@ def write_report_directory(
 ) -> Address:
     """Write `report.html`, `findings.gpkg` and `junit.xml`, and return the page's address."""
     address = locate(folder)
-    drawn = write_findings_and_gather_map(report, package, address, workers)
-    return write_pages(report, address, history, drawn=MapData.from_json(drawn, "the map"))
+    data = write_findings_and_gather(report, package, address, workers)
+    return write_pages(report, address, history, data=data)

@@ -1,4 +1,4 @@
-"""Write the parts of a report that need the checked file: `findings.gpkg` and the map's data."""
+"""Write the parts of a report that need the checked file: `findings.gpkg` and the page's data."""
 
 from __future__ import annotations
 
@@ -12,21 +12,25 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.reports.findings_file import write_findings
-from airflow_gpkg_quality.reports.map.data import MAP_FILE
+from airflow_gpkg_quality.reports.listing import list_findings
 from airflow_gpkg_quality.reports.map.gathering import gather_map
+from airflow_gpkg_quality.reports.page_data import FINDINGS_FILE, PAGE_DATA_FILE, PageData
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import Address, locate
 from airflow_gpkg_quality.workers import Job, run_jobs
 
-FINDINGS_FILE = "findings.gpkg"
+# For the findings and the map together, which leaves the rest of the page 1 MB.
+_MOST_DATA_BYTES = 8_800_000
 
 
 def write_evidence(report: Report, package: Package, folder: Address, workers: int = 1) -> None:
-    """Write `findings.gpkg`, and the map's data for `write_pages`. The report must have its `findings`."""
-    (folder / MAP_FILE).write_bytes(write_findings_and_gather_map(report, package, folder, workers))
+    """Write `findings.gpkg`, and the data for `write_pages`. The report must have its `findings`."""
+    data = write_findings_and_gather(report, package, folder, workers)
+    (folder / PAGE_DATA_FILE).write_bytes(data.model_dump_json().encode())
 
 
-def write_findings_and_gather_map(report: Report, package: Package, folder: Address, workers: int) -> bytes:
+def write_findings_and_gather(report: Report, package: Package, folder: Address, workers: int) -> PageData:
+    """Write `findings.gpkg`, and at the same time gather the page's data."""
     _refuse_to_replace_data(report, folder / FINDINGS_FILE)
     # Both jobs read every finding, and must not each build the deferred ones.
     report = report.model_copy(
@@ -40,23 +44,29 @@ def write_findings_and_gather_map(report: Report, package: Package, folder: Addr
         def findings_file(read: bool) -> None:
             write_findings(report, package, package.connection if read else None, path)
 
-        def map_data(read: bool) -> bytes:
-            return gather_map(report, package, package.connection if read else None)
+        def page_data(read: bool) -> PageData:
+            groups, listed = list_findings(report)
+            connection = package.connection if read else None
+            layers, note = gather_map(report, package, connection, groups, _MOST_DATA_BYTES - len(listed))
+            return PageData(
+                groups=[one.count for one in groups], findings=listed, layers=layers, map_note=note
+            )
 
-        parts = (findings_file, map_data)
+        parts = (findings_file, page_data)
         results: list[Any] = run_jobs(
             [Job(partial(part, not package.damage), seconds) for part in parts], workers
         )
         # A file that stopped a rule can stop these too. Its findings are still worth having.
         try:
-            _, drawn = (
+            _, data = (
                 part(False) if isinstance(result, Exception) else result
                 for part, result in zip(parts, results, strict=True)
             )
         except (OSError, sqlite3.Error) as error:
             raise StorageError(f"{FINDINGS_FILE} could not be written in {scratch}: {error}") from error
         (folder / FINDINGS_FILE).upload(path)
-    return bytes(drawn or b"")
+    assert data is not None
+    return data
 
 
 def _refuse_to_replace_data(report: Report, target: Address) -> None:

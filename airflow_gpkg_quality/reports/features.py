@@ -48,13 +48,11 @@ def stored_geometries(
 
 
 def finding_geometries(
-    connection: sqlite3.Connection | None, layer: Layer, findings: Sequence[Finding], budget: float = math.inf
+    connection: sqlite3.Connection | None, layer: Layer, findings: Sequence[Finding]
 ) -> Geometries:
     """Return each fault's own shape, or else its feature's. Without a connection, no feature is read."""
     fids = [finding.fid for finding in findings if finding.place is None and finding.fid is not None]
     stored: dict[int | None, bytes] = {}
     if connection:
-        stored.update(
-            stored_geometries(connection, layer, fids, budget=budget, largest=_LARGEST_FEATURE_BYTES)
-        )
+        stored.update(stored_geometries(connection, layer, fids, largest=_LARGEST_FEATURE_BYTES))
     return Geometries([BARE_HEADER + one.place if one.place else stored.get(one.fid) for one in findings])

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.findings import Finding, Findings, Severity
+from airflow_gpkg_quality.findings import Finding, Findings
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry import Geometries
@@ -25,7 +25,7 @@ from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.geopackage.rtree_writing import create_index, declare_extent, fill_index
 from airflow_gpkg_quality.geopackage.writing import Writer, create_geopackage
 from airflow_gpkg_quality.reports.features import finding_geometries, spatial_layer
-from airflow_gpkg_quality.reports.wording import worst_first
+from airflow_gpkg_quality.reports.wording import finding_severities, worst_first
 from airflow_gpkg_quality.results import Record, Report
 
 _FIRST_TABLE = "findings"
@@ -133,12 +133,7 @@ def _attributes(record: Record, findings: Findings, chunk: list[Finding]) -> dic
     messages, fids, ids, points, _, sizes, severities, other_fids, other_ids, waivers, _ = zip(
         *chunk, strict=True
     )
-    # Findings keep their own severities, unless the contract has replaced them.
-    mixed = record.severity in findings.severities or None in findings.severities
-    words: dict[Severity | None, str] = {
-        one: (one if one and mixed and one.rank > record.severity.rank else record.severity).value
-        for one in findings.severities
-    }
+    words = {own: severity.value for own, severity in finding_severities(record, findings).items()}
     status = record.status.value
     return {
         "rule": [record.rule] * len(chunk),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from airflow_gpkg_quality.reports.html.run_page import render_run_page
 from airflow_gpkg_quality.reports.junit import render_junit
-from airflow_gpkg_quality.reports.map.data import MAP_FILE, MapData
+from airflow_gpkg_quality.reports.page_data import PAGE_DATA_FILE, PageData
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError
 
@@ -13,20 +13,21 @@ JUNIT_FILE = "junit.xml"
 
 
 def write_pages(
-    report: Report, folder: Address, history: Location | None = None, *, drawn: MapData | None = None
+    report: Report, folder: Address, history: Location | None = None, *, data: PageData | None = None
 ) -> Address:
     """Write `report.html` and `junit.xml`, and return the page's address.
 
-    The map is the one that `write_evidence` left in the folder. The history need not hold this run yet.
+    The data is by default what `write_evidence` left in the folder.
+    The history need not hold this run yet.
     """
     (folder / JUNIT_FILE).write_bytes(render_junit(report))
-    page = render_run_page(report, drawn or _stored_map(folder / MAP_FILE), history)
+    page = render_run_page(report, data or _stored_data(folder / PAGE_DATA_FILE), history, folder / PAGE_FILE)
     (folder / PAGE_FILE).write_bytes(page.encode())
     return folder / PAGE_FILE
 
 
-def _stored_map(address: Address) -> MapData:
+def _stored_data(address: Address) -> PageData:
     try:
-        return MapData.from_json(address.read_bytes(), str(address))
+        return PageData.from_json(address.read_bytes(), str(address))
     except NotFoundError:
-        return MapData()
+        return PageData()

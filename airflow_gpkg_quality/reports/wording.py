@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from enum import StrEnum
+from itertools import zip_longest
 
-from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.findings import Findings, Severity, feature_name
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.results import LEVELS, Example, Record, Report, Status
 
@@ -31,6 +33,9 @@ _OF_SEVERITY = {
     Severity.RECORD: Standing.NOTED,
 }
 _RANK = {word: rank for rank, word in enumerate(Standing)} | {Standing.ERRORED: 0}
+_MOST_NAMED = 12
+# A quoted value, which stays as it is stored, or else the whole part of a number that has a unit.
+_AMOUNT = re.compile(r"""('[^']*'|"[^"]*")|(?<![\w.,])\d{4,}(?=(?:\.\d+)? (?:k?m²?|square units|units)\b)""")
 
 
 def failed_standing(severity: Severity, overridden: bool) -> Standing:
@@ -45,6 +50,15 @@ def standing(record: Record, override: Override | None = None) -> Standing:
     if record.waived:
         return Standing.WAIVED
     return Standing.PASSED if record.scope == "full" else Standing.SAMPLED
+
+
+def finding_severities(record: Record, findings: Findings) -> dict[Severity | None, Severity]:
+    """Map each severity of a record's findings to the one that holds, since a contract may replace them."""
+    mixed = record.severity in findings.severities or None in findings.severities
+    return {
+        one: one if one and mixed and one.rank > record.severity.rank else record.severity
+        for one in findings.severities
+    }
 
 
 def used_override(report: Report) -> Override | None:
@@ -70,6 +84,13 @@ def headline(message: str) -> str:
     return message.partition("; first: ")[0]
 
 
+def with_separators(message: str) -> str:
+    """Group the digits of a message's lengths and areas. Stored messages lack that, to be copied to waivers."""
+    if " m" not in message and " km" not in message and " units" not in message:
+        return message
+    return _AMOUNT.sub(lambda found: found[1] or f"{int(found[0]):,}", message)
+
+
 def fraction(record: Record) -> str:
     if record.count is None:
         return ""
@@ -86,9 +107,14 @@ def threshold(record: Record) -> str:
 
 
 def example_line(example: Example) -> str:
-    """Say which feature a finding is about, what is wrong with it, and where."""
+    """Say which features a finding is about, what is wrong with it, and where."""
     named = "" if example.id is None else f" (id {example.id})"
     feature = "" if example.fid is None else f"fid {example.fid}{named}: "
     at = None if " at (" in example.message else example.at
     position = " at ({:.10g}, {:.10g})".format(*at) if at else ""
-    return f"{feature}{example.message}{position}"
+    others = zip_longest(example.other_fids, example.other_ids[: len(example.other_fids)])
+    unnamed = [feature_name(*one) for one in others if not re.search(rf"\bfid {one[0]}\b", example.message)]
+    if len(unnamed) > _MOST_NAMED:
+        unnamed[_MOST_NAMED:] = [f"and {len(unnamed) - _MOST_NAMED:,} more"]
+    also = f"; with {', '.join(unnamed)}" if unnamed else ""
+    return f"{feature}{example.message}{position}{also}"

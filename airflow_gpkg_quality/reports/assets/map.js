@@ -1,159 +1,171 @@
 "use strict";
 // The map works in each layer's own coordinates, so it needs no projection and no tiles.
+// Leaflet moves the view, and `Painting` draws it.
 
-const KIND = { point: 0, line: 1, shell: 2, hole: 3 };
-const SMALLEST_WINDOW = 4000; // In a layer's units, which are about a millimetre.
+// In a layer's units, which are about a millimetre.
+const SMALLEST_FRAME = 100;
 
-function createMap(data, describe, onChosen) {
-  const byId = (id) => document.getElementById(id);
-  const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-  const land = { color: "#8496a8", weight: 0.7, fillColor: "#dfe7ee", fillOpacity: 0.8, interactive: false };
-  const footprint = { ...land, color: "#aab8c6", weight: 1, fillColor: "#e7edf2" };
+/** `onChoose` gets a finding that was clicked. `onLeave` is called when the view leaves the chosen one. */
+function createMap({ layers, groups }, { onChoose, onLeave }) {
   const map = L.map("map", {
     crs: L.CRS.Simple,
-    renderer: L.canvas({ padding: 0.2, tolerance: 3 }),
     attributionControl: false,
+    zoomAnimation: false,
     minZoom: -60,
     maxZoom: 4,
-    zoomSnap: 0.25,
+    zoomSnap: 0,
     wheelPxPerZoomLevel: 45,
   }).setView([0, 0], 0);
-  const scale = L.control.scale({ imperial: false });
-  const highlight = L.featureGroup().addTo(map);
-  const drawings = new Map();
-  let shown = null;
+  const scaleBar = L.control.scale({ imperial: false });
+  const [canvas, labels] = [element("canvas", "painting"), element("div", "labels")];
+  byId("map").prepend(canvas, labels);
+  let layer = null;
+  let matching = [];
+  let onLayer = new Map();
+  let chosen = null;
+  let painting = null;
+  let isPaintDue = false;
 
-  const place = (layer, [x, y]) => L.latLng(y / layer.unit, (x / layer.unit) * layer.aspect);
-  const sideOf = (box) => Math.max(box.getEast() - box.getWest(), box.getNorth() - box.getSouth());
-  const boundsOf = (shape) => (shape.getBounds ? shape.getBounds() : L.latLngBounds([shape.getLatLng()]));
-  const toneOf = (group, mark) => (mark.waiver !== null ? "waived" : group.isLoss ? "lost" : group.standing);
-
-  function shapesOf(layer, sketch, style) {
-    const areas = [];
-    const lines = [];
-    const shapes = [];
-    for (const ring of sketch) {
-      const points = [];
-      for (let i = 1, x = 0, y = 0; i < ring.length; i += 2) {
-        points.push([(y += ring[i + 1]), (x += ring[i]) * layer.aspect]);
-      }
-      if (points.length === 1) shapes.push(L.circleMarker(points[0], { ...style, radius: 3 }));
-      else (ring[0] >= KIND.shell && points.length > 3 ? areas : lines).push(points);
-    }
-    if (areas.length) shapes.push(L.polygon(areas, { ...style, smoothFactor: 0.4 }));
-    if (lines.length) shapes.push(L.polyline(lines, { ...style, weight: style.weight + (style.dashArray ? 0 : 0.6) }));
-    return shapes;
+  function view() {
+    const [first, last] = [[0, 0], map.getSize()].map((corner) => map.containerPointToLatLng(corner));
+    return [first.lng / layer.aspect, last.lat, last.lng / layer.aspect, first.lat];
   }
 
-  function draw(number) {
-    const layer = data.layers[number];
-    const outline = layer.outline.flatMap((one) => shapesOf(layer, one, layer.is_footprint ? footprint : land));
-    const neighbours = layer.neighbours.flatMap((one) => shapesOf(layer, one, { ...land, fillColor: "#e4ebf1", fillOpacity: 1 }));
-    const groups = data.groups.filter((group) => group.layer === number);
-    const losses = [];
-    const areas = [];
-    const dots = [];
-    const tones = new Set();
-    const placed = groups.reduce((sum, group) => sum + group.marks.filter((mark) => mark.at).length, 0);
-    const radius = placed > 2000 ? 2.5 : placed > 200 ? 3.5 : 5;
+  function paint() {
+    isPaintDue = false;
+    painting = new Painting(canvas, map.getSize(), layer, view());
+    painting.land();
+    const count = [...onLayer.values()].reduce((sum, findings) => sum + findings.length, 0);
+    const isNear = layer.spacing * painting.scale > 4 * VISIBLE_PIXELS;
+    const radius = isNear || count <= 200 ? 5 : count <= 2000 ? 3.5 : 2.5;
+    const isElsewhere = (one) => !chosen || (one !== chosen && (one.x !== chosen.x || one.y !== chosen.y));
     // The worst come last, so that they are on top.
-    for (const group of [...groups].reverse()) {
-      const colours = { waived: colour("waived"), lost: colour("lost"), [group.standing]: colour(group.standing) };
-      for (const mark of group.marks.filter((one) => one.at)) {
-        const tone = toneOf(group, mark);
-        const color = colours[tone];
-        const style = { color, weight: 1.2, fillOpacity: 0.2, dashArray: group.isDrift ? "5 4" : null };
-        const shapes = shapesOf(layer, mark.sketch ?? [], style);
-        (group.isDrift ? losses : areas).push(...shapes);
-        if (!group.isDrift || !shapes.length) {
-          const dot = { radius, color: "#fff", weight: radius / 4, fillColor: color, fillOpacity: 1 };
-          shapes.push(L.circleMarker(place(layer, mark.at), dot));
-          dots.push(shapes.at(-1));
-        }
-        for (const shape of shapes) {
-          shape.options.bubblingMouseEvents = false;
-          shape.on("click", () => onChosen(group, mark));
-        }
-        tones.add(tone);
-      }
-    }
-    const features = layer.is_footprint ? neighbours : outline;
-    const sides = features.map((shape) => sideOf(boundsOf(shape))).sort((a, b) => a - b);
-    const shapes = L.featureGroup([...outline, ...losses, ...areas, ...dots]);
-    const leftOut = groups.reduce((sum, group) => sum + group.total - group.marks.length, 0);
-    const typical = sides[sides.length >> 1] ?? 0;
-    return { layer, outline, shapes, neighbours: L.featureGroup(neighbours), tones, leftOut, typical };
-  }
-
-  function show(number) {
-    if (!drawings.has(number)) drawings.set(number, draw(number));
-    if (shown === drawings.get(number)) return;
-    shown?.shapes.remove();
-    shown?.neighbours.remove();
-    shown = drawings.get(number);
-    const { layer, leftOut } = shown;
-    // The scale bar asks the CRS for distances, and the plain one knows no unit.
-    map.distance = (from, to) => L.CRS.Simple.distance(from, to) * layer.metres;
-    if (layer.metres) scale.addTo(map);
-    else scale.remove();
-    showWhole();
-    shown.shapes.addTo(map);
-    byId("layer").value = number;
-    byId("crs").textContent = layer.crs === "undefined" ? "No CRS: units unknown" : layer.crs;
-    const partial = `The findings are thinned evenly: ${leftOut.toLocaleString("en")} are left out.`;
-    byId("map-note").textContent = `${leftOut ? partial : ""} ${layer.note}`;
-    const names = { lost: "features lost", passed: "within its limit", sampled: "within its limit" };
-    const keys = [...shown.tones].reverse().map((tone) => element("span", `key ${tone}`, names[tone] ?? tone));
-    byId("legend").replaceChildren(element("span", "key land", layer.is_footprint ? "area covered" : "features"), ...keys);
-  }
-
-  function frame(box, side, animate) {
-    const { lat, lng } = box.getCenter();
-    const half = Math.max(side, SMALLEST_WINDOW) / 2;
-    const around = sideOf(box) >= 2 * half ? box : [[lat - half, lng - half], [lat + half, lng + half]];
-    map.fitBounds(around, { animate, padding: [18, 18] });
-  }
-
-  function showWhole() {
-    highlight.clearLayers();
-    map.closePopup();
-    frame(shown.shapes.getBounds(), 0, false);
-  }
-
-  function goTo(group, mark) {
-    show(group.layer);
-    const { layer, typical } = shown;
-    const at = place(layer, mark.at);
-    const style = { color: "#111c26", weight: 2.2, fillColor: colour(toneOf(group, mark)), interactive: false };
-    highlight.clearLayers();
-    for (const shape of [...shapesOf(layer, mark.sketch ?? [], style), L.circleMarker(at, { ...style, radius: 8 })]) {
-      highlight.addLayer(shape);
-    }
-    const box = highlight.getBounds();
-    const side = sideOf(box) ? sideOf(box) * 2.2 : typical * 2 || sideOf(shown.shapes.getBounds()) / 30;
-    frame(box, Math.max(side, typical / 2), false);
-    highlight.bringToFront();
-    L.popup({ maxWidth: 320, offset: [0, -2] }).setLatLng(at).setContent(describe(group, mark)).openOn(map);
-    byId("map").scrollIntoView({ block: "nearest" });
-  }
-
-  map.on("moveend", () => {
-    if (!shown) return;
-    const { layer, neighbours, typical } = shown;
+    for (const [group, findings] of [...onLayer].reverse()) painting.findings(group, findings.filter(isElsewhere), radius);
+    labels.replaceChildren(...(chosen ? painting.chosen(chosen) : []).map(label));
     const { lat, lng } = map.getCenter();
     const digits = Math.max(0, Math.round(-Math.log10(layer.unit)) - 2);
     byId("centre").textContent = [lng / layer.aspect, lat].map((one) => (one * layer.unit).toFixed(digits)).join(", ");
-    // From afar, the few neighbours that the page holds would look like findings.
-    const near = !typical || typical * 2 ** map.getZoom() > 12;
-    if (!near) neighbours.remove();
-    else if (!map.hasLayer(neighbours)) {
-      neighbours.addTo(map).bringToBack();
-      for (const shape of shown.outline) shape.bringToBack();
+  }
+
+  function paintSoon() {
+    if (!layer || isPaintDue) return;
+    isPaintDue = true;
+    requestAnimationFrame(() => isPaintDue && paint());
+  }
+
+  function label({ text, at: [left, top] }) {
+    const node = element("span", "map-label", text);
+    Object.assign(node.style, { left: `${left}px`, top: `${top}px` });
+    return node;
+  }
+
+  function frame([west, south, east, north], leastSide) {
+    const [x, y] = [((west + east) / 2) * layer.aspect, (south + north) / 2];
+    const side = Math.max(leastSide, SMALLEST_FRAME);
+    const [across, up] = [(east - west) * layer.aspect, north - south].map((size) => Math.max(size, side) / 2);
+    map.fitBounds([[y - up, x - across], [y + up, x + across]], { animate: false, padding: [14, 14] });
+    paint();
+  }
+
+  const frameHome = () => frame(layer.home, 2 * layer.spacing || 100 * SMALLEST_FRAME);
+
+  function goTo(finding) {
+    chosen = finding;
+    const around = { x: finding.x / layer.unit, y: finding.y / layer.unit, side: 3 * layer.spacing };
+    const { x, y, side } = finding.closeup ?? around;
+    frame([x, y, x, y], side || 100 * SMALLEST_FRAME);
+  }
+
+  /** Returns the boxes of the features and findings that lie well outside the opening view. */
+  function strays() {
+    const [west, south, east, north] = layer.home;
+    const slack = Math.max(east - west, north - south, layer.spacing);
+    const findings = [...onLayer.values()].flat().map(({ x, y }) => [x, y, x, y].map((one) => one / layer.unit));
+    const shapes = [layer.footprint, ...Object.values(layer.features)].flatMap((sketch) => shapeOf(sketch) ?? []);
+    return [...findings, ...shapes.map((shape) => shape.box)].filter(
+      (box) => box[0] < west - slack || box[1] < south - slack || box[2] > east + slack || box[3] > north + slack,
+    );
+  }
+
+  function frameStrays() {
+    const union = (a, b) => a.map((one, side) => (side < 2 ? Math.min : Math.max)(one, b[side]));
+    onLeave();
+    frame(strays().reduce(union, layer.home), 0);
+  }
+
+  function sortOutFindings() {
+    onLayer = new Map();
+    for (const finding of matching) {
+      if (finding.group.mapLayer !== layer || !isOnMap(finding)) continue;
+      if (!onLayer.has(finding.group)) onLayer.set(finding.group, []);
+      onLayer.get(finding.group).push(finding);
     }
+    const tones = [...new Set([...onLayer.keys()].map(toneOf))];
+    const keys = tones.map((tone) => element("span", `key ${tone}`, tone === "lost" ? "features lost" : statusWord(tone)));
+    byId("legend").replaceChildren(element("span", "key land", layer.footprint.length ? "area covered" : "features"), ...keys);
+    const leftOut = groups.reduce((sum, group) => sum + (group.mapLayer === layer ? group.total - group.listed : 0), 0);
+    byId("strays").hidden = !strays().length;
+    byId("map-note").textContent = [
+      byId("strays").hidden ? "" : "Something lies far outside the rest of the layer: see “With strays”.",
+      leftOut ? `The findings are thinned: ${formatCount(leftOut)} are left out.` : "",
+      layer.note,
+    ].join(" ");
+  }
+
+  function showLayer(next) {
+    if (layer === next) return;
+    layer = next;
+    chosen = null;
+    // The scale bar asks the CRS for distances, and the plain one knows no unit.
+    map.distance = (from, to) => L.CRS.Simple.distance(from, to) * layer.metres;
+    if (layer.metres) scaleBar.addTo(map);
+    else scaleBar.remove();
+    byId("layer").value = layers.indexOf(layer);
+    byId("crs").textContent = layer.crs === "undefined" ? "No CRS: units unknown" : layer.crs;
+    sortOutFindings();
+    frameHome();
+  }
+
+  /** Shows only these findings, and turns to a layer that has some of them. */
+  function showFindings(findings) {
+    matching = findings;
+    const stays = layer && findings.some((one) => one.group.mapLayer === layer);
+    const next = stays ? layer : (findings.find(isOnMap)?.group.mapLayer ?? layer ?? layers[0]);
+    if (next !== layer) return showLayer(next);
+    sortOutFindings();
+    paintSoon();
+  }
+
+  function resize() {
+    map.invalidateSize({ animate: false });
+  }
+
+  function reframe() {
+    resize();
+    if (chosen) goTo(chosen);
+    else frameHome();
+  }
+
+  function unchoose() {
+    chosen = null;
+    paint();
+  }
+
+  map.on("move resize", paintSoon);
+  map.on("click", (event) => {
+    const finding = painting.findingAt([...onLayer.values()].flat(), event.containerPoint);
+    if (finding) onChoose(finding);
   });
-  data.layers.forEach((layer, number) => byId("layer").add(new Option(layer.name, number)));
-  byId("layer").addEventListener("change", (event) => show(Number(event.target.value)));
-  byId("whole").addEventListener("click", showWhole);
-  show(0);
-  return { goTo };
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", paintSoon);
+  layers.forEach((one, number) => byId("layer").add(new Option(one.name, number)));
+  byId("layer").addEventListener("change", (event) => {
+    onLeave();
+    showLayer(layers[event.target.value]);
+  });
+  byId("whole").addEventListener("click", () => {
+    onLeave();
+    frameHome();
+  });
+  byId("strays").addEventListener("click", frameStrays);
+  return { showLayer, showFindings, goTo, unchoose, resize, reframe };
 }

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from airflow_gpkg_quality.history.trend import Streak
 
 _RUNS = 60
+_MOST_PAGES = 3
 _MOST_RATES = 10
 _MOST_STEP_ROWS = 200
 
@@ -48,6 +49,8 @@ class Past:
     since: dict[str, str] = field(default_factory=dict)
     steps: list[StepCounts] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
+    # The addresses of the last few full runs' pages, newest first.
+    pages: list[str] = field(default_factory=list)
     note: str = ""
 
 
@@ -81,7 +84,12 @@ def _past(report: Report, log: Log) -> Past:
             if record.status in (Status.FAILED, Status.ERRORED):
                 words = streak_in_words(streaks.get(record.key), 0 if logged else 1)
                 since[record.key] = "This is the first run on record" if is_first else words
-    return Past(since, step_counts(log, own), draw_trends(log, latest, _MOST_RATES) if latest else [])
+    earlier = [one for one in reversed(deliveries) if one not in own and one.run_scope == "full"]
+    # The pages of this run's own step come first, as another step may check another file.
+    earlier.sort(key=lambda one: latest is not None and one.stage != latest.stage)
+    pages = list(dict.fromkeys(one.page for one in earlier if one.page and one is not logged))
+    trends = draw_trends(log, latest, _MOST_RATES) if latest else []
+    return Past(since, step_counts(log, own), trends, pages[:_MOST_PAGES])
 
 
 def streak_in_words(streak: Streak | None, unlogged_runs: int = 0) -> str:

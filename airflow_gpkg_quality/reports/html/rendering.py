@@ -100,5 +100,6 @@ def _environment() -> jinja2.Environment:
         "fraction": wording.fraction,
         "threshold": wording.threshold,
         "example_line": wording.example_line,
+        "with_separators": wording.with_separators,
     }
     return environment

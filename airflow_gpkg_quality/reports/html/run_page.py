@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from markupsafe import Markup
 
+from airflow_gpkg_quality.reports.html.earlier import NewFindings, RunStamp, find_new
 from airflow_gpkg_quality.reports.html.past import Past, StepCounts, read_past
 from airflow_gpkg_quality.reports.html.rendering import asset, moment, render
-from airflow_gpkg_quality.reports.map.data import MapData, Mark, inert_json
+from airflow_gpkg_quality.reports.packing import pack
+from airflow_gpkg_quality.reports.page_data import FINDINGS_FILE, GroupCount, PageData
 from airflow_gpkg_quality.reports.summary import RunSummary
 from airflow_gpkg_quality.reports.wording import (
     Standing,
@@ -21,6 +23,7 @@ from airflow_gpkg_quality.reports.wording import (
     tally,
     threshold,
     used_override,
+    with_separators,
     worst_first,
 )
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
@@ -30,9 +33,11 @@ from airflow_gpkg_quality.text import printable
 _MOST_CARDS = 200
 _MOST_QUIET_ROWS = 1000
 _MOST_LAYERS = 100
-_LARGEST_PAGE_BYTES = 4_900_000
+_LARGEST_PAGE_BYTES = 9_900_000
 # Rules whose findings are the places where features went missing.
 _LOSSES = ("drift.distribution",)
+_MAP_SCRIPTS = ("leaflet/leaflet.js", "painting.js", "map.js")
+_SCRIPTS = ("data.js", "search.js", "csv.js", "lists.js", "popup.js", "report.js")
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,8 @@ class Entry:
     record: Record
     standing: Standing
     since: str
-    drawn: MapData
+    # Its findings by standing, or None if they could not be read.
+    groups: list[GroupCount] | None
 
     @property
     def prefix(self) -> str:
@@ -52,13 +58,9 @@ class Entry:
         return "" if self.summary.startswith(f"{where} ") else where
 
     @property
-    def marks(self) -> list[Mark]:
-        return self.drawn.marks.get(self.record.key, [])
-
-    @property
     def findings(self) -> int:
-        if self.drawn.totals is not None:
-            return self.drawn.totals.get(self.record.key, 0)
+        if self.groups is not None:
+            return sum(group.total for group in self.groups)
         return (self.record.count or 0) + self.record.waived
 
     @property
@@ -77,7 +79,7 @@ class Entry:
     @property
     def summary(self) -> str:
         """The message, without the first finding that the list below it repeats."""
-        return headline(self.record.message) if self.record.examples else self.record.message
+        return with_separators(headline(self.record.message) if self.record.examples else self.record.message)
 
     @property
     def repeats_findings(self) -> bool:
@@ -95,49 +97,49 @@ class Level:
     left_out: int
 
 
-def render_run_page(report: Report, drawn: MapData, history: Location | None) -> str:
+def render_run_page(report: Report, data: PageData, history: Location | None, replaced: Location) -> str:
+    """Render the page. The one that it is to replace, or one that the history names, tells what is new."""
     past, override = read_past(report, history), used_override(report)
+    new = find_new(RunStamp.of(report, data), data.findings, dict.fromkeys([*past.pages, str(replaced)]))
+    groups = defaultdict(list)
+    for group in data.groups or ():
+        groups[group.key].append(group)
     entries = [
-        Entry(number, one, standing(one, override), _since(report, past, one), drawn)
+        Entry(
+            number,
+            one,
+            standing(one, override),
+            _since(report, past, one),
+            None if data.groups is None else groups[one.key],
+        )
         for number, one in enumerate(worst_first(report.results))
     ]
     share = 1.0
     # Only very long names and messages, on hundreds of rules, need a second round.
     while (
-        len((page := _page(report, drawn, past, entries, share)).encode()) > _LARGEST_PAGE_BYTES
+        len((page := _page(report, data, past, new, entries, share)).encode()) > _LARGEST_PAGE_BYTES
         and share > 0.01
     ):
         share /= 2
     return page
 
 
-def _page(report: Report, drawn: MapData, past: Past, entries: list[Entry], share: float) -> str:
+def _page(
+    report: Report, data: PageData, past: Past, new: NewFindings | None, entries: list[Entry], share: float
+) -> str:
     cards = [entry for entry in entries if not entry.is_quiet][: int(share * _MOST_CARDS)]
     quiet = [entry for entry in entries if entry.is_quiet][: int(share * _MOST_QUIET_ROWS)]
-    mapped = [layer for layer in drawn.layers if layer.outline or _has_positions(layer.name, cards)]
-    layer_numbers = {layer.name: number for number, layer in enumerate(mapped)}
-    groups = [
-        {
-            "number": entry.number,
-            "title": printable(entry.record.key, 200),
-            "standing": entry.standing,
-            "layer": layer_numbers.get(entry.record.layer or ""),
-            "isLoss": entry.record.rule in _LOSSES,
-            "isDrift": entry.record.level == "drift",
-            "isFault": entry.record.status is Status.FAILED,
-            "total": entry.findings,
-            "marks": entry.marks,
-        }
-        for entry in cards
-        if entry.marks
-    ]
-    data = {"layers": [layer.model_dump() for layer in mapped], "groups": groups}
+    groups = data.groups or []
     return render(
         "run.html",
-        styles=["leaflet/leaflet.css"] if mapped else [],
-        scripts=["leaflet/leaflet.js", "map.js", "findings.js"] if mapped else ["findings.js"],
-        licence=Markup(asset("leaflet/LICENSE")) if mapped else "",
-        data=Markup(inert_json(json.dumps(data, ensure_ascii=False, separators=(",", ":")))),
+        styles=["leaflet/leaflet.css"] if data.layers else [],
+        scripts=[*(_MAP_SCRIPTS if data.layers else ()), *_SCRIPTS] if groups or data.layers else [],
+        licence=Markup(asset("leaflet/LICENSE")) if data.layers else "",
+        packed={
+            "run": Markup(pack(_run_data(report, data, new, entries))),
+            "findings": Markup.escape(data.findings),
+            "map": Markup.escape(data.layers),
+        },
         report=report,
         file_name=PurePosixPath(report.path).name,
         summary=RunSummary.of(report),
@@ -145,14 +147,42 @@ def _page(report: Report, drawn: MapData, past: Past, entries: list[Entry], shar
         others=[entry for entry in cards if entry.record.blocks or entry.record.warns][1:],
         tally=tally(entry.standing for entry in entries),
         levels=[level for name in LEVELS if (level := _level(name, entries, cards, quiet)).tally],
-        has_map=bool(mapped),
-        map_note=drawn.note,
-        findings=sum(entry.findings for entry in entries) if drawn.totals else 0,
-        listed=sum(len(entry.marks) or min(5, len(entry.record.examples)) for entry in cards),
+        has_map=bool(data.layers),
+        map_note=data.map_note,
+        findings=sum(group.total for group in groups),
+        left_out=[group for group in groups if group.listed < group.total],
+        unchecked=[entry for entry in entries if entry.record.status is Status.ERRORED or entry.record.cause],
+        findings_file=FINDINGS_FILE,
+        new=new,
         layers=list(report.manifest.layers.items())[: int(share * _MOST_LAYERS)],
         past=past,
         blamed=next((row for row in (*past.steps, *_own_steps(report)) if row.is_blamed), None),
     )
+
+
+def _run_data(
+    report: Report, data: PageData, new: NewFindings | None, entries: list[Entry]
+) -> dict[str, object]:
+    """Describe each group of findings for `data.js`, and the run for the next run's page."""
+    by_key = {entry.record.key: entry for entry in entries}
+    groups = []
+    for number, group in enumerate(data.groups or ()):
+        entry = by_key[group.key]
+        record = entry.record
+        is_overridden = group.standing is Standing.FAILED and entry.standing is Standing.OVERRIDDEN
+        names = {"title": record.key, "rule": record.rule, "layer": record.layer, "column": record.column}
+        groups.append(
+            {name: text and printable(text) for name, text in names.items()}
+            | {
+                "card": entry.number,
+                "standing": entry.standing if is_overridden else group.standing,
+                "total": group.total,
+                "isLoss": record.rule in _LOSSES,
+                "isDrift": record.level == "drift",
+                "newRows": new.rows[number] if new else [],
+            }
+        )
+    return {"stamp": RunStamp.of(report, data), "groups": groups}
 
 
 def _own_steps(report: Report) -> Iterator[StepCounts]:
@@ -161,10 +191,6 @@ def _own_steps(report: Report) -> Iterator[StepCounts]:
         step, before = record.details.get("step"), record.details.get("before")
         if isinstance(step, str) and isinstance(before, int | None):
             yield StepCounts(step, record.key, before, record.count, None, record.status is Status.FAILED, "")
-
-
-def _has_positions(layer: str, cards: list[Entry]) -> bool:
-    return any(mark.at for entry in cards if entry.record.layer == layer for mark in entry.marks)
 
 
 def _level(name: str, entries: list[Entry], cards: list[Entry], quiet: list[Entry]) -> Level:

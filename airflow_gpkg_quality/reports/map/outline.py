@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import random
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +17,6 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
-from airflow_gpkg_quality.geopackage.geometry.wkb import blob_header
 from airflow_gpkg_quality.geopackage.spans import sample_fids
 from airflow_gpkg_quality.limits import MEGABYTE
 from airflow_gpkg_quality.reports.features import stored_geometries
@@ -27,44 +27,52 @@ _MOST_DRAWN_BYTES = 96 * MEGABYTE
 _MOST_SAMPLED_BYTES = 24 * MEGABYTE
 _PROBES = 32
 _SAMPLES_A_CELL = 4
-_NEIGHBOURS = 40
-_NEIGHBOUR_BYTES = 8 * MEGABYTE
+# What lies this many times as far from a layer's middle as all that is nearer is taken for a stray.
+_STRAY_FACTOR = 8
 
 
 @dataclass(frozen=True)
 class Outline:
-    blobs: list[bytes]
-    is_footprint: bool = False
+    """Either a layer's features, as blobs by fid, or a sample of them and the area that it covers."""
+
+    features: dict[int, bytes]
+    footprint: Geometries | None = None
+    sample: Geometries | None = None
     note: str = ""
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """The finite bounds of the features, or of the sample."""
+        batches = [self.sample] if self.sample else (geometries for geometries, _ in self.batches())
+        bounds = np.vstack([np.empty((0, 4)), *(geometries.bounds for geometries in batches)])
+        return bounds[np.isfinite(bounds).all(axis=1)]
 
     def batches(self) -> Iterator[tuple[Geometries, float]]:
         """Yield the shapes in batches, each with its share of the bytes, as all at once may be too large."""
-        sizes = np.array([len(blob) for blob in self.blobs], np.int64)
+        blobs = list(self.features.values())
+        sizes = np.array([len(blob) for blob in blobs], np.int64)
         starts = np.unique((sizes.cumsum() - sizes) // BATCH_BYTES, return_index=True)[1].tolist()
         for start, end in pairwise([*starts, len(sizes)]):
-            yield Geometries(self.blobs[start:end]), float(sizes[start:end].sum() / max(1, sizes.sum()))
+            yield Geometries(blobs[start:end]), float(sizes[start:end].sum() / max(1, sizes.sum()))
 
 
 def read_outline(connection: sqlite3.Connection, layer: Layer, rows: int, share: float) -> Outline:
     """Read the layer's features, or the area that a sample covers, within its `share` of the budget."""
     probed = _sample(connection, layer, rows, _PROBES)
-    row_bytes = max(1, sum(map(len, probed)) // max(1, len(probed)))
+    row_bytes = max(1, sum(map(len, probed.values())) // max(1, len(probed)))
     if rows <= _PROBES or (rows <= share * _MOST_DRAWN and rows * row_bytes <= _MOST_DRAWN_BYTES):
         blobs = probed if rows <= _PROBES else _sample(connection, layer, rows, rows)
         note = f"The outline was made from {len(blobs):,} of {rows:,} features." if len(blobs) < rows else ""
         return Outline(blobs, note=note)
     size = max(_PROBES, int(share * min(_MOST_SAMPLED, _MOST_SAMPLED_BYTES / row_bytes)))
-    sample = _sample(connection, layer, rows, size)
-    covered = footprint(Geometries(sample))
-    blobs = [] if covered.is_empty else [blob_header(0) + covered.wkb]
-    return Outline(
-        blobs, True, f"The outline is approximate, and was made from {len(sample):,} of {rows:,} features."
-    )
+    sample = Geometries(list(_sample(connection, layer, rows, size).values()))
+    note = f"The outline is approximate, and was made from {len(sample):,} of {rows:,} features."
+    return Outline({}, Geometries.from_shapes([footprint(sample)]), sample, note)
 
 
-def _sample(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> list[bytes]:
+def _sample(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> dict[int, bytes]:
     fids = None if size >= rows else _spread_fids(connection, layer, rows, size)
-    return [blob for _, blob in stored_geometries(connection, layer, fids, budget=2 * _MOST_DRAWN_BYTES)]
+    return dict(stored_geometries(connection, layer, fids, budget=2 * _MOST_DRAWN_BYTES))
 
 
 def _spread_fids(connection: sqlite3.Connection, layer: Layer, rows: int, size: int) -> list[int]:
@@ -111,19 +119,14 @@ def _cells(centres: Floats, side: float) -> Floats:
     return np.stack([cells.imag, cells.real], axis=1)
 
 
-def read_neighbours(connection: sqlite3.Connection, layer: Layer, boxes: Iterable[list[float]]) -> Geometries:
-    """Read the features in and around each box in turn, if the layer has a spatial index."""
-    fids: dict[int, None] = {}
-    query = (
-        f"SELECT id, minx, miny, maxx, maxy FROM {quote(layer.rtree or '')} "
-        f"WHERE maxx >= ? AND maxy >= ? AND minx <= ? AND miny <= ? LIMIT {_NEIGHBOURS}"
-    )
-    for box in boxes if layer.rtree else ():
-        # Those that touch it, and then those that touch them.
-        for _ in range(2):
-            if found := connection.execute(query, box).fetchall():
-                touching, *sides = zip(*found, strict=True)
-                fids |= dict.fromkeys(touching)
-                box = [min(sides[0]), min(sides[1]), max(sides[2]), max(sides[3])]
-    blobs = dict(stored_geometries(connection, layer, list(fids), budget=_NEIGHBOUR_BYTES))
-    return Geometries([blobs[fid] for fid in fids if fid in blobs])
+def main_extent(features: Floats, findings: Floats) -> Floats:
+    """Return the box around the boxes of features and findings, less strays such as one at (0, 0)."""
+    middle = np.quantile(features, 0.5, axis=0, method="higher").reshape(2, 2).mean(axis=0)
+    boxes = np.vstack([features, findings])
+    reach = np.abs(boxes - np.tile(middle, 2)).max(axis=1)
+    # At least half of the features stay.
+    least = np.quantile(reach[: len(features)], 0.5, method="lower")
+    steps = np.unique(reach[(reach >= least) & (reach > 0)])
+    leaps = np.flatnonzero(steps[1:] > _STRAY_FACTOR * steps[:-1])
+    kept = boxes[reach <= steps[leaps[0]]] if len(leaps) else boxes
+    return np.concatenate([kept[:, :2].min(axis=0), kept[:, 2:].max(axis=0)])

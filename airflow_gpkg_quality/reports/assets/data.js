@@ -1,0 +1,81 @@
+"use strict";
+// Unpacks the page's data, and holds the small helpers that the other scripts share.
+// Text from the checked file only ever goes into the page through textContent.
+
+const STATUS_WORDS = { passed: "within its limit" };
+
+const byId = (id) => document.getElementById(id);
+const formatCount = (count) => count.toLocaleString("en");
+const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+const statusWord = (standing) => STATUS_WORDS[standing] ?? standing;
+
+function element(tag, className, text = "") {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.textContent = text;
+  return node;
+}
+
+/** Undoes `packing.pack` on the text of an element. An empty element gives an empty list. */
+async function unpack(id) {
+  const binary = atob(byId(id).textContent);
+  if (!binary) return [];
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < binary.length; i++) bytes[i] = binary.charCodeAt(i);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+/** Returns the findings, worst first, their groups, and the map's layers. */
+async function readData() {
+  const [{ groups }, columns, layers] = await Promise.all(["run-data", "findings-data", "map-data"].map(unpack));
+  const findings = groups.flatMap((group, number) => {
+    group.mapLayer = layers.find((layer) => number in layer.closeups) ?? null;
+    const rows = findingsOf(group, columns[number], group.mapLayer?.closeups[number] ?? []);
+    for (const row of group.newRows) rows[row].isNew = true;
+    group.listed = rows.length;
+    return rows;
+  });
+  return { groups, findings, layers };
+}
+
+function findingsOf(group, columns, closeups) {
+  const unit = group.mapLayer?.unit;
+  return columns.message.map((message, row) => {
+    const closeup = closeups[row] ? closeupOf(closeups[row]) : null;
+    const otherIds = columns.otherIds?.[row];
+    return {
+      group,
+      message,
+      fid: columns.fid?.[row] ?? null,
+      id: columns.id?.[row] ?? null,
+      waiver: columns.waiver?.[row] ?? null,
+      x: columns.x?.[row] ?? (closeup && Number((closeup.x * unit).toPrecision(12))),
+      y: columns.y?.[row] ?? (closeup && Number((closeup.y * unit).toPrecision(12))),
+      others: (columns.otherFids?.[row] ?? otherIds ?? []).map((_, at) => ({
+        fid: columns.otherFids?.[row]?.[at] ?? null,
+        id: otherIds?.[at] ?? null,
+      })),
+      closeup,
+      isNew: false,
+      searchText: null,
+    };
+  });
+}
+
+function closeupOf([x, y, side, place, isSpot, hasSurroundings]) {
+  return { x, y, side, place, isSpot, hasSurroundings };
+}
+
+const isOnMap = (finding) => finding.group.mapLayer !== null && finding.x !== null && finding.y !== null;
+
+function featureName({ fid, id }) {
+  return id === null ? (fid === null ? "" : `fid ${fid}`) : fid === null ? `id ${id}` : `id ${id} · fid ${fid}`;
+}
+
+/** Says what is wrong, and names the other features involved that the message does not. */
+function explanation({ message, others, waiver }) {
+  const named = others.length ? (message.match(/\bfid -?\d+/g) ?? []) : [];
+  const unnamed = others.filter(({ fid }) => fid !== null && !named.includes(`fid ${fid}`));
+  const also = unnamed.length ? `; with ${unnamed.map(featureName).join(", ")}` : "";
+  return message + also + (waiver === null ? "" : ` (waived: ${waiver})`);
+}

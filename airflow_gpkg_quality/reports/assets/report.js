@@ -1,0 +1,41 @@
+"use strict";
+// Joins the lists, the search, the map and its popup.
+
+async function startReport() {
+  const data = await readData();
+  const map = data.layers.length ? createMap(data, { onChoose: choose, onLeave: () => popup.close() }) : null;
+  const popup = map && createPopup(map.resize, map.unchoose);
+  const lists = createLists(data.groups, choose);
+
+  function choose(finding, row = finding.group.list.rowOf(finding)) {
+    map.showLayer(finding.group.mapLayer);
+    popup.open(finding, row);
+    map.goTo(finding);
+  }
+
+  function showFindings(findings, isFiltered) {
+    popup?.close();
+    lists.show(findings, isFiltered);
+    map?.showFindings(findings);
+  }
+
+  /** A browser lays out the paper only after its last script has run, so a class gives the map that look early. */
+  function setPrinting(isPrinting) {
+    const { classList } = document.documentElement;
+    if (classList.contains("printing") === isPrinting) return;
+    classList.toggle("printing", isPrinting);
+    lists.setPrinting(isPrinting);
+    map?.reframe();
+  }
+
+  if (data.groups.length) createSearch(data, showFindings);
+  else map.showFindings([]);
+  addEventListener("beforeprint", () => setPrinting(true));
+  addEventListener("afterprint", () => setPrinting(false));
+  matchMedia("print").addEventListener("change", (event) => setPrinting(event.matches));
+  // A link from the heading leads to a card that a filter may have hidden.
+  document.querySelector(".verdict").addEventListener("click", (event) => event.target.closest("a") && !byId("clear").hidden && byId("clear").click());
+  document.body.dataset.ready = "";
+}
+
+startReport();
