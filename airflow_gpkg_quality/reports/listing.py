@@ -55,7 +55,7 @@ def list_findings(report: Report) -> tuple[list[Group], str]:
     room, lengths = _MOST_FINDINGS, list(_MESSAGE_LENGTHS)
     while True:
         groups = list(_fill(every, room))
-        columns = [columns_of(group.listed, lengths[0]) for group in groups]
+        columns = [columns_of(group, lengths[0]) for group in groups]
         packed = pack(columns)
         excess = max(len(packed) / _MOST_BYTES, 2 * _text_length(columns) / LARGEST_UNPACKED_BYTES)
         listed = sum(len(group.listed) for group in groups)
@@ -123,14 +123,14 @@ def _by_fid(finding: Finding) -> float:
     return math.inf if finding.fid is None else finding.fid
 
 
-def columns_of(findings: Sequence[Finding], longest_message: int) -> dict[str, list[Any]]:
-    """Turn findings into columns, which compress better than rows. A column without a value is left out.
+def columns_of(group: Group, longest_message: int) -> dict[str, list[Any]]:
+    """Turn a group's findings into columns, which compress better than rows. Empty columns are left out.
 
     Fids and ids become text, because a browser rounds integers above 2^53.
     """
-    if not findings:
+    if not group.listed:
         return {"message": []}
-    fields = dict(zip(Finding._fields, zip(*findings, strict=True), strict=True))
+    fields = dict(zip(Finding._fields, zip(*group.listed, strict=True), strict=True))
     points = np.fromiter(chain.from_iterable(at or (math.nan, math.nan) for at in fields["at"]), float)
     with np.errstate(all="ignore"):
         # About a millimetre, in degrees and in metres.
@@ -138,7 +138,7 @@ def columns_of(findings: Sequence[Finding], longest_message: int) -> dict[str, l
     columns: dict[str, list[Any]] = {
         "fid": _texts(fields["fid"]),
         "id": _texts(fields["id"]),
-        "message": [*map(with_separators, _texts(fields["message"], longest_message))],
+        "message": [with_separators(one, group.record.rule) for one in _texts(fields["message"], longest_message)],
         "waiver": _texts(fields["waiver"], longest_message),
         "otherFids": [_texts(some[:_MOST_OTHERS]) if some else None for some in fields["other_fids"]],
         "otherIds": [_texts(some[:_MOST_OTHERS]) if some else None for some in fields["other_ids"]],

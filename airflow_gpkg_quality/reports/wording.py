@@ -36,6 +36,8 @@ _RANK = {word: rank for rank, word in enumerate(Standing)} | {Standing.ERRORED: 
 _MOST_NAMED = 12
 # A quoted value, which stays as it is stored, or else the whole part of a number that has a unit.
 _AMOUNT = re.compile(r"""('[^']*'|"[^"]*")|(?<![\w.,])\d{4,}(?=(?:\.\d+)? (?:k?m²?|square units|units)\b)""")
+# A value is known to be a quantity, and not a code, where a rule gives it a range.
+_RANGED_VALUE = re.compile(r"\d{5,}(?=(?:\.\d+)?$)")
 
 
 def failed_standing(severity: Severity, overridden: bool) -> Standing:
@@ -84,8 +86,12 @@ def headline(message: str) -> str:
     return message.partition("; first: ")[0]
 
 
-def with_separators(message: str) -> str:
-    """Group the digits of a message's lengths and areas. Stored messages lack that, to be copied to waivers."""
+def with_separators(message: str, rule: str) -> str:
+    """Group the digits of quantities. A stored message does not, so that a waiver can copy them."""
+    if rule == "column.range":
+        start, is_, value = message.rpartition(" is ")
+        if is_ and (found := _RANGED_VALUE.match(value, value.startswith("-"))):
+            return f"{start} is {value[: found.start()]}{int(found[0]):,}{value[found.end() :]}"
     if " m" not in message and " km" not in message and " units" not in message:
         return message
     return _AMOUNT.sub(lambda found: found[1] or f"{int(found[0]):,}", message)

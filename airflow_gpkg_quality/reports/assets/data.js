@@ -16,12 +16,18 @@ function element(tag, className, text = "") {
   return node;
 }
 
+/** Makes an element for text from the file. Runs of spaces are shaded, as they may be all that is wrong. */
+function quotation(tag, className, text) {
+  const node = element(tag, className);
+  node.append(...text.split(/( {2,})/).map((part, at) => (at % 2 ? element("mark", "spaces", part) : part)));
+  return node;
+}
+
 /** Undoes `packing.pack` on the text of an element. An empty element gives an empty list. */
 async function unpack(id) {
-  const binary = atob(byId(id).textContent);
-  if (!binary) return [];
-  const bytes = new Uint8Array(binary.length);
-  for (let i = 0; i < binary.length; i++) bytes[i] = binary.charCodeAt(i);
+  const text = byId(id).textContent;
+  if (!text) return [];
+  const bytes = Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (one) => one.charCodeAt(0));
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
@@ -72,10 +78,12 @@ function featureName({ fid, id }) {
   return id === null ? (fid === null ? "" : `fid ${fid}`) : fid === null ? `id ${id}` : `id ${id} · fid ${fid}`;
 }
 
+const otherName = ({ fid, id }) => (id === null ? `fid ${fid}` : `id ${id} (fid ${fid})`);
+
 /** Says what is wrong, and names the other features involved that the message does not. */
 function explanation({ message, others, waiver }) {
   const named = others.length ? (message.match(/\bfid -?\d+/g) ?? []) : [];
   const unnamed = others.filter(({ fid }) => fid !== null && !named.includes(`fid ${fid}`));
-  const also = unnamed.length ? `; with ${unnamed.map(featureName).join(", ")}` : "";
+  const also = unnamed.length ? `; with ${unnamed.map(otherName).join(", ")}` : "";
   return message + also + (waiver === null ? "" : ` (waived: ${waiver})`);
 }

@@ -70,11 +70,11 @@ class FindingList {
     const row = element(isOnMap(finding) ? "button" : "div", "finding");
     const name = featureName(finding);
     const repeatsHeading = group.isDrift && isOnMap(finding) && "repeats" in this.list.dataset && !name;
-    const why = element("span", "why", repeatsHeading ? "Show the place" : explanation(finding));
+    const why = quotation("span", "why", repeatsHeading ? "Show the place" : explanation(finding));
     if (this.isShared) why.prepend(element("code", "", group.title), " ");
     if (group.standing !== this.groups[0].standing && finding.waiver === null) why.append(` (${statusWord(group.standing)})`);
     if (finding.isNew) why.append(" ", element("span", "new", "new"));
-    row.append(...(name ? [element("span", "name", name)] : []), why);
+    row.append(...(name ? [quotation("span", "name", name)] : []), why);
     if (isOnMap(finding)) row.addEventListener("click", () => this.onChoose(finding, row));
     else row.tabIndex = -1;
     const item = element("li", "");

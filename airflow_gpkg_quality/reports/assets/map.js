@@ -40,7 +40,7 @@ function createMap({ layers, groups }, { onChoose, onLeave }) {
     const radius = isNear || count <= 200 ? 5 : count <= 2000 ? 3.5 : 2.5;
     const isElsewhere = (one) => !chosen || (one !== chosen && (one.x !== chosen.x || one.y !== chosen.y));
     // The worst come last, so that they are on top.
-    for (const [group, findings] of [...onLayer].reverse()) painting.findings(group, findings.filter(isElsewhere), radius);
+    for (const [group, findings] of [...onLayer].reverse()) painting.findings(group, findings.filter(isElsewhere), radius, chosen ? 0.04 : 0.25);
     labels.replaceChildren(...(chosen ? painting.chosen(chosen) : []).map(label));
     const { lat, lng } = map.getCenter();
     const digits = Math.max(0, Math.round(-Math.log10(layer.unit)) - 2);
@@ -79,12 +79,14 @@ function createMap({ layers, groups }, { onChoose, onLeave }) {
   /** Returns the boxes of the features and findings that lie well outside the opening view. */
   function strays() {
     const [west, south, east, north] = layer.home;
-    const slack = Math.max(east - west, north - south, layer.spacing);
-    const findings = [...onLayer.values()].flat().map(({ x, y }) => [x, y, x, y].map((one) => one / layer.unit));
-    const shapes = [layer.footprint, ...Object.values(layer.features)].flatMap((sketch) => shapeOf(sketch) ?? []);
-    return [...findings, ...shapes.map((shape) => shape.box)].filter(
-      (box) => box[0] < west - slack || box[1] < south - slack || box[2] > east + slack || box[3] > north + slack,
-    );
+    const slack = Math.max(east - west, north - south, layer.spacing) / 2;
+    const isFar = (x, y) => x < west - slack || y < south - slack || x > east + slack || y > north + slack;
+    const far = [...onLayer.values()].flatMap((findings) => findings.filter(({ x, y }) => isFar(x / layer.unit, y / layer.unit)));
+    const boxes = (layer.footprint.length ? [layer.footprint] : Object.values(layer.features)).map((one) => shapeOf(one).box);
+    return [
+      ...far.map(({ x, y }) => [x, y, x, y].map((one) => one / layer.unit)),
+      ...boxes.filter((box) => isFar(box[0], box[1]) || isFar(box[2], box[3])),
+    ];
   }
 
   function frameStrays() {

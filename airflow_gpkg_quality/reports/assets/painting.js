@@ -111,33 +111,34 @@ class Painting {
 
   land() {
     const { layer } = this;
-    const features = Object.values(layer.features);
     // From afar, the few features that the page has of a large layer would look like findings.
     const isNear = !layer.footprint.length || layer.spacing * this.scale > VISIBLE_PIXELS;
     this.shapes([shapeOf(layer.footprint)], { line: isNear ? "land" : "land-line", fill: "land", opacity: isNear ? 0.3 : 0.8 });
-    if (isNear) this.shapes(features.map(shapeOf), { line: "land-line", fill: "land", opacity: 0.85, width: 0.7 });
+    if (isNear) this.shapes(Object.values(layer.features).map(shapeOf), { line: "land-line", fill: "land", opacity: 0.85, width: 0.7 });
   }
 
   /** Paints findings of one group. Dots that would cover each other are painted once. */
-  findings(group, findings, radius) {
+  findings(group, findings, radius, opacity) {
     const tone = toneOf(group);
     const shapes = new Set();
     const dots = new Map();
     for (const finding of findings) {
-      const shape = defectShape(finding);
+      // The frame is wider than the shape, unless it is of a spot. Asking it first spares decoding the shape.
+      const shape = finding.closeup?.isSpot || finding.closeup?.side * this.scale >= VISIBLE_PIXELS ? defectShape(finding) : null;
       if (this.isLarge(shape)) shapes.add(shape);
       if (this.isLarge(shape) && !finding.closeup.isSpot) continue;
       const [left, top] = this.position(finding);
       if (left < -9 || top < -9 || left > this.width + 9 || top > this.height + 9) continue;
       dots.set(Math.floor(left / radius) * 10_000 + Math.floor(top / radius), [left, top]);
     }
-    this.shapes(shapes, { line: tone, opacity: 0.25, width: 1.2, dash: group.isDrift ? [5, 4] : [] });
+    this.shapes(shapes, { line: tone, opacity, width: 1.2, dash: group.isDrift ? [5, 4] : [] });
     const { pen } = this;
     Object.assign(pen, { fillStyle: this.colour(tone), strokeStyle: this.colour("surface"), lineWidth: radius / 4 });
     pen.setLineDash([]);
     for (const [left, top] of dots.values()) {
+      // In a crowd, squares look the same and are much quicker.
       if (dots.size > 5000) {
-        pen.fillRect(left - radius / 2, top - radius / 2, radius, radius);
+        pen.fillRect(Math.round(left) - 2, Math.round(top) - 2, 4, 4);
         continue;
       }
       pen.beginPath();
@@ -174,24 +175,31 @@ class Painting {
     return this.pen.isPointInPath(path, left * this.density, top * this.density, "evenodd");
   }
 
-  /** Finds the middle of what the map shows of a feature, clear of the defect's shape and of a spot. */
+  touches(path, left, top) {
+    return this.pen.isPointInStroke(path, left * this.density, top * this.density);
+  }
+
+  /** Finds the roomiest point in what the map shows of a feature, clear of the defect's shape and of a spot. */
   labelPosition(shape, defect, spot) {
     const [west, east] = [Math.max(40, this.left(shape.box[0])), Math.min(this.width - 40, this.left(shape.box[2]))];
     const [north, south] = [Math.max(14, this.top(shape.box[3])), Math.min(this.height - 14, this.top(shape.box[1]))];
     const [areas, lines, taken] = [this.path(shape, true), this.path(shape, false), defect && this.path(defect, true)];
     this.pen.lineWidth = Math.max(east - west, south - north) / LABEL_GRID;
-    const points = [];
-    for (let cell = 0; cell < LABEL_GRID ** 2; cell++) {
-      const left = west + ((east - west) * ((cell % LABEL_GRID) + 0.5)) / LABEL_GRID;
-      const top = north + ((south - north) * (Math.floor(cell / LABEL_GRID) + 0.5)) / LABEL_GRID;
-      const isOn = this.covers(areas, left, top) || this.pen.isPointInStroke(lines, left * this.density, top * this.density);
-      const isClear = !(taken && this.covers(taken, left, top)) && !(spot && Math.hypot(left - spot[0], top - spot[1]) < 55);
-      if (isOn && isClear) points.push([left, top]);
+    const [free, blocked] = [[], []];
+    for (let column = -1; column <= LABEL_GRID; column++) {
+      for (let row = -1; row <= LABEL_GRID; row++) {
+        const left = west + ((east - west) * (column + 0.5)) / LABEL_GRID;
+        const top = north + ((south - north) * (row + 0.5)) / LABEL_GRID;
+        const isInside = Math.min(column, row) >= 0 && Math.max(column, row) < LABEL_GRID;
+        const isOn = isInside && (this.covers(areas, left, top) || this.touches(lines, left, top));
+        const isOnDefect = (taken && this.covers(taken, left, top)) || (spot && Math.hypot(left - spot[0], top - spot[1]) < 55);
+        (isOn && !isOnDefect ? free : blocked).push([left, top]);
+      }
     }
-    if (!points.length) return shape.side ? null : [this.left(shape.box[0]), this.top(shape.box[1]) - 28];
-    const middle = [0, 1].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length);
-    const distance = ([left, top]) => Math.hypot(left - middle[0], top - middle[1]);
-    return points.reduce((best, point) => (distance(point) < distance(best) ? point : best));
+    if (!free.length) return shape.side ? null : [this.left(shape.box[0]), this.top(shape.box[1]) - 28];
+    // A label is wider than it is tall.
+    const rooms = free.map(([left, top]) => Math.min(...blocked.map(([x, y]) => (x - left) ** 2 + 4 * (y - top) ** 2)));
+    return free[rooms.indexOf(Math.max(...rooms))];
   }
 
   /** Returns the finding under a pixel: the nearest position, or else the smallest shape that covers it. */
@@ -204,8 +212,7 @@ class Painting {
       let rank = Math.hypot(x - left, y - top);
       if (rank > VISIBLE_PIXELS) {
         if (!this.isLarge(shape) || !this.shows(shape)) continue;
-        const isOnLine = this.pen.isPointInStroke(this.path(shape, false), left * this.density, top * this.density);
-        if (!isOnLine && !this.covers(this.path(shape, true), left, top)) continue;
+        if (!this.touches(this.path(shape, false), left, top) && !this.covers(this.path(shape, true), left, top)) continue;
         rank = shape.side * this.scale;
       }
       if (rank < least) [best, least] = [finding, rank];

@@ -18,7 +18,7 @@ function createPopup(onResized, onClosed) {
     row?.setAttribute("aria-current", "true");
     const where = `${finding.group.title} · at ${finding.x}, ${finding.y}`;
     const parts = [["b", featureName(finding)], ["p", explanation(finding)], ["small", where], ["small", caveat(finding)]];
-    byId("popup-text").replaceChildren(...parts.filter(([, text]) => text).map(([tag, text]) => element(tag, "", text)));
+    byId("popup-text").replaceChildren(...parts.filter(([, text]) => text).map(([tag, text]) => quotation(tag, "", text)));
     popup.hidden = false;
     onResized();
     popup.parentElement.scrollIntoView({ block: "nearest" });

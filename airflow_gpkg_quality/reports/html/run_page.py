@@ -79,7 +79,8 @@ class Entry:
     @property
     def summary(self) -> str:
         """The message, without the first finding that the list below it repeats."""
-        return with_separators(headline(self.record.message) if self.record.examples else self.record.message)
+        record = self.record
+        return with_separators(headline(record.message) if record.examples else record.message, record.rule)
 
     @property
     def repeats_findings(self) -> bool:

@@ -28,7 +28,8 @@ _MOST_SAMPLED_BYTES = 24 * MEGABYTE
 _PROBES = 32
 _SAMPLES_A_CELL = 4
 # What lies this many times as far from a layer's middle as all that is nearer is taken for a stray.
-_STRAY_FACTOR = 8
+# The second factor holds if that leaves out only a few of the features.
+_STRAY_FACTOR, _LONE_STRAY_FACTOR, _FEW = 8, 2.5, 0.03
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,8 @@ def main_extent(features: Floats, findings: Floats) -> Floats:
     # At least half of the features stay.
     least = np.quantile(reach[: len(features)], 0.5, method="lower")
     steps = np.unique(reach[(reach >= least) & (reach > 0)])
-    leaps = np.flatnonzero(steps[1:] > _STRAY_FACTOR * steps[:-1])
+    most = np.quantile(reach[: len(features)], 1 - _FEW, method="higher")
+    factors = np.where(steps[:-1] >= most, _LONE_STRAY_FACTOR, _STRAY_FACTOR)
+    leaps = np.flatnonzero(steps[1:] > factors * steps[:-1])
     kept = boxes[reach <= steps[leaps[0]]] if len(leaps) else boxes
     return np.concatenate([kept[:, :2].min(axis=0), kept[:, 2:].max(axis=0)])
