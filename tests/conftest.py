@@ -7,7 +7,14 @@ from hypothesis import HealthCheck, settings
 from airflow_gpkg_quality import workers
 from airflow_gpkg_quality.storage import resolve_urls_with
 
-pytest_plugins = ["tests.airflow_harness", "tests.gates", "tests.browser", "tests.s3", "tests.gcs"]
+pytest_plugins = [
+    "tests.airflow_harness",
+    "tests.gates",
+    "tests.browser",
+    "tests.firefox",
+    "tests.s3",
+    "tests.gcs",
+]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
@@ -18,7 +25,7 @@ settings.load_profile("seeded")
 # The marker that a test gets for using one of these fixtures, or for naming one in a parameter.
 MARKERS = {
     "airflow": {"airflow"},
-    "browser": {"chromium"},
+    "browser": {"chromium", "firefox"},
     "services": {"moto", "ceph", "watched_s3", "gcs"},
 }
 

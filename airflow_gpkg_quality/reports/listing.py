@@ -138,7 +138,9 @@ def columns_of(group: Group, longest_message: int) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {
         "fid": _texts(fields["fid"]),
         "id": _texts(fields["id"]),
-        "message": [with_separators(one, group.record.rule) for one in _texts(fields["message"], longest_message)],
+        "message": [
+            with_separators(one, group.record.rule) for one in _texts(fields["message"], longest_message)
+        ],
         "waiver": _texts(fields["waiver"], longest_message),
         "otherFids": [_texts(some[:_MOST_OTHERS]) if some else None for some in fields["other_fids"]],
         "otherIds": [_texts(some[:_MOST_OTHERS]) if some else None for some in fields["other_ids"]],

@@ -1,13 +1,14 @@
 """Deliveries and runs that the tests of several kinds of report share."""
 
-import json
 import re
 from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
 
+import numpy as np
 import shapely
 
 from airflow_gpkg_quality.manifest import Run
+from airflow_gpkg_quality.reports.packing import unpack
 from tests.builder import build, contract, square
 
 BOWTIE = "POLYGON ((450500 200500, 450520 200520, 450520 200500, 450500 200520, 450500 200500))"
@@ -76,5 +77,28 @@ def tags_of(page):
     return _read(page).tags
 
 
-def data_of(page):
-    return json.loads(re.search(r'id="data">(.*?)</script>', page.read_text("utf-8"), re.DOTALL)[1])
+def _packed(page, name):
+    text = re.search(f'id="{name}-data">(.*?)</script>', page.read_text("utf-8"))[1]
+    return unpack(text) if text else []
+
+
+def groups_of(page):
+    """The page's groups of findings, each with its columns."""
+    return [
+        group | columns
+        for group, columns in zip(_packed(page, "run")["groups"], _packed(page, "findings"), strict=True)
+    ]
+
+
+def layers_of(page):
+    return _packed(page, "map")
+
+
+def holed(path, side=3, vertices_apart=None, **options):
+    """Squares of 1 km. A gap of 16 by 22 m lies where the first four meet, at (451000, 201000)."""
+    hole = shapely.box(450_992, 200_989, 451_008, 201_011)
+    x, y = np.meshgrid(450_000 + 1000 * np.arange(side), 200_000 + 1000 * np.arange(side))
+    squares = shapely.difference(shapely.box(x, y, x + 1000, y + 1000).ravel(), hole)
+    squares = shapely.segmentize(squares, vertices_apart) if vertices_apart else squares
+    build(path, list(squares), columns={"id TEXT": [f"P{n}" for n in range(side * side)]}, **options)
+    return contract(id_column="id", topology={"gaps": True})

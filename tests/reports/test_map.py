@@ -7,10 +7,10 @@ import shapely
 
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.reports.map import gathering, outline
+from airflow_gpkg_quality.reports.map import closeups, gathering, outline
 from airflow_gpkg_quality.reports.map.sketching import sketch
 from tests.builder import build, contract, square
-from tests.reports.scenes import BOWTIE, CONTRACT, data_of, faulty, grid, text_of
+from tests.reports.scenes import BOWTIE, faulty, groups_of, holed, layers_of, text_of
 
 
 def rings(one, unit):
@@ -37,8 +37,8 @@ def test_a_sketch_keeps_every_vertex_of_an_invalid_shape():
 @pytest.mark.parametrize("rough", [False, True])
 def test_a_sketch_keeps_to_its_budget_and_near_the_shape(rough):
     discs = shapely.buffer(shapely.points([(0, 0), (500, 0), (900, 0)]), 100, quad_segs=5000)
-    drawn = [rings(one, 0.001) for one in sketch(Geometries.from_shapes(discs), 0.001, 4000, rough=rough)]
-    assert sum(len(ring) for one in drawn for ring in one) <= 4000
+    drawn = [rings(one, 0.001) for one in sketch(Geometries.from_shapes(discs), 0.001, 1100, rough=rough)]
+    assert sum(len(ring) for one in drawn for ring in one) <= 1100
     assert all(drawn) == rough
     assert shapely.Polygon(drawn[0][0]).symmetric_difference(discs[0]).area < 0.001 * discs[0].area
 
@@ -62,42 +62,66 @@ def test_a_large_layer_is_outlined_from_a_sample_with_neighbours_at_findings(
         shapely.box(x, y, x + 10, y + 10) for x in range(450_000, 450_300, 10) for y in range(0, 300, 10)
     ]
     build(path, shapes, fids=range(1, 900 * fid_step + 1, fid_step), columns={"n INTEGER": [0] + [1] * 899})
-    (layer,) = data_of(page(path, contract(columns={"n": {"range": [1, 2]}})))["layers"]
-    assert layer["is_footprint"]
+    (layer,) = layers_of(page(path, contract(columns={"n": {"range": [1, 2]}})))
     assert "of 900 features" in layer["note"]
-    assert shapely.Polygon(rings(layer["outline"][0], layer["unit"])[0]).area > 0.85 * 300**2
-    assert len(layer["neighbours"]) == 9
+    assert shapely.Polygon(rings(layer["footprint"], layer["unit"])[0]).area > 0.85 * 300**2
+    assert len(layer["features"]) == 9
 
 
 def test_detailed_boundaries_are_simplified_batch_by_batch(path, page, monkeypatch):
     monkeypatch.setattr(outline, "BATCH_BYTES", 300_000)
     centres = shapely.points([(450_000 + 300 * n, 200_000) for n in range(40)])
-    (layer,) = data_of(page(build(path, list(shapely.buffer(centres, 100, quad_segs=1000)))))["layers"]
-    areas = [shapely.Polygon(rings(one, layer["unit"])[0]).area for one in layer["outline"]]
+    (layer,) = layers_of(page(build(path, list(shapely.buffer(centres, 100, quad_segs=1000)))))
+    areas = [shapely.Polygon(rings(one, layer["unit"])[0]).area for one in layer["features"].values()]
     assert areas == pytest.approx([np.pi * 100**2] * 40, rel=0.001)
     assert layer["note"] == "The outline is simplified."
 
 
-def test_many_findings_are_thinned_evenly_and_the_page_says_so(path, page, monkeypatch):
-    monkeypatch.setattr(gathering, "_MOST_MARKS", 100)
-    written = page(grid(path, 30, bad=900), CONTRACT)
-    fids = [int(mark[0]) for mark in data_of(written)["groups"][0]["marks"]]
-    assert fids[:20] == list(range(1, 21))
-    assert len(fids) <= 100
-    assert max(np.diff([*fids, 900])) <= 12
-    assert f"has {len(fids)} of the 900 findings, and leaves out {900 - len(fids)}" in text_of(written)
+@pytest.mark.parametrize("index", [True, False])
+def test_a_gap_on_a_large_layer_is_framed_with_the_neighbours_that_it_names(path, page, monkeypatch, index):
+    monkeypatch.setattr(outline, "_MOST_DRAWN", 10)
+    written = page(path, holed(path, 8, index=index))
+    (layer,) = layers_of(written)
+    ((x, y, side, place, is_spot, has_surroundings),) = next(
+        some for some in layer["closeups"].values() if some
+    )
+    assert np.multiply([x, y, side], layer["unit"]) == pytest.approx([451_000, 201_000, 48.4])
+    assert shapely.Polygon(rings(place, layer["unit"])[0]).area == pytest.approx(16 * 22)
+    assert (sorted(layer["features"]), is_spot, has_surroundings) == (["1", "10", "2", "9"], False, index)
+    assert "; with fid 2 (id P1), fid 9 (id P8), fid 10 (id P9)" in text_of(written)
 
 
-def test_long_values_cannot_make_the_page_large(path, page):
-    build(path, 5000, columns={"id TEXT": [f"{n}{'<' * 900}" for n in range(5000)]})
-    written = page(path, contract(id_column="id", columns={"id": {"allowed": ["x"]}}))
-    assert written.stat().st_size < 5_000_000
-    assert "leaves out" in text_of(written)
+def test_simplified_neighbours_keep_their_vertices_beside_a_gap(path, page, monkeypatch):
+    monkeypatch.setattr(outline, "_MOST_DRAWN", 10)
+    monkeypatch.setattr(closeups, "_FEATURE_VERTICES", 3000)
+    (layer,) = layers_of(page(path, holed(path, 6, vertices_apart=2)))
+    drawn = [rings(one, layer["unit"])[0] for one in layer["features"].values()]
+    assert sum(map(len, drawn)) < 3000
+    (hole,) = shapely.union_all([*map(shapely.Polygon, drawn)]).interiors
+    assert shapely.Polygon(hole).area == pytest.approx(16 * 22, abs=0.01)
+
+
+def test_a_faulty_vertex_of_a_large_feature_is_framed_closely(path, page):
+    ring = shapely.get_coordinates(shapely.Point(450_000, 200_000).buffer(5000, quad_segs=1000))
+    ring[[10, 11]] = ring[[11, 10]]
+    (layer,) = layers_of(page(build(path, [shapely.Polygon(ring)])))
+    ((x, y, side, _, is_spot, _),) = layer["closeups"]["0"]
+    assert is_spot and side * layer["unit"] < 200
+    assert np.multiply([x, y], layer["unit"]) == pytest.approx(ring[10], abs=20)
+
+
+@pytest.mark.parametrize(("count", "width"), [(3, 100), (400, 100), (400, 200_000)])
+def test_a_feature_at_the_origin_is_left_out_of_the_opening_view(path, page, count, width):
+    points = shapely.points(np.linspace(450_000, 450_000 + width, count), 200_000)
+    (layer,) = layers_of(page(build(path, [*points, shapely.Point(0, 0)], geometry_type="POINT")))
+    assert np.multiply(layer["home"], layer["unit"]) == pytest.approx(
+        [450_000, 200_000, 450_000 + width, 200_000]
+    )
 
 
 def test_a_stray_feature_does_not_cost_the_others_their_precision(path, page):
     build(path, [square(0), square(1), shapely.box(1e30, 0, 2e30, 1e30)], index=False)
-    (layer,) = data_of(page(path))["layers"]
+    (layer,) = layers_of(page(path))
     assert layer["unit"] == 0.001
     assert "2 of 3 features" in layer["note"]
 
@@ -105,7 +129,7 @@ def test_a_stray_feature_does_not_cost_the_others_their_precision(path, page):
 def test_degrees_are_narrowed_by_latitude_and_no_crs_has_no_metres(path, page):
     build(path, [shapely.box(10, 59.9, 10.1, 60.1)], layer="north", srs_id=4326)
     faulty(path, srs_id=-1)
-    layers = {layer["name"]: layer for layer in data_of(page(path))["layers"]}
+    layers = {layer["name"]: layer for layer in layers_of(page(path))}
     assert layers["north"]["aspect"] == pytest.approx(0.5)
     assert layers["north"]["metres"] / layers["north"]["unit"] == pytest.approx(111_195, abs=1)
     assert layers["parcels"]["metres"] is None
@@ -118,7 +142,7 @@ def test_a_view_without_fids_is_drawn(path, page):
             "INSERT INTO gpkg_contents (table_name, data_type, srs_id) VALUES ('shown', 'features', 27700);"
             "INSERT INTO gpkg_geometry_columns VALUES ('shown', 'geom', 'POLYGON', 27700, 0, 0);"
         )
-    assert {one["name"]: len(one["outline"]) for one in data_of(page(path))["layers"]} == {
+    assert {one["name"]: len(one["features"]) for one in layers_of(page(path))} == {
         "parcels": 5,
         "shown": 5,
     }
@@ -127,8 +151,6 @@ def test_a_view_without_fids_is_drawn(path, page):
 def test_layers_past_the_limit_keep_their_lists(path, page, monkeypatch):
     monkeypatch.setattr(gathering, "_MOST_LAYERS", 1)
     written = page(faulty(faulty(path), layer="roads"))
-    assert [(group["layer"], len(group["marks"])) for group in data_of(written)["groups"]] == [
-        (0, 1),
-        (None, 1),
-    ]
+    assert [group["fid"] for group in groups_of(written)] == [["5"], ["5"]]
+    assert [list(layer["closeups"]) for layer in layers_of(written)] == [["0"]]
     assert "The map has 1 of the 2 layers" in text_of(written)

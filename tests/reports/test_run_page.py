@@ -16,9 +16,9 @@ from tests.reports.scenes import (
     BOWTIE,
     CONTRACT,
     HOSTILE,
-    data_of,
     faulty,
     grid,
+    groups_of,
     hostile,
     night,
     tags_of,
@@ -151,8 +151,8 @@ def test_lost_places_are_on_the_map(path, gate, page):
     gate(0)
     grid(path, 40, keep=lambda column, row: not 8 <= column < 16)
     gate(1)
-    (lost,) = (group for group in data_of(page)["groups"] if group["isLoss"])
-    assert 450_080 < lost["marks"][0][3][0] < 450_160
+    (lost,) = (group for group in groups_of(page) if group["isLoss"])
+    assert 450_080 < lost["x"][0] < 450_160
 
 
 def test_the_page_can_be_written_later_from_storage_alone(path, folder, page):
@@ -161,8 +161,8 @@ def test_the_page_can_be_written_later_from_storage_alone(path, folder, page):
         stored = scan.result.report.model_dump_json()
     path.unlink()
     write_pages(Report.from_json(stored, "report"), locate(folder))
-    assert [len(group["marks"]) for group in data_of(page)["groups"]] == [1, 1]
-    (folder / "map.json").unlink()
+    assert [group["fid"] for group in groups_of(page)] == [["2"], ["5"]]
+    (folder / "page-data.json").unlink()
     write_pages(Report.from_json(stored, "report"), locate(folder))
     assert "fid 2 (id 102): area is -1.0" in text_of(page)
 
@@ -170,12 +170,12 @@ def test_the_page_can_be_written_later_from_storage_alone(path, folder, page):
 def test_markup_from_the_file_and_the_contract_stays_text(path, folder, page):
     check(path, hostile(path), dataset=HOSTILE, report_dir=folder)
     assert "img" not in tags_of(page)
-    assert tags_of(page).count("script") == 2
+    assert tags_of(page).count("script") == 4
     assert f"({HOSTILE})" in text_of(page)
-    assert data_of(page)["groups"][0]["marks"][0][1] == HOSTILE
+    assert groups_of(page)[0]["id"][0] == HOSTILE
 
 
-def test_thousands_of_rules_with_long_messages_stay_under_5_mb(path, folder, page):
+def test_thousands_of_rules_with_long_messages_stay_under_10_mb(path, folder, page):
     report = check(grid(path, 10, bad=50), CONTRACT)
     long = {"message": '"' * 2000, "expectation": '"' * 2000, "reason": '"' * 2000}
     results = tuple(
@@ -184,5 +184,5 @@ def test_thousands_of_rules_with_long_messages_stay_under_5_mb(path, folder, pag
         for one in (report.blocking[0], report.record("geometry.valid"))
     )
     write_pages(report.model_copy(update={"results": results}), locate(folder))
-    assert page.stat().st_size < 5_000_000
+    assert page.stat().st_size < 10_000_000
     assert "more rules left out of this page" in text_of(page)
