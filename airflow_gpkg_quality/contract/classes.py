@@ -8,18 +8,26 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
+from airflow_gpkg_quality.contract.network import Names, Outlets
 from airflow_gpkg_quality.contract.setting import Section, Switch, one_of
 from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Severity
 
 DEFAULT_TOLERANCE_M = 0.01
+NEAR_MISS_M = 1.0
 # These compare coordinates exactly.
 WITHOUT_TOLERANCE = ("self_intersections", "duplicate_vertices")
-_WITH_TOLERANCE = ("slivers", "overlaps", "gaps", "mismatched_edges", "dangles")
+_WITH_TOLERANCE = ("slivers", "overlaps", "gaps", "mismatched_edges", "short_lines")
+_OF_NETWORKS = (
+    *("shared_stretches", "self_overlaps", "crossings", "unsplit_junctions", "near_misses", "dangles"),
+    *("islands", "pseudo_nodes", "link_ends", "unused_nodes", "cycles", "uphill", "sinks"),
+)
+# The options that only one rule takes.
+OWN_OPTIONS = {"columns": "pseudo_nodes", "start": "uphill", "end": "uphill", "outlets": "sinks"}
 
 _ON_OR_OFF = ("true", "false", "yes", "no", "on", "off")
 
-RuleName = Annotated[str, one_of(*WITHOUT_TOLERANCE, *_WITH_TOLERANCE)]
+RuleName = Annotated[str, one_of(*WITHOUT_TOLERANCE, *_WITH_TOLERANCE, *_OF_NETWORKS)]
 Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -27,6 +35,18 @@ class TopologySetting(Switch):
     """`true`, `false`, a severity, or the usual options and a tolerance of the rule's own."""
 
     tolerance_m: Tolerance | None = None
+    # Two lines make a pseudo node only if they agree in these columns.
+    columns: Names = ()
+    # The columns that hold a line's heights in metres, in place of Z.
+    start: str | None = None
+    end: str | None = None
+    outlets: Outlets | None = None
+
+    @model_validator(mode="after")
+    def _require_both_ends(self) -> Self:
+        if bool(self.start) != bool(self.end):
+            raise ValueError("give both start and end, or neither to use Z")
+        return self
 
     @classmethod
     def from_shorthand(cls, written: Any) -> Any:
@@ -50,17 +70,21 @@ def _refuse_repeats(written: Any) -> Any:
     return {} if written is None else written
 
 
-def _refuse_unused_tolerances(rules: dict[str, TopologySetting]) -> dict[str, TopologySetting]:
+def _refuse_unused_options(rules: dict[str, TopologySetting]) -> dict[str, TopologySetting]:
     for name in WITHOUT_TOLERANCE:
         if name in rules and rules[name].tolerance_m:
             raise ValueError(f"{name} compares coordinates exactly, and takes no tolerance_m")
+    for name, setting in rules.items():
+        for option, owner in OWN_OPTIONS.items():
+            if getattr(setting, option) and name != owner:
+                raise ValueError(f"{option} is an option of {owner}, and not of {name}")
     return rules
 
 
 TopologySettings = Annotated[
     dict[RuleName, TopologySetting],
     BeforeValidator(_refuse_repeats),
-    AfterValidator(_refuse_unused_tolerances),
+    AfterValidator(_refuse_unused_options),
 ]
 
 
@@ -93,7 +117,11 @@ _ANY_POLYGONS = dict.fromkeys(("self_intersections", "slivers", "duplicate_verti
 SHIPPED: dict[str, dict[str, Severity | None]] = {
     "partition": {**_ANY_POLYGONS, "overlaps": None, "gaps": None, "mismatched_edges": None},
     "footprints": {**_ANY_POLYGONS, "overlaps": Severity.WARNING},
-    "network": dict.fromkeys(("self_intersections", "duplicate_vertices", "dangles")),
+    "network": {
+        **dict.fromkeys(("self_intersections", "duplicate_vertices", "shared_stretches", "crossings")),
+        **dict.fromkeys(("unsplit_junctions", "near_misses", "islands", "pseudo_nodes")),
+        "dangles": Severity.RECORD,
+    },
     "points": {"duplicate_vertices": None},
 }
 

@@ -13,9 +13,11 @@ from airflow_gpkg_quality.contract.classes import (
     LayerClass,
     Tolerance,
     TopologyRules,
+    TopologySetting,
     TopologySettings,
     resolve,
 )
+from airflow_gpkg_quality.contract.network import Z_TOLERANCE_M, Nodes
 from airflow_gpkg_quality.contract.setting import Section
 
 
@@ -25,10 +27,17 @@ class TopologyLayerKeys(Section):
     layer_class: str | None = Field(default=None, alias="class")
     tolerance_m: Tolerance | None = None
     topology: TopologySettings = {}
+    # Lines that differ in this column, or by more than this in Z, pass over each other.
+    level_column: str | None = None
+    z_tolerance_m: Tolerance = Z_TOLERANCE_M
+    nodes: Nodes | None = None
 
     def topology_rules(self, classes: Mapping[str, LayerClass]) -> TopologyRules:
         """The topology rules of the layer's class, as changed by the layer's own keys."""
         inherited = TopologyRules({}) if self.layer_class is None else resolve(self.layer_class, classes)
+        if self.nodes:
+            of_nodes = dict.fromkeys(("link_ends", "unused_nodes"), TopologySetting.model_construct())
+            inherited = inherited._replace(rules=of_nodes | inherited.rules)
         return inherited.changed(self.topology, self.tolerance_m)
 
 

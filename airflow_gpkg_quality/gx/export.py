@@ -11,11 +11,14 @@ from typing import Any
 
 import great_expectations as gx
 
-from airflow_gpkg_quality.contract.classes import WITHOUT_TOLERANCE
 from airflow_gpkg_quality.contract.columns import ColumnContract
 from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import Contract, named
 from airflow_gpkg_quality.contract.ranges import parse_number, resolve_instant
+from airflow_gpkg_quality.contract.classes import OWN_OPTIONS, WITHOUT_TOLERANCE, TopologySetting
+from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
+from airflow_gpkg_quality.contract.model import Contract, named
+from airflow_gpkg_quality.contract.network import Z_TOLERANCE_M
 from airflow_gpkg_quality.contract.setting import Options, Section, Switch
 from airflow_gpkg_quality.errors import UsageError, suggest
 from airflow_gpkg_quality.findings import Severity
@@ -24,6 +27,7 @@ from airflow_gpkg_quality.gx.cells import GEOMETRY
 from airflow_gpkg_quality.gx.results import looks_like_html
 from airflow_gpkg_quality.results import record_key
 from airflow_gpkg_quality.rules.column.allowed import TRUTHS
+from airflow_gpkg_quality.rules.topology.network.rules import NetworkRule
 from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.storage import safe_name
 
@@ -209,6 +213,9 @@ class LayerSuite:
             if setting.mostly and not setting.is_off:
                 self._leave_out(f"topology.{rule}", None, "GX bounds the count (max_count), but no share")
                 continue
+            if not setting.is_off and self._needs_more_than_shapes(rule, setting):
+                self._leave_out(f"topology.{rule}", None, "the expectation takes only shapes and a tolerance")
+                continue
             kwargs = {"rule": rule, "max_value": setting.max_count or 0, "ignore_unreadable": True}
             if rule not in WITHOUT_TOLERANCE:
                 kwargs["tolerance_m"] = (
@@ -216,6 +223,15 @@ class LayerSuite:
                 )
             kind = "expect_table_topology_count_to_be_between"
             self._add(f"topology.{rule}", setting, kind, kwargs, None, BY_NAME[rule].default_severity)
+
+    def _needs_more_than_shapes(self, rule: str, setting: TopologySetting) -> bool:
+        has_levels = self.keys.level_column or self.keys.z_tolerance_m != Z_TOLERANCE_M
+        return bool(
+            rule in ("link_ends", "unused_nodes", "uphill")
+            or (rule == "near_misses" and setting.tolerance_m is not None)
+            or any(getattr(setting, option) for option in OWN_OPTIONS)
+            or (has_levels and rule != "dangles" and issubclass(BY_NAME[rule], NetworkRule))
+        )
 
     def _own_expectations(self) -> None:
         for entry in getattr(self.keys, "expectations", ()):

@@ -50,10 +50,13 @@ def polygons_of(rings: Vertices, which: Ints, each: Ints | None = None) -> Shape
 
 
 def shapes_of(paths: Vertices) -> Shapes:
-    """A shapely geometry for each row of the paths, which must be all lines or all shells."""
+    """A shapely geometry for each row of the paths, which must be all lines, all shells or lone points."""
     if not paths.row_count:
         return np.empty(0, object)
     shapes: Shapes
+    if paths.kinds[0] == Kind.POINT:
+        shapes = shapely.points(paths.x, paths.y)
+        return shapes
     if not paths.shells[0]:
         offsets = paths.offsets, np.r_[paths.first_rings, len(paths.rows)]
         xy = np.column_stack([paths.x, paths.y])

@@ -75,7 +75,7 @@ class Chords:
         self.counts_by_row = np.bincount(runs.rows.repeat(runs.counts), self._counts, len(blobs))
 
     def blobs(self) -> list[bytes]:
-        """The blobs with a line in place of each circular string. A new vertex repeats the last Z and M."""
+        """The blobs with a line in place of each circular string. Z and M change evenly along an arc."""
         runs, buffer, points = self._runs, self._layout.buffer, self._vertices()
         offsets, copied = offsets_of(self._counts)[self._offsets].tolist(), buffer.starts.tolist()
         pieces: list[list[bytes]] = [[] for _ in copied]
@@ -84,7 +84,10 @@ class Chords:
         ):
             order, first = "<>"[big], self._offsets[run]
             line = np.frombuffer(buffer.data, f"{order}f8", count * width, at).reshape(count, width)
-            line = line.repeat(self._counts[first : first + count], axis=0)
+            steps = offsets_of(self._counts[first : first + count])
+            stored, line = line, line.repeat(np.diff(steps), axis=0)
+            for ordinate in range(2, width):
+                line[:, ordinate] = np.interp(np.arange(len(line)), steps[:-1], stored[:, ordinate])
             line[:, :2] = points[offsets[run] : offsets[run + 1]]
             code = struct.unpack_from(f"{order}I", buffer.data, at - 8)[0] - CIRCULARSTRING + LINESTRING
             opening = struct.pack(f"{order}2I", code, len(line))

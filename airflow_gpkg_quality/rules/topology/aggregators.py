@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,7 +16,6 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import Aggregator, Scan, Target
 from airflow_gpkg_quality.rules.topology import judging
-from airflow_gpkg_quality.rules.topology.kinds import KindsAggregator
 from airflow_gpkg_quality.spatial.coverage.defects import Features, Measure
 from airflow_gpkg_quality.spatial.coverage.neighbours import CoverageRules, Found
 from airflow_gpkg_quality.spatial.coverage.tiles import FeatureBounds
@@ -24,6 +23,7 @@ from airflow_gpkg_quality.spatial.scale import MetricScale
 
 # The number of rows, and what each rule found in them.
 Total = tuple[int, Mapping[str, Found]]
+Shared = TypeVar("Shared", bound=Aggregator[Any, Any])
 
 
 class FeatureAggregator(Aggregator[tuple[int, Found], Total]):
@@ -82,11 +82,10 @@ class CoverageAggregator(Aggregator[tuple[int, FeatureBounds], Total]):
         return Geometries(column(target.layer.geometry.name).tolist()), features
 
 
-_Shared = tuple[CoverageAggregator, KindsAggregator]
-_SHARED: WeakKeyDictionary[Target, dict[str | None, _Shared]] = WeakKeyDictionary()
+_SHARED: WeakKeyDictionary[Target, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
-def shared_aggregators(target: Target, scale: MetricScale, where: str | None) -> _Shared:
-    """The aggregators that serve all the topology rules that look at the same rows of a layer."""
-    fresh = CoverageAggregator(scale, where), KindsAggregator(where)
-    return _SHARED.setdefault(target, {}).setdefault(where, fresh)
+def shared(target: Target, fresh: Shared, *settings: Hashable) -> Shared:
+    """The aggregator like `fresh` that serves all rules with the same rows and the same settings."""
+    first: Shared = _SHARED.setdefault(target, {}).setdefault((type(fresh), fresh.where, *settings), fresh)
+    return first

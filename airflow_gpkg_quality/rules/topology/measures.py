@@ -3,27 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyproj
 
-from airflow_gpkg_quality.contract.classes import DEFAULT_TOLERANCE_M
+from airflow_gpkg_quality.contract.classes import DEFAULT_TOLERANCE_M, NEAR_MISS_M, SHIPPED
+from airflow_gpkg_quality.contract.network import Z_TOLERANCE_M
 from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.findings import business_id
+from airflow_gpkg_quality.findings import BusinessId, business_id
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
-from airflow_gpkg_quality.rules.topology.judging import bounds_of, judge_coverage, judge_features
+from airflow_gpkg_quality.rules.topology.judging import (
+    bounds_of,
+    judge_coverage,
+    judge_features,
+    require_units,
+)
+from airflow_gpkg_quality.rules.topology.network.links import Links
+from airflow_gpkg_quality.rules.topology.network.rules import NetworkRule
 from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.spatial.coverage import arcs
 from airflow_gpkg_quality.spatial.coverage.defects import Features
 from airflow_gpkg_quality.spatial.coverage.neighbours import CoverageRules, Found
+from airflow_gpkg_quality.spatial.network import survey
+from airflow_gpkg_quality.spatial.network.lines import Tolerances
+from airflow_gpkg_quality.spatial.network.reading import Rows
 from airflow_gpkg_quality.spatial.scale import MetricScale
+
+_OF_ANY_CLASS = tuple(name for name in BY_NAME if any(name in rules for rules in SHIPPED.values()))
 
 
 def find_defects(
     shapes: Any,
-    rules: Iterable[str] = tuple(BY_NAME),
+    rules: Iterable[str] = _OF_ANY_CLASS,
     *,
     crs: Any = None,
     tolerance_m: float = DEFAULT_TOLERANCE_M,
@@ -33,6 +47,7 @@ def find_defects(
 
     A finding's `fid` is a position in `shapes`. `crs` is anything that pyproj takes. Raises `CannotJudge`
     if a rule needs metres and the units are not known. `shapes` may also be `Geometries`, which keep arcs.
+    By default the rules are those of the shipped classes. A near miss is always one of less than 1 m.
     """
     rules = list(rules)
     if unknown := sorted(set(rules) - BY_NAME.keys()):
@@ -52,7 +67,8 @@ def find_defects(
         return Geometries.from_shapes(array[fids]), Features(fids, named)
 
     geometries, features = load(np.arange(len(array)))
-    measures = {name: BY_NAME[name].measure_at(tolerance_m) for name in rules}
+    of_lines = {name: kind for name in rules if issubclass(kind := BY_NAME[name], NetworkRule)}
+    measures = {name: BY_NAME[name].measure_at(tolerance_m) for name in rules if name not in of_lines}
     together = {name: one for name, one in measures.items() if BY_NAME[name].compares_features}
     found = {
         name: judge_features(one, geometries, features, scale)
@@ -63,4 +79,23 @@ def find_defects(
         coverage = CoverageRules(together, scale)
         compared = judge_coverage(coverage, [bounds_of(geometries, features.fids, coverage)], load)
         found |= {name: compared[name] for name in together}
+
+    def rows(fids: Ints) -> Rows:
+        return Rows(fids, load(fids)[0], np.zeros_like(fids))
+
+    for search in {kind.search for kind in of_lines.values()}:
+        kinds = {name: kind for name, kind in of_lines.items() if kind.search == search}
+        tolerances = Tolerances(scale, tolerance_m, Z_TOLERANCE_M, NEAR_MISS_M * ("near_misses" in kinds))
+        require_units(tolerance_m or tolerances.miss_m, scale, geometries)
+        network = survey.survey(
+            [survey.bounds_of(geometries, features.fids, tolerances)], rows, tolerances, survey.Search[search]
+        )
+        links = Links(network, rows, partial(_ids_among, features, network.fids))
+        found |= {
+            name: Found(links.findings(kind.defects(links), kind.message)) for name, kind in kinds.items()
+        }
     return found
+
+
+def _ids_among(features: Features, fids: Ints, positions: Ints) -> Sequence[BusinessId]:
+    return features.ids(fids[positions])

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import repeat
+from math import isnan
 from typing import Literal, NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from airflow_gpkg_quality.findings import SHOWN, BusinessId, Finding, Findings, feature_name
 from airflow_gpkg_quality.geopackage.geometry import Vertices
@@ -24,7 +26,7 @@ class Measure(NamedTuple):
 
     name: str
     metres: float
-    # `{0}` is the size and `{1}` the other feature. AREA and LENGTH stand for the units.
+    # `{0}` is the size, `{1}` the other feature and `{2}` the remark. AREA and LENGTH stand for the units.
     message: str
     # Whether a defect counts only if it is wider than `metres`.
     by_width: bool
@@ -41,12 +43,15 @@ class Features(NamedTuple):
 
 class Defects(NamedTuple):
     locations: Locations
+    # NaN for a defect that has no size.
     sizes: Floats
-    # A defect's position and a row that it involves, sorted by both.
+    # A defect's position and a row that it involves, sorted by position. Its first row is the offender.
     defect_of: Ints
     rows: Ints
     # The size at which the measure stopped counting, if it does.
     most: int | None = None
+    # A few words on each defect, for its message.
+    remarks: NDArray[np.object_] | None = None
 
     @classmethod
     def of_rows(cls, locations: Locations, sizes: Floats, *rows: Ints) -> Defects:
@@ -62,8 +67,14 @@ class Defects(NamedTuple):
             if isinstance(self.locations, Vertices)
             else self.locations[which]
         )
+        remarks = None if self.remarks is None else self.remarks[which]
         return Defects(
-            locations, self.sizes[which], renumbered[self.defect_of[kept]], self.rows[kept], self.most
+            locations,
+            self.sizes[which],
+            renumbered[self.defect_of[kept]],
+            self.rows[kept],
+            self.most,
+            remarks,
         )
 
     def findings(self, message: str, features: Features, scale: MetricScale) -> Findings:
@@ -102,12 +113,12 @@ def _build(
     neighbours = map(feature_name, map(fids.__getitem__, lasts), map(ids.__getitem__, lasts))
     return map(
         Finding,
-        map(message.format, amounts, neighbours),
+        map(message.format, amounts, neighbours, repeat("") if defects.remarks is None else defects.remarks),
         map(fids.__getitem__, firsts),
         map(ids.__getitem__, firsts),
         spots,
         shapely.to_wkb(locations).tolist(),
-        sizes,
+        (None if isnan(size) else size for size in sizes),
         repeat(None),
         other_fids,
         map(ids.__getitem__, rests),

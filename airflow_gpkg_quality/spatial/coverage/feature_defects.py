@@ -9,10 +9,12 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage.defects import Defects
 from airflow_gpkg_quality.spatial.edges import moves_on, rings_at
+from airflow_gpkg_quality.spatial.network.lines import line_paths
 from airflow_gpkg_quality.spatial.parts import parts_of
+from airflow_gpkg_quality.spatial.paths import shapes_of, take_paths
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.spatial.self_crossings import first_crossings, may_cross_so_often, mended
-from airflow_gpkg_quality.spatial.widths import narrower_than, surely_holds
+from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK, narrower_than, surely_holds
 
 # The search for the crossings of one feature stops at this many.
 MOST_CROSSINGS = 1000
@@ -93,6 +95,17 @@ def slivers(geometries: Geometries, metres: float, scale: MetricScale) -> Defect
     narrow = narrower_than(areas, metres, scale)
     locations = np.where(shapely.is_empty(areas), shapely.envelope(parts), areas)[narrow]
     return Defects.of_rows(locations, scale.areas(areas[narrow]), rows[narrow])
+
+
+def short_lines(geometries: Geometries, metres: float, scale: MetricScale) -> Defects:
+    """A defect for each line that is no longer than `metres`. Its size is its length."""
+    vertices, lines = geometries.vertices, line_paths(geometries)
+    x, y = vertices.x[vertices.offsets[lines]], vertices.y[vertices.offsets[lines]]
+    lines = lines[vertices.ring_lengths[lines] <= scale.reach(metres, x, y)]
+    shapes = shapes_of(take_paths(vertices, lines, np.arange(len(lines)), len(lines)))
+    lengths = shapely.length(scale.in_metres(shapes))
+    short = lengths <= metres * (1 + RELATIVE_SLACK)
+    return Defects.of_rows(shapely.centroid(shapes[short]), lengths[short], vertices.rows[lines[short]])
 
 
 def duplicate_vertices(geometries: Geometries, *_unused: object) -> Defects:

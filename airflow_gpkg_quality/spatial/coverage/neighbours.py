@@ -17,7 +17,6 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints,
 from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage import arcs, gaps, seams
-from airflow_gpkg_quality.spatial.coverage.dangles import dangles
 from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features, Measure
 from airflow_gpkg_quality.spatial.coverage.faces import Faces, faces_of
 from airflow_gpkg_quality.spatial.coverage.mismatches import Stretches, mismatched_edges, stretches_beside
@@ -83,7 +82,7 @@ class CoverageRules:
 
     @property
     def reach_m(self) -> float:
-        return max(self.tolerances.get(rule, 0) for rule in ("gaps", "mismatched_edges", "dangles"))
+        return max(self.tolerances.get(rule, 0) for rule in ("gaps", "mismatched_edges"))
 
     @property
     def finest_m(self) -> float:
@@ -100,9 +99,6 @@ class CoverageRules:
             # Chords can cross where their arcs only touch.
             invalid = invalid & ~curved
             invalid[curved] = ~shapely.is_valid(geometries.shapes_at(curved))
-        if "dangles" in self.tolerances:
-            loose = dangles(geometries, tile, self.tolerances["dangles"], self.scale)
-            self._note(result, "dangles", loose, features)
         coverage = Coverage(geometries, invalid, self.tolerances.get("mismatched_edges", 0), self.scale)
         if not len(coverage.rings.rows):
             return result

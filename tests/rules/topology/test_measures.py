@@ -212,7 +212,7 @@ def test_an_odd_row_hides_nothing(odd):
 
 
 def test_no_shapes_and_bad_arguments():
-    assert [len(found.findings) for found in find_defects([], crs=27700).values()] == [0] * 7
+    assert [len(found.findings) for found in find_defects([], crs=27700).values()] == [0] * 13
     with pytest.raises(UsageError, match="'overlap' is not a topology rule"):
         find_defects([], ["overlap"])
     with pytest.raises(UsageError, match="0 or more"):

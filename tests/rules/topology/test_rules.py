@@ -9,8 +9,8 @@ import shapely
 from shapely import box
 
 from airflow_gpkg_quality import __version__, check
+from airflow_gpkg_quality.contract.classes import SHIPPED
 from airflow_gpkg_quality.rules.topology.measures import find_defects
-from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.spatial.coverage import tiles
 from fixtures.fabrics import random_fabric, with_bowties
 from tests.builder import build, contract, edit
@@ -37,7 +37,7 @@ def counts(report):
 def test_a_clean_rectangle_has_a_zero_record_for_each_rule(checked):
     report = checked([box(0, 0, 20, 10)])
     assert report.passed
-    assert counts(report) == dict.fromkeys(BY_NAME.keys() - {"dangles"}, 0)
+    assert counts(report) == dict.fromkeys(SHIPPED["partition"], 0)
     record = report.record("topology.gaps")
     assert (record.checked, record.details["tolerance_m"]) == (1, 0.01)
     assert record.details["checker_version"] == __version__
@@ -97,7 +97,7 @@ def test_classes_choose_the_rules(checked):
     assert checked(OVERLAPPING, "footprints").record("topology.overlaps").warns
     assert counts(checked(holed, None)) == {}
     roads = checked(["LINESTRING (0 0, 9 0)"], "network", file={"geometry_type": "LINESTRING"})
-    assert counts(roads) == {"self_intersections": 0, "duplicate_vertices": 0, "dangles": 2}
+    assert counts(roads) == dict.fromkeys(SHIPPED["network"], 0) | {"dangles": 2}
     trees = checked(["MULTIPOINT (1 1, 1 1)"], "points", file={"geometry_type": "MULTIPOINT"})
     assert counts(trees) == {"duplicate_vertices": 1}
 

@@ -1,0 +1,1 @@
+"""The topology rules for lines. One survey of a layer serves them all."""
