@@ -11,14 +11,12 @@ from typing import Any
 
 import great_expectations as gx
 
+from airflow_gpkg_quality.contract.classes import OWN_OPTIONS, WITHOUT_TOLERANCE, TopologySetting
 from airflow_gpkg_quality.contract.columns import ColumnContract
 from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import Contract, named
-from airflow_gpkg_quality.contract.ranges import parse_number, resolve_instant
-from airflow_gpkg_quality.contract.classes import OWN_OPTIONS, WITHOUT_TOLERANCE, TopologySetting
-from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
-from airflow_gpkg_quality.contract.model import Contract, named
 from airflow_gpkg_quality.contract.network import Z_TOLERANCE_M
+from airflow_gpkg_quality.contract.ranges import parse_number, resolve_instant
 from airflow_gpkg_quality.contract.setting import Options, Section, Switch
 from airflow_gpkg_quality.errors import UsageError, suggest
 from airflow_gpkg_quality.findings import Severity

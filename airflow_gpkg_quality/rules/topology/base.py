@@ -150,7 +150,7 @@ class TopologyRule(Rule):
             details["narrower_area"] = found.narrower_area
             details["narrower_examples"] = [
                 {"at": list(one.at or ()), "size": one.size, "fids": [one.fid, *one.other_fids]}
-                | ({"ids": [one.id, *one.other_ids]} if self.target.id_column else {})
+                | ({"ids": [one.id, *one.other_ids]} if self.target.id_columns else {})
                 for one in found.largest_narrower
             ]
         return Tally(rows, found.findings, details=details)

@@ -107,8 +107,8 @@ def islands(network: Network, load: Load) -> Defects:
     count, joins, crossed = len(network.lengths), network.joins, network.crossings
     # Lines that have a vertex in common are connected, as in OpenStreetMap.
     crossed = select(crossed, (crossed.station % 1 == 0) & (crossed.other_station % 1 == 0))
-    ours = np.concatenate([np.arange(2 * count) >> 1, joins.line, crossed.line])
-    parts = components(count, ours, np.concatenate([network.nodes >> 1, joins.other, crossed.other]))
+    connected = (np.arange(2 * count) >> 1, network.nodes >> 1), joins[:2], crossed[:2], network.stretches[:2]
+    parts = components(count, *np.hstack(connected))
     main = np.bincount(parts, network.lengths, 1).argmax()
     lines = np.flatnonzero(parts != main)
     return of_groups(network, lines, parts[lines], load)

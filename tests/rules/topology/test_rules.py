@@ -108,7 +108,12 @@ def test_classes_choose_the_rules(checked):
         ("partition", "GEOMETRY", ["LINESTRING (0 0, 9 0)"], "slivers overlaps gaps mismatched_edges"),
         ("footprints", "MULTILINESTRING", [], "slivers overlaps"),
         ("footprints", "POINT", ["POINT (1 1)"], "self_intersections slivers overlaps"),
-        ("network", "GEOMETRY", [box(0, 0, 1, 1), None], "dangles"),
+        (
+            "network",
+            "GEOMETRY",
+            [box(0, 0, 1, 1), None],
+            "shared_stretches crossings unsplit_junctions near_misses dangles islands pseudo_nodes",
+        ),
         ("points", "POLYGON", [box(0, 0, 1, 1)], "duplicate_vertices"),
         ("footprints", "GEOMETRY", ["POINT (1 1)", box(0, 0, 1, 1)], ""),
     ],

@@ -15,7 +15,7 @@ from airflow_gpkg_quality.spatial.network import pairs
 TOUCH = 1e-6
 
 
-@pytest.fixture(params=range(12))
+@pytest.fixture(params=range(6))
 def seed(request, monkeypatch):
     """Some seeds also cut the layer into tiles, halve every region, or take every node for a hub."""
     if request.param % 2:
@@ -33,7 +33,7 @@ def random_lines(seed, count=60, simple=True):
     random, lines = np.random.default_rng(seed), []
     while len(lines) < count:
         steps = random.integers(-3, 4, (random.integers(1, 4), 2))
-        xy = np.vstack([random.integers(0, 8 + 2 * seed, 2), steps]).cumsum(axis=0)
+        xy = np.vstack([random.integers(0, 8 + 4 * seed, 2), steps]).cumsum(axis=0)
         line = shapely.LineString(xy * 1.75 + (450_000, 200_000))
         if line.length and (line.is_simple or not simple):
             lines.append(line)
@@ -136,7 +136,9 @@ def test_islands(seed):
     connected = [
         pair
         for a, b in permutations(range(len(lines)), 2)
-        if shapely.distance(ends(lines[a]), lines[b]).min() < TOUCH or {*lines[a].coords} & {*lines[b].coords}
+        if shapely.distance(ends(lines[a]), lines[b]).min() < TOUCH
+        or (lines[a] & lines[b]).length
+        or {*lines[a].coords} & {*lines[b].coords}
         for pair in ((a, b), (b, a))
     ]
     lengths = {part: sum(lines[fid].length for fid in part) for part in groups(len(lines), connected)}

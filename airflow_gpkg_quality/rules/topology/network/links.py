@@ -53,7 +53,7 @@ def column_of(target: Target, fids: Ints, column: str) -> list[Any]:
 
 
 def ids_of(target: Target, fids: Ints) -> list[BusinessId]:
-    if not target.layer_contract.id_column:
+    if not target.id_columns:
         return [None] * len(fids)
     return cells_of(target, fids, lambda batch: batch.ids(np.arange(len(batch))))
 

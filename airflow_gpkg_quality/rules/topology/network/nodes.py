@@ -171,7 +171,7 @@ def outlet_ends(target: Target, network: Network, outlets: Outlets) -> Bools:
         if nodes:
             names = column_of(target, network.fids, nodes.end)
         else:
-            names = ids_of(target, network.fids) if target.layer_contract.id_column else network.fids.tolist()
+            names = ids_of(target, network.fids) if target.id_columns else network.fids.tolist()
         named[:] = [key in wanted for key in keys_of(names)]
     if outlets.where and not outlets.layer:
         chosen = [batch.fids for batch in target.batches(where=[outlets.where], geometry=False)]
