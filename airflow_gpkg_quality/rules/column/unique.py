@@ -14,7 +14,7 @@ from airflow_gpkg_quality.contract.setting import Options, Switch
 from airflow_gpkg_quality.findings import Finding, show
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.arrays import Hashes, Ints
-from airflow_gpkg_quality.geopackage.values import Rows
+from airflow_gpkg_quality.geopackage.values import Rows, as_integers
 from airflow_gpkg_quality.rules.base import AggregatingRule, Sample, Scan, Tally, Target
 from airflow_gpkg_quality.rules.base.repeated import with_distinct_ids
 from airflow_gpkg_quality.rules.column.base import stated_on_columns
@@ -64,7 +64,7 @@ class Unique(AggregatingRule[Hashed]):
     def measure(self, batch: Batch) -> Hashed:
         rows, keys = self._keys(batch)
         # Workers are forks of one process, so they agree on the hash of a text.
-        return np.fromiter(map(hash, keys), np.int64, len(rows)).view(np.uint64), batch.fids[rows]
+        return as_integers([*map(hash, keys)]).view(np.uint64), batch.fids[rows]
 
     def merge(self, partials: list[Hashed], scan: Scan) -> Tally:
         checked = sum(len(hashes) for hashes, _ in partials)
