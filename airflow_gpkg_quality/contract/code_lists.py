@@ -51,9 +51,13 @@ class AllowedSetting(Setting[Any], NamesFiles):
     def code_column(self) -> str:
         return self.column or "code"
 
+    @property
+    def list_address(self) -> Address:
+        return self.address("file" if "file" in self._places else "value", self.file)
+
     def files(self) -> Iterator[tuple[str, Address]]:
         if self.file:
-            yield "reference" if self.is_from_layer else "code list", self.address("file")
+            yield "reference" if self.is_from_layer else "code list", self.list_address
 
     @model_validator(mode="wrap")
     @classmethod
@@ -69,7 +73,7 @@ class AllowedSetting(Setting[Any], NamesFiles):
             return setting
         try:
             return setting.model_copy(
-                update={"value": _read_codes(setting.address("file"), setting.code_column)}
+                update={"value": _read_codes(setting.list_address, setting.code_column)}
             )
         except ContractError as error:
             raise ValueError(str(error)) from None

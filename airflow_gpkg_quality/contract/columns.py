@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar, get_args
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from airflow_gpkg_quality.contract.code_lists import AllowedSetting
 from airflow_gpkg_quality.contract.extensions import COLUMNS
+from airflow_gpkg_quality.contract.files import placed
 from airflow_gpkg_quality.contract.measures import EqualsSetting
 from airflow_gpkg_quality.contract.ranges import CountRange, Duration, ValueRange
 from airflow_gpkg_quality.contract.setting import Repeatable, Section, Setting, Switch, WholeSwitch
@@ -46,3 +47,8 @@ class ColumnContract(Section):
     fresh: Repeatable[Setting[Duration]] | None = None
     length: Repeatable[Setting[CountRange]] | None = None
     equals: Repeatable[EqualsSetting] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _place_the_code_list(cls, written: Any) -> Any:
+        return placed(written, ["allowed"])

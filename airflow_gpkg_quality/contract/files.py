@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ModelWrapValidatorHandler, PrivateAttr, ValidationInfo, model_validator
 
+from airflow_gpkg_quality.contract.document import Mapping
 from airflow_gpkg_quality.contract.setting import Section
 from airflow_gpkg_quality.storage import Address, locate
 
@@ -22,6 +23,21 @@ def folder_of(place: str, otherwise: Address | None) -> Address:
     """The folder of the file in a `place` such as "a.yaml, line 3". A contract in Python has no places."""
     file = place.rpartition(", line ")[0]
     return locate(file).parent if file else otherwise or locate(Path.cwd())
+
+
+def placed(written: Any, keys: Iterable[str] | None = None) -> Any:
+    """Write out the bare values under a mapping's `keys` as `{value: ...}`, which can remember its line.
+
+    A file that such a value names is then found beside the contract that names it, also under `extends`.
+    """
+    if not isinstance(written, Mapping):
+        return written
+    full = dict(written)
+    for key in written if keys is None else keys:
+        if isinstance(written.get(key), str) and key in written.places:
+            full[key] = setting = Mapping()
+            setting["value"], setting.places["value"] = written[key], written.places[key]
+    return full
 
 
 class NamesFiles(Section):

@@ -45,6 +45,8 @@ def merged(base: AnyMapping[str, Any], overlay: AnyMapping[str, Any]) -> Mapping
             value = merged(inherited, value)
         elif isinstance(value, dict) and _is_bare_value(inherited) and not value.keys() & _GIVES_A_VALUE:
             value = merged({"value": inherited}, value)
+            if key in result.places:
+                value.places["value"] = result.places[key]
         elif key == "waivers" and isinstance(value, list) and isinstance(inherited, list):
             value = joined(inherited, value)
         elif key in _RIVALS and _RIVALS[key] not in overlay and not isinstance(value, dict | None):

@@ -33,6 +33,7 @@ class Judged:
     findings: Findings = field(default_factory=Findings)
     # Whether the rule stopped at damaged pages, which is no fault of its own.
     met_damage: bool = False
+    attachment: object = None
 
 
 def evaluate(rule: Rule, scan: Scan, waivers: WaiverIndex) -> Judged:
@@ -116,7 +117,7 @@ def _judge(rule: Rule, tally: Tally, waived: Findings) -> Judged:
     )
     everything = Findings(findings)
     everything.extend(waived)
-    return Judged(record, everything)
+    return Judged(record, everything, attachment=tally.attachment)
 
 
 def _status(rule: Rule, tally: Tally, allowed: int, scope: Scope) -> Status:

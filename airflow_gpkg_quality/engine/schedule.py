@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -67,13 +67,19 @@ class Schedule:
                         if one.prefetch
                     }
         measuring = [partial(one.measure, span) for one, spans in planned for span in spans]
-        beside = [[due] for due in self._due(Phase.BESIDE_SCAN, self.parts)]
+        in_turn: dict[Hashable, list[_Group]] = {}
+        for rule, scan in self._due(Phase.BESIDE_SCAN, self.parts):
+            in_turn.setdefault(rule.group and (rule.group, scan), []).append([(rule, scan)])
+        beside = in_turn.pop(None, [])
         results = iter(self._run_in_workers("reading", beside, [*prefetches.values(), *measuring]))
         for (aggregator, scan), result in zip(prefetches, results, strict=False):
             if not isinstance(result, Exception):
                 scan.prefetched[aggregator] = result
         for one, spans in planned:
             one.collect(list(islice(results, len(spans))))
+        # Each is a job of its own, so that one which crashes or hangs does not take the others with it.
+        for jobs in in_turn.values():
+            self._run_in_workers("reading", jobs, workers=1)
 
     def run_after_scan(self) -> dict[str, LayerManifest | Exception]:
         """Run the rules of `Phase.AFTER_SCAN`. Return each layer's manifest, or why it could not be made."""
@@ -109,6 +115,8 @@ class Schedule:
     def _keep(self, rule: Rule, judged: Judged) -> None:
         self.judged[rule] = judged
         self.records[judged.record.key] = judged.record
+        if judged.attachment is not None:
+            rule.receive(judged.attachment)
 
     def _due(self, phase: Phase, parts: list[Part]) -> Iterable[tuple[Rule, Scan]]:
         """Give the rules of a phase that can run, and record the others as skipped."""
@@ -121,7 +129,11 @@ class Schedule:
                         yield rule, part.scan
 
     def _run_in_workers(
-        self, label: str, groups: list[_Group], others: Iterable[Callable[[], Any]] = ()
+        self,
+        label: str,
+        groups: list[_Group],
+        others: Iterable[Callable[[], Any]] = (),
+        workers: int | None = None,
     ) -> list[Any]:
         """Run each group of rules as a job, and then `others`, whose results are returned."""
 
@@ -133,7 +145,9 @@ class Schedule:
         ]
         jobs += (Job(other, self.seconds) for other in others)
         tell = self.request.progress
-        results = run_jobs(jobs, self.request.workers, tell and (lambda done: tell(label, done, len(jobs))))
+        results = run_jobs(
+            jobs, workers or self.request.workers, tell and (lambda done: tell(label, done, len(jobs)))
+        )
         for group, result in zip(groups, results, strict=False):
             for position, (rule, _) in enumerate(group):
                 self._keep(rule, errored(rule, result) if isinstance(result, Exception) else result[position])

@@ -23,10 +23,11 @@ from airflow_gpkg_quality.contract.ranges import parse_number, resolve_instant
 from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Finding, digest_of_unshown, show
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
+from airflow_gpkg_quality.geopackage.series import StoredColumn
 from airflow_gpkg_quality.gx import needs
 from airflow_gpkg_quality.gx.base import DescribedExpectation
 from airflow_gpkg_quality.gx.column_expectations import GeometryExpectation
-from airflow_gpkg_quality.gx.frames import StoredColumn, frame_names, geometry_names, read_columns, with_crs
+from airflow_gpkg_quality.gx.frames import frame_names, geometry_names, read_columns, with_crs
 from airflow_gpkg_quality.gx.needs import Reach
 from airflow_gpkg_quality.gx.results import failing_rows, raised
 from airflow_gpkg_quality.gx.workflow import python_patterns

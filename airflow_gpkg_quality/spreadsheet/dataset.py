@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC
 from functools import cached_property
 from typing import TypeVar
 
@@ -12,11 +13,12 @@ import numpy as np
 import pyproj
 import shapely
 
+from airflow_gpkg_quality.contract.relations import OtherLayer
 from airflow_gpkg_quality.findings import BusinessId, Finding, business_id, show
 from airflow_gpkg_quality.geopackage.batches import Batch, read_batches
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints, Shapes
-from airflow_gpkg_quality.rules.base import CannotJudge, Target
+from airflow_gpkg_quality.rules.base import CannotJudge, NotApplicable, Target
 from airflow_gpkg_quality.rules.relations.base import spelt_as_in
 from airflow_gpkg_quality.rules.relations.boundaries import Boundaries, rows_with_bounds
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
@@ -47,6 +49,8 @@ class Dataset:
         self.name, self.layer, self._target = name, target.layer.name, target
         self._boundaries = _attempt(lambda: _load_boundaries(target, settings))
         self._active = _attempt(lambda: _load_active(target, settings))
+        self._timetable = _attempt(lambda: _load_timetable(target, settings))
+        self.today = target.now.astimezone(UTC).date()
         self.scale = MetricScale(target.layer.crs.proj)
         self._related: dict[str, tuple[Ints, Ints]] = {}
 
@@ -63,6 +67,13 @@ class Dataset:
     def active(self) -> Active:
         return _or_raise(self._active)
 
+    @property
+    def plan_timetable(self) -> list[tuple[Hashable, object, object]]:
+        """The plan, the event and the actual date of each row of the timetable."""
+        if self._timetable is None:
+            raise NotApplicable("there is no timetable; set plan_timetable under the contract's spreadsheet")
+        return _or_raise(self._timetable)
+
     def _batches(self, *columns: str, geometry: bool = True) -> Iterator[Batch]:
         return read_batches(self.connection, self._target.layer, columns, geometry=geometry)
 
@@ -70,6 +81,11 @@ class Dataset:
         """A column's values as stored, one for each entity."""
         stored = spelt_as_in(self._target.layer, name)
         return [cell for batch in self._batches(stored, geometry=False) for cell in batch.stored(stored)]
+
+    def field(self, name: str) -> list[object]:
+        """The values of one of digital-land's fields, with `-` or `_`. Exports leave an all-blank one out."""
+        stored = next(filter(self._target.layer.column, _spellings(name)), None)
+        return self.column(stored) if stored else [None] * len(self.entities)
 
     @cached_property
     def entities(self) -> list[BusinessId]:
@@ -197,6 +213,10 @@ class Dataset:
         ]
 
 
+def _spellings(field: str) -> tuple[str, str]:
+    return field.replace("-", "_"), field.replace("_", "-")
+
+
 def _sound(geometries: Geometries) -> Shapes:
     shapes, rows = np.full(len(geometries), None, dtype=object), rows_with_bounds(geometries)
     shapes[rows] = valid_shapes(geometries, rows)
@@ -234,3 +254,19 @@ def _load_active(target: Target, settings: Spreadsheet) -> Active:
     cells = read_other(target, other, [column], optional=_ORGANISATION_COLUMNS).cells
     whose = [cells[name] for name in _ORGANISATION_COLUMNS if name in cells][:1]
     return Active(frozenset(keys_of(cells[column], *whose)) - {None}, bool(whose))
+
+
+def _load_timetable(target: Target, settings: Spreadsheet) -> list[tuple[Hashable, object, object]] | None:
+    delivered = (
+        OtherLayer(layer=name)
+        for name in _spellings("plan-timetable")
+        if target.package.catalogue.layer(name)
+    )
+    if (other := settings.plan_timetable or next(delivered, None)) is None:
+        return None
+    column, optional = other.column or "plan", [*_spellings("plan-event"), *_spellings("actual-date")]
+    read = read_other(target, other, [column], optional=optional).cells
+    cells = {name.replace("_", "-"): values for name, values in read.items()}
+    if not {"plan-event", "actual-date"} <= cells.keys():
+        raise CannotJudge(f"{other} cannot be used: it needs the columns plan-event and actual-date")
+    return list(zip(keys_of(read[column]), cells["plan-event"], cells["actual-date"], strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from airflow_gpkg_quality.spreadsheet.running import Outcome
+from airflow_gpkg_quality.spreadsheet.outcome import Outcome
 from airflow_gpkg_quality.spreadsheet.sheet import Expectation
 from airflow_gpkg_quality.storage import Address
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 import shapely
@@ -18,6 +18,8 @@ from airflow_gpkg_quality.rules.relations.boundaries import NO_MATCH
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 from airflow_gpkg_quality.rules.relations.sizes import amounts, distances
 from airflow_gpkg_quality.spreadsheet.dataset import Dataset
+from airflow_gpkg_quality.spreadsheet.outcome import Result
+from airflow_gpkg_quality.spreadsheet.plans import check_fields_required_after_plan_event
 
 _COMPARISONS = {
     "equals_to": operator.eq,
@@ -40,15 +42,6 @@ _MATCHING_SHARE = 0.95
 _TOUCHING_SHARE = 1e-9
 _MOST_PAIRS = 1_000_000
 _SHAPES_AT_ONCE = 256
-
-
-class Result(NamedTuple):
-    passed: bool
-    message: str
-    details: Any
-    # Without these, they are made from the message and the `entities` in the details.
-    findings: list[Finding] | None = None
-    checked: int | None = None
 
 
 def count_lpa_boundary(
@@ -190,6 +183,10 @@ BUILT_IN: dict[str, Callable[..., Result]] = {
     "count_lpa_boundary": count_lpa_boundary,
     "count_deleted_entities": count_deleted_entities,
     "duplicate_geometry_check": duplicate_geometry_check,
+    "check_fields_required_after_plan_event": check_fields_required_after_plan_event,
 }
 # The key of the contract without which an operation cannot run.
-NEEDS: dict[object, str] = {count_lpa_boundary: "boundaries", count_deleted_entities: "active_entities"}
+NEEDS: dict[object, str] = {
+    count_lpa_boundary: "boundaries",
+    count_deleted_entities: "active_entities",
+}

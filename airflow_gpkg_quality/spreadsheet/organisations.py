@@ -22,13 +22,14 @@ class Organisations:
             self._add(row)
 
     def _add(self, row: Row) -> None:
-        if not (name := row["organisation"].casefold()):
+        if not (name := _current_name(row["organisation"])):
             return
         organisation = {column: cell for column, cell in row.cells.items() if column}
         if row["entity"]:
             organisation["entity"] = _entity(row)
         if name in self._by_name:
-            if self._by_name[name] != organisation:
+            is_renamed = self._by_name[name]["organisation"].casefold() != row["organisation"].casefold()
+            if self._by_name[name] != organisation and not is_renamed:
                 raise row.refusal(f"{row['organisation']!r} is listed twice, with different values")
             return
         self._by_name[name] = organisation
@@ -39,7 +40,7 @@ class Organisations:
         """Each name is an organisation's, or else a dataset or prefix that stands for all of its own."""
         found: dict[str, Organisation] = {}
         for written in names_in(row["organisations"]):
-            name = written.casefold()
+            name = _current_name(written)
             if self._address is None:
                 raise row.refusal("it names organisations, so the contract must name their table")
             if name not in self._by_name and name not in self._by_group:
@@ -50,6 +51,11 @@ class Organisations:
             group = [self._by_name[name]] if name in self._by_name else self._by_group[name]
             found |= {one["organisation"]: one for one in group}
         return list(found.values())
+
+
+def _current_name(written: str) -> str:
+    """The platform renamed the prefix `local-authority-eng`, and still takes the old one for the new."""
+    return re.sub(r"^local-authority-eng\b", "local-authority", written.casefold())
 
 
 def _entity(row: Row) -> str:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import UTC, date
-from functools import cache
 from typing import Any, Self
 
 from airflow_gpkg_quality.contract.extensions import Extension
@@ -12,14 +11,26 @@ from airflow_gpkg_quality.contract.model import LayerContract
 from airflow_gpkg_quality.contract.setting import Setting
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.findings import Finding, Severity
+from airflow_gpkg_quality.python_rules.functions import FunctionRule
 from airflow_gpkg_quality.results import record_key
-from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Sample, Scan, Tally, Target, WaivedBy
+from airflow_gpkg_quality.rules.base import (
+    CannotJudge,
+    NotApplicable,
+    Phase,
+    Rule,
+    Sample,
+    Scan,
+    Tally,
+    Target,
+    WaivedBy,
+)
 from airflow_gpkg_quality.rules.relations.base import once_a_check
-from airflow_gpkg_quality.spreadsheet.running import Outcome, run_expectations
+from airflow_gpkg_quality.spreadsheet.dataset import Dataset
+from airflow_gpkg_quality.spreadsheet.outcome import Outcome, tally_of
 from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
 from airflow_gpkg_quality.spreadsheet.sheet import Expectation, Sheet, load_sheet
 
-Outcomes = dict[str, Outcome | Exception]
+_IGNORE_SHAPES = ("count_deleted_entities", "check_fields_required_after_plan_event")
 _NEED_A_CRS = ("count_lpa_boundary",)
 
 
@@ -36,20 +47,18 @@ def _outcomes(target: Target, settings: Spreadsheet | None) -> dict[str, Outcome
     return once_a_check(target, id(settings), dict)
 
 
-class Expect(Rule):
+class Expect(FunctionRule):
     """A row of a spreadsheet holds for one organisation. It sees every row, also in a sampled run."""
 
     id = "expect.OPERATION"
-    # In the main process, which fetches the other layers and then starts a job for the operations.
-    phase = Phase.CATALOGUE
-    shown_by_sample = Sample.IGNORED
 
-    def __init__(self, target: Target, one: Expectation, run_all: Callable[[], Outcomes]) -> None:
+    def __init__(self, target: Target, one: Expectation, dataset: Dataset) -> None:
         options = Setting[Any].model_construct(
             value=one.parameters, severity=one.severity, reason=one.description or None
         )
-        super().__init__(target, options)
-        self.one, self.name, self._run_all = one, one.rule, run_all
+        super().__init__(target, options, one.rule, one.function)
+        # The operations share most of their work through the dataset.
+        self.one, self.dataset, self.group = one, dataset, Expect
         self.needs_crs = one.operation in _NEED_A_CRS  # type: ignore[misc]
 
     @classmethod
@@ -57,13 +66,8 @@ class Expect(Rule):
         if (settings := _settings(target.layer_contract)) is None:
             return []
         sheet: Sheet = settings._sheet
-
-        @cache
-        def run_all() -> Outcomes:
-            due = [one for one in sheet.expectations if not one.period.why_not_on(_today(target))]
-            return run_expectations(target, settings, due)
-
-        return [cls(target, one, run_all) for one in sheet.expectations]
+        dataset = Dataset(target, sheet.dataset, settings)
+        return [cls(target, one, dataset) for one in sheet.expectations]
 
     @property
     def expectation(self) -> str:
@@ -71,16 +75,21 @@ class Expect(Rule):
 
     @property
     def waived_by(self) -> WaivedBy:
-        return WaivedBy.VALUE if self.one.operation == "count_deleted_entities" else WaivedBy.VALUE_AND_SHAPE
+        return WaivedBy.VALUE if self.one.operation in _IGNORE_SHAPES else WaivedBy.VALUE_AND_SHAPE
 
     def evaluate(self, scan: Scan) -> Tally:
         if reason := self.one.period.why_not_on(_today(self.target)):
             raise NotApplicable(reason)
-        outcome = self._run_all()[self.name]
-        if isinstance(outcome, Exception):
-            raise outcome
-        _outcomes(self.target, _settings(self.target.layer_contract))[self.name] = outcome
-        return outcome.tally
+        try:
+            returned = self.call(self.dataset, **self.one.arguments)
+        except NotApplicable as reason:
+            if self.one.severity is Severity.ERROR:
+                raise CannotJudge(reason) from None  # A row that could block is not skipped.
+            raise
+        return tally_of(returned, self.dataset, self.one)
+
+    def receive(self, attachment: Outcome) -> None:
+        _outcomes(self.target, _settings(self.target.layer_contract))[self.name] = attachment
 
 
 class ExpectLog(Rule):

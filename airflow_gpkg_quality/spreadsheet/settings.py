@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr
 
 from airflow_gpkg_quality.contract.files import NamesFiles
 from airflow_gpkg_quality.contract.relations import OtherLayer, Text
+from airflow_gpkg_quality.python_rules.functions import file_in
 from airflow_gpkg_quality.storage import Address
 
 
@@ -25,6 +26,7 @@ class Spreadsheet(NamesFiles):
     operations: dict[str, str] = {}
     log: Annotated[str, BeforeValidator(str), Field(min_length=1)] = "log"
     day_first: bool | None = None
+    plan_timetable: OtherLayer | None = None
 
     # The `Sheet` of its rows, once the contract is prepared.
     _sheet: Any = PrivateAttr(default=None)
@@ -41,6 +43,5 @@ class Spreadsheet(NamesFiles):
         yield "rules", self.address("rules")
         if self.organisations:
             yield "organisations", self.address("organisations")
-        for source in (written.rpartition(":")[0] for written in self.operations.values()):
-            if source.endswith(".py"):
-                yield "operations", self.address("operations", source)
+        for file in filter(None, map(file_in, self.operations.values())):
+            yield "operations", self.address("operations", file)

@@ -13,7 +13,8 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.csv_table import Row, plain_name, read_table
 from airflow_gpkg_quality.errors import ContractError, suggest
 from airflow_gpkg_quality.findings import Severity
-from airflow_gpkg_quality.spreadsheet.functions import Operation, arguments_for, load_operations
+from airflow_gpkg_quality.python_rules.functions import Function
+from airflow_gpkg_quality.spreadsheet.arguments import arguments_for, load_operations
 from airflow_gpkg_quality.spreadsheet.operations import NEEDS
 from airflow_gpkg_quality.spreadsheet.organisations import Organisation, Organisations, names_in
 from airflow_gpkg_quality.spreadsheet.period import DATE_COLUMNS, Period, period_of, puts_day_first
@@ -38,7 +39,7 @@ class Expectation:
     name: str
     description: str
     operation: str
-    function: Operation
+    function: Function
     # As the row gives them, and as the function takes them.
     parameters: dict[str, Any]
     arguments: dict[str, Any]

@@ -78,3 +78,12 @@ def test_codes_come_from_another_layer(path, in_delivery):
     allowed = {"layer": "uses"} if in_delivery else str(file)
     record = check(path, contract(columns={"use": {"allowed": allowed}})).record("column.allowed")
     assert (record.fids, record.checked, record.level) == ((3, 5), 4, "column")
+
+
+def test_an_inherited_list_is_found_beside_its_own_contract(tmp_path):
+    written(tmp_path, "uses.csv")
+    (tmp_path / "supplier").mkdir()
+    for overlay in ("{required: true}", "{allowed: {severity: warning}}"):
+        own = tmp_path / "supplier" / "own.yaml"
+        own.write_text(f"extends: ../c.yaml\nlayers: {{parcels: {{columns: {{use: {overlay}}}}}}}")
+        assert load_contract(own).layer("parcels").columns["use"].allowed.value == ("007", "café")

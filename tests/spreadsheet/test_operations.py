@@ -111,6 +111,54 @@ def test_duplicates_by_kind_and_touching_is_none(tmp_path):
     assert by_point == {"complete": [(7, 9)], "single": [], "any": []}
 
 
+PLANS = {
+    "datasets": "conservation-area",
+    "operation": "check_fields_required_after_plan_event",
+    "parameters": {"fields": ["document-url", "period"], "plan_timetable_path": "var/plan-timetable.sqlite3"},
+}
+
+
+def test_fields_are_required_once_a_plan_has_passed_its_event(tmp_path):
+    sheet = Sheet(tmp_path).write(PLANS)
+    sheet.path.unlink()
+    plans = {
+        "entity INTEGER": [1, 2, 3, 4],
+        "reference TEXT": list("abcd"),
+        "period TEXT": ["5y", " ", None, None],
+    }
+    build(
+        sheet.path,
+        4,
+        layer="conservation_area",
+        columns=plans | {"document_url TEXT": ["x", "x", None, None]},
+    )
+    timetable = {
+        "plan TEXT": list("abbcd"),
+        "plan_event TEXT": ["proposed-plan-consultation-start"] * 4 + ["adopted"],
+        '"actual-date" TEXT': ["2026-01-01", "2026-06-02", "2025-03", "2026-06-03", "2020-01-01"],
+    }
+    build(sheet.path, [None] * 5, layer="plan-timetable", columns=timetable, geometry_type=None)
+    (record,) = sheet.records()
+    assert (record.ids, record.blocks) == ((2,), True)
+    assert record.message.startswith("1 missing values found across 2 plans")
+    (failure,) = json.loads(sheet.log()[0]["details"])["failures"]
+    assert (failure["reference"], failure["field"], failure["actual-date"]) == ("b", "period", "2025-03-01")
+
+
+def test_without_a_timetable_only_a_row_that_cannot_block_is_skipped(tmp_path):
+    sheet = Sheet(tmp_path).write(PLANS | {"severity": "notice"}, PLANS | {"name": "Grave"})
+    assert {one.expectation: one.status for one in sheet.records()} == {
+        "A rule": "skipped",
+        "Grave": "errored",
+    }
+
+
+def test_the_former_prefix_of_local_authorities_is_still_understood(tmp_path):
+    sheet = Sheet(tmp_path).write({"organisations": "local-authority-eng:CMD"})
+    (tmp_path / "organisation.csv").write_text("organisation,entity\nlocal-authority:CMD,90\n")
+    assert [one.details["organisation"] for one in sheet.records()] == ["local-authority:CMD"]
+
+
 def test_dates_and_schedules(tmp_path):
     days = [("start-date", "2026-06-03"), ("start-date", "2026-06-04"), ("end-date", "2026-06-03")]
     days += [("end-date", "2026-06-04"), ("schedule", "Mon; wednesday"), ("schedule", "Tuesday")]
@@ -127,7 +175,8 @@ def test_dates_and_schedules(tmp_path):
         ("return 'False', '', {}", "errored", "must be True or False"),
         ("return True", "errored", "a result, a message and details"),
         ("dataset.connection.execute('DELETE FROM conservation_area')", "errored", "readonly"),
-        ("raise SystemExit(0)", "errored", "crashed"),
+        ("raise SystemExit(0)", "errored", "SystemExit: 0 (operations.py, line 2)"),
+        ("import os; os._exit(0)", "errored", "crashed"),
     ],
 )
 def test_an_operation_of_ones_own_from_the_command_line(tmp_path, capfd, body, status, message):

@@ -136,7 +136,8 @@ class Rule(ABC):
         self.aggregators: tuple[Aggregator[Any, Any], ...] = ()
         #: A CPU time limit, if not the usual one for a file of this size.
         self.seconds: float | None = None
-        #: Rules of `Phase.AFTER_LAYER` with the same group run in one job, and can share what they load.
+        #: Rules of `Phase.BESIDE_SCAN` or `Phase.AFTER_LAYER` with the same group run in one worker, one
+        #: after another, and can share what they load.
         self.group: Hashable = None
 
     @classmethod
@@ -178,6 +179,9 @@ class Rule(ABC):
     def fault_sizes(self, fids: Sequence[int]) -> Iterable[tuple[int, tuple[float, bytes | None]]]:
         """Give waivers the size and WKB of these fids' faults, if that is too slow for every finding."""
         return ()
+
+    def receive(self, attachment: Any) -> None:  # noqa: B027
+        """Take the `attachment` of this rule's tally, if it has one, in the main process."""
 
     def headline(self, count: int, checked: int) -> str:
         """Word the start of the record's message."""

@@ -18,6 +18,7 @@ class Tally:
     :param message: Replaces the usual "3 of 1,000 rows ...".
     :param details: Facts for the record's `details`.
     :param absolute: Whether the fault is one that neither `mostly`, `max_count` nor a waiver may let pass.
+    :param attachment: What is too large for a record. `Rule.receive` gets it in the main process.
     """
 
     def __init__(
@@ -28,8 +29,10 @@ class Tally:
         message: str | None = None,
         details: dict[str, JsonValue] | None = None,
         absolute: bool = False,
+        attachment: object = None,
     ) -> None:
         self.absolute = absolute
+        self.attachment = attachment
         self.checked = checked
         self.findings = Findings(findings)
         self.message = message

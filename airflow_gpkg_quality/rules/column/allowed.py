@@ -64,6 +64,6 @@ class AllowedByLayer(Reference):
     id = "column.allowed"
 
     def __init__(self, target: Target, setting: AllowedSetting, column: str) -> None:
-        file = setting.file and str(setting.address("file"))
+        file = setting.file and str(setting.list_address)
         other = OtherLayer(layer=setting.layer, file=file)
         super().__init__(target, setting, other, {column: setting.code_column})

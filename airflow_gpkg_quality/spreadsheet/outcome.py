@@ -1,58 +1,49 @@
-"""Run a layer's expectations in a process of their own, each under a time limit."""
+"""From what an operation returned to its tally and its row of the log."""
 
 from __future__ import annotations
 
 import json
-import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from pydantic import JsonValue
 
-from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.findings import SHOWN, Finding
-from airflow_gpkg_quality.rules.base import CannotJudge, Tally, Target
+from airflow_gpkg_quality.python_rules.functions import LONGEST_MESSAGE
+from airflow_gpkg_quality.rules.base import CannotJudge, Tally
 from airflow_gpkg_quality.spreadsheet.dataset import Dataset
-from airflow_gpkg_quality.spreadsheet.operations import Result
-from airflow_gpkg_quality.spreadsheet.settings import Spreadsheet
-from airflow_gpkg_quality.spreadsheet.sheet import Expectation
-from airflow_gpkg_quality.workers import Job, run_jobs
 
-_LONGEST_MESSAGE = 1000
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.spreadsheet.sheet import Expectation
+
 _LONGEST_DETAILS = 10_000
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Result(NamedTuple):
     passed: bool
     message: str
-    # All of them, as JSON. The tally has only the start of each list.
+    details: Any
+    # Without these, they are made from the message and the `entities` in the details.
+    findings: list[Finding] | None = None
+    checked: int | None = None
+
+
+class Outcome(NamedTuple):
+    """What the log keeps of a result."""
+
+    passed: bool
+    message: str
+    # All of them, as JSON. The record has only the start of each list.
     details: str
-    tally: Tally
 
 
-def run_expectations(
-    target: Target, settings: Spreadsheet, expectations: Sequence[Expectation]
-) -> dict[str, Outcome | Exception]:
-    """The outcomes by rule id. One worker runs all expectations, since they share most of their work."""
-    shared = Dataset(target, settings._sheet.dataset, settings)
-    seconds = limits.job_seconds(target.package.snapshot.bytes)
-    outcomes = run_jobs([Job(partial(_run, shared, one), seconds) for one in expectations], workers=1)
-    return {one.rule: outcome for one, outcome in zip(expectations, outcomes, strict=True)}
-
-
-def _run(dataset: Dataset, expectation: Expectation) -> Outcome:
-    with redirect_stdout(sys.stderr):  # Standard output may be the JSON report.
-        returned = expectation.function(dataset, **expectation.arguments)
+def tally_of(returned: object, dataset: Dataset, expectation: Expectation) -> Tally:
+    """Read an operation's result, message and details. The tally's attachment is the `Outcome`."""
     result = returned if isinstance(returned, Result) else _checked(expectation.operation, returned)
     findings, checked = result.findings, result.checked
     if findings is None:
         entities = result.details.get("entities") if isinstance(result.details, dict) else None
-        text = result.message[:_LONGEST_MESSAGE]
+        text = result.message[:LONGEST_MESSAGE]
         if isinstance(entities, list | tuple | set | np.ndarray):
             findings = [] if result.passed else dataset.findings_for(json.loads(_json(entities)), text)
             checked = max(len(dataset.entities), len(findings)) if findings else None
@@ -70,10 +61,13 @@ def _run(dataset: Dataset, expectation: Expectation) -> Outcome:
         message += f"; first: {'' if first.id is None else f'entity {first.id}: '}{first.message}"
     elif len(findings) == 1:
         message = findings[0].message
-    tally = Tally(
-        1 if checked is None else checked, findings, message=message[:_LONGEST_MESSAGE], details=details
+    return Tally(
+        1 if checked is None else checked,
+        findings,
+        message=message[:LONGEST_MESSAGE],
+        details=details,
+        attachment=Outcome(result.passed, result.message, whole),
     )
-    return Outcome(result.passed, result.message, whole, tally)
 
 
 def _checked(operation: str, returned: object) -> Result:

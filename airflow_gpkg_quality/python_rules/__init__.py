@@ -1,0 +1,1 @@
+"""Rules that are Python functions: those under a layer's `python`, and the operations of a spreadsheet."""
