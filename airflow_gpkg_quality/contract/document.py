@@ -54,6 +54,8 @@ def parse(text: bytes, source: str) -> Any:
         problem = f"{error.problem} {error.context or ''}".strip()
         if "escape" in problem:
             problem += "; write a pattern in single quotes"
+        elif any(row.lstrip().startswith(b"```") for row in text.splitlines()[line - 1 : line]):
+            problem = "it is a Markdown code fence; take it out"
         elif any(row.lstrip(b" ").startswith(b"\t") for row in text.splitlines()[line - 1 : line]):
             problem = "it is indented with a tab; use spaces"
         raise ContractError(f"{source}, line {line}: this is not valid YAML: {problem}") from error

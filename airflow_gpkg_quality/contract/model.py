@@ -166,7 +166,7 @@ class Contract(TopologyKeys, DriftKeys, WaiverKeys, NamesFiles):
         """The hash of what the prepared contract means, so comments and layout do not change it."""
         meaning = self.prepared().model_dump_json(exclude_defaults=True)
         return hashlib.sha256(
-            (meaning + (self._policy.as_json() if self._policy else "")).encode()
+            (meaning + (self._policy.outline() if self._policy else "")).encode()
         ).hexdigest()
 
     def prepared(self) -> Self:

@@ -101,10 +101,10 @@ class Policy:
             )
         return entries
 
-    def as_json(self) -> str:
-        """Give the text by which the contract's hash sees who inherits what."""
+    def outline(self) -> str:
+        """Give the keys that each part states. With the validated values, they say who inherits what."""
         own = {name: copied(keys, frozenset({"waivers"})) for name, keys in self._own.items()}
-        return json.dumps([self._entries, own], sort_keys=True, default=str)
+        return json.dumps([*map(_key_tree, self._entries), _key_tree(own)], sort_keys=True)
 
     def _merged(self, parts: list[dict[str, Any]], *, bare_options: bool = False) -> Mapping:
         keys = reduce(merged, map(_written_out, parts), Mapping())
@@ -116,6 +116,10 @@ def _choice(entry: dict[str, Any]) -> LayerChoice:
         return LayerChoice.model_validate({key: entry[key] for key in _CHOICE_KEYS & entry.keys()})
     except ValidationError:
         return LayerChoice()  # Validating the contract reports the mistake, with its line.
+
+
+def _key_tree(part: object) -> dict[str, Any]:
+    return {key.casefold(): _key_tree(value) for key, value in part.items()} if isinstance(part, dict) else {}
 
 
 def _not_inherited(entry: dict[str, Any], choice: LayerChoice, kinds: Kinds) -> frozenset[str]:

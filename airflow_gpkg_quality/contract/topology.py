@@ -60,7 +60,11 @@ class TopologyKeys(Section):
 
     @model_validator(mode="after")
     def _refuse_unknown_classes(self) -> Self:
-        uses = {("classes", name, "based_on"): name for name in self.classes}
+        uses: dict[tuple[str | int, ...], str | None] = {
+            ("classes", name, "based_on"): name for name in self.classes
+        }
+        entries = enumerate(getattr(self, "every_layer", ()))
+        uses |= {("every_layer", position, "class"): keys.layer_class for position, keys in entries}
         uses |= {
             ("layers", name, "class"): keys.layer_class for name, keys in getattr(self, "layers", {}).items()
         }

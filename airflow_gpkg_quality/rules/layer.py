@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 from airflow_gpkg_quality.contract.geometry import stated_crss
@@ -11,6 +11,8 @@ from airflow_gpkg_quality.geopackage.crs import Crs, is_wkt
 from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_kind_of
 from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
+
+_MOST_CRS_NAMES = 3
 
 
 def between(low: object, high: object, excluded: tuple[bool, bool] = (False, False)) -> str:
@@ -42,7 +44,7 @@ class LayerCrs(Rule):
 
     @property
     def expectation(self) -> str:
-        return f"The CRS is {' or '.join(map(str, self.expected)) or 'defined'}"
+        return f"The CRS is {_any_of(self.expected) or 'defined'}"
 
     def evaluate(self, scan: Scan) -> Tally:
         found = self.target.layer.crs
@@ -57,7 +59,7 @@ class LayerCrs(Rule):
     def _faults(self, found: Crs) -> Iterator[Finding]:
         layer, expected = self.target.layer, self.expected
         if expected and not any(map(found.same_as, expected)):
-            yield Finding(f"the CRS is {found}, but the contract asks for {' or '.join(map(str, expected))}")
+            yield Finding(f"the CRS is {found}, but the contract asks for {_any_of(expected)}")
         elif not expected and found.proj is None:
             yield Finding("the CRS is undefined, so places and units are unknown", severity=Severity.WARNING)
         yield from _definition_faults(found)
@@ -69,6 +71,13 @@ class LayerCrs(Rule):
                 f"but gpkg_contents gives {show(layer.contents_srs_id)} ({listed.label})",
                 severity=Severity.WARNING if harmless else None,
             )
+
+
+def _any_of(allowed: Sequence[Crs]) -> str:
+    """Put a list of CRSs in words. A long one gives only their codes."""
+    if len(allowed) > _MOST_CRS_NAMES:
+        return f"one of {', '.join(crs.label for crs in allowed)}"
+    return " or ".join(map(str, allowed))
 
 
 def _definition_faults(found: Crs) -> Iterator[Finding]:

@@ -109,7 +109,7 @@ def test_the_hash_sees_who_inherits_what_and_not_the_layout():
         return load_contract(yaml.safe_load(text)).sha256
 
     policy = "every_layer: {kind: lines, feature_count: 1}\n"
-    assert sha256(policy) == sha256("every_layer: [{feature_count: 1, kind: lines}]")
+    assert sha256(policy) == sha256("every_layer: [{feature_count: [1, 1], kind: Lines}]")
     assert sha256(policy) != sha256(policy.replace("lines", "points"))
     assert sha256(policy + "layers: {a: {}}") != sha256(policy + "layers: {a: {feature_count: 1}}")
 
@@ -138,6 +138,8 @@ def test_names_and_views(run, path):
         ("every_layer:\n  name_pattern: '*_old'", "line 2: .*not a regular expression"),
         ("every_layer: {}\nlayers:\n  a:\n    crs: {severity: warning}", "line 4: .*value is missing"),
         ("every_layer:\n  waivers: [{rule: a, id: 1, reason: b}]", "line 2: .*under that layer"),
+        ("every_layer:\n  class: partitoin", "line 2: .*did you mean 'partition'"),
+        ("```yaml\nname: a\n```", "line 1: .*Markdown code fence"),
         ("every_layer: strict", "line 1: .*expected keys"),
         ("sql:\n  a: SELECT 1 FROM {layer}", "line 2: .*under every_layer"),
         ("sql:\n  a: SELECT ST_Lenght(geom) FROM b", "line 2: .*did you mean 'ST_Length'"),

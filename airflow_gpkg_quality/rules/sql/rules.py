@@ -35,7 +35,9 @@ class _Sql(Rule):
 
     @property
     def expectation(self) -> str:
-        return f"Nothing breaks the rule {self.title}: {' '.join(self.written.split())}"
+        # Without a message, only the query tells a reader what the findings mean.
+        query = "" if self.message else f": {' '.join(self.written.split())}"
+        return f"Nothing breaks the rule {self.title}{query}"
 
     def headline(self, count: int, checked: int) -> str:
         return f"the rule {self.title} finds {plural(count, 'fault')}"
