@@ -14,7 +14,7 @@ from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.request import Progress, Request
 from airflow_gpkg_quality.errors import StorageError, UsageError
-from airflow_gpkg_quality.gate.scan import examine, with_baseline
+from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
 from airflow_gpkg_quality.publication.outputs import require_apart
@@ -98,10 +98,8 @@ def check(
         earlier = None if isinstance(baseline, Manifest) else baseline
         inputs = {"input": path, "baseline": earlier, **contract_files(request.contract)}
         require_apart(inputs, report_files(report_dir))
-    if baseline is not None:
-        request = with_baseline(request, baseline)
     dataset = _dataset(dataset, history, locate(path), is_destination=False)
-    with examine(locate(path), request, dataset=dataset, verify=verify) as scan:
+    with examine(locate(path), request, baseline=baseline, dataset=dataset, verify=verify) as scan:
         if not (history or report_dir):
             return scan.result.report
         from airflow_gpkg_quality.gate.finish import GateOptions, conclude  # A plain check starts without it.

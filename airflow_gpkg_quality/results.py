@@ -112,6 +112,63 @@ class Outcome(Stored):
     already_published: bool = False
 
 
+class ChangedFeature(Stored):
+    """A feature that came, went or moved. Places are in the layer's CRS."""
+
+    # In the delivery, so None for a feature that went.
+    fid: int | None = None
+    id: BusinessId = None
+    at: tuple[float, float] | None = None
+    was_at: tuple[float, float] | None = None
+
+
+class ChangedValue(Stored):
+    """One cell before and after, as messages quote it. `old` is None if the published file was not read."""
+
+    fid: int | None
+    id: BusinessId = None
+    old: str | None
+    new: str
+
+
+class ChangedColumn(Stored):
+    name: str
+    # Among the features that both files have.
+    changed: int
+    share: float
+    examples: tuple[ChangedValue, ...] = ()
+
+
+class ChangeSummary(Stored):
+    """How one layer differs from the published one. The counts are exact, and the features a fair sample."""
+
+    # The column by which features were matched, or None for their content and place.
+    matched_by: str | None
+    before: int
+    after: int
+    came: int
+    went: int
+    # In any column or the geometry, in the geometry, and by over `moved_m` in place.
+    changed: int
+    reshaped: int
+    moved: int
+    came_at: tuple[ChangedFeature, ...] = ()
+    went_at: tuple[ChangedFeature, ...] = ()
+    moved_at: tuple[ChangedFeature, ...] = ()
+    # Those that changed, the most changed first.
+    columns: tuple[ChangedColumn, ...] = ()
+
+    @property
+    def in_words(self) -> str:
+        parts = [f"{one.name} in {one.changed:,}" for one in self.columns[:3]]
+        parts += [f"the geometry in {self.reshaped:,}"] if self.reshaped else []
+        where = f" ({', '.join(parts)})" if parts else ""
+        return (
+            f"features matched by {self.matched_by or 'content and place'}: "
+            f"{self.came:,} came, {self.went:,} went and {self.changed:,} changed{where}"
+        )
+
+
 class Report(Stored, arbitrary_types_allowed=True):
     """Everything about one check of one file."""
 
@@ -127,6 +184,8 @@ class Report(Stored, arbitrary_types_allowed=True):
     manifest: Manifest
     # What the drift rules compared with.
     baseline: Manifest | None = None
+    # By layer, where `drift.values` compared the features.
+    changes: dict[str, ChangeSummary] = {}
     publication: Outcome | None = None
     # Every finding, waived ones included, by `Record.key`. Too many for JSON; see `findings.gpkg`.
     findings: dict[str, Findings] = Field(default={}, exclude=True, repr=False)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
-from airflow_gpkg_quality.contract.setting import Options, Section, Share, one_of
+from airflow_gpkg_quality.contract.setting import Options, Section, Share, as_list, one_of
 
 _SWITCHES = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 
@@ -74,6 +74,47 @@ class IdentityLimit(Limit):
     moved_m: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 10
 
 
+Percentage = Annotated[float, BeforeValidator(_percentage, json_schema_input_type=float | str)]
+
+
+class ColumnChange(Section):
+    # The share of the features in which the column may change.
+    changed: Percentage | None = None
+    # Its values may change in any way.
+    volatile: bool = False
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        if written is None or isinstance(written, dict):
+            return written or {}
+        return {"volatile": True} if str(written).strip().casefold() == "volatile" else {"changed": written}
+
+
+class ValueLimits(DriftSwitch):
+    """A bare share is short for `{changed: ...}`."""
+
+    # The share of the features that may change, in their geometry or a column that has no setting of its own.
+    changed: Percentage | None = None
+    volatile: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    columns: dict[str, ColumnChange] = {}
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        if isinstance(written, dict):
+            return written
+        return {"value" if str(written).strip().casefold() in _SWITCHES else "changed": written}
+
+    def _of_column(self, name: str) -> ColumnChange:
+        found = (one for key, one in self.columns.items() if key.casefold() == name.casefold())
+        return next(found, ColumnChange.model_construct())
+
+    def is_volatile(self, column: str) -> bool:
+        return column.casefold() in map(str.casefold, self.volatile) or self._of_column(column).volatile
+
+    def limit_of(self, column: str) -> float | None:
+        return self._of_column(column).changed
+
+
 class Band(Limit):
     """How much a total may shrink and grow. `value` sets both sides."""
 
@@ -118,6 +159,9 @@ class LayerDrift(Section):
     distribution: Limit | None = None
     violation_rate: Limit | None = None
     nulls: Limit | None = None
+    values: ValueLimits | None = None
+    # The share of the published features that may be gone. With `true` they are only listed.
+    lost: Limit | None = None
 
     @classmethod
     def from_shorthand(cls, written: Any) -> Any:

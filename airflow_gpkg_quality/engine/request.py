@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
+from airflow_gpkg_quality.comparison.files import PublishedFeatures
 from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.engine.rows import WatermarkValue
 from airflow_gpkg_quality.engine.summary import FullSummary, Summary
@@ -36,6 +38,9 @@ class Request:
     earlier: tuple[Manifest, ...] = ()
     baseline_fault: str | None = None
     first_run: bool = False
+    # The baseline's fingerprints, and the file to write the delivery's to. That file's folder is for scratch.
+    published: PublishedFeatures | None = None
+    fingerprints: Path | None = None
     run: Run | None = None
     now: datetime = field(default_factory=utc_now)
     workers: int = 1

@@ -8,12 +8,14 @@ from dataclasses import replace
 from functools import partial
 
 from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.comparison.files import FileChanges
+from airflow_gpkg_quality.comparison.store import read_fingerprints
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.engine.plan import file_target, layer_targets, plan_rules
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.rows import ChosenRows, choose_rows
 from airflow_gpkg_quality.engine.schedule import Part, Schedule
-from airflow_gpkg_quality.engine.summary import checker_versions
+from airflow_gpkg_quality.engine.summary import FullSummary, checker_versions
 from airflow_gpkg_quality.engine.waivers.applying import lapsed_between, waiver_notes
 from airflow_gpkg_quality.errors import InputError
 from airflow_gpkg_quality.findings import Severity
@@ -24,6 +26,7 @@ from airflow_gpkg_quality.geopackage.whole_file import hashing
 from airflow_gpkg_quality.manifest import ContractStamp, LayerManifest, Manifest
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
 from airflow_gpkg_quality.rules.base import Comparison, Phase, Scan, Target
+from airflow_gpkg_quality.rules.drift.habits import with_shares
 from airflow_gpkg_quality.rules.file import Layers
 from airflow_gpkg_quality.storage import Address
 from airflow_gpkg_quality.workers import Job, run_jobs
@@ -45,12 +48,24 @@ def check_package(package: Package, source: Address, request: Request) -> Report
     layers = schedule.run_after_scan()
     schedule.run_after_layer()
     unmeasured = [] if schedule.excuse_damage() else [*_unmeasured(layers)]
-    manifest, so_far = _manifest(file, schedule, sha256, layers), tuple(schedule.records.values())
-    comparison = Comparison(manifest, request.baseline, request.earlier, so_far, request.baseline_fault)
+    manifest, features = _manifest(file, schedule, sha256, layers), _features(schedule)
+    so_far = schedule.records.values()
+    comparison = Comparison(
+        manifest, request.baseline, request.earlier, so_far, request.baseline_fault, features
+    )
     for part in schedule.parts:
         part.scan.comparison = comparison
     schedule.run_here(Phase.DRIFT)
-    return _report(source, schedule, manifest, unmeasured)
+    report = _report(source, schedule, with_shares(manifest, features.shares if features else {}), unmeasured)
+    return report.model_copy(update={"changes": features.summaries}) if features else report
+
+
+def _features(schedule: Schedule) -> FileChanges | None:
+    """Return the two files' features to compare, if both have fingerprints."""
+    published, path = schedule.request.published, schedule.request.fingerprints
+    if not (published and path):
+        return None
+    return FileChanges(published, schedule.fingerprinting_error or read_fingerprints(path) or {})
 
 
 def _parts(file: Target, request: Request, seconds: float) -> Iterable[Part]:
@@ -72,6 +87,8 @@ def _parts(file: Target, request: Request, seconds: float) -> Iterable[Part]:
         target = replace(target, scope=rows.scope)
         scan = Scan(target, rows.selection, rows.total or 0)
         summary = None if target.layer.fault else request.summarise(scan, old.watermark if old else None)
+        if request.fingerprints and isinstance(summary, FullSummary):
+            summary.take_fingerprints(request.fingerprints.parent)
         yield Part(scan, plan_rules(target, kinds, about_file=False), rows.spans, summary)
 
 

@@ -18,6 +18,7 @@ from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.manifest import LayerManifest
 from airflow_gpkg_quality.results import Record, Status
 from airflow_gpkg_quality.rules.base import Aggregator, Phase, Rule, Scan
+from airflow_gpkg_quality.rules.drift.fingerprinter import save_fingerprints
 from airflow_gpkg_quality.rules.file import Integrity
 from airflow_gpkg_quality.workers import Job, run_jobs
 
@@ -45,6 +46,7 @@ class Schedule:
         self.waivers = waivers_by_record(request.contract)
         self.judged: dict[Rule, Judged] = {}
         self.records: dict[str, Record] = {}
+        self.fingerprinting_error: Exception | None = None
 
     def run_here(self, phase: Phase) -> None:
         """Run the rules of a phase that needs no workers."""
@@ -92,8 +94,13 @@ class Schedule:
         summaries = {
             part.scan.target.layer.name: part.summary.manifest for part in self.parts if part.summary
         }
+        path = self.request.fingerprints
+        saving = [partial(save_fingerprints, path, [part.scan for part in self.parts])] if path else []
         # The costly rules come last in the report, and should start first.
-        results = self._run_in_workers("judging", [*reversed(groups.values())], summaries.values())
+        results = self._run_in_workers(
+            "judging", [*reversed(groups.values())], [*saving, *summaries.values()]
+        )
+        self.fingerprinting_error = results.pop(0) if saving else None
         return dict(zip(summaries, results, strict=True))
 
     def run_after_layer(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.manifest import Extent, LayerManifest
 from airflow_gpkg_quality.rules.base import Aggregator, Scan
 from airflow_gpkg_quality.rules.drift import profile_aggregators
+from airflow_gpkg_quality.rules.drift.fingerprinter import FingerprintAggregator
 
 
 @cache
@@ -81,6 +83,12 @@ class FullSummary(Summary):
         )
         optional: list[Aggregator[Any, Any] | None] = [self.extent, self.watermark]
         super().__init__(scan, [*filter(None, optional), *self.profile.values()])
+
+    def take_fingerprints(self, folder: Path) -> None:
+        """Have a scan of all rows leave their fingerprints in `folder`, and their digests in the profile."""
+        if self.profile:
+            self.profile["content"] = FingerprintAggregator(self.scan.target, folder)
+            self.aggregators.append(self.profile["content"])
 
     def _measured(self) -> dict[str, Any]:
         merged = self.scan.merged

@@ -49,6 +49,7 @@ def release(
         baseline_sha256=scan.baseline_sha256,
         override=used,
         source_version=scan.signature if remote else None,
+        fingerprints=scan.fingerprints,
     )
     passed = f"override of {', '.join(used.rules)}: {used.reason}" if used else ""
     if published.outcome == "unchanged":

@@ -58,7 +58,7 @@ def _login_name() -> str:
 
 
 def _find_damage(file: Address) -> str | None:
-    from airflow_gpkg_quality.gate.scan import find_damage  # Loads the engine, which is seldom needed.
+    from airflow_gpkg_quality.gate.opening import find_damage  # Loads the engine, which is seldom needed.
 
     if journal := live_journal(file):
         return f"part of it is in {journal}, which a rollback would leave behind"

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.run import check_package
-from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError, UsageError
+from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.findings import Severity
-from airflow_gpkg_quality.gate.deliveries import signature_of
+from airflow_gpkg_quality.gate.baseline import with_baseline, with_published
+from airflow_gpkg_quality.gate.opening import opened
 from airflow_gpkg_quality.gate.verdict import ScanResult, dataset_name
-from airflow_gpkg_quality.geopackage.package import Package, load_package
-from airflow_gpkg_quality.geopackage.snapshot import require_unchanged, take_snapshot
+from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
 from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
-from airflow_gpkg_quality.storage import Address, Location, NotFoundError, locate
+from airflow_gpkg_quality.storage import Address, Location
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.publication import Destination
-    from airflow_gpkg_quality.publication.baseline import Baseline
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,12 @@ def examine(
     request: Request,
     *,
     destination: Destination | None = None,
+    baseline: Location | Manifest | None = None,
     hint: Manifest | None = None,
     dataset: str | None = None,
     verify: bool = False,
 ) -> Iterator[OpenScan]:
-    """Check `source`, comparing it with what `destination` holds.
+    """Check `source`, comparing it with what `destination` holds, or else with `baseline`.
 
     `hint` is a manifest from an earlier run, used only if it describes the published bytes. With `verify`,
     `source` is itself a published file, and must still match its manifest.
@@ -55,10 +54,13 @@ def examine(
     notes, found = [], None
     if destination:
         destination.refuse_as_input(source)
-    with _opened(source, request) as (package, signature):
+    with ExitStack() as stack:
+        if baseline is not None:
+            request = with_baseline(request, baseline, stack)
+        package, signature = stack.enter_context(opened(source, request))
         if destination:
             found = destination.baseline(hint, request.run)
-            request, note = _with_published(request, found)
+            request, note = with_published(request, destination, found, stack)
             notes.append(note)
         report = check_package(package, source, request)
         snapshot = package.snapshot
@@ -78,6 +80,7 @@ def examine(
             snapshot=str(snapshot.path if snapshot.is_copy else source),
             is_copy=snapshot.is_copy,
             signature=signature,
+            fingerprints=str(request.fingerprints) if destination and report.scope == "full" else None,
             destination=str(destination) if destination else None,
             baseline_sha256=found.sha256 if found else None,
             rolled_back=bool(found and report.manifest.sha256 in found.rolled_back),
@@ -96,104 +99,6 @@ def _refuse_bad_request(request: Request) -> None:
         layer.change_column for layer in (*request.contract.layers.values(), *request.contract.every_layer)
     ):
         raise UsageError("the incremental mode needs a layer with a change_column in the contract")
-
-
-@contextmanager
-def _opened(source: Address, request: Request) -> Iterator[tuple[Package, str]]:
-    signature = None if source.local_path else signature_of(source)
-    if signature == "":
-        raise InputError(f"{source} does not exist")
-    whole = request.sample is None or request.always_hash
-    with source.local_file() as path, take_snapshot(path, self_contained=whole) as snapshot:
-        if signature and signature != signature_of(source):
-            raise InputBusyError(f"{source} was replaced while it was being downloaded")
-        with closing(load_package(snapshot, request.workers)) as package:
-            yield package, signature or snapshot.signature
-
-
-def with_baseline(request: Request, baseline: Location | Manifest) -> Request:
-    """Give the request a baseline: a manifest, a report that holds one, or a GeoPackage to measure."""
-    manifest = baseline if isinstance(baseline, Manifest) else _read_baseline(locate(baseline), request)
-    return replace(request, baseline=manifest, earlier=(manifest,))
-
-
-def _read_baseline(address: Address, request: Request) -> Manifest:
-    if address.name.lower().endswith(".gpkg"):
-        manifest, fault = _measure(address, request)
-        if manifest is None:
-            raise StorageError(str(fault))
-        return manifest
-    text = address.read_bytes()
-    try:
-        document = json.loads(text)
-    except ValueError as error:
-        raise StorageError(f"the baseline {address} is not a manifest: {error}") from error
-    inner = document.get("manifest", document) if isinstance(document, dict) else document
-    return Manifest.from_json(json.dumps(inner), str(address))
-
-
-def _with_published(request: Request, found: Baseline) -> tuple[Request, str]:
-    manifest, fault, note = found.manifest, None, f"Baseline: {found.source}."
-    if found.first_run:
-        note = f"First run: {found.source}, so there is nothing to compare with."
-    # A manifest made from some of the rows has no extent or profile for a full run to compare with.
-    thin = (
-        manifest is not None
-        and manifest.scope != "full"
-        and request.sample is None
-        and not request.incremental
-    )
-    if found.file and (manifest is None or thin):
-        # What can still be counted in a damaged file is no measure of what was published.
-        fault = find_damage(found.file, request.workers) if found.earlier and not manifest else None
-        measured, fault = (None, fault) if fault else _measure(found.file, request)
-        if measured:
-            measured = found.without_additions(measured)
-            manifest = manifest.model_copy(update={"layers": measured.layers}) if manifest else measured
-        elif found.earlier and not manifest:
-            manifest = found.earlier[0]
-            note = f"Baseline: the last published manifest, since {found.file} is unsound: {fault}."
-    elif manifest is None and not found.first_run:
-        fault, note = found.source, f"No baseline: {found.source}."
-    earlier = found.earlier or ((manifest,) if manifest else ())
-    fault = None if manifest else fault
-    request = replace(
-        request, baseline=manifest, earlier=earlier, baseline_fault=fault, first_run=found.first_run
-    )
-    return request, note
-
-
-def _measure(file: Address, request: Request) -> tuple[Manifest | None, str | None]:
-    """The manifest of a file that has none, or else why it cannot be made."""
-    plain = Request(
-        request.contract, levels=(), now=request.now, workers=request.workers, progress=request.progress
-    )
-    try:
-        with _opened(file, plain) as (package, _):
-            report = check_package(package, file, plain)
-    except NotFoundError as error:
-        return None, str(error)
-    faults = [
-        package.damage,
-        *(record.message for record in report.blocking),
-        *(
-            f"the rows of layer {layer.name!r} cannot be read"
-            for layer in package.catalogue.layers
-            if not layer.fault and layer.name not in report.manifest.layers
-        ),
-    ]
-    if fault := next(filter(None, faults), None):
-        return None, f"{file} has no manifest and cannot be measured: {fault}"
-    return report.manifest.model_copy(update={"contract": None}), None
-
-
-def find_damage(file: Address, workers: int = 1) -> str | None:
-    """Why the file fails `file.readable` or `file.integrity`, if it does."""
-    request = Request(no_contract(), levels=("file",), workers=workers)
-    with _opened(file, request) as (package, _):
-        report = check_package(package, file, request)
-    records = (report.record(rule) for rule in ("file.readable", "file.integrity"))
-    return next((record.message for record in records if record.status is not Status.PASSED), None)
 
 
 def _verification(source: Address, report: Report) -> Record:

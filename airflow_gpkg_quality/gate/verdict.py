@@ -18,6 +18,8 @@ class ScanResult(Stored):
     is_copy: bool
     # The state that the delivery was in.
     signature: str
+    # The file with the delivery's fingerprints, for the destination to keep.
+    fingerprints: str | None = None
     destination: str | None = None
     # Of the file that was published when the drift rules looked.
     baseline_sha256: str | None = None
@@ -30,6 +32,9 @@ class ScanResult(Stored):
         if self.is_copy and self.destination:
             locate(self.snapshot).copy_to(folder / "snapshot.gpkg")
             saved = self.model_copy(update={"snapshot": str(folder / "snapshot.gpkg")})
+        if self.fingerprints and locate(self.fingerprints).exists():
+            locate(self.fingerprints).copy_to(folder / "fingerprints")
+            saved = saved.model_copy(update={"fingerprints": str(folder / "fingerprints")})
         (folder / "manifest.json").write_bytes(self.report.manifest.model_dump_json(indent=1).encode())
         (folder / _FILE).write_bytes(saved.model_dump_json().encode())
         return saved

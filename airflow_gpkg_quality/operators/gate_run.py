@@ -103,9 +103,10 @@ class GateRun:
         except InputError as error:
             # No retry of this task can help. The delivery stays unjudged, so that a new run takes it up.
             raise PublicationError(str(error)) from None
-        if self.scan.is_copy and not is_blocked(report):
-            with suppress(StorageError):  # It goes with the run folder in any case.
-                locate(self.scan.snapshot).delete()
+        for copy in (self.scan.snapshot if self.scan.is_copy else None, self.scan.fingerprints):
+            if copy and not is_blocked(report):
+                with suppress(StorageError):  # It goes with the run folder in any case.
+                    locate(copy).delete()
         return self.end(operator, context, report, self.names)
 
     def conclude(self, operator: GpkgOperator, context: Context, report: Report) -> Report:

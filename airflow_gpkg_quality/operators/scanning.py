@@ -11,7 +11,7 @@ from airflow.sdk import Context
 from airflow_gpkg_quality import api
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.gate.deliveries import signature_of
-from airflow_gpkg_quality.gate.scan import examine, with_baseline
+from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
 from airflow_gpkg_quality.operators.base import NOTHING, current_run, given, number
@@ -49,8 +49,7 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
         progress=log_progress(operator.log),
     )
     operator.remember(steward=request.contract.steward)
-    if "baseline" in operator.supplied:
-        request = with_baseline(request, given("baseline", operator.baseline))
+    baseline = given("baseline", operator.baseline) if "baseline" in operator.supplied else None
     hint = None
     if destination:
         hint = last_manifest(context, operator.asset or published_asset(destination.address))
@@ -60,7 +59,7 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
 
     operator.log.info("Checking %s", log_safe(source))
     with examine(
-        source, request, destination=destination, hint=hint, dataset=dataset, verify=verify
+        source, request, destination=destination, baseline=baseline, hint=hint, dataset=dataset, verify=verify
     ) as found:
         report = found.result.report
         with operator.optional_output("findings.gpkg"):

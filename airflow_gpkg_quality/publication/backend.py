@@ -38,6 +38,7 @@ class DestinationBackend(ABC):
         self.ledger = self.state / "ledger"
         self.manifests = self.state / "manifests"
         self.versions = self.state / "versions"
+        self.fingerprints = self.state / "fingerprints"
         self.staging = self.state / "staging"
 
     @abstractmethod
@@ -121,7 +122,8 @@ class LocalBackend(DestinationBackend):
         parent.mkdir(parents=True, exist_ok=True)
         model = parent.stat()
         mode = S_IMODE(model.st_mode) & ~0o1002
-        for folder in map(_path, (self.state, self.ledger, self.manifests, self.versions, self.staging)):
+        folders = self.state, self.ledger, self.manifests, self.versions, self.fingerprints, self.staging
+        for folder in map(_path, folders):
             with suppress(FileExistsError):
                 folder.mkdir()
                 _share(folder, model, mode)

@@ -86,6 +86,19 @@ class Destination:
         undone = state.ledger.judged() - {entry.sha256 for entry in state.ledger.lineage()}
         return replace(find_baseline(state, hint, run), rolled_back=frozenset(undone))
 
+    def fingerprints_of(self, sha256: str) -> Address:
+        """Return where the fingerprints of a published or kept file are, if they were stored."""
+        return backend_of(self.address).fingerprints / sha256
+
+    def keep_fingerprints(self, sha256: str, source: Address) -> None:
+        """Store the fingerprints of the file with that hash. Without them, the next run reads that file."""
+        try:
+            with backend_of(self.address).writer(self.fingerprints_of(sha256)) as write:
+                for chunk in source.chunks():
+                    write(chunk)
+        except StorageError as error:
+            log.warning("The fingerprints of %s were not stored: %s", self, error)
+
     def current(self) -> Manifest | None:
         """Return the manifest of the file that is published now, or None if either is missing."""
         return State(backend_of(self.address)).manifest()
@@ -156,11 +169,13 @@ class Destination:
         baseline_sha256: str | None,
         override: Override | None = None,
         source_version: str | None = None,
+        fingerprints: Location | None = None,
     ) -> Published:
         """Make `source`, a self-contained file that was judged as `manifest`, the published file.
 
         `source_version` is the `Stat.version` that a remote source had from before it was downloaded until
         after. If it still has it, the store copies the object and nothing is downloaded again.
+        `fingerprints` are those of `source`, and are kept for the next comparison.
         """
         if manifest.sha256 is None:
             raise UsageError("A file cannot be published without the hash of the bytes that were judged")
@@ -175,6 +190,8 @@ class Destination:
                 if baseline_sha256 == manifest.sha256:
                     baseline_sha256 = state.sha256
             if state.entry and state.sha256 == manifest.sha256:
+                if fingerprints and not self.fingerprints_of(manifest.sha256).exists():
+                    self.keep_fingerprints(manifest.sha256, locate(fingerprints))
                 return _already_there(state, state.entry, manifest, override)
             state.tidy(keep=None)
             self._refuse_older(manifest.run, state.ledger.not_before, state)
@@ -184,6 +201,8 @@ class Destination:
                     f"{self} {'now holds' if state.sha256 else 'last held'} {short(state.last_sha256)}. "
                     "Check it again, against the new baseline."
                 )
+            if fingerprints:
+                self.keep_fingerprints(manifest.sha256, locate(fingerprints))
             publication = Publication(replaced=state.sha256, override=override)
             stored = manifest.model_copy(update={"publication": publication})
             warnings = replace_file(

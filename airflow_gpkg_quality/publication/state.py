@@ -194,6 +194,9 @@ class State:
         unwanted = [
             *_others(self.backend.manifests.children(), {entry.name for entry in self.ledger.entries}),
             *_others(present, {file.name.partition(".")[0] for file in files}),
+            *_others(
+                self.backend.fingerprints.children(), {str(self.last_sha256), *(one.sha256 for one in kept)}
+            ),
         ]
         if unwanted:
             self.backend.confirm_lock()  # After the listing, so that none of these can be a successor's.

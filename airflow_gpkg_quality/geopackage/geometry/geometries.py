@@ -186,6 +186,13 @@ class Geometries:
         return self.vertices.sum_by_row(self.vertices.ring_lengths)
 
     @cached_property
+    def line_lengths(self) -> Floats:
+        """The length of lines; 0 for points, polygons and rows without vertices."""
+        vertices = self.vertices
+        is_line = vertices.kinds == wkb.Kind.LINE.value
+        return vertices.sum_by_row(vertices.ring_lengths * is_line) if is_line.any() else np.zeros(len(self))
+
+    @cached_property
     def hashes(self) -> Hashes:
         """A hash of each row's type and vertices in order, with Z and M; 0 if NULL or unreadable."""
         stored = self._stored

@@ -23,6 +23,16 @@ def mix(values: Hashes) -> Hashes:
     return fold_halves(_round(_round(values), _SECOND_FACTOR))
 
 
+def splitmix(numbers: Ints) -> Hashes:
+    """Return SplitMix64 of each number. The samples of ids in stored manifests depend on it."""
+    bits: Hashes = numbers.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, _FIRST_FACTOR), (27, _SECOND_FACTOR)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= factor
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
 def hash_columns(first: NDArray[np.generic], *others: NDArray[np.generic]) -> Hashes:
     """A hash of each row of some 64-bit columns, such as x and y. Its high bits are the best mixed."""
     hashes = _round(first.view(np.uint64))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
+from airflow_gpkg_quality.comparison.files import FileChanges
 from airflow_gpkg_quality.errors import CannotJudge as CannotJudge
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection
 from airflow_gpkg_quality.manifest import Manifest
@@ -45,9 +46,11 @@ class Comparison:
     baseline: Manifest | None
     # Recent published manifests, newest first, starting with the baseline.
     earlier: tuple[Manifest, ...]
-    records: tuple[Record, ...]
+    records: Collection[Record]
     # Set when a file is published but cannot be measured. There is then no baseline, and no first run either.
     baseline_fault: str | None = None
+    # None unless both files have fingerprints.
+    features: FileChanges | None = None
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""Rules that compare a delivery's manifest with the published one."""
+"""Rules that compare a delivery with the published file."""
 
 from typing import Any
 
@@ -11,19 +11,22 @@ from airflow_gpkg_quality.rules.drift.distribution import Distribution
 from airflow_gpkg_quality.rules.drift.extent import ExtentDrift
 from airflow_gpkg_quality.rules.drift.form import FormAggregator
 from airflow_gpkg_quality.rules.drift.grid import GridAggregator
-from airflow_gpkg_quality.rules.drift.identity import IdAggregator, Identity
+from airflow_gpkg_quality.rules.drift.id_sample import IdAggregator
+from airflow_gpkg_quality.rules.drift.identity import Identity
+from airflow_gpkg_quality.rules.drift.lost import Lost
 from airflow_gpkg_quality.rules.drift.nulls import NullAggregator, Nulls
 from airflow_gpkg_quality.rules.drift.rates import ViolationRate
 from airflow_gpkg_quality.rules.drift.structure import CrsDrift, Schema
+from airflow_gpkg_quality.rules.drift.values import Values
 
 RULES: tuple[type[Rule], ...] = (
     *(Layers, FeatureCount, Schema, CrsDrift, Distribution, ExtentDrift),
-    *(Area, Identity, Nulls, Size, ViolationRate),
+    *(Area, Identity, Nulls, Values, Lost, Size, ViolationRate),
 )
 
 
 def profile_aggregators(target: Target) -> dict[str, Aggregator[Any, JsonValue]]:
-    """The surveys whose totals the manifest keeps of a layer, by name. A new method needs a new name."""
+    """Return the aggregators whose totals the manifest keeps, by name. A new method needs a new name."""
     aggregators: dict[str, Aggregator[Any, JsonValue]] = {
         "nulls": NullAggregator(target.layer),
         "form": FormAggregator(),

@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, ClassVar, Generic, Self
 
+from airflow_gpkg_quality.comparison.changes import LayerChanges
+from airflow_gpkg_quality.comparison.rows import LayerRows
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.manifest import LayerManifest, Manifest
+from airflow_gpkg_quality.results import ChangeSummary, Record
 from airflow_gpkg_quality.rules.base import (
     Comparison,
     NotApplicable,
@@ -22,6 +26,8 @@ from airflow_gpkg_quality.rules.base import (
     Tally,
     Target,
 )
+from airflow_gpkg_quality.rules.drift.examples import Examples
+from airflow_gpkg_quality.rules.drift.habits import Habits, was_decided
 from airflow_gpkg_quality.rules.drift.settings import S, setting_of
 
 # So few rows that their coming or going says nothing about a delivery.
@@ -31,7 +37,7 @@ SMALL_LAYER = 50
 
 
 def lineage(comparison: Comparison) -> list[Manifest]:
-    """The published manifests that still count, newest first.
+    """Return the published manifests that still count, newest first.
 
     An override or a rollback is a person's word on what is normal, so nothing before it counts.
     """
@@ -42,15 +48,13 @@ def lineage(comparison: Comparison) -> list[Manifest]:
     standing = []
     for manifest in (baseline, *(earlier[1:] if continuous else ())):
         standing.append(manifest)
-        how = manifest.publication
-        overridden = how.override.rules if how and how.override else ()
-        if (how and how.rollback) or any(rule.startswith("drift.") for rule in overridden):
+        if was_decided(manifest):
             break
     return standing
 
 
 def has_baseline_layer(target: Target) -> bool:
-    """An application's own table, such as QGIS's styles, counts only if the contract names it."""
+    """Return whether to compare a layer. One such as QGIS's styles counts only if the contract names it."""
     layer, baseline = target.layer, target.baseline
     ignored = layer.is_housekeeping and named(target.contract.layers, layer.name) is None
     return baseline is not None and named(baseline.layers, layer.name) is not None and not ignored
@@ -91,6 +95,8 @@ class DriftRule(Rule, Generic[S]):
 class Versions:
     """One layer as it is now, and as it was published, newest first."""
 
+    target: Target
+    comparison: Comparison
     now: LayerManifest
     published: list[LayerManifest]
 
@@ -98,17 +104,63 @@ class Versions:
     def before(self) -> LayerManifest:
         return self.published[0]
 
-    @property
+    @cached_property
     def same_crs(self) -> bool:
         return _same_crs(self.now, self.before)
 
     def profiles(self, name: str) -> tuple[Any, Any]:
-        """What a survey found now and in the published file. Without both, the rule is skipped."""
+        """Return what an aggregator found now and before. Without both, the rule is skipped."""
         if name not in self.now.profile:
             raise NotApplicable("it compares all of a layer's rows, and this check read only some")
         if name not in self.before.profile:
             raise NotApplicable("the published file's manifest does not hold this measurement")
         return self.now.profile[name], self.before.profile[name]
+
+    @property
+    def changes(self) -> LayerChanges | None:
+        """The matched features, unless one of the two files has only a manifest."""
+        features, target = self.comparison.features, self.target
+        rows = LayerRows(target.package, target.layer)
+        id_columns = (target.id_column,) if target.id_column else ()
+        return features.layer(rows, id_columns, same_crs=self.same_crs) if features else None
+
+    def required_changes(self) -> LayerChanges:
+        """Return the matched features. Without them, the rule is skipped."""
+        if changes := self.changes:
+            return changes
+        if self.target.scope != "full":
+            raise NotApplicable("it compares all of a layer's rows, and this check read only some")
+        raise NotApplicable("it compares features, and the baseline is only a manifest")
+
+    def examples(self, *, blocks: bool) -> Examples:
+        """Return a maker of findings. The published file is downloaded for it only to explain a block."""
+        features, blocks = self.comparison.features, blocks or any(one.blocks for one in self._records)
+        published = features.published.rows(self.target.layer.name, blocks=blocks) if features else None
+        return Examples(self.required_changes(), published)
+
+    @cached_property
+    def habits(self) -> Habits:
+        return Habits(self.target.layer.name, self.comparison.earlier)
+
+    def has_blocked(self, name: str) -> bool:
+        """Return whether `drift.NAME` has already blocked this layer, so that no second cause is needed."""
+        return any(one.blocks and one.rule == f"drift.{name}" for one in self._records)
+
+    @property
+    def _records(self) -> list[Record]:
+        records = self.comparison.records
+        return [one for one in records if one.level == "drift" and one.layer == self.target.layer.name]
+
+    def keep_share(self, kind: str, share: float, column: str = "") -> None:
+        """Note for the manifest the share of the features that this happened to, for later runs."""
+        if self.comparison.features:
+            shares = self.comparison.features.shares.setdefault(self.target.layer.name, {})
+            if share:
+                shares.setdefault(kind, {})[column] = float(f"{share:.2g}")
+
+    def keep_summary(self, summary: ChangeSummary) -> None:
+        if self.comparison.features:
+            self.comparison.features.summaries[self.target.layer.name] = summary
 
 
 class LayerDriftRule(DriftRule[S]):
@@ -135,7 +187,7 @@ class LayerDriftRule(DriftRule[S]):
         now = comparison.manifest.layers.get(name)
         if now is None or not layers:
             raise NotApplicable("the layer could not be measured" if layers else "the layer is new")
-        return self.compare_layer(Versions(now, layers))
+        return self.compare_layer(Versions(self.target, comparison, now, layers))
 
     @abstractmethod
     def compare_layer(self, versions: Versions) -> Tally: ...
@@ -156,7 +208,7 @@ class PlaceDriftRule(LayerDriftRule[S]):
         if not versions.now.count:
             raise NotApplicable("the layer is empty")
         alike = takewhile(lambda layer: _same_crs(layer, versions.before), versions.published)
-        return self.compare_places(Versions(versions.now, list(alike)))
+        return self.compare_places(replace(versions, published=list(alike)))
 
     @abstractmethod
     def compare_places(self, versions: Versions) -> Tally: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Self
@@ -16,9 +17,12 @@ from airflow_gpkg_quality.manifest import LayerManifest, Manifest
 from airflow_gpkg_quality.rules.base import Comparison, Scan, Tally, Target
 from airflow_gpkg_quality.rules.drift.bands import Change, band_in_words, percent
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, DriftRule, LayerDriftRule, Versions
+from airflow_gpkg_quality.rules.drift.habits import ENOUGH_UPDATES, Habits, repeated
 from airflow_gpkg_quality.rules.drift.settings import is_stated
 
 COUNT_BAND = 0.1
+# What a layer that has hardly ever lost a feature may lose.
+_STEADY_BAND = 0.03
 SIZE_BAND = 0.5
 # A few pages, such as a saved style or a small index takes.
 _FEW_BYTES = 64 * 1024
@@ -94,29 +98,66 @@ class FeatureCount(LayerDriftRule[CountBand]):
 
     def compare_layer(self, versions: Versions) -> Tally:
         now, last = versions.now.count, versions.before.count
-        counts = [layer.count for layer in versions.published]
         # The files from before its first rows say nothing of what is usual.
-        change = Change(now, [count for count in counts if count] if last else [0], self.setting, COUNT_BAND)
+        counts = [layer.count for layer in versions.published if layer.count] if last else [0]
+        change = Change(now, counts, self._widened(versions.habits), COUNT_BAND)
         message, fault = f"the feature count {change}", None
+        is_handful = abs(now - change.before) <= self._handful(change, versions.habits)
         if last and not now:
             fault = f"the layer is empty; it had {last:,} features"
         elif now and not last:
             message = f"the layer was empty, and has its first {now:,} features"
-        elif change.is_outside and abs(now - change.before) > self._handful(change):
+        elif change.is_outside and not is_handful:
             fault = f"{message}; the band allows {percent(change.limit)}"
+        elif not is_handful and (unlike := self._unlike_earlier_falls(change, versions.habits)):
+            fault = f"{message}; {unlike}"
         elif slide := change.slide(
             slack=2 * HANDFUL if self.setting.handful is None else self.setting.handful
         ):
             fault = f"the feature count {slide}"
         elif change.is_outside:
             message += ", which is only a handful of rows"
+        elif abs(change.share) > COUNT_BAND and self._learns(rising=change.share > 0):
+            message += ", as is usual for this layer"
         findings = [Finding(fault)] if fault else []
         return Tally(1, findings, message=fault or message, details=change.details, absolute=True)
 
-    def _handful(self, change: Change) -> int:
+    def _learns(self, *, rising: bool) -> bool:
+        """Return whether earlier publications set this side of the band, because the contract does not."""
+        side = self.setting.grow if rising else self.setting.shrink
+        return side is None and self.setting.value is True and self.setting.against == "last"
+
+    def _widened(self, habits: Habits) -> CountBand:
+        """Return the band, with room for twice the usual swing of a count that swings again and again."""
+        steps = habits.count_steps(decided=True)
+        swing = 2 * repeated([abs(step) for step in steps])
+        # A layer that only ever grew has not shown that it may shrink.
+        sides = {"shrink": -math.expm1(-min(swing, -3 * min(steps, default=0))), "grow": math.expm1(swing)}
+        wider = {side: share for side, share in sides.items() if share > COUNT_BAND}
+        return self.setting.model_copy(
+            update={side: share for side, share in wider.items() if self._learns(rising=side == "grow")}
+        )
+
+    def _unlike_earlier_falls(self, change: Change, habits: Habits) -> str | None:
+        steps = habits.count_steps(decided=False)
+        if not self._learns(rising=False) or len(steps) < ENOUGH_UPDATES:
+            return None
+        largest = max(0, -math.expm1(min(steps)))
+        if -change.share <= max(_STEADY_BAND, 3 * largest):
+            return None
+        most = f"more than {percent(largest)}" if largest else "any"
+        return f"none of the last {len(steps)} ordinary updates lost {most}"
+
+    def _handful(self, change: Change, habits: Habits) -> int:
+        """Return how many rows may come or go, whatever share of the layer they are."""
         if self.setting.handful is not None:
             return self.setting.handful
-        return 0 if change.limit == 0 else 2 * HANDFUL if change.share > 0 else HANDFUL
+        if change.limit == 0:
+            return 0
+        if change.share > 0:
+            return 2 * HANDFUL
+        swings = repeated([abs(step) for step in habits.count_steps(decided=True)]) > COUNT_BAND
+        return HANDFUL if swings else min(HANDFUL, int(change.before / 2))
 
 
 class Size(DriftRule[Band]):
@@ -144,7 +185,7 @@ class Size(DriftRule[Band]):
         return Tally(1, [fault], details=change.details, absolute=True)
 
     def _excuse(self, change: Change, comparison: Comparison, published: list[Manifest]) -> str | None:
-        """Why a change outside the default band is to be expected."""
+        """Return why a change outside the default band is to be expected."""
         if is_stated("size", self.setting, rising=change.share > 0):
             return None
         if abs(change.now - change.before) <= _FEW_BYTES + _LAYER_BYTES * len(published[0].layers):

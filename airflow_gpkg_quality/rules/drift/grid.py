@@ -1,4 +1,4 @@
-"""A small grid of feature counts, whose cells are the same in every delivery.
+"""A small grid of feature counts. It stands in for fingerprints where a manifest is all there is.
 
 Cells are squares whose side is a power of two, on one lattice for all files. A layer gets the finest one at
 which it occupies few enough cells, so clusters and strays cost nothing, and two grids can always be compared.
@@ -108,6 +108,22 @@ class Grid:
 def cell_bounds(x: Ints, y: Ints, level: int) -> list[Floats]:
     """West, south, east and north, in the layer's units."""
     return [((axis << level) - _OFFSET) / _STEPS_A_UNIT for axis in (x, y, x + 1, y + 1)]
+
+
+def features_between(before: Grid, now: Grid) -> tuple[Floats, Floats, Ints]:
+    """Return stand-ins for the features of two grids, in their cells, as `local_losses` takes them."""
+    level = max(before.level, now.level)
+    old, new = before.cells(level), now.cells(level)
+    cells = sorted(old | new)
+    had, has = (np.array([counts.get(cell, 0) for cell in cells]) for counts in (old, new))
+    counts = np.column_stack(
+        [np.maximum(had - has, 0), np.minimum(had, has), np.maximum(has - had, 0)]
+    ).ravel()
+    x, y = np.array(cells).T
+    which = np.arange(len(counts)).repeat(counts)
+    west, south, east, north = (side[which // 3] for side in cell_bounds(x, y, level))
+    across, up = np.random.default_rng(0).random((2, len(which)))
+    return west + across * (east - west), south + up * (north - south), which % 3 - 1
 
 
 class GridAggregator(Aggregator[Grid | None, JsonValue]):

@@ -1,98 +1,61 @@
-"""A small sample of business ids with their places, which is much the same in every delivery."""
+"""Whether the business ids still name the features that they named."""
 
 from __future__ import annotations
 
-import statistics
-import struct
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import JsonValue
 
-from airflow_gpkg_quality.contract.drift import IdentityLimit
+from airflow_gpkg_quality.comparison.changes import LayerChanges, box_shifts
+from airflow_gpkg_quality.comparison.hashing import is_filled
+from airflow_gpkg_quality.comparison.pairing import count_distinct
+from airflow_gpkg_quality.contract.drift import IdentityLimit, ValueLimits
 from airflow_gpkg_quality.findings import Finding
-from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally, Target
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
+from airflow_gpkg_quality.rules.base import NotApplicable, Tally, Target
 from airflow_gpkg_quality.rules.drift.bands import percent
 from airflow_gpkg_quality.rules.drift.base import HANDFUL, LayerDriftRule, Versions
-from airflow_gpkg_quality.rules.drift.distance import Ruler
-from airflow_gpkg_quality.rules.drift.packing import pack, scramble, unpack
+from airflow_gpkg_quality.rules.drift.distance import LayerScale
+from airflow_gpkg_quality.rules.drift.id_sample import comparable_samples
+from airflow_gpkg_quality.rules.drift.settings import setting_of
 
-SAMPLED_IDS = 64
 CHANGED_SHARE = 0.3
-_ENTRY = np.dtype([("hash", "<u8"), ("x", "<f8"), ("y", "<f8"), ("width", "<f4"), ("height", "<f4")])
-# Moves this close to the typical one, as a share of it, are one shift.
-_ALIKE = 0.1
-Sample = NDArray[np.void]
+# Of features that are otherwise the same, which is surer evidence than ids that came and went.
+_REIDENTIFIED_SHARE = 0.05
 
 
-def _number(value: object) -> int:
-    if isinstance(value, int | float) and abs(value) < 2**63 and value == int(value):
-        return int(value)
-    return zlib.crc32(value if isinstance(value, bytes) else str(value).encode(errors="replace"))
+@dataclass(frozen=True)
+class _Ids:
+    """How many different ids each version has, how many both have, and how their features moved."""
+
+    before: int
+    now: int
+    common: int
+    dx: Floats
+    dy: Floats
+    reidentified: int = 0
+    # What goes before "ids" and "features" in a message.
+    adjective: str = ""
 
 
-def _numbers(ids: Sequence[Any], kinds: set[type]) -> NDArray[np.int64]:
-    """`_number` of each, with quick ways for the usual columns."""
-    if kinds == {int}:
-        return np.frombuffer(struct.pack(f"{len(ids)}q", *ids), np.int64)
-    if kinds == {str}:
-        with suppress(UnicodeEncodeError):
-            return np.fromiter(map(zlib.crc32, map(str.encode, ids)), np.int64, len(ids))
-    return np.fromiter(map(_number, ids), np.int64, len(ids))
+def _all_ids(changes: LayerChanges) -> _Ids:
+    column = changes.keys()
+    if not (len(changes.removed) or len(changes.added) or len(column.changed)):
+        before = now = common = column.held
+    else:
+        old, new = (codes[is_filled(codes)] for codes in (column.old_codes, column.new_codes))
+        before, now = count_distinct(old), count_distinct(new)
+        common = before + now - count_distinct(np.append(old, new))
+    return _Ids(before, now, common, *changes.shifts, len(changes.reidentified))
 
 
-def _lowest(entries: Sample) -> Sample:
-    """The lowest hashes, once each. An id that repeats is kept with its westernmost place."""
-    entries = entries[np.lexsort([entries[name] for name in reversed(_ENTRY.names or ())])]
-    return entries[np.unique(entries["hash"], return_index=True)[1][:SAMPLED_IDS]]
-
-
-def _rows_of_lowest(hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
-    # Unless ids repeat, the lowest are all in a small part of the range, and only that need be sorted.
-    for bound in (2**65 * SAMPLED_IDS // max(len(hashes), 1), 2**64):
-        lowest = sorted(set(hashes[hashes <= min(bound, 2**64 - 1)].tolist()))[:SAMPLED_IDS]
-        if len(lowest) == SAMPLED_IDS:
-            break
-    return np.flatnonzero(hashes <= max(lowest, default=0))
-
-
-class IdAggregator(Aggregator[Sample, JsonValue]):
-    """The ids with the lowest hashes: a fair sample, and one that the order of the rows cannot change."""
-
-    def __init__(self, column: str) -> None:
-        self.column = column
-
-    def measure(self, batch: Batch) -> Sample:
-        values = batch.values(self.column)
-        hashes = scramble(_numbers(values.present, values.kinds))
-        chosen = _rows_of_lowest(hashes)
-        bounds = batch.geometries.bounds[values.rows[chosen]] if batch.layer.geometry else np.nan
-        bounds = np.broadcast_to(bounds, (len(chosen), 4))
-        entries = np.empty(len(chosen), _ENTRY)
-        entries["hash"], (entries["x"], entries["y"]) = hashes[chosen], bounds[:, :2].T
-        with np.errstate(all="ignore"):
-            entries["width"], entries["height"] = (bounds[:, 2:] - bounds[:, :2]).T
-        return _lowest(entries) if len(entries) > SAMPLED_IDS else entries
-
-    def merge(self, partials: list[Sample], scan: Scan) -> JsonValue:
-        return {
-            "column": self.column,
-            "sample": pack(_lowest(np.concatenate([np.empty(0, _ENTRY), *partials]))),
-        }
-
-
-def _shift(before: Sample, now: Sample, start: str, size: str) -> list[float]:
-    """How far both sides of each box moved together. A reshaped feature, whose sides part, has not moved."""
-    with np.errstate(all="ignore"):
-        near = now[start] - before[start]
-        far = near + (now[size] - before[size])
-        together = np.where(near * far > 0, np.where(np.abs(near) < np.abs(far), near, far), 0.0)
-    return list(np.nan_to_num(together, posinf=0, neginf=0).tolist())
+def _sampled_ids(versions: Versions) -> _Ids:
+    now, before = comparable_samples(*versions.profiles("ids"))
+    _, old, new = np.intersect1d(before["hash"], now["hash"], return_indices=True)
+    sides = ("x", "y", "width", "height")
+    dx, dy = box_shifts(tuple(before[side][old] for side in sides), tuple(now[side][new] for side in sides))
+    return _Ids(len(before), len(now), len(old), dx, dy, adjective="sampled ")
 
 
 class Identity(LayerDriftRule[IdentityLimit]):
@@ -110,59 +73,73 @@ class Identity(LayerDriftRule[IdentityLimit]):
         return f"At most {percent(self.setting.share(CHANGED_SHARE))} of the ids are replaced or have moved"
 
     def compare_layer(self, versions: Versions) -> Tally:
-        stored = versions.profiles("ids")
-        if stored[0]["column"].casefold() != stored[1]["column"].casefold():
-            raise NotApplicable(f"the published file's ids were taken from {stored[1]['column']}")
-        now, before = (unpack(one["sample"], _ENTRY) for one in stored)
-        # A full sample ends at its highest hash, and says nothing of the ids beyond.
-        reach = min((one["hash"][-1] for one in (now, before) if len(one) == SAMPLED_IDS), default=None)
-        if reach is not None:
-            now, before = now[now["hash"] <= reach], before[before["hash"] <= reach]
+        changes = versions.changes
+        ids = _all_ids(changes) if changes and changes.id_columns else _sampled_ids(versions)
+        noun = f"{ids.adjective}ids"
         # Ids that went while their rows stayed.
         kept = min(1, versions.now.count / max(1, versions.before.count))
-        if self._is_too_many(lacking := round(kept * len(before)) - len(now), len(before)):
+        if self._is_too_many(lacking := round(kept * ids.before) - ids.now, ids.before):
             fault = (
-                f"{lacking} of {len(before)} sampled ids are gone while rows remain: ids are NULL or repeated"
+                f"{lacking:,} of {ids.before:,} {noun} are gone while rows remain: ids are NULL or repeated"
             )
-            return Tally(2, [Finding(fault)], details={"sampled": len(before)}, absolute=True)
-        if not len(before) or not len(now):
-            raise NotApplicable("the two files have too few ids to compare")
-        _, old, new = np.intersect1d(before["hash"], now["hash"], return_indices=True)
+            return Tally(2, [Finding(fault)], details={"compared": ids.before}, absolute=True)
         # Ids that only went, or only came, are a matter for the feature count.
-        compared = min(len(before), len(now))
-        replaced = compared - len(old)
-        findings = []
+        if not (compared := min(ids.before, ids.now)):
+            raise NotApplicable("the two files have too few ids to compare")
+        replaced = compared - ids.common
+        message = f"{replaced:,} of {compared:,} {noun} were replaced"
+        details: dict[str, JsonValue] = {"compared": compared, "replaced": replaced}
+        # Each fault by its kind, with the share of the ids that it concerns.
+        faults: dict[str, tuple[str, float]] = {}
         if self._is_too_many(replaced, compared):
-            findings.append(
-                Finding(f"{replaced} of {compared} sampled ids were replaced by others, as if dealt out anew")
+            faults["ids replaced"] = f"{message} by others, as if dealt out anew", replaced / compared
+        elif self._is_too_many(ids.reidentified, compared, _REIDENTIFIED_SHARE):
+            fault = (
+                f"{ids.reidentified:,} of {compared:,} features are otherwise the same, and have another id"
             )
-        details: dict[str, JsonValue] = {"sampled": compared, "replaced": replaced}
-        message = f"{replaced} of {compared} sampled ids were replaced"
+            faults["ids replaced"] = fault, ids.reidentified / compared
         if versions.before.extent and versions.same_crs:
-            ruler = Ruler(self.target.layer.crs, versions.before.extent)
-            shifts = (_shift(before[old], now[new], *axis) for axis in (("x", "width"), ("y", "height")))
-            least = ruler.least_move(self.setting.moved_m)
-            moves = [move for move in zip(*shifts, strict=True) if ruler.length(*move) > least]
-            findings += self._moved(moves, len(old), ruler)
-            details["moved"] = len(moves)
-            message += f", and {len(moves)} moved"
+            scale = LayerScale(self.target.layer.crs, versions.before.extent)
+            far = scale.lengths(ids.dx, ids.dy) > scale.least_move(self.setting.moved_m)
+            if not self._has_volatile_geometry:
+                faults |= self._moves(ids, ids.dx[far], ids.dy[far], scale)
+            details["moved"] = int(far.sum())
+            message += f", and {far.sum():,} moved"
         elif versions.before.extent:
             message += "; their places were not compared, since the CRS changed"
+        for kind, (_, share) in faults.items():
+            versions.keep_share(kind, share)
+        learns = self.setting.value is True
+        findings = [
+            Finding(fault)
+            for kind, (fault, share) in faults.items()
+            if not (learns and versions.habits.is_usual(kind, share))
+        ]
         return Tally(2, findings, message=None if findings else message, details=details, absolute=True)
 
-    def _is_too_many(self, count: int, among: int) -> bool:
-        return count > max(HANDFUL, self.setting.share(CHANGED_SHARE) * among)
+    @property
+    def _has_volatile_geometry(self) -> bool:
+        geometry = self.target.layer.geometry
+        return geometry is not None and setting_of(self.target, "values", ValueLimits).is_volatile(
+            geometry.name
+        )
 
-    def _moved(self, moves: list[tuple[float, float]], among: int, ruler: Ruler) -> Iterator[Finding]:
-        if not moves:
-            return
-        dx, dy = map(statistics.median, zip(*moves, strict=True))
-        alike = sum(ruler.length(x - dx, y - dy) <= _ALIKE * ruler.length(dx, dy) for x, y in moves)
+    def _is_too_many(self, count: int, among: int, default: float = CHANGED_SHARE) -> bool:
+        return count > max(HANDFUL, self.setting.share(default) * among)
+
+    def _moves(self, ids: _Ids, dx: Floats, dy: Floats, scale: LayerScale) -> dict[str, tuple[str, float]]:
+        if not len(dx):
+            return {}
+        shift, is_alike = scale.common_move(dx, dy)
+        alike, among = int(is_alike.sum()), max(ids.common, len(dx))
         if self._is_too_many(alike, among) or alike == among > 2:
-            yield Finding(f"{alike} of {among} sampled features moved together, {ruler.describe(dx, dy)}")
-        elif self._is_too_many(len(moves), among):
-            typical = ruler.in_words(statistics.median(ruler.length(*move) for move in moves))
-            yield Finding(
-                f"{len(moves)} of {among} sampled ids now name a feature somewhere else, typically {typical} "
-                "away, as if the ids were dealt out anew"
+            fault = f"{alike:,} of {among:,} {ids.adjective}features moved together, {scale.describe(*shift)}"
+            return {"ids shifted": (fault, alike / among)}
+        if self._is_too_many(len(dx), among):
+            typical = scale.in_words(float(np.median(scale.lengths(dx, dy))))
+            fault = (
+                f"{len(dx):,} of {among:,} {ids.adjective}ids now name a feature somewhere else, typically "
+                f"{typical} away, as if the ids were dealt out anew"
             )
+            return {"ids moved": (fault, len(dx) / among)}
+        return {}

@@ -94,11 +94,11 @@ class Nulls(LayerDriftRule[Limit]):
                     return
 
     def _emptying(self, column: str, versions: Versions) -> str | None:
-        new = _null_share(versions.now, column)
+        new = null_share(versions.now, column)
         if new is None or new <= _MOSTLY:
             return None
         for layer in versions.published:
-            old = _null_share(layer, column)
+            old = null_share(layer, column)
             if old is None:
                 break
             # New rows that are not filled in yet have lost nothing.
@@ -112,7 +112,8 @@ class Nulls(LayerDriftRule[Limit]):
         return None
 
 
-def _null_share(layer: LayerManifest, column: str) -> float | None:
+def null_share(layer: LayerManifest, column: str) -> float | None:
+    """Return the share of a column that is NULL or blank, if the manifest knows it."""
     nulls: Any = layer.profile.get("nulls")
     if not nulls or not nulls["rows"] or named(layer.columns, column) is None:
         return None

@@ -1,4 +1,4 @@
-"""Arrays as short JSON text, and a hash that is the same on every machine and in every version."""
+"""Arrays as short JSON text."""
 
 from __future__ import annotations
 
@@ -19,13 +19,3 @@ def pack(records: NDArray[Any]) -> str:
 def unpack(text: str, dtype: DTypeLike) -> NDArray[Any]:
     planes = np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
     return np.frombuffer(planes.reshape(np.dtype(dtype).itemsize, -1).T.tobytes(), dtype)
-
-
-def scramble(numbers: NDArray[np.int64]) -> NDArray[np.uint64]:
-    """One to one, and with no trace of the order. Stored samples depend on it, so it must never change."""
-    bits: NDArray[np.uint64] = numbers.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
-    return bits

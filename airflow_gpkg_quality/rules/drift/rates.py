@@ -50,7 +50,9 @@ class ViolationRate(DriftRule[Limit]):
         records = [
             record
             for record in comparison.records
-            if record.layer == self.layer_name and record.level not in ("file", "layer") and record.checked
+            if record.layer == self.layer_name
+            and record.level not in ("file", "layer", "drift")
+            and record.checked
         ]
         findings = [
             Finding(rise) for one in records if (rise := self._rise(one, comparison.manifest, judged))

@@ -24,11 +24,9 @@ class Gate:
         return publish(path, self.destination, self.contract, override=override, workers=1, **how or {})
 
     def faults(self, shapes, **options):
-        """The drift rules that did not pass, each with its severity."""
+        """The drift rules that block or warn, each with its severity."""
         records = self.send(shapes, **options).results
-        return {
-            r.rule: r.severity for r in records if r.level == "drift" and r.status in ("failed", "errored")
-        }
+        return {r.rule: r.severity for r in records if r.level == "drift" and (r.blocks or r.warns)}
 
 
 @pytest.fixture

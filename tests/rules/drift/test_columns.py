@@ -11,15 +11,16 @@ TABLE = {"geometry_type": None}
     [
         (["a INT"], ["A INTEGER"], None),
         (["a VARCHAR(32)"], ["a TEXT"], None),
-        (["a INTEGER"], ["a REAL"], "error"),
-        (["a DATE"], ["a TEXT"], "error"),
+        (["a INTEGER"], ["a REAL"], "warning"),
+        (["a INTEGER"], ["a TEXT"], "error"),
+        (["a TEXT"], ["a REAL"], "error"),
         (["a TEXT"], [], "error"),
         ([], ["a TEXT"], "warning"),
     ],
 )
 def test_schema(gate, before, after, severity):
-    gate.send(3, columns=dict.fromkeys(before, [None] * 3))
-    assert gate.faults(3, columns=dict.fromkeys(after, [None] * 3)).get("drift.schema") == severity
+    gate.send(3, columns=dict.fromkeys(before, (1, 2, 3)))
+    assert gate.faults(3, columns=dict.fromkeys(after, (1, 2, 3))).get("drift.schema") == severity
 
 
 def test_a_layer_that_loses_its_geometry_column_blocks(gate):
@@ -49,7 +50,7 @@ def owners(rows, nulls):
 @pytest.mark.parametrize("rows", [100, 21_000])
 def test_a_column_that_turns_null_blocks(gate, rows):
     gate.send(rows, **owners(rows, rows // 10))
-    assert gate.faults(rows, **owners(rows, rows // 4)) == {}
+    assert gate.faults(rows, **owners(rows, rows // 9)) == {}
     report = gate.send(rows, **owners(rows, rows))
     assert 'column the "owner" is NULL in 100% of the rows' in report.record("drift.nulls").message
     assert not report.passed
@@ -71,6 +72,7 @@ def test_blank_text_counts_as_null(gate, before, after, words):
 
 
 def test_a_column_that_empties_by_steps_blocks_once_it_is_mostly_null(gate):
+    gate.contract["drift"] = {"values": False}
     faults = [gate.faults(100, **owners(100, nulls)) for nulls in (0, 20, 40, 60)]
     assert faults == [{}, {}, {}, {"drift.nulls": "error"}]
 
@@ -131,7 +133,8 @@ def test_points_that_lose_their_geometry_all_over_the_map_block(gate, missing):
         return [missing if index % every == 1 else point for index, point in enumerate(points)]
 
     assert gate.faults(without(4), geometry_type="POINT")["drift.nulls"] == "error"
-    assert gate.send(without(20), geometry_type="POINT").passed
+    assert gate.faults(without(20), geometry_type="POINT")["drift.values"] == "error"
+    assert gate.faults(without(100), geometry_type="POINT")["drift.values"] == "warning"
 
 
 def test_lost_heights_block_and_new_ones_do_not(gate):

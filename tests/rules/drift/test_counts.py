@@ -24,7 +24,16 @@ def test_a_blocked_delivery_is_never_the_baseline(gate):
     ("before", "after", "expected"),
     [
         *((100, 90, "p"), (100, 89, "b"), (200, 220, "p"), (200, 221, "b")),
-        *((8, 3, "p"), (3, 12, "p"), (0, 900, "p"), (25, 1, "b"), (1, 0, "b"), (12, 4, "b")),
+        *(
+            (8, 4, "p"),
+            (8, 3, "b"),
+            (3, 1, "b"),
+            (3, 12, "p"),
+            (0, 900, "p"),
+            (25, 1, "b"),
+            (1, 0, "b"),
+            (12, 4, "b"),
+        ),
     ],
 )
 def test_the_default_band(gate, before, after, expected):
@@ -131,6 +140,7 @@ def test_size_follows_the_bytes_in_use(gate):
     def photos(count, size):
         return gate.file(count, columns={"photo BLOB": [bytes(size)] * count}, **TABLE)
 
+    gate.contract["layers"] = {"parcels": {"drift": {"values": False}}}
     gate.send(edit(photos(40, 100_000), "DELETE FROM parcels WHERE fid > 4"), override="Stale count")
     assert gate.faults(photos(4, 100_000)) == {}
     assert gate.faults(photos(9, 100_000)) == {}

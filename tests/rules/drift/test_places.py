@@ -45,7 +45,16 @@ def test_a_sample_says_what_it_cannot_compare(gate):
     skipped = {
         record.rule[6:] for record in report.results if record.level == "drift" and record.count is None
     }
-    assert skipped == {"extent", "area", "distribution", "identity", "nulls", "violation_rate"}
+    assert skipped == {
+        "extent",
+        "area",
+        "distribution",
+        "identity",
+        "nulls",
+        "violation_rate",
+        "values",
+        "lost",
+    }
     assert "read only some" in report.record("drift.area").message
     assert "drift.distribution" in gate.faults(list(PARCELS[~np.isin(NUMBERS % 40, (5, 6, 7))]))
 
@@ -109,7 +118,7 @@ def islands(*more):
 def test_a_feature_just_across_the_antimeridian_is_no_stray(gate):
     for shapes in (islands(), islands((-179.95, -17)), islands()):
         assert gate.faults(shapes, srs_id=4326, **POINTS) == {}
-    assert gate.faults(islands((0, 0)), srs_id=4326, **POINTS) == {"drift.extent": "error"}
+    assert gate.faults(islands((1, 0)), srs_id=4326, **POINTS) == {"drift.extent": "error"}
 
 
 def test_a_layer_that_is_somewhere_else_gets_one_cause(gate):
@@ -185,7 +194,7 @@ def test_a_layer_that_moved_by_100_m(gate, srs_id, origin, unit, words):
     gate.send(moved(0))
     assert gate.faults(moved(2)) == {}
     report = gate.send(moved(102))
-    assert f"64 of 64 sampled features moved together, {words}" in report.record("drift.identity").message
+    assert f"300 of 300 features moved together, {words}" in report.record("drift.identity").message
     gate.contract["layers"] = {}
     unnamed = gate.send(
         shapely.points(origin + (places + np.array([102, 0])) * unit), srs_id=srs_id, **POINTS

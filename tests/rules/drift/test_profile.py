@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.geopackage import batches
-from airflow_gpkg_quality.rules.drift.distribution import LOST_SHARE, lost_regions
-from airflow_gpkg_quality.rules.drift.grid import Grid, GridAggregator
-from airflow_gpkg_quality.rules.drift.packing import scramble
+from airflow_gpkg_quality.geopackage.geometry.mixing import splitmix
+from airflow_gpkg_quality.rules.drift.distribution import LOST_SHARE
+from airflow_gpkg_quality.rules.drift.grid import Grid, GridAggregator, features_between
+from airflow_gpkg_quality.rules.drift.losses import local_losses
 from tests.builder import contract
 
 
@@ -22,10 +23,8 @@ def grid_of(points):
 
 
 def is_alarm(old, new):
-    level = max(old.level, new.level)
-    before, now = old.cells(level), new.cells(level)
-    lost = sum(before[cell] - now.get(cell, 0) for region in lost_regions(before, now) for cell in region)
-    return lost > LOST_SHARE * sum(before.values())
+    lost = min(local_losses(*features_between(old, new))[1], old.counts.sum() - new.counts.sum())
+    return lost > max(10, LOST_SHARE * old.counts.sum())
 
 
 def scatter(kind, count, random):
@@ -95,4 +94,4 @@ def test_the_profile_is_small_and_depends_on_neither_order_nor_batches(gate, mon
 
 def test_the_hash_behind_stored_samples_stays_as_it_is():
     # The first output of SplitMix64 from a seed of 0.
-    assert scramble(np.array([0])).tolist() == [0xE220A8397B1DCDAF]
+    assert splitmix(np.array([0])).tolist() == [0xE220A8397B1DCDAF]

@@ -1,0 +1,101 @@
+"""Values that lost their information: emptied, or collapsed to one value or a placeholder."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from airflow_gpkg_quality.comparison.changes import ColumnChanges
+from airflow_gpkg_quality.comparison.hashing import is_filled
+from airflow_gpkg_quality.comparison.pairing import count_distinct
+from airflow_gpkg_quality.comparison.traits import traits_of
+from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.rules.drift.symptoms.base import (
+    FEW,
+    MOST,
+    SOME,
+    TRACE,
+    Certainty,
+    Symptom,
+    is_many,
+    mostly,
+)
+
+
+def emptied(column: ColumnChanges) -> Symptom | None:
+    """Find values that turned NULL or blank, beyond those that were filled in."""
+    pairs, features = column.emptied, column.layer.paired
+    lost = len(pairs) - len(column.filled)
+    if not is_many(lost, column.held, 3 * TRACE) or mostly(
+        column.old_traits[column.in_sample(pairs)[1]]["placeholder"]
+    ):
+        return None
+    # Where a value was optional, a steward may well clear out a part of them.
+    share = 5 * TRACE if column.held >= 0.98 * features else 2 * SOME
+    if lost < share * column.held or (lost < TRACE * features and len(pairs) < column.held):
+        certainty = Certainty.SLIGHT
+    elif lost < 5 * TRACE * features:
+        # In a column that is mostly empty, such as the remarks on road works, values come and go.
+        certainty = Certainty.LIKELY if len(pairs) == column.held > TRACE * features else Certainty.POSSIBLE
+    else:
+        certainty = Certainty.CERTAIN
+    nulls = np.count_nonzero(column.after[pairs] == 0)
+    words = "NULL" if nulls == len(pairs) else "NULL or blank" if nulls else "blank"
+    clause = f"{len(pairs):,} had a value and are now {words}"
+    return Symptom("emptied", clause, len(pairs), pairs, certainty=certainty)
+
+
+def commonest(column: ColumnChanges, pairs: Ints) -> Ints:
+    """Return those of the pairs that now have the commonest value among them."""
+    values, counts = np.unique(column.after[pairs], return_counts=True)
+    return pairs[column.after[pairs] == values[counts.argmax()]] if len(pairs) else pairs
+
+
+def collapsed(column: ColumnChanges) -> Symptom | None:
+    """Find one value that took the place of many: a constant, a default, a limit or a placeholder."""
+    pairs = commonest(column, column.overwritten)
+    if not is_many(len(pairs), column.held, TRACE):
+        return None
+    (value,) = column.values(pairs[:1])
+    is_placeholder = traits_of([value])["placeholder"][0]
+    had, has = (np.count_nonzero(codes == column.after[pairs[0]]) for codes in (column.before, column.after))
+    replaced = np.unique(column.before[pairs], return_counts=True)[1]
+    is_main_change, values = (
+        len(pairs) >= MOST * len(column.overwritten),
+        np.count_nonzero(is_filled(column.after)),
+    )
+    clause = f"{len(pairs):,} now hold {show(value)}"
+    # One value that all had, such as a version, may give way to another.
+    if has >= 0.98 * values and (had or is_placeholder or replaced.max() < 0.9 * len(pairs)):
+        clause += ", and the column has no other value" if has == values else ""
+        # The last few features of one status may well join the rest.
+        is_tidying = len(replaced) == 1 and len(pairs) < 20 and not is_placeholder
+        share, certainty = TRACE, Certainty.POSSIBLE if is_tidying else Certainty.CERTAIN
+    elif is_placeholder and has >= 3 * had:
+        share, certainty = 2 * TRACE, Certainty.CERTAIN if is_main_change or not had else Certainty.LIKELY
+    elif is_main_change and (is_placeholder or len(replaced) > FEW):
+        share, certainty = 5 * TRACE, Certainty.LIKELY
+    elif is_main_change and len(replaced) > 1:
+        share, certainty = SOME, Certainty.POSSIBLE
+    else:
+        return None
+    found = Symptom("collapsed", clause, len(pairs), pairs, certainty=certainty)
+    return found if is_many(len(pairs), column.held, share) else None
+
+
+def padded(column: ColumnChanges) -> Symptom | None:
+    """Find NULLs that were all filled with a word for NULL, as `astype(str)` and `fillna` do."""
+    pairs = commonest(column, column.filled)
+    if not is_many(len(pairs), column.layer.paired, TRACE) or len(pairs) < MOST * (
+        column.layer.paired - column.held
+    ):
+        return None
+    (value,) = column.values(pairs[:1])
+    had = np.count_nonzero(column.before == column.after[pairs[0]])
+    # A flag that was true or NULL may be completed with false.
+    is_flag = value == 0 and count_distinct(column.after) <= 2
+    if is_flag or not traits_of([value])["placeholder"][0]:
+        return None
+    certainty = Certainty.LIKELY if had else Certainty.CERTAIN
+    clause = f"{len(pairs):,} had no value and now hold {show(value)}"
+    return Symptom("padded", clause, len(pairs), pairs, certainty=certainty)

@@ -1,0 +1,153 @@
+"""Explain a column's changes: first by what honest updates do, and then by what faults do.
+
+An honest update edits a few features, fills in gaps, revises numbers a little, and moves times and counters
+on. A change that is none of these is a symptom, even if nothing here has a name for it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from airflow_gpkg_quality.comparison.changes import ColumnChanges
+from airflow_gpkg_quality.comparison.pairing import count_distinct, is_among
+from airflow_gpkg_quality.comparison.traits import Traits, ValueKind
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
+from airflow_gpkg_quality.rules.drift.symptoms import blanks, swaps, text
+from airflow_gpkg_quality.rules.drift.symptoms.base import (
+    HALF,
+    MANY,
+    MOST,
+    Certainty,
+    Pattern,
+    Symptom,
+    lone_change,
+    mostly,
+)
+from airflow_gpkg_quality.rules.drift.symptoms.numbers import (
+    DAY,
+    FAR,
+    number_patterns,
+    relative_change,
+    time_patterns,
+)
+
+_DATE_IN_TEXT = re.compile(
+    r"\d:\d\d|\d[-/.]\d\d?[-/.]20\d\d|20\d\d[-/.]?[01]\d[-/.]?[0-3]\d|[A-Za-z]{3},? (\d\d?, )?20\d\d"
+)
+# Seconds since 1970, and days written as 20270102, are larger than this.
+_SMALLEST_TIME = 1.9e7
+
+
+def column_symptoms(column: ColumnChanges) -> Iterator[Symptom]:
+    """Yield the column's symptoms, the most telling first. Later ones are looked for only if asked for."""
+    layer = column.layer
+    renumbered = len(column.changed) and all(
+        one.numbers_the_rows(column.name) for one in (layer.old, layer.new)
+    )
+    return (
+        iter(()) if renumbered and column.name not in layer.id_columns else filter(None, _candidates(column))
+    )
+
+
+def _candidates(column: ColumnChanges) -> Iterator[Symptom | None]:
+    yield text.garbled(column) if len(column.overwritten) else None
+    yield text.garbled_arrivals(column)
+    if len(column.changed) < 3:
+        return
+    old, new = column.edits.old, column.edits.new
+    is_stamp, counts_on = _is_stamp(column), mostly(_numbers(new) - _numbers(old) == 1, 0.98)
+    is_revised = mostly(relative_change(_numbers(old), _numbers(new)) < FAR)
+    # Today's `previous` may well be yesterday's `current`.
+    yield swaps.from_another_column(column, only_mutual=is_stamp or is_revised)
+    yield _stamped_over(column) if is_stamp else blanks.collapsed(column)
+    if not (is_stamp or counts_on or _is_ranking(column)):
+        yield swaps.from_other_features(column)
+    yield blanks.emptied(column)
+    yield blanks.padded(column)
+    for pattern in (
+        *number_patterns(_numbers(old), _numbers(new)),
+        *time_patterns(_instants(old), _instants(new)),
+    ):
+        if not (is_stamp and pattern.kind == "offset"):
+            yield pattern.in_column(column)
+    if not len(old) or (old["kind"] >= ValueKind.TEXT).any():
+        yield from text.mangled(column)
+    if not (is_stamp or counts_on):
+        yield None if is_revised else swaps.relabelled(column)
+        yield _in_another_form(column)
+        yield _rewritten(column)
+
+
+def _numbers(traits: Traits) -> Floats:
+    return np.where(traits["kind"] == ValueKind.INSTANT, np.nan, traits["number"])
+
+
+def _instants(traits: Traits) -> Floats:
+    return np.where(traits["kind"] == ValueKind.INSTANT, traits["number"], np.nan)
+
+
+def _is_stamp(column: ColumnChanges) -> bool:
+    """Return whether the edits are times that moved on: instants, large numbers, or dates in other words."""
+    edits = column.edits
+    old, new = edits.old, edits.new
+    later = (new["number"] >= old["number"]) & ~new["placeholder"]
+    numbers = (
+        later & (old["number"] > _SMALLEST_TIME) & (relative_change(old["number"], new["number"]) < 0.03)
+    )
+    in_words = (old["kind"] == ValueKind.TEXT) & (new["kind"] == ValueKind.TEXT)
+    in_words &= np.array([bool(_DATE_IN_TEXT.search(str(one)[:200])) for one in edits.values], np.bool_)
+    if (undecided := numbers | in_words).any():
+        undecided &= ~is_among(column.after[edits.pairs], column.old_codes)
+    return mostly(undecided | (later & (new["kind"] == ValueKind.INSTANT)))
+
+
+def _stamped_over(column: ColumnChanges) -> Symptom | None:
+    """Find dates of many days, such as those of surveys, that all gave way to one later time."""
+    days = np.unique(_instants(column.edits.old) // DAY)
+    if len(days) <= 10 or len(column.overwritten) < 0.9 * column.held:
+        return None
+    shows = column.edits.new["number"] == np.median(column.edits.new["number"])
+    return Pattern("collapsed", shows, "now hold one and the same time", MOST, Certainty.POSSIBLE).in_column(
+        column
+    )
+
+
+def _is_ranking(column: ColumnChanges) -> bool:
+    """Return whether the column holds places in a league, which features trade as a matter of course."""
+    numbers, rows = column.new_traits["number"], column.layer.new.count
+    if not (numbers.min() >= 0 and MOST * rows <= numbers.max() <= rows and (numbers % 1 == 0).all()):
+        return False
+    steps = column.edits.new["number"] - column.edits.old["number"]
+    return column.name not in column.layer.id_columns and mostly(np.abs(steps) <= rows / 5)
+
+
+def _in_another_form(column: ColumnChanges) -> Symptom | None:
+    """Find numbers or dates that no longer read as such, as after a change of locale."""
+    old, new = column.edits.old, column.edits.new
+    shows = (np.isfinite(_numbers(old)) & np.isnan(_numbers(new))) | (
+        np.isfinite(_instants(old)) & np.isnan(_instants(new))
+    )
+    return Pattern("reformatted", shows, "no longer read as a number or a date", MANY).in_column(column)
+
+
+def _rewritten(column: ColumnChanges) -> Symptom | None:
+    """Find many values that are simply others, as opposed to revised, completed or put right."""
+    old, new = column.edits.old, column.edits.new
+    distinct = count_distinct(column.before[column.overwritten])
+    if distinct < 2:
+        return None  # A version or a source, which is the same for all.
+    shows = ~(relative_change(old["number"], new["number"]) <= FAR) & ~old["garbled"]
+    shows &= (old["kind"] == ValueKind.NUMBER) | ~old["placeholder"]
+    shows &= (old["kind"] != ValueKind.TEXT) | (new["folded"] != old["folded"])
+    names_features = distinct >= HALF * column.held and mostly(np.isnan(old["number"]))
+    if mostly((new["start"] == old["start"]) & (new["length"] > old["length"])):
+        # Something was added, and nothing lost.
+        certainty = Certainty.POSSIBLE if names_features else Certainty.SLIGHT
+    elif names_features and len(column.overwritten) >= HALF * column.held:
+        certainty = lone_change(column.layer, column.part, len(column.overwritten))
+    else:
+        certainty = Certainty.POSSIBLE
+    return Pattern("rewritten", shows, "have quite another value", HALF, certainty).in_column(column)
