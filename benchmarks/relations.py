@@ -1,6 +1,9 @@
-"""Parcels against 300 detailed boundaries, against `read_file` with `geopandas.sjoin`.
+"""Rules between layers, against the same checks with GeoPandas.
 
-python -m benchmarks.relations [--features N] [--repeats N] [--case NAME]
+python -m benchmarks.relations [--features N] [--repeats N] [--case NAME] [--like FILE LAYER]
+
+Three cases hold parcels to 300 detailed boundaries. The others are ArcGIS's rules on a cadastre, which
+`--like` makes from copies of a real layer of polygons in metres.
 """
 
 import argparse
@@ -8,6 +11,8 @@ import json
 import math
 import tempfile
 from pathlib import Path
+
+from benchmarks import cadastre
 
 COLUMNS, ROWS, VERTICES_A_SIDE = 20, 15, 1250
 CASES = {
@@ -58,7 +63,7 @@ def with_geopandas(parcels: str, boundaries: str, predicate: str, manner: str) -
         print(len(features) - geopandas.sjoin(features, zones, predicate=predicate).index.nunique())
 
 
-def main(count: int, repeats: int, cases: list[str]) -> None:
+def against_boundaries(count: int, repeats: int, cases: list[str]) -> None:
     from airflow_gpkg_quality.contract.geometry import GeometryContract
     from benchmarks.harness import OURS, cached, ours, python, race
     from benchmarks.shapes import parcels
@@ -95,8 +100,13 @@ if __name__ == "__main__":
     parser.add_argument("--features", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--peer", nargs=4, help=argparse.SUPPRESS)
-    parser.add_argument("--case", action="append", choices=CASES)
+    parser.add_argument("--case", action="append", choices=[*CASES, *cadastre.RULES])
+    parser.add_argument("--like", nargs=2, metavar=("FILE", "LAYER"))
     arguments = parser.parse_args()
-    with_geopandas(*arguments.peer) if arguments.peer else main(
-        arguments.features, arguments.repeats, arguments.case or list(CASES)
-    )
+    if arguments.peer:
+        with_geopandas(*arguments.peer)
+    else:
+        chosen = arguments.case or [*cadastre.RULES, *([] if arguments.like else CASES)]
+        rules, others = ([name for name in chosen if name in kind] for kind in (cadastre.RULES, CASES))
+        cadastre.race_rules(arguments.features, arguments.repeats, rules, arguments.like)
+        against_boundaries(arguments.features, arguments.repeats, others)

@@ -118,10 +118,11 @@ def _moved_too_far(before: Shapes, after: Shapes, metres: float, scale: MetricSc
     """Give the reason for each polygon that gains or loses ground more than `metres` from its other form."""
     pairs = scale.in_metres(shapely.geometrycollections(np.column_stack([before, after])))
     old, new = shapely.get_geometry(pairs, 0), shapely.get_geometry(pairs, 1)
-    reach, reasons = metres * _BUFFER_SLACK + 1e-6, {}
-    for row in np.flatnonzero(~shapely.covers(shapely.buffer(old, reach), new)):
+    reach = metres * _BUFFER_SLACK + 1e-6
+    reasons: dict[int, str] = {}
+    for row in np.flatnonzero(~shapely.covers(shapely.buffer(old, reach), new)).tolist():
         reasons[row] = "it would reach too far into a gap"
-    for row in np.flatnonzero(~shapely.covers(shapely.buffer(new, reach), old)):
+    for row in np.flatnonzero(~shapely.covers(shapely.buffer(new, reach), old)).tolist():
         if new[row].is_empty:
             reasons[row] = "nothing would be left of it"
         else:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import shapely
@@ -66,7 +66,7 @@ def repair(
         raise UsageError(f"tolerance_m goes with the repair methods {' and '.join(_OF_THE_LAYER)}")
     with editing(source, target, layer, id_column, ledger) as edit:
         edit.counts.update(dict.fromkeys(_COUNTS, 0))
-        edit.apply(edit.source.scan(partial(_repair_batch, edit, cast(Method, method))))
+        edit.apply(edit.source.scan(partial(_repair_batch, edit, method)))
         return edit.commit("repair", {"method": method})
 
 
