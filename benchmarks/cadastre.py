@@ -7,6 +7,7 @@ import json
 import math
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 # By name: the layer, its relation, and the other layer.
@@ -37,8 +38,8 @@ def copies_of(like: list[str], count: int):
     return np.concatenate([shapely.transform(real, shift.__add__) for shift in shifts])[:count]
 
 
-def write_cadastre(path: Path, count: int, like: list[str] | None) -> None:
-    """Parcels, with the layers that go with them. One in a thousand of the others' features is missing."""
+def write_cadastre(path: Path, count: int, like: list[str] | None, names: tuple[str, ...]) -> None:
+    """Some layers of a cadastre of `count` parcels. Each but the parcels lacks one feature in a thousand."""
     import numpy as np
     import pyarrow as pa
     import shapely
@@ -56,7 +57,8 @@ def write_cadastre(path: Path, count: int, like: list[str] | None) -> None:
         "drives": shapely.shortest_line(addresses, shapely.get_point(shapely.get_exterior_ring(parcels), 0)),
         "sheets": shapely.box(*cells.T, *(cells + SHEET_M).T),
     }
-    for name, shapes in layers.items():
+    for name in names:
+        shapes = layers[name]
         kept = shapes if name == "parcels" else np.delete(shapes, slice(999, None, 1000))
         table = pa.table({"geom": pa.array(shapely.to_wkb(kept), pa.binary())})
         write_tables(path, iter([table]), layer=name, geometry_type=kept[0].geom_type)
@@ -97,11 +99,10 @@ def race_rules(count: int, repeats: int, rules: list[str], like: list[str] | Non
     from benchmarks.harness import OURS, cached, ours, python, race
 
     for rule in rules:
-        name = f"cadastre_{Path(like[0]).stem if like else 'drawn'}_{count}.gpkg"
-        path, (layer, relation, other) = (
-            cached(name, lambda new: write_cadastre(new, count, like)),
-            RULES[rule],
-        )
+        layer, relation, other = RULES[rule]
+        names = tuple(sorted((layer, other)))
+        name = f"{'_'.join(names)}_{Path(like[0]).stem if like else 'drawn'}_{count}.gpkg"
+        path = cached(name, partial(write_cadastre, count=count, like=like, names=names))
         with tempfile.TemporaryDirectory() as folder:
             contract = Path(folder, "cadastre.yaml")
             contract.write_text(json.dumps({"layers": {layer: {"relations": {rule: relation}}}}))

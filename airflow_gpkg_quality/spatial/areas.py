@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 import shapely
 
 from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
-from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
+from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.spatial import boxes
-from airflow_gpkg_quality.spatial.edges import Edges, unshared_edges
-from airflow_gpkg_quality.spatial.linework import Comparable, path_edges, paths_of_kind
+from airflow_gpkg_quality.spatial.edges import Edges, moves_on, unshared_edges
+from airflow_gpkg_quality.spatial.linework import Comparable, paths_of_kind
 from airflow_gpkg_quality.spatial.parts import polygons_only
 from airflow_gpkg_quality.spatial.predicates import Predicates, Test
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
 
-# Up to this many edges, trying each in NumPy is quicker than building and indexing a GEOS polygon.
-_FEW_EDGES = 100
-_TESTS_AT_ONCE = 200_000
+# Up to this many vertices, trying each edge in NumPy is quicker than building and indexing a GEOS polygon.
+_FEW_VERTICES = 300
+_TESTS_AT_ONCE = 100_000
 
 
 class Areas:
@@ -32,21 +31,70 @@ class Areas:
         self.rings = paths_of_kind(geometries.vertices, Kind.SHELL, Kind.HOLE)
         self.index = boxes.BoxIndex(self.rings.row_bounds())
         self._shapes, self._outlines = np.full((2, len(geometries)), None, dtype=object)
+        self._moves = moves_on(self.rings)
+        self._offsets = self.rings.offsets[self.rings.rows.searchsorted(np.arange(len(geometries) + 1))]
+        self._is_large = np.diff(self._offsets) > _FEW_VERTICES
 
     def properly_hold(self, rows: Ints, x: Floats, y: Floats, metres: float) -> Bools:
         """Tell whether each point is inside its row's polygons, and more than `metres` from their outline."""
-        held = self._hold(rows, x, y)
         reach = self._scale.reach(metres, x, y) + boxes.rounding(boxes.around(x, y))
-        doubtful, large = held.copy(), np.flatnonzero(held & (self._edge_counts[rows] > _FEW_EDGES))
-        points = shapely.points(x[large], y[large])
-        doubtful[large] = shapely.dwithin(self._outlines_at(rows[large]), points, reach[large])
-        for pairs, edges in self._each_edge(rows, np.flatnonzero(doubtful)):
+        held, doubtful, large = (
+            np.zeros(len(rows), dtype=bool),
+            ~self._is_large[rows],
+            np.flatnonzero(self._is_large[rows]),
+        )
+        large = large[shapely.intersects_xy(self._shapes_at(rows[large]), x[large], y[large])]
+        held[large] = True
+        doubtful[large] = shapely.dwithin(
+            self._outlines_at(rows[large]), shapely.points(x[large], y[large]), reach[large]
+        )
+        for pairs, edges in self._level_edges(rows, np.flatnonzero(doubtful), y - reach, y + reach):
+            held[_inside(edges, pairs, x, y)] = True
             close = boxes.holds(boxes.padded(edges.boxes, reach[pairs]), x[pairs], y[pairs])
             pairs, edges = pairs[close], edges.select(close)
             local = self._scale.at(x[pairs], y[pairs])
             within = metres * (1 + RELATIVE_SLACK) + boxes.rounding(edges.boxes) * local.most
             held[pairs[edges.distances(x[pairs], y[pairs], local) <= within]] = False
         return held
+
+    def _level_edges(
+        self, rows: Ints, chosen: Ints, low: Floats, high: Floats
+    ) -> Iterator[tuple[Ints, Edges]]:
+        """Yield chosen positions in `rows`, each with those edges of its row that reach its span of y."""
+        firsts = self._offsets[rows[chosen]]
+        counts = self._offsets[rows[chosen] + 1] - firsts
+        cuts = np.flatnonzero(np.diff(counts.cumsum() // _TESTS_AT_ONCE)) + 1
+        for some, first, count in zip(
+            *(np.split(one, cuts) for one in (chosen, firsts, counts)), strict=True
+        ):
+            at = spread(first, count)
+            y = self.rings.y[at]
+            below, above = y < low[some].repeat(count), y > high[some].repeat(count)
+            level = np.flatnonzero(~(below[:-1] & below[1:] | above[:-1] & above[1:]))
+            level = level[self._moves[at[level]]]
+            pairs = some.repeat(count)[level]
+            yield pairs, Edges.between(self.rings, at[level], at[level] + 1, rows[pairs])
+
+    def _shapes_at(self, rows: Ints) -> Shapes:
+        new = np.unique(rows[shapely.is_missing(self._shapes[rows])])
+        self._shapes[new] = polygons_only(self._geometries.shapes_at(new))
+        shapely.prepare(self._shapes[new[self._is_large[new]]])
+        return np.asarray(self._shapes[rows])
+
+    def _outlines_at(self, rows: Ints) -> Shapes:
+        new = np.unique(rows[shapely.is_missing(self._outlines[rows])])
+        self._outlines[new] = shapely.boundary(self._shapes_at(new))
+        shapely.prepare(self._outlines[new])
+        return np.asarray(self._outlines[rows])
+
+
+class AreaCover(Areas):
+    """Polygons that other features must lie in, taken together without being merged."""
+
+    def __init__(self, geometries: Geometries, scale: MetricScale) -> None:
+        super().__init__(geometries, scale)
+        self.index.built()
+        self._unshared = boxes.BoxIndex(unshared_edges(self.rings).boxes).built()
 
     def surely_cover(self, bounds: Floats, x: Floats, y: Floats) -> Bools:
         """Tell which features lie deep inside the polygons taken together, from their bounds and one vertex.
@@ -58,7 +106,10 @@ class Areas:
         tried, covered = np.flatnonzero(clear), np.zeros(len(bounds), dtype=bool)
         points, rows = self.index.meeting(boxes.around(x[tried], y[tried]))
         points = tried[points]
-        covered[points[self._hold(rows, x[points], y[points])]] = True
+        x, y, large = x[points], y[points], self._is_large[rows]
+        covered[points[large][shapely.intersects_xy(self._shapes_at(rows[large]), x[large], y[large])]] = True
+        for pairs, edges in self._level_edges(rows, np.flatnonzero(~large), y, y):
+            covered[points[_inside(edges, pairs, x, y)]] = True
         return covered
 
     def outside(self, features: Shapes, metres: float, comparable: Comparable | None = None) -> Shapes:
@@ -72,7 +123,7 @@ class Areas:
         shapes, open_ = self._shapes_at(rows), np.ones(len(features), dtype=bool)
         open_[ours[shapely.covers(shapes, features[ours])]] = False
         ours, rows, shapes = ours[open_[ours]], rows[open_[ours]], shapes[open_[ours]]
-        large = self._edge_counts[rows] > _FEW_EDGES
+        large = self._is_large[rows]
         shapes[large] = polygons_only(
             shapely.intersection(shapes[large], shapely.box(*windows[ours[large]].T))
         )
@@ -88,50 +139,11 @@ class Areas:
             parts[rest[near]] = None
         return np.asarray(parts)
 
-    def _hold(self, rows: Ints, x: Floats, y: Floats) -> Bools:
-        """Tell whether each point is inside its row's polygons. On the outline the answer may be either."""
-        large, held = self._edge_counts[rows] > _FEW_EDGES, np.zeros(len(rows), dtype=bool)
-        held[large] = shapely.intersects_xy(self._shapes_at(rows[large]), x[large], y[large])
-        for pairs, edges in self._each_edge(rows, np.flatnonzero(~large)):
-            level = np.flatnonzero((edges.y0 > y[pairs]) != (edges.y1 > y[pairs]))
-            (x0, y0, x1, y1, _), pairs = edges.select(level), pairs[level]
-            crossed, counts = np.unique(
-                pairs[x[pairs] - x0 < (y[pairs] - y0) * (x1 - x0) / (y1 - y0)], return_counts=True
-            )
-            held[crossed] = counts % 2 == 1
-        return held
 
-    def _each_edge(self, rows: Ints, chosen: Ints) -> Iterator[tuple[Ints, Edges]]:
-        """Yield the chosen positions in `rows`, each once for every edge of its row, with those edges."""
-        totals = self._edge_counts[rows[chosen]].cumsum()
-        for some in np.split(chosen, np.flatnonzero(np.diff(totals // _TESTS_AT_ONCE)) + 1):
-            counts = self._edge_counts[rows[some]]
-            yield some.repeat(counts), self._edges.select(spread(self._edge_offsets[rows[some]], counts))
-
-    @cached_property
-    def _edges(self) -> Edges:
-        return path_edges(self.rings)
-
-    @cached_property
-    def _edge_counts(self) -> Ints:
-        return np.bincount(self.rings.rows[self._edges.owners], minlength=len(self._shapes))
-
-    @cached_property
-    def _edge_offsets(self) -> Ints:
-        return offsets_of(self._edge_counts)
-
-    @cached_property
-    def _unshared(self) -> boxes.BoxIndex:
-        return boxes.BoxIndex(unshared_edges(self.rings).boxes)
-
-    def _shapes_at(self, rows: Ints) -> Shapes:
-        new = np.unique(rows[shapely.is_missing(self._shapes[rows])])
-        self._shapes[new] = polygons_only(self._geometries.shapes_at(new))
-        shapely.prepare(self._shapes[new[self._edge_counts[new] > _FEW_EDGES]])
-        return np.asarray(self._shapes[rows])
-
-    def _outlines_at(self, rows: Ints) -> Shapes:
-        new = np.unique(rows[shapely.is_missing(self._outlines[rows])])
-        self._outlines[new] = shapely.boundary(self._shapes_at(new))
-        shapely.prepare(self._outlines[new])
-        return np.asarray(self._outlines[rows])
+def _inside(edges: Edges, points: Ints, x: Floats, y: Floats) -> Ints:
+    """Return the points east of which an odd number of their edges pass. On an edge it may go either way."""
+    spanning = (edges.y0 > y[points]) != (edges.y1 > y[points])
+    (x0, y0, x1, y1, _), points = edges.select(spanning), points[spanning]
+    crossed = points[x[points] - x0 < (y[points] - y0) * (x1 - x0) / (y1 - y0)]
+    firsts = np.flatnonzero(np.diff(crossed, prepend=-1))
+    return np.asarray(crossed[firsts[np.diff(firsts, append=len(crossed)) % 2 == 1]])

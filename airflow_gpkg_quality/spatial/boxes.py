@@ -1,6 +1,7 @@
 """Bounding boxes, as rows of min x, min y, max x and max y."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import shapely
@@ -87,6 +88,11 @@ class BoxIndex:
     @cached_property
     def _tree(self) -> shapely.STRtree:
         return shapely.STRtree(shapely.box(*self.boxes.T))
+
+    def built(self) -> Self:
+        """Build the index now, so that the workers that are forked later share it."""
+        _ = self._grid
+        return self
 
     def meeting(self, others: Floats) -> tuple[Ints, Ints]:
         """The pairs of boxes that meet, as positions in `others`, ascending, and positions among ours."""

@@ -14,6 +14,7 @@ import shapely
 from airflow_gpkg_quality.geopackage.geometry import Kind, Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Hashes, Ints, Shapes
 from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns, sorted_with_positions
+from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.edges import Edges, moves_on
 from airflow_gpkg_quality.spatial.paths import take_paths
@@ -23,6 +24,7 @@ from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
 # Given rows of ours and rows of theirs, says which of those pairs are to be compared.
 Comparable = Callable[[Ints, Ints], Bools]
 _EDGES_AT_ONCE = 20_000
+_EDGES_AN_ENTRY = 8
 
 
 def paths_of_kind(paths: Vertices, *kinds: Kind) -> Vertices:
@@ -45,8 +47,8 @@ def line_ends(paths: Vertices) -> Vertices:
 def path_edges(paths: Vertices) -> Edges:
     """Return the edges of the paths, each owned by its path. A path without length has one without length."""
     moves, owners = moves_on(paths), np.arange(len(paths.counts)).repeat(paths.counts)
-    opens = moves.copy()
-    opens[paths.offsets[:-1][np.bincount(owners[moves], minlength=len(paths.counts)) == 0]] = True
+    opens, firsts = moves.copy(), paths.offsets[:-1]
+    opens[firsts[~np.logical_or.reduceat(moves, firsts)]] = True
     starts = np.flatnonzero(opens)
     return Edges.between(paths, starts, starts + moves[starts], owners[starts])
 
@@ -115,27 +117,63 @@ class Linework:
     """The points, lines and rings of a layer, indexed by their edges."""
 
     def __init__(self, paths: Vertices, scale: MetricScale) -> None:
-        self.paths, self.scale, self.edges = paths, scale, path_edges(paths)
-        self._index = boxes.BoxIndex(self.edges.boxes)
-        self._hashes, self._by_hash = sorted_with_positions(_undirected_hashes(self.edges))
+        self.paths, self.scale, self._edges = paths, scale, path_edges(paths)
+        # One entry for a few edges in a row makes the index far smaller, and hardly less sharp.
+        x0, y0, x1, y1, owners = self._edges
+        opens = np.diff(owners, prepend=-1) != 0
+        opens[::_EDGES_AN_ENTRY] = True
+        self._firsts = np.flatnonzero(opens)
+        self._counts = np.diff(self._firsts, append=len(opens))
+        lasts = self._firsts + self._counts - 1
+        sides = [
+            pick(pick.reduceat(start, self._firsts), end[lasts])
+            for pick in (np.minimum, np.maximum)
+            for start, end in ((x0, x1), (y0, y1))
+        ]
+        self._index = boxes.BoxIndex(np.array(sides).T).built()
 
     def near(
         self, paths: Vertices, edges: Edges, metres: float, comparable: Comparable | None
     ) -> tuple[Ints, Ints, Approach]:
-        """Pair the edges of some paths with those of this layer whose boxes come within `metres`."""
-        reach = self.scale.reach(metres, *edges.middles) + 2 * boxes.rounding(edges.boxes)
-        ours, theirs = self._index.meeting(boxes.padded(edges.boxes, reach))
+        """Pair the edges of some paths with those of this layer whose boxes come within `metres`.
+
+        Return for each pair the position of the first edge, the path of the second, and how they lie.
+        """
+        bounds, middles = edges.boxes, edges.middles
+        windows = boxes.padded(bounds, self.scale.reach(metres, *middles) + 2 * boxes.rounding(bounds))
+        ours, entries = self._index.meeting(windows)
         if comparable:
-            kept = comparable(paths.rows[edges.owners[ours]], self.paths.rows[self.edges.owners[theirs]])
+            their_paths = self._edges.owners[self._firsts[entries]]
+            kept = comparable(paths.rows[edges.owners[ours]], self.paths.rows[their_paths])
+            ours, entries = ours[kept], entries[kept]
+        ours, theirs = (
+            ours.repeat(self._counts[entries]),
+            spread(self._firsts[entries], self._counts[entries]),
+        )
+        for axis in (0, 1):
+            start, end = self._edges[axis][theirs], self._edges[axis + 2][theirs]
+            low, high = windows[:, axis][ours], windows[:, axis + 2][ours]
+            kept = (np.minimum(start, end) <= high) & (np.maximum(start, end) >= low)
             ours, theirs = ours[kept], theirs[kept]
-        local = self.scale.at(*edges.middles).select(ours)
-        return ours, theirs, Approach.between(edges.select(ours), self.edges.select(theirs), local, metres)
+        others, local = self._edges.select(theirs), self.scale.at(*middles).select(ours)
+        return ours, others.owners, Approach.between(edges.select(ours), others, local, metres)
+
+
+class LineCover(Linework):
+    """Points, lines and rings that others must lie on."""
+
+    def __init__(self, paths: Vertices, scale: MetricScale) -> None:
+        super().__init__(paths, scale)
+        self._hashes, self._by_hash = sorted_with_positions(_undirected_hashes(self._edges))
 
     def uncovered(self, paths: Vertices, metres: float, comparable: Comparable | None = None) -> Edges:
         """Return the pieces of the paths that are more than `metres` from this layer, owned by their rows."""
-        edges = path_edges(paths)
-        edges = edges.select(~self._has_twin(paths, edges, comparable))
-        pieces = Edges.joined([self._uncovered(paths, some, metres, comparable) for some in in_chunks(edges)])
+        left = [
+            some.select(~self._has_twin(paths, some, comparable)) for some in in_chunks(path_edges(paths))
+        ]
+        pieces = Edges.joined(
+            [self._uncovered(paths, some, metres, comparable) for some in in_chunks(Edges.joined(left))]
+        )
         return pieces._replace(owners=paths.rows[pieces.owners])
 
     def _has_twin(self, paths: Vertices, edges: Edges, comparable: Comparable | None) -> Bools:
@@ -143,9 +181,9 @@ class Linework:
         if not len(self._hashes):
             return np.zeros(len(edges.owners), dtype=bool)
         hashes = _undirected_hashes(edges) & ~np.uint64(2 ** len(self._hashes).bit_length() - 1)
-        order, found = hashes.argsort(), np.empty(len(hashes), np.int64)
+        order, found = sorted_with_positions(hashes)[1], np.empty(len(hashes), np.int64)
         found[order] = self._hashes[:-1].searchsorted(hashes[order])
-        twins = self.edges.select(self._by_hash[found])
+        twins = self._edges.select(self._by_hash[found])
         same: Bools = edges.reverses(twins) | edges.reverses(Edges(*twins[2:4], *twins[:2], twins.owners))
         return (
             same & comparable(paths.rows[edges.owners], self.paths.rows[twins.owners]) if comparable else same

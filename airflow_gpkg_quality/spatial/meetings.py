@@ -68,7 +68,7 @@ def _meetings(
     first, last = np.where(crosses, across, first), np.where(crosses, across, last)
     met = np.flatnonzero(~np.isnan(first))
     places = pieces_of(edges.select(ours[met]), approach.shares(first)[met], approach.shares(last)[met])
-    their_paths, radius = other.edges.owners[theirs[met]], radius[met]
+    their_paths, radius = theirs[met], radius[met]
     excused = np.ones(len(met), dtype=bool)
     if allowed is not Allowed.CROSSING:
         # A vertex may be off the line by the tolerance, and its foot off the line's end by as much again.

@@ -22,9 +22,9 @@ from airflow_gpkg_quality.rules.relations.other_shapes import (
 )
 from airflow_gpkg_quality.rules.relations.relation import Relation, chosen_paths, lacks, passed_over
 from airflow_gpkg_quality.rules.relations.sizes import amounts
-from airflow_gpkg_quality.spatial.areas import Areas
+from airflow_gpkg_quality.spatial.areas import AreaCover
 from airflow_gpkg_quality.spatial.coverage.arcs import blobs_at, with_arcs_followed
-from airflow_gpkg_quality.spatial.linework import Comparable, Linework, path_edges, shapes_by_owner
+from airflow_gpkg_quality.spatial.linework import Comparable, LineCover, Linework, path_edges, shapes_by_owner
 from airflow_gpkg_quality.spatial.meetings import Allowed, forbidden_meetings
 from airflow_gpkg_quality.spatial.parts import parts_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -36,14 +36,14 @@ class _Cover:
     def __init__(
         self, geometries: Geometries, layer: OtherLayer, part: str | None, scale: MetricScale
     ) -> None:
-        self.shapes: Areas | Linework
+        self.shapes: AreaCover | LineCover
         if part is None and (geometries.vertices.closed.any() or not geometries.present.any()):
-            self.shapes = Areas(with_valid_polygons(geometries), scale)
+            self.shapes = AreaCover(with_valid_polygons(geometries), scale)
             return
         paths = chosen_paths(geometries, part, "points or lines")
         if geometries.present.any() and not len(paths.rows):
             raise lacks(layer, part, "points or lines")
-        self.shapes = Linework(paths, scale)
+        self.shapes = LineCover(paths, scale)
 
     def uncovered(
         self,
@@ -54,7 +54,7 @@ class _Cover:
         comparable: Comparable | None,
     ) -> tuple[Ints, Shapes]:
         """Return the rows that are not covered, and their uncovered parts. `whole` means no part is named."""
-        if isinstance(self.shapes, Linework):
+        if isinstance(self.shapes, LineCover):
             if whole and paths.closed.any():
                 raise CannotJudge(
                     "lines and points cannot cover polygons; to cover their outlines, write part: boundary"

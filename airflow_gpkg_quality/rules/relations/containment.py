@@ -38,7 +38,9 @@ class Inside(_Containment[Areas]):
     def fetch(self) -> Areas:
         geometries = self.their_geometries()
         self.their_paths(geometries, "polygons")
-        return Areas(with_valid_polygons(geometries), self.scale)
+        areas = Areas(with_valid_polygons(geometries), self.scale)
+        areas.index.built()
+        return areas
 
     def measure(self, batch: Batch) -> Tally:
         points, areas = chosen_paths(batch.geometries, self.setting.part, self.looks_at), self.fetched
@@ -63,7 +65,7 @@ class Contains(_Containment[tuple[Vertices, boxes.BoxIndex]]):
 
     def fetch(self) -> tuple[Vertices, boxes.BoxIndex]:
         points = self.their_paths(self.their_geometries(), "points")
-        return points, boxes.BoxIndex(boxes.around(points.x, points.y))
+        return points, boxes.BoxIndex(boxes.around(points.x, points.y)).built()
 
     def measure(self, batch: Batch) -> Tally:
         geometries, (points, index) = with_arcs_followed(batch.geometries, self.scale), self.fetched

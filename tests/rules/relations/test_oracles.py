@@ -65,6 +65,7 @@ def test_what_is_not_covered(tmp_path, seed, metres, make_ours, our_part, make_t
     chance = np.random.default_rng(seed)
     ours, theirs = make_ours(chance, 150), make_theirs(chance, 200 if make_theirs is walks else 60)
     theirs = np.r_[theirs, ours[:9]] if make_ours is make_theirs else theirs
+    theirs[::9] = shapely.segmentize(theirs[::9], 0.125) if make_theirs is tiles else theirs[::9]
     setting = {"covered_by": {"layer": "zones", "part": their_part}, "part": our_part}
     found = findings(tmp_path, shaken(ours, chance, metres), theirs, {"r": setting}, metres)["r"]
     cover = shapely.union_all(shapely.buffer(part_of(theirs, their_part), 1e-6))
@@ -116,6 +117,7 @@ def test_how_lines_may_meet(tmp_path, seed, metres):
 def test_points_properly_inside_polygons(tmp_path, seed, metres):
     _, zones, chance = scene(seed)
     areas = np.r_[zones[shapely.area(zones) > 0], tiles(chance, 30)]
+    areas[::2] = shapely.segmentize(areas[::2], 2)  # Detailed polygons take another route.
     spots = np.r_[chance.uniform(0, 1000, (150, 2)), chance.integers(0, 30, (150, 2)) * 4]
     points = shapely.points(spots + np.array([X, Y]))
     holds = shapely.contains(areas[:, None], points)
