@@ -16,6 +16,11 @@ import psutil
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("BENCHMARK_DATA", ROOT / "benchmarks" / "data"))
 OURS = "gpkg-quality"
+# Switches off the geometry rules that run by default, for a race against a peer that runs none of them.
+GEOMETRY_OFF = dict.fromkeys(
+    ("readable", "present", "valid", "type", "header", "parts", "declared_extent", "unique", "spatial_index"),
+    False,
+)
 Command = Sequence[str | Path]
 
 

@@ -130,7 +130,7 @@ def _towards(terms: LayerContract, edited: set[str]) -> LayerContract | None:
         key: {name: one for name, one in getattr(terms, key).items() if _is_among(one.other, edited)}
         for key in _BETWEEN_LAYERS
     }
-    kept = {"id_column": terms.id_column, "waivers": terms.waivers, "required": False}
+    kept: dict[str, Any] = {"id_column": terms.id_column, "waivers": terms.waivers, "required": False}
     return LayerContract.model_construct(**kept, **rules) if any(rules.values()) else None
 
 

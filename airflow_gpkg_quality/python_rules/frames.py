@@ -38,7 +38,7 @@ def frame_of(layer: Layer, batches: Iterable[Batch], columns: Sequence[str], *, 
             values += batch.stored(column.name if (column := layer.column(name)) else name)
     index = pd.Index(np.concatenate(fids), name=_FID)
     series = {
-        name: StoredColumn(cells.pop(name), (column := layer.column(name)) and column.type).series()
+        name: StoredColumn(cells.pop(name), column.type if (column := layer.column(name)) else None).series()
         for name in list(cells)
     }
     frame = pd.DataFrame(series, index=pd.RangeIndex(len(index)), copy=False).set_axis(index)

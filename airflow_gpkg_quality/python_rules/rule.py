@@ -39,7 +39,8 @@ class Python(FunctionRule):
     @classmethod
     def plan(cls, target: Target) -> Iterable[Self]:
         kept: dict[Hashable, Any] = {}
-        return [cls(target, *entry, kept) for entry in getattr(target.layer_contract, "python", {}).items()]
+        settings: dict[str, PythonSetting] = getattr(target.layer_contract, "python", {})
+        return [cls(target, name, setting, kept) for name, setting in settings.items()]
 
     @property
     def expectation(self) -> str:

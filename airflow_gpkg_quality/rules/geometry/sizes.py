@@ -51,6 +51,7 @@ def z_ranges(geometries: Geometries) -> tuple[Floats, Floats]:
 
 class _InRange(OptionalRule):
     options: SizeRange
+    value: tuple[float | None, float | None]
     waived_by = WaivedBy.SHAPE
 
     @property
