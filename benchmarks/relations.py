@@ -64,12 +64,9 @@ def with_geopandas(parcels: str, boundaries: str, predicate: str, manner: str) -
 
 
 def against_boundaries(count: int, repeats: int, cases: list[str]) -> None:
-    from airflow_gpkg_quality.contract.geometry import GeometryContract
-    from benchmarks.harness import OURS, cached, ours, python, race
+    from benchmarks.harness import GEOMETRY_OFF, OURS, cached, ours, python, race
     from benchmarks.shapes import parcels
 
-    valued = ("dimensions", "extent", "precision")
-    off = {name: False for name in GeometryContract.model_fields if name not in valued}
     for relation, crs in map(CASES.__getitem__, cases):
         name = f"boundaries_{count}_{crs[5:]}.gpkg"
         zones = cached(name, lambda path, crs=crs: write_boundaries(path, count, crs))
@@ -79,7 +76,7 @@ def against_boundaries(count: int, repeats: int, cases: list[str]) -> None:
             usual.write_text(json.dumps({"layers": {"parcels": layer}}))
             layer = {"relations": {"zones": {relation: str(zones), "tolerance_m": 0}}}
             whole.write_text(json.dumps({"layers": {"parcels": layer}}))
-            alone.write_text(json.dumps({"layers": {"parcels": layer | {"geometry": off}}}))
+            alone.write_text(json.dumps({"layers": {"parcels": layer | {"geometry": GEOMETRY_OFF}}}))
             check = ("check", parcels(count), "--json", "-", "--contract")
             peer = ("benchmarks.relations", "--peer", parcels(count), zones, relation)
             commands = {
