@@ -1,15 +1,17 @@
-"""Give each file a dataset name that no other has, and keep it from run to run."""
+"""Give each file a dataset name that only its other releases share, and keep it from run to run."""
 
 from __future__ import annotations
 
 import json
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from airflow_gpkg_quality.gate.verdict import dataset_name
+from airflow_gpkg_quality.gate.verdict import dataset_name, name_parts
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError, locate, safe_name
+from airflow_gpkg_quality.storage.dates import mask_dates
 from airflow_gpkg_quality.storage.locating import URL
 
 # A delivery that is only checked may share a name with the file that it is later published as.
@@ -23,9 +25,21 @@ class DatasetNames:
         self._folder = locate(history) / "names"
 
     def recorded(self, file: Address) -> str | None:
-        with suppress(NotFoundError, ValueError, KeyError):
-            return str(json.loads(self._note_of(file).read_bytes())["dataset"])
-        return None
+        """Return the name that was stored for the file, or else for all its dated releases."""
+        identities = dict.fromkeys([_identity(file), _series(file)])
+        notes = (_read_note(self._note_of(identity)) for identity in identities)
+        return next((note.dataset for note in notes if note), None)
+
+    def files_called(self, name: str, beside: Address) -> list[Address]:
+        """Return the files that were given this name. Those in the store of `beside` get its connection."""
+        with ThreadPoolExecutor(8) as pool:
+            notes = pool.map(_read_note, (self._folder / "files").glob("*.json"))
+        root = beside
+        while root.parent != root:
+            root = root.parent
+        start = _identity(root).rstrip("/") + "/"
+        files = (note.file for note in notes if note and note.dataset == name)
+        return [root / file.removeprefix(start) if file.startswith(start) else locate(file) for file in files]
 
     def of(self, file: Address) -> str:
         """The name that a gate gave the file, or else the file's own. Nothing is recorded."""
@@ -39,32 +53,49 @@ class DatasetNames:
         """
         if name := self.recorded(file):
             return name
-        parts = [*filter(None, _identity(file).split("/")[:-1]), dataset_name(file)]
+        parts = name_parts(_identity(file))
+        peers = [set(peer) for peer in set(map(frozenset, peers))]
         endings = [parts[-count:] for count in range(1, len(parts) + 1)]
         shortest = next((at for at, ending in enumerate(endings) if _singles_out(set(ending), peers)), 0)
         names = ("-".join(ending) for ending in endings[shortest:])
-        name = next((name for name in names if self._claim(name, file, kind)), _identity(file))
-        self.record(file, name, kind)
+        name = next((name for name in names if self._claim(name, file, kind)), _series(file))
+        self._note_of(_series(file)).write_bytes(_note(name, _series(file)))
         return name
 
     def record(self, file: Address, name: str, kind: Kind = "published") -> None:
         """Store a file's name. Users may give one name to several files, but none gets it by default."""
-        if self.recorded(file) != name:
+        note = self._note_of(_identity(file))
+        if _read_note(note) != (name, _identity(file)):
             self._claim(name, file, kind)
-            self._note_of(file).write_bytes(_note(name, file))
+            note.write_bytes(_note(name, _identity(file)))
 
     def _claim(self, name: str, file: Address, kind: Kind) -> bool:
         # `Parcels` and `parcels` would share a folder of the history on a disk that ignores case.
         claim = self._folder / kind / f"{safe_name(name.casefold())}.json"
-        return claim.create(_note(name, file)) or claim.read_bytes() == _note(name, file)
+        if claim.create(_note(name, _series(file))):
+            return True
+        holder = _read_note(claim)
+        return holder is not None and (holder.dataset, mask_dates(holder.file)) == (name, _series(file))
 
-    def _note_of(self, file: Address) -> Address:
-        return self._folder / "files" / f"{safe_name(_identity(file))}.json"
+    def _note_of(self, identity: str) -> Address:
+        return self._folder / "files" / f"{safe_name(identity)}.json"
+
+
+class _Note(NamedTuple):
+    dataset: str
+    file: str
+
+
+def _read_note(address: Address) -> _Note | None:
+    with suppress(NotFoundError, ValueError, KeyError):
+        stored = json.loads(address.read_bytes())
+        return _Note(str(stored["dataset"]), str(stored["file"]))
+    return None
 
 
 def words(text: str) -> set[str]:
-    """Split an address into the names of its folders and its file."""
-    return set(text.removesuffix(".gpkg").split("/"))
+    """Split an address into the names of its folders and its file, without their dates."""
+    return set(name_parts(text))
 
 
 def _singles_out(ending: set[str], peers: Sequence[set[str]]) -> bool:
@@ -78,5 +109,10 @@ def _identity(file: Address) -> str:
     return f"{url['scheme']}://{url['key']}" if url else os.path.normpath(str(file))
 
 
-def _note(name: str, file: Address) -> bytes:
-    return json.dumps({"format": 1, "dataset": name, "file": _identity(file)}).encode()
+def _series(file: Address) -> str:
+    """Return the identity that a file shares with its releases of other dates."""
+    return mask_dates(_identity(file))
+
+
+def _note(name: str, identity: str) -> bytes:
+    return json.dumps({"format": 1, "dataset": name, "file": identity}).encode()
