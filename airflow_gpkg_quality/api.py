@@ -14,6 +14,7 @@ from airflow_gpkg_quality.contract.loading import ContractSource, load_contract
 from airflow_gpkg_quality.contract.model import no_contract
 from airflow_gpkg_quality.engine.request import Progress, Request
 from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.gate.baseline import BaselineSource
 from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
@@ -47,7 +48,7 @@ def check(
     path: Location,
     contract: ContractSource | None = None,
     *,
-    baseline: Location | Manifest | None = None,
+    baseline: BaselineSource = None,
     sample: int | None = None,
     seed: int = 0,
     incremental: bool = False,
@@ -95,8 +96,7 @@ def check(
         progress=progress,
     )
     if report_dir:
-        earlier = None if isinstance(baseline, Manifest) else baseline
-        inputs = {"input": path, "baseline": earlier, **contract_files(request.contract)}
+        inputs = {"input": path, "baseline": _file_of(baseline), **contract_files(request.contract)}
         require_apart(inputs, report_files(report_dir))
     dataset = _dataset(dataset, history, locate(path), is_destination=False)
     with examine(locate(path), request, baseline=baseline, dataset=dataset, verify=verify) as scan:
@@ -114,6 +114,7 @@ def publish(
     destination: Location,
     contract: ContractSource | None = None,
     *,
+    baseline: BaselineSource = None,
     override: str | Override | None = None,
     keep: int = 3,
     quarantine: Location | None = None,
@@ -137,15 +138,18 @@ def publish(
     :param path: The delivery, as a path or a URL.
     :param destination: The published file, which the drift rules compare with.
     :param contract: A contract's address, or its content as a mapping. Without one, the default rules run.
+    :param baseline: What the drift rules compare with instead, as for `check`. By default a new destination is
+        compared with the dataset's nearest earlier release. False marks it as an independent partition.
     :param override: The reason to publish in spite of failed rules, or an `Override` that also names them.
     :param keep: How many earlier versions are kept for a rollback.
     :param quarantine: The folder that keeps a blocked delivery with its results.
     :param sample: Check only this many rows of each layer. It needs `publish_sampled`.
     :param seed: Chooses the sample's rows.
     :param publish_sampled: Let the verdict on a sample publish the file.
-    :param incremental: Check only the rows whose change column is above the published file's highest value.
+    :param incremental: Accepted as for `check`, but every row is checked, since the verdict publishes.
     :param variables: Values for the contract's `${name}`.
-    :param dataset: The name in the report and the history. By default, the destination's.
+    :param dataset: The name in the report and the history. By default, the destination's without its date.
+        Destinations that are given one name are releases of one dataset.
     :param report_dir: The folder that gets `report.html`, `findings.gpkg` and `junit.xml`.
     :param history: The folder of the history that records this run.
     :param run: Identifies the run, so that its retries count once and it never replaces a later run's file.
@@ -156,6 +160,7 @@ def publish(
     """
     from airflow_gpkg_quality.gate.finish import GateOptions, finish
     from airflow_gpkg_quality.gate.override import require_sound
+    from airflow_gpkg_quality.gate.releases import Series
     from airflow_gpkg_quality.publication import Destination
 
     override = Override(reason=override) if isinstance(override, str) else override
@@ -180,10 +185,13 @@ def publish(
     # A contract may well refer to the published file, to compare the delivery with it.
     require_apart(contract_files(request.contract, references=False), {"destination": target.address})
     inputs = {"input": path, "destination": target.address, **contract_files(request.contract)}
-    require_apart(inputs, report_files(report_dir))
+    require_apart(inputs | {"baseline": _file_of(baseline)}, report_files(report_dir))
+    series = Series(dataset, history)
     dataset = _dataset(dataset, history, target.address, is_destination=True)
     options = GateOptions(destination, keep, publish_sampled, quarantine, history, page=_page(report_dir))
-    with examine(locate(path), request, destination=target, dataset=dataset) as scan:
+    with examine(
+        locate(path), request, destination=target, baseline=baseline, series=series, dataset=dataset
+    ) as scan:
         write = partial(_write_report, scan.package, request, report_dir, history)
         return finish(scan.result, options, write, override=override)
 
@@ -192,6 +200,10 @@ def report_files(report_dir: Location | None) -> dict[str, Address]:
     """The files that a report folder gets."""
     names = {"report page": "report.html", "findings file": "findings.gpkg", "JUnit file": "junit.xml"}
     return {role: locate(report_dir) / name for role, name in names.items()} if report_dir else {}
+
+
+def _file_of(baseline: BaselineSource) -> Location | None:
+    return None if baseline is False or isinstance(baseline, Manifest) else baseline
 
 
 def _dataset(

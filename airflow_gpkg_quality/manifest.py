@@ -83,6 +83,15 @@ class LayerManifest(Stored):
     profile: dict[str, JsonValue] = {}
 
 
+class Content(Stored):
+    """Two digests of what a file holds, which are the same for each export of the same data."""
+
+    # Of all that a reader can see, apart from the time of the export.
+    visible: str
+    # Also without the fids, the order of the rows, and what only tells which program wrote the file.
+    data: str
+
+
 class Manifest(Stored):
     format: Literal[1] = 1
     # None after a sampled check, which does not read the whole file, and for an unreadable input.
@@ -92,6 +101,9 @@ class Manifest(Stored):
     sidecar_bytes: int = 0
     created_at: AwareDatetime = Field(default_factory=utc_now)
     scope: Scope = "full"
+    # These two are recorded for a file that is meant for a destination.
+    dataset: str | None = None
+    content: Content | None = None
     run: Run | None = None
     contract: ContractStamp | None = None
     checkers: dict[str, str] = {}

@@ -108,7 +108,7 @@ class Outcome(Stored):
     quarantine: str | None = None
     # An earlier try of the same run had already published it.
     repeated: bool = False
-    # The destination held these very bytes before this run judged them.
+    # The destination held the same data before this run judged them.
     already_published: bool = False
 
 

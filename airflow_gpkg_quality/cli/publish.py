@@ -12,6 +12,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("destination", metavar="DEST")
     add_judging_arguments(parser)
+    baseline = parser.add_mutually_exclusive_group()
+    baseline.add_argument(
+        "--baseline", metavar="MANIFEST", help="compare with this manifest or GeoPackage instead"
+    )
+    baseline.add_argument(
+        "--no-baseline", action="store_true", help="DEST is a partition: compare it with no earlier release"
+    )
     parser.add_argument(
         "--override", metavar="REASON", help="publish in spite of failed rules, for this reason"
     )
@@ -33,14 +40,16 @@ def run(arguments: argparse.Namespace) -> int:
         override = Override(reason=arguments.override, rules=rules, sha256=arguments.override_sha256)
     elif arguments.override_rule or arguments.override_sha256:
         raise UsageError("an override needs a reason: add --override REASON")
+    inputs = {"input": arguments.file, "destination": arguments.destination, "baseline": arguments.baseline}
     report = publish(
         arguments.file,
         arguments.destination,
+        baseline=False if arguments.no_baseline else arguments.baseline,
         override=override,
         publish_sampled=arguments.publish_sampled,
         keep=arguments.keep,
         quarantine=arguments.quarantine,
-        **judging_options(arguments, {"input": arguments.file, "destination": arguments.destination}),
+        **judging_options(arguments, inputs),
     )
     show_report(report, arguments)
     return 0 if report.publication and report.publication.status != "blocked" else 1

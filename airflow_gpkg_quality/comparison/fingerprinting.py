@@ -16,6 +16,7 @@ from airflow_gpkg_quality.comparison.rows import LayerRows
 from airflow_gpkg_quality.comparison.store import Place, read_array, write_array
 from airflow_gpkg_quality.comparison.traits import traits_of
 from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.catalogue import Column
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Hashes, Ints
 
@@ -60,11 +61,29 @@ def fingerprint_batch(batch: Batch, folder: Path) -> BatchFingerprints:
     if batch.layer.geometry:
         parts.append(_geometry_hashes(batch, batch.layer.geometry.name))
         arrays |= {"geometry": shorten(parts[-1]), **_measures(batch.geometries)}
-    rows = combine(parts, len(batch))
+    rows = combine([*parts, *_stored_forms(batch, columns)], len(batch))
     numbered = hash_integers(rows + hash_integers(batch.fids))
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
         places = {name: write_array(file.file, array, compress=False) for name, array in arrays.items()}
     return BatchFingerprints(len(batch), Path(file.name), places, int(rows.sum()), int(numbered.sum()))
+
+
+def _stored_forms(batch: Batch, columns: Sequence[Column]) -> Iterator[Array]:
+    """Yield what a reader can see of each row beyond its values: how they are written, and false headers."""
+    for column in columns:
+        values = batch.values(column.name)
+        if column.type in ("date", "datetime"):
+            yield hash_column(values)[0]
+        elif column.type in (None, "blob"):  # Only here does SQLite keep both 1 and 1.0.
+            yield np.fromiter((type(cell) is float for cell in values.stored), np.bool_, len(batch))
+    if batch.layer.geometry:
+        geometries, headers = batch.geometries, batch.geometries.headers
+        yield (2 * headers.srs_ids + headers.empty_flags) * geometries.readable
+        is_loose = (headers.envelopes != geometries.bounds).any(axis=1) & headers.has_envelope
+        rows = np.flatnonzero(is_loose & geometries.present)
+        envelopes = np.zeros(len(batch), np.uint64)
+        envelopes[rows] = combine(np.ascontiguousarray(headers.envelopes[rows].T).view(np.uint64), len(rows))
+        yield envelopes
 
 
 def digests(columns: Sequence[str], batches: Sequence[BatchFingerprints]) -> dict[str, str]:

@@ -97,6 +97,8 @@ def _already_checked(request: Request) -> dict[str, LayerManifest]:
     baseline, contract = request.baseline, request.contract
     if not (request.incremental and baseline and baseline.contract):
         return {}
+    if baseline.publication and baseline.publication.override:
+        return {}
     if baseline.contract.sha256 != contract.sha256 or lapsed_between(
         contract, baseline.created_at, request.now
     ):

@@ -44,22 +44,24 @@ def decide(scan: ScanResult, destination: Destination | None, override: Override
 
 
 def find_published(report: Report, destination: Destination | None) -> tuple[bool, Manifest | None]:
-    """Return whether the destination holds the delivery's very bytes, and their manifest if it is sound."""
+    """Return whether the destination holds the delivery's data already, and its manifest if it is sound."""
     try:
         found = destination.verify(rehash=False) if destination else None
     except StorageError:
         found = None  # The fault must not hide the verdict, and this answer opens no gate.
-    if found is None or found.sha256 is None or found.sha256 != report.manifest.sha256:
+    if found is None or found.sha256 is None:
         return False, None
-    return True, found.manifest if found.ok else None
+    if found.entry and found.entry.holds(report.manifest.sha256, report.manifest.content):
+        return True, found.manifest
+    return found.sha256 == report.manifest.sha256, None
 
 
 def _earlier_override(report: Report, published: Manifest) -> Override | None:
-    """Return the override by which these bytes were published, if it passed every failure they have now."""
+    """Return the override by which this data was published, if it passed every failure that it has now."""
     override = published.publication.override if published.publication else None
-    if not (override and override.rules) or refusal(report, override):
+    if not (override and override.rules) or refusal(report, override.model_copy(update={"sha256": None})):
         return None
-    # More offenders in the same bytes, as when a waiver has expired, were never shown to anyone.
+    # More offenders in the same data, as when a waiver has expired, were never shown to anyone.
     then, now = published.violations, report.manifest.violations
     return (
         override if all(then.get(record.key) == now.get(record.key) for record in report.blocking) else None

@@ -53,7 +53,7 @@ class DatasetNames:
         """
         if name := self.recorded(file):
             return name
-        parts = name_parts(_identity(file))
+        parts = name_parts(_identity(file)) or [file.name]
         peers = [set(peer) for peer in set(map(frozenset, peers))]
         endings = [parts[-count:] for count in range(1, len(parts) + 1)]
         shortest = next((at for at, ending in enumerate(endings) if _singles_out(set(ending), peers)), 0)

@@ -53,9 +53,9 @@ def release(
     )
     passed = f"override of {', '.join(used.rules)}: {used.reason}" if used else ""
     if published.outcome == "unchanged":
-        message = f"Unchanged: the delivery is identical to {destination}" + (
-            f", and has an {passed}" if used else "."
-        )
+        is_export = published.manifest.sha256 != report.manifest.sha256
+        message = f"Unchanged: the delivery {'holds the same data as' if is_export else 'is identical to'} "
+        message += f"{destination}, and has an {passed}" if used else f"{destination}."
         report = _with_outcome(
             report, "unchanged", destination, message, override=used, already_published=True
         )
@@ -105,11 +105,16 @@ def block(scan: ScanResult, destination: Destination) -> Report:
     destination.repair()
     found, _ = find_published(scan.report, destination)
     if found:
-        message = f"Already published: {destination} holds this very file, so consumers have its faults."
+        message = f"Already published: {destination} holds the same data, so consumers have its faults."
     else:
         message = f"Not published: {_untouched(scan)}."
         if scan.rolled_back:
-            message += " This very file was rolled back, so only an override publishes it."
+            message += " This data was rolled back, so only a correction or an override publishes it."
+        if scan.earlier_release and any(record.level == "drift" for record in scan.report.blocking):
+            message += (
+                f" The drift rules compared it with the earlier release {scan.earlier_release}. If these files"
+                " are independent partitions, say so with baseline=False (--no-baseline)."
+            )
     return _with_outcome(scan.report, "blocked", destination, message, already_published=found)
 
 
@@ -117,7 +122,7 @@ def hold(scan: ScanResult, destination: Destination, message: str) -> Report:
     """Return the report of a delivery that is not published for another reason, which `message` gives."""
     found, _ = find_published(scan.report, destination)
     if found:
-        message = f"Already published: {destination} holds this very file. {message}"
+        message = f"Already published: {destination} holds the same data. {message}"
     elif not message.startswith("Nothing was published"):
         message = f"Not published. {message}"
     return _with_outcome(scan.report, "blocked", destination, message, already_published=found)

@@ -6,22 +6,23 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.run import check_package
 from airflow_gpkg_quality.errors import UsageError
 from airflow_gpkg_quality.findings import Severity
-from airflow_gpkg_quality.gate.baseline import with_baseline, with_published
+from airflow_gpkg_quality.gate.baseline import BaselineSource, with_baseline
 from airflow_gpkg_quality.gate.opening import opened
 from airflow_gpkg_quality.gate.verdict import ScanResult, dataset_name
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
 from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.results import LEVELS, Record, Report, Status
-from airflow_gpkg_quality.storage import Address, Location
+from airflow_gpkg_quality.storage import Address
 
 if TYPE_CHECKING:
+    from airflow_gpkg_quality.gate.releases import Series
     from airflow_gpkg_quality.publication import Destination
 
 
@@ -39,30 +40,38 @@ def examine(
     request: Request,
     *,
     destination: Destination | None = None,
-    baseline: Location | Manifest | None = None,
+    baseline: BaselineSource = None,
+    series: Series | None = None,
     hint: Manifest | None = None,
     dataset: str | None = None,
     verify: bool = False,
 ) -> Iterator[OpenScan]:
-    """Check `source`, comparing it with what `destination` holds, or else with `baseline`.
+    """Check `source`, comparing it with `baseline`, or else with what `destination` holds.
 
+    A new destination is compared with the nearest earlier release of `series`, unless `baseline` is False.
     `hint` is a manifest from an earlier run, used only if it describes the published bytes. With `verify`,
     `source` is itself a published file, and must still match its manifest.
     """
     started = time.monotonic()
     _refuse_bad_request(request)
-    notes, found = [], None
+    notes: list[str] = []
+    target = None
     if destination:
+        from airflow_gpkg_quality.gate.target import PublicationTarget  # A plain check starts without it.
+
         destination.refuse_as_input(source)
+        target = PublicationTarget(destination, baseline, series)
     with ExitStack() as stack:
-        if baseline is not None:
+        if baseline is not None and baseline is not False:
             request = with_baseline(request, baseline, stack)
         package, signature = stack.enter_context(opened(source, request))
-        if destination:
-            found = destination.baseline(hint, request.run)
-            request, note = with_published(request, destination, found, stack)
-            notes.append(note)
+        if target:
+            request, notes = target.prepare(request, hint, stack)
         report = check_package(package, source, request)
+        dataset = dataset or dataset_name(destination.address if destination else source)
+        found: dict[str, Any] = {}
+        if target:
+            report, found = target.recognise(package, report, request, dataset)
         snapshot = package.snapshot
         require_unchanged(snapshot.input, snapshot.signature)
         results = list(report.results)
@@ -72,7 +81,7 @@ def examine(
         facts = {
             "results": tuple(results),
             "notes": (*notes, *report.notes),
-            "dataset": dataset or dataset_name(destination.address if destination else source),
+            "dataset": dataset,
             "seconds": round(time.monotonic() - started, 3),
         }
         result = ScanResult(
@@ -80,10 +89,7 @@ def examine(
             snapshot=str(snapshot.path if snapshot.is_copy else source),
             is_copy=snapshot.is_copy,
             signature=signature,
-            fingerprints=str(request.fingerprints) if destination and report.scope == "full" else None,
-            destination=str(destination) if destination else None,
-            baseline_sha256=found.sha256 if found else None,
-            rolled_back=bool(found and report.manifest.sha256 in found.rolled_back),
+            **found,
         )
         yield OpenScan(result, package)
 

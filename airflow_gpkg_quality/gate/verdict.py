@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from airflow_gpkg_quality.manifest import Stored
+from airflow_gpkg_quality.manifest import Publication, Stored
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.storage import Address, locate
+from airflow_gpkg_quality.storage.dates import without_dates
 
 _FILE = "judgement.json"
 
@@ -23,8 +24,11 @@ class ScanResult(Stored):
     destination: str | None = None
     # Of the file that was published when the drift rules looked.
     baseline_sha256: str | None = None
-    # These bytes were published there before, and a rollback took them away.
+    # The other destination that the drift rules compared with, if this one was new.
+    earlier_release: str | None = None
+    # This data was published before, and a rollback took it away: that one, if it is still on record.
     rolled_back: bool = False
+    rollback: Publication | None = None
 
     def save(self, folder: Address) -> ScanResult:
         """Store the result for the run's other tasks. Call this while the snapshot is still open."""
@@ -45,6 +49,12 @@ class ScanResult(Stored):
 
 
 def dataset_name(address: Address) -> str:
-    """What a dataset is called unless the user names it: `out/parcels.gpkg` gives `parcels`."""
+    """Return a dataset's default name: `out/parcels.gpkg` and `out/parcels_2027-01-02.gpkg` give `parcels`."""
+    return (name_parts(str(address)) or [address.name])[-1]
+
+
+def name_parts(address: str) -> list[str]:
+    """Split an address into the names of its folders and its file, without dates and what is only a date."""
+    *folders, file = address.split("/")
     # Other endings stay, or `parcels.v1` and `parcels.v2` would share one history.
-    return address.name.removesuffix(".gpkg") or address.name
+    return [*filter(None, map(without_dates, [*folders, file.removesuffix(".gpkg") or file]))]

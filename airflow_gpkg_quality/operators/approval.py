@@ -14,7 +14,6 @@ from airflow_gpkg_quality.operators.alerts import send_alerts
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 from airflow_gpkg_quality.operators.publish import APPROVAL_KEY
 from airflow_gpkg_quality.plugins.link import report_url
-from airflow_gpkg_quality.storage import locate
 from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
@@ -120,10 +119,7 @@ def _request(scan: ScanResult, remarks: list[str]) -> str:
 
 
 def _rollback_in_words(scan: ScanResult) -> str:
-    from airflow_gpkg_quality.publication.provenance import rollback_of
-
-    done = rollback_of(locate(str(scan.destination)), str(scan.report.manifest.sha256))
-    words = "rollback: this very file was published before, and rolled back"
+    done, words = scan.rollback, "rollback: this data was published before, and rolled back"
     if done is None:
         return words
     who = f" by {done.rollback_by}" if done.rollback_by else ""

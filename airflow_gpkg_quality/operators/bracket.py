@@ -109,14 +109,14 @@ class GpkgBracketOperator(GpkgOperator):
 
     def _history_step(self, context: Context) -> str:
         """Name the step. A map index varies between runs, so it is added only in a shared dataset."""
-        from airflow_gpkg_quality.operators.datasets import dataset_downstream
+        from airflow_gpkg_quality.operators.datasets import dataset_downstream, judges_several_releases
 
         index = map_index_of(context)
         if index < 0 or self.has_own_dataset:
             return self.step
         mapped_with_gate = any(index_of(self, gate, context) >= 0 for gate in gates_among(self.dag.tasks))
         if mapped_with_gate and not self.dataset and dataset_downstream(self, context):
-            return self.step
+            return f"{self.step}[{index}]" if judges_several_releases(self, context) else self.step
         return f"{self.step}[{index}]"
 
     def record(self, context: Context, report: Report) -> None:

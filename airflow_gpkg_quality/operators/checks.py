@@ -67,5 +67,5 @@ class GpkgDriftCheckOperator(GpkgLevelOperator):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if self.scan is None and self.destination is None and self.baseline is None:
+        if self.scan is None and self.destination is None and self.baseline in (None, False):
             raise ValueError(f"{self.task_id} needs a destination= or a baseline= to compare with")

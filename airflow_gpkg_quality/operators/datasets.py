@@ -12,11 +12,12 @@ from jinja2 import TemplateError
 from airflow_gpkg_quality.gate.naming import DatasetNames, Kind, words
 from airflow_gpkg_quality.gate.verdict import dataset_name
 from airflow_gpkg_quality.operators.assets import is_fixed
-from airflow_gpkg_quality.operators.base import given, history_folder
+from airflow_gpkg_quality.operators.base import given, history_folder, map_index_of
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator, gates_among
 from airflow_gpkg_quality.operators.mapping import index_of, mapped_items
 from airflow_gpkg_quality.publication.names import sidecar_of
 from airflow_gpkg_quality.storage import locate
+from airflow_gpkg_quality.storage.dates import mask_dates
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.operators.bracket import GpkgBracketOperator
@@ -48,6 +49,15 @@ def dataset_of(gate: GpkgJudgingOperator, context: Context, rendered: Mapping[st
         files = (getattr(one, field) for one in gates_among(gate.dag.tasks) if _named_after(one) == field)
         peers = [{text} for text in set(filter(is_fixed, files))]
     return names.assign(file, kind, [set[str]().union(*map(words, texts)) for texts in peers])
+
+
+def judges_several_releases(task: Any, context: Context) -> bool:
+    """Return whether another instance of this mapped task has an item that differs from its own only by dates."""
+    if (index := map_index_of(context)) < 0:
+        return False
+    items = mapped_items(task, context)
+    masked = [set(map(mask_dates, texts)) for texts in items]
+    return index < len(items) and masked[index] != items[index] and masked.count(masked[index]) > 1
 
 
 def dataset_downstream(task: GpkgBracketOperator, context: Context) -> str | None:

@@ -19,6 +19,7 @@ from airflow_gpkg_quality.operators.base import (
     templatable,
 )
 from airflow_gpkg_quality.operators.mapping import index_of
+from airflow_gpkg_quality.storage.dates import without_dates
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.operators.gate_run import GateRun
@@ -73,8 +74,6 @@ class GpkgJudgingOperator(GpkgOperator):
         super().__init__(**kwargs)
         if (path is None) == (scan is None):
             raise ValueError(f"{self.task_id} needs either path= or scan=")
-        if destination is not None and baseline is not None:
-            raise ValueError(f"{self.task_id} compares with its destination, so it takes no baseline=")
         self.path = templatable(path)
         self.scan = scan if scan is None or isinstance(scan, str) else scan.task_id
         self.contract = templatable(contract)
@@ -138,15 +137,26 @@ class GpkgJudgingOperator(GpkgOperator):
             return None
         return context["ti"].xcom_pull(task_ids=task_id, key=key, map_indexes=index)
 
-    def gate_names(self, context: Context, dataset: str, destination: str | None) -> list[str]:
-        """What an override may call this gate: only names that no other gate of the DAG answers to."""
+    def gate_names(
+        self, context: Context, dataset: str, destination: str | None, *, shared: bool
+    ) -> list[str]:
+        """Return what an override may call this gate: only names that no other gate of the DAG answers to.
+
+        With `shared`, other instances of this mapped gate judge the same dataset.
+        """
         others = [
             task
             for task in gates_among(self.dag.tasks)
             if task.task_id != self.task_id and task.destination is not None
         ]
-        taken = {str(task.dataset or PurePosixPath(str(task.destination)).stem) for task in others}
-        names = [] if dataset in taken else [dataset]
+        stems = [str(task.dataset or PurePosixPath(str(task.destination)).stem) for task in others]
+        taken = {*stems, *map(without_dates, stems)}
+        names = [] if dataset in taken or shared else [dataset]
+        # One of several releases also answers to its own dated name.
+        if (stem := PurePosixPath(destination or "").stem) not in taken and without_dates(
+            stem
+        ) == dataset != stem:
+            names.append(stem)
         if map_index_of(context) < 0:
             names.append(self.task_id.removesuffix(".scan"))
         return list(dict.fromkeys([*names, *filter(None, [destination])]))

@@ -10,12 +10,14 @@ from airflow.sdk import Context
 
 from airflow_gpkg_quality import api
 from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.gate.baseline import BaselineSource
 from airflow_gpkg_quality.gate.deliveries import signature_of
+from airflow_gpkg_quality.gate.releases import Series
 from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
-from airflow_gpkg_quality.operators.base import NOTHING, current_run, given, number
-from airflow_gpkg_quality.operators.datasets import dataset_of
+from airflow_gpkg_quality.operators.base import NOTHING, current_run, given, map_index_of, number
+from airflow_gpkg_quality.operators.datasets import dataset_of, judges_several_releases
 from airflow_gpkg_quality.operators.gate_run import GateRun
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.reports.text import log_progress
@@ -35,10 +37,13 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
     dataset = dataset_of(operator, context)
     operator.remember(dataset=dataset)
     folder = operator.create_run_folder(context, dataset)
+    run, is_shared = current_run(context), not operator.dataset and judges_several_releases(operator, context)
+    if is_shared:  # The history holds one run of a dataset under each id.
+        run = run.model_copy(update={"id": f"{run.id}[{map_index_of(context)}]"})
     has_contract = "contract" in operator.supplied
     request = api.make_request(
         operator.read_contract(operator.contract, operator.variables) if has_contract else None,
-        run=current_run(context),
+        run=run,
         now=_first_judged(folder, source),
         workers=operator.workers,
         levels=operator.levels or LEVELS,
@@ -49,7 +54,7 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
         progress=log_progress(operator.log),
     )
     operator.remember(steward=request.contract.steward)
-    baseline = given("baseline", operator.baseline) if "baseline" in operator.supplied else None
+    series = Series(str(operator.dataset) if operator.dataset else None, operator.history_address())
     hint = None
     if destination:
         hint = last_manifest(context, operator.asset or published_asset(destination.address))
@@ -59,7 +64,14 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
 
     operator.log.info("Checking %s", log_safe(source))
     with examine(
-        source, request, destination=destination, baseline=baseline, hint=hint, dataset=dataset, verify=verify
+        source,
+        request,
+        destination=destination,
+        baseline=_baseline(operator),
+        series=series,
+        hint=hint,
+        dataset=dataset,
+        verify=verify,
     ) as found:
         report = found.result.report
         with operator.optional_output("findings.gpkg"):
@@ -72,13 +84,20 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
     return GateRun(
         folder=str(folder),
         work_dir=str(WorkFolder(operator.work_dir).address),
-        names=operator.gate_names(context, dataset, found.result.destination),
+        names=operator.gate_names(context, dataset, found.result.destination, shared=is_shared),
         history=operator.history_address(),
         step=operator.history_step,
         quarantine=str(locate(operator.quarantine)) if operator.quarantine else None,
         keep=operator.keep,
         publish_sampled=operator.publish_sampled,
     )
+
+
+def _baseline(operator: GpkgJudgingOperator) -> BaselineSource:
+    if "baseline" not in operator.supplied:
+        return None
+    # A template gives False as text.
+    return False if operator.baseline in (False, "False") else given("baseline", operator.baseline)  # type: ignore[no-any-return]
 
 
 def _first_judged(folder: Address, source: Address) -> datetime | None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from airflow_gpkg_quality.manifest import Manifest, Run
-from airflow_gpkg_quality.publication.log import HISTORY_LENGTH, Entry, has_measures
+from airflow_gpkg_quality.publication.log import HISTORY_LENGTH, Entry, PublicationLog, has_measures
 from airflow_gpkg_quality.publication.sidecars import has_manifest
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address
@@ -26,8 +26,8 @@ class Baseline:
     file: Address | None = None
     # Nothing was published before this run. A retry of the first run is still the first run.
     first_run: bool = False
-    # The hashes of the publications that a rollback has undone.
-    rolled_back: frozenset[str] = frozenset()
+    # All that the destination has held, which shows what a rollback has withdrawn.
+    ledger: PublicationLog = field(default_factory=PublicationLog)
     # If someone has edited `file`: the manifest of the publication that they started from.
     before_edit: Manifest | None = None
 

@@ -6,6 +6,8 @@ import secrets
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
 
 from airflow_gpkg_quality.errors import PublicationError, StorageError
 from airflow_gpkg_quality.manifest import Manifest
@@ -15,6 +17,17 @@ from airflow_gpkg_quality.publication.reading import read_by_worker
 from airflow_gpkg_quality.publication.state import State
 from airflow_gpkg_quality.storage import Address, NotFoundError
 from airflow_gpkg_quality.storage.remote import RemoteAddress
+
+
+@dataclass(frozen=True)
+class Published:
+    outcome: Literal["published", "unchanged"]
+    # As stored beside the file.
+    manifest: Manifest
+    # An earlier try of the same run had already done it.
+    repeated: bool = False
+    # What its owner should know, although the file is published, by rule.
+    warnings: dict[str, str] = field(default_factory=dict)
 
 
 def replace_file(

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import Literal
 
 from airflow_gpkg_quality.errors import PublicationError, StorageError, UsageError
-from airflow_gpkg_quality.manifest import Manifest, Override, Publication, Run
+from airflow_gpkg_quality.manifest import Content, Manifest, Override, Publication, Run
 from airflow_gpkg_quality.publication.backend import DestinationBackend, backend_of
 from airflow_gpkg_quality.publication.baseline import Baseline, find_baseline
-from airflow_gpkg_quality.publication.commit import finish, replace_file
-from airflow_gpkg_quality.publication.journals import live_journal, refuse_live_journal
-from airflow_gpkg_quality.publication.log import Entry
+from airflow_gpkg_quality.publication.commit import Published, finish, replace_file
+from airflow_gpkg_quality.publication.journals import refuse_live_journal
 from airflow_gpkg_quality.publication.names import refuse_clash, sidecar_of
 from airflow_gpkg_quality.publication.sidecars import has_manifest
 from airflow_gpkg_quality.publication.state import State
+from airflow_gpkg_quality.publication.unchanged import entry_holding, leave_unchanged
+from airflow_gpkg_quality.publication.verification import Verification, verify_state
 from airflow_gpkg_quality.publication.versions import (
     UnjudgedCopy,
     Version,
@@ -31,30 +31,6 @@ from airflow_gpkg_quality.publication.versions import (
 from airflow_gpkg_quality.storage import Address, Location, locate
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Published:
-    outcome: Literal["published", "unchanged"]
-    # As stored beside the file.
-    manifest: Manifest
-    # An earlier try of the same run had already done it.
-    repeated: bool = False
-    # What its owner should know, although the file is published, by rule.
-    warnings: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Verification:
-    status: Literal["intact", "missing", "no_manifest", "changed"]
-    message: str
-    sha256: str | None = None
-    # The file's manifest or, if it has changed or gone, the one last published.
-    manifest: Manifest | None = None
-
-    @property
-    def ok(self) -> bool:
-        return self.status == "intact"
 
 
 class Destination:
@@ -83,8 +59,16 @@ class Destination:
     def baseline(self, hint: Manifest | None = None, run: Run | None = None) -> Baseline:
         """Find what to compare a delivery with. `hint` is used only if it describes the right bytes."""
         state = State(backend_of(self.address))
-        undone = state.ledger.judged() - {entry.sha256 for entry in state.ledger.lineage()}
-        return replace(find_baseline(state, hint, run), rolled_back=frozenset(undone))
+        return replace(find_baseline(state, hint, run), ledger=state.ledger)
+
+    def record_contents(self, contents: Mapping[str, Content]) -> None:
+        """Store the digests of files that were published without any, by hash, so that they are read once."""
+        try:
+            with self._locked() as state:
+                state.ledger = state.ledger.with_contents(contents)
+                state.tidy(keep=None)
+        except StorageError as error:
+            log.warning("The digests of %s were not stored: %s", self, error)
 
     def fingerprints_of(self, sha256: str) -> Address:
         """Return where the fingerprints of a published or kept file are, if they were stored."""
@@ -108,22 +92,7 @@ class Destination:
 
         With `is_input`, another process reads the file, so that the caller's SQLite locks on it stand.
         """
-        state = State(backend_of(self.address), rehash=rehash, is_input=is_input)
-        manifest = state.manifest()
-        if manifest and (journal := live_journal(state.backend.file)):
-            return Verification("changed", f"{self} has been edited: see {journal}", state.sha256, manifest)
-        if manifest:
-            return Verification("intact", f"{self} matches its manifest", state.sha256, manifest)
-        last = state.last_manifest()
-        if state.sha256 is None:
-            return Verification("missing", f"Nothing is published at {self}", None, last)
-        if last is None or last.sha256 == state.sha256:
-            return Verification("no_manifest", f"{self} has no readable manifest", state.sha256)
-        message = (
-            f"{self} no longer matches its manifest: "
-            f"its SHA-256 is {short(state.sha256)}, and {short(last.sha256)} was published"
-        )
-        return Verification("changed", message, state.sha256, last)
+        return verify_state(State(backend_of(self.address), rehash=rehash, is_input=is_input), str(self))
 
     def versions(self) -> list[Version]:
         """List the published file and those that a rollback can restore, newest first."""
@@ -184,15 +153,16 @@ class Destination:
         self.refuse_as_input(source)
         with self._locked() as state:
             refuse_live_journal(state.backend.file)
-            if state.sha256 == manifest.sha256 and self.address.local_path:
-                # A failing disk leaves timestamps alone, and sending the same file again must mend it.
+            if (entry := entry_holding(state, manifest)) and self.address.local_path:
+                # A failing disk leaves timestamps alone, and sending the same data again must mend it.
                 state = State(state.backend, rehash=True)
-                if baseline_sha256 == manifest.sha256:
+                if baseline_sha256 == entry.sha256:
                     baseline_sha256 = state.sha256
-            if state.entry and state.sha256 == manifest.sha256:
-                if fingerprints and not self.fingerprints_of(manifest.sha256).exists():
-                    self.keep_fingerprints(manifest.sha256, locate(fingerprints))
-                return _already_there(state, state.entry, manifest, override)
+                entry = entry_holding(state, manifest)
+            if entry:
+                if fingerprints and not self.fingerprints_of(entry.sha256).exists():
+                    self.keep_fingerprints(entry.sha256, locate(fingerprints))
+                return leave_unchanged(state, entry, manifest, override)
             state.tidy(keep=None)
             self._refuse_older(manifest.run, state.ledger.not_before, state)
             if state.last_sha256 != baseline_sha256:
@@ -290,25 +260,3 @@ class Destination:
                 f"Nothing was published: run {run.id!r} dates from {run.at:%Y-%m-%d %H:%M:%S %Z}, and {self} "
                 f"{event} as of {not_before:%Y-%m-%d %H:%M:%S %Z}. If this is meant, start a new run."
             )
-
-
-def _already_there(state: State, entry: Entry, manifest: Manifest, override: Override | None) -> Published:
-    found = stored = state.manifest()
-    if stored is None or (manifest.layers and not stored.layers):
-        publication = (
-            stored.publication if stored else Publication(replaced=entry.replaced, override=override)
-        )
-        stored = manifest.model_copy(update={"publication": publication})
-    # The file is as new as this run, so an older run with other bytes must not replace it.
-    state.ledger = state.ledger.with_newest(judged=True).with_run(manifest.run)
-
-    def tidy() -> None:
-        if stored is not found:
-            state.write_manifest(stored, state.manifest_file(entry))
-        state.tidy(keep=None)
-
-    warnings = finish(state, tidy)
-    repeated = entry.made_by(manifest.run) and not entry.rollback
-    if not repeated:
-        warnings.pop("publication.edited", None)  # This run replaced nothing.
-    return Published("published" if repeated else "unchanged", stored, repeated, warnings)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import secrets
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from airflow_gpkg_quality.manifest import Manifest, Run, Stored, utc_now
+from airflow_gpkg_quality.manifest import Content, Manifest, Run, Stored, utc_now
 
 HISTORY_LENGTH = 30
 SHA256 = "[0-9a-f]{64}"
@@ -18,6 +19,13 @@ SHA256 = "[0-9a-f]{64}"
 def has_measures(manifest: Manifest) -> bool:
     """Whether a manifest describes its layers. After a rollback to a file without one, it does not."""
     return bool(manifest.layers) or not (manifest.publication and manifest.publication.rollback)
+
+
+class Export(Stored):
+    """A later delivery of the published data in other bytes, which shows that the data is still current."""
+
+    sha256: str
+    at: AwareDatetime = Field(default_factory=utc_now)
 
 
 class Entry(Stored):
@@ -34,6 +42,8 @@ class Entry(Stored):
     judged: bool = True
     # Its `Stat.version` at the destination: while that stands, so does the hash.
     version: str | None = None
+    content: Content | None = None
+    last_export: Export | None = None
 
     @property
     def sha256(self) -> str:
@@ -56,6 +66,13 @@ class Entry(Stored):
             replaced=replaced if replaced and re.fullmatch(SHA256, replaced) else None,
             rollback=bool(publication and publication.rollback),
             judged=manifest is not None and has_measures(manifest),
+            content=manifest.content if manifest else None,
+        )
+
+    def holds(self, sha256: str | None, content: Content | None) -> bool:
+        """Return whether a reader could not tell this file from the one with that hash and those digests."""
+        return sha256 == self.sha256 or bool(
+            content and self.content and content.visible == self.content.visible
         )
 
     def made_by(self, run: Run | None) -> bool:
@@ -75,7 +92,8 @@ class PublicationLog(Stored):
 
     def with_entry(self, entry: Entry) -> PublicationLog:
         if entry.sha256 in self.judged():
-            entry = entry.model_copy(update={"judged": True})
+            contents = (one.content for one in (entry, *self.entries) if one.sha256 == entry.sha256)
+            entry = entry.model_copy(update={"judged": True, "content": next(filter(None, contents), None)})
         ledger = self.model_copy(update={"entries": (entry, *self.entries), "pending": None})
         if entry.rollback:
             # Later than every run so far, even one dated ahead of this machine's clock.
@@ -92,6 +110,16 @@ class PublicationLog(Stored):
         newest = self.entries[0].model_copy(update=facts)
         return self.model_copy(update={"entries": (newest, *self.entries[1:])})
 
+    def with_contents(self, contents: Mapping[str, Content]) -> PublicationLog:
+        """Add digests, by the hash of their file, to the judged entries that have none."""
+        entries = (
+            entry.model_copy(update={"content": entry.content or contents.get(entry.sha256)})
+            if entry.judged
+            else entry
+            for entry in self.entries
+        )
+        return self.model_copy(update={"entries": tuple(entries)})
+
     def judged(self) -> set[str]:
         """The hashes of the files that the gate let through."""
         return {entry.sha256 for entry in self.entries if entry.judged}
@@ -106,6 +134,29 @@ class PublicationLog(Stored):
             if restored in (None, entry.sha256):
                 restored = entry.sha256 if entry.rollback else None
         return standing
+
+    def withdrawn(self) -> Iterator[Entry]:
+        """Yield the judged entries that a rollback undid, and whose files have not been published since."""
+        standing, published_since = {entry.name for entry in self.lineage()}, set()
+        for entry in self.entries:
+            if entry.name in standing:
+                published_since.add(entry.sha256)
+            elif entry.judged and entry.sha256 not in published_since:
+                yield entry
+
+    def comparable(self) -> list[Entry]:
+        """List the entries that a delivery may repeat: the newest, if it was judged, and those withdrawn."""
+        return [*(entry for entry in self.entries[:1] if entry.judged), *self.withdrawn()]
+
+    def withdrawal(self, sha256: str | None, content: Content | None) -> Entry | None:
+        """Return the entry at which a rollback withdrew this data, unless it has been published since."""
+        withdrawn = {entry.name for entry in self.withdrawn()}
+        for entry in (entry for entry in self.entries if entry.judged):
+            is_same_data = content and entry.content and content.data == entry.content.data
+            # To restore a file does not approve its data under the fids that were just withdrawn.
+            if entry.holds(sha256, content) or (is_same_data and not entry.rollback):
+                return entry if entry.name in withdrawn else None
+        return None
 
     def worth_keeping(self, keep: int) -> list[Entry]:
         """List the last `keep` judged files other than the newest."""

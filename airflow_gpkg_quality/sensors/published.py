@@ -19,7 +19,7 @@ from airflow_gpkg_quality.triggers.watch import Watch
 class GpkgPublishedSensor(GpkgSensor):
     """Wait until `destination` matches its manifest and is fresh enough. Return its hash, size and time.
 
-    :param max_age: It must have been published at most this long ago.
+    :param max_age: It must have been published, or exported anew, at most this long ago.
     :param since: It must have been published at or after this time, such as `{{ data_interval_end }}`.
     :param full_only: Do not accept a file that only a sampled or incremental check has passed.
     """

@@ -60,12 +60,13 @@ def quality_gate(
     :param contract: A contract's address, or a mapping. A relative path is beside the DAG file.
     :param destination: The published file. Without one, the gate judges and records, and publishes nothing.
     :param variables: Values for the contract's `${name}`.
-    :param baseline: Without a destination, the manifest or GeoPackage that the drift rules compare with.
+    :param baseline: A manifest or GeoPackage for the drift rules, in place of the published file or the nearest
+        earlier release. False marks each new destination as an independent partition.
     :param dataset: The name in the history, in alerts and in an override. By default, the destination's.
     :param sample: Check only this many rows of each layer.
     :param seed: Chooses the sample's rows.
     :param publish_sampled: Let the verdict on a sample publish the file. Otherwise the file is withheld.
-    :param incremental: Check only the rows whose change column is above the published file's highest value.
+    :param incremental: Without a destination, check only the rows that have changed since the baseline.
     :param verify: The file must match the manifest beside it. By default, if it has one and no destination.
     :param keep: How many earlier versions are kept for a rollback. By default 3.
     :param quarantine: The folder that keeps each blocked delivery with its results.

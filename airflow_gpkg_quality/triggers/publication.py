@@ -24,8 +24,10 @@ class PublicationWatch(Watch):
         if not (found.ok and manifest):
             return WatchResult(waiting=(found.message,))
         publication = manifest.publication
-        # A rollback does not make old data new.
+        # A rollback does not make old data new, but a new export of it does.
         at = publication.at if publication and not publication.rollback else manifest.created_at
+        if found.entry and found.entry.last_export:
+            at = max(at, found.entry.last_export.at)
         too_old = self.max_age_seconds is not None and time.time() - at.timestamp() > self.max_age_seconds
         if too_old or at.timestamp() < (self.since or 0):
             return WatchResult(waiting=(f"{self.destination} is too old: it dates from {at:%F %T %Z}",))

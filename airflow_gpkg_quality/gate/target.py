@@ -1,0 +1,58 @@
+"""What a destination adds to a scan: the baseline before it, and afterwards whether the data is known."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from airflow_gpkg_quality.engine.request import Request
+from airflow_gpkg_quality.gate.baseline import BaselineSource, with_published
+from airflow_gpkg_quality.gate.measuring import scratch_file
+from airflow_gpkg_quality.gate.releases import Series
+from airflow_gpkg_quality.gate.sameness import recognise
+from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.publication import Destination
+from airflow_gpkg_quality.results import Report
+
+
+class PublicationTarget:
+    """The destination of one scan. Call `prepare` before the check, and `recognise` after it."""
+
+    def __init__(self, destination: Destination, baseline: BaselineSource, series: Series | None) -> None:
+        self._destination = destination
+        self._has_own_baseline = baseline is not None and baseline is not False
+        self._series = (series or Series()) if baseline is None else None
+
+    def prepare(self, request: Request, hint: Manifest | None, stack: ExitStack) -> tuple[Request, list[str]]:
+        """Return the request for a check that may publish, and the notes for its report."""
+        notes = []
+        if request.incremental:
+            # The comparison reads every row anyway, and an old row may fail today, or have passed by override.
+            request = replace(request, incremental=False)
+            notes.append("Every row was checked, as it is in an incremental run that has a destination.")
+        self._own = self._destination.baseline(hint, request.run)
+        self._compared, self._found = self._destination, self._own
+        if self._has_own_baseline:
+            request = replace(request, fingerprints=request.fingerprints or scratch_file(stack))
+            return request, ["Baseline: the one that was given, in place of the published file.", *notes]
+        if self._series:
+            self._compared, self._found = self._series.baseline(self._destination, self._own, request.run)
+        request, note = with_published(request, self._compared, self._found, stack)
+        return request, [note, *notes]
+
+    def recognise(
+        self, package: Package, report: Report, request: Request, dataset: str
+    ) -> tuple[Report, dict[str, Any]]:
+        """Return the report with a manifest that is fit to publish, and the destination's part of `ScanResult`."""
+        known = recognise(package, report, request, self._compared, self._found.ledger)
+        manifest = report.manifest.model_copy(update={"dataset": dataset, "content": known.content})
+        return report.model_copy(update={"manifest": manifest}), {
+            "fingerprints": str(request.fingerprints) if report.scope == "full" else None,
+            "destination": str(self._destination),
+            "baseline_sha256": self._own.sha256,
+            "earlier_release": None if self._compared is self._destination else str(self._compared),
+            "rolled_back": known.is_withdrawn,
+            "rollback": known.rollback,
+        }
