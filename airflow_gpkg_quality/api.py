@@ -138,8 +138,8 @@ def publish(
     :param path: The delivery, as a path or a URL.
     :param destination: The published file, which the drift rules compare with.
     :param contract: A contract's address, or its content as a mapping. Without one, the default rules run.
-    :param baseline: What the drift rules compare with instead, as for `check`. By default a new destination is
-        compared with the dataset's nearest earlier release. False marks it as an independent partition.
+    :param baseline: What the drift rules compare with instead, as for `check`. By default a new destination
+        is compared with the dataset's nearest earlier release. False marks it as an independent partition.
     :param override: The reason to publish in spite of failed rules, or an `Override` that also names them.
     :param keep: How many earlier versions are kept for a rollback.
     :param quarantine: The folder that keeps a blocked delivery with its results.

@@ -112,8 +112,8 @@ def block(scan: ScanResult, destination: Destination) -> Report:
             message += " This data was rolled back, so only a correction or an override publishes it."
         if scan.earlier_release and any(record.level == "drift" for record in scan.report.blocking):
             message += (
-                f" The drift rules compared it with the earlier release {scan.earlier_release}. If these files"
-                " are independent partitions, say so with baseline=False (--no-baseline)."
+                f" The drift rules compared it with the earlier release {scan.earlier_release}. If these"
+                " files are independent partitions, say so with baseline=False (--no-baseline)."
             )
     return _with_outcome(scan.report, "blocked", destination, message, already_published=found)
 

@@ -60,7 +60,7 @@ def _held(
 
 
 def _missing_digests(past: list[PastFile], delivered: Manifest, request: Request) -> dict[str, Content]:
-    """Measure the files that have no digests: a withdrawn one while it is kept, the published one if need be."""
+    """Measure the files without digests: each withdrawn one, and the published one if it may be the same."""
     found = {}
     for one in (one for one in past if one.content is None):
         if request.baseline and request.baseline.content and request.baseline.sha256 == one.sha256:

@@ -29,7 +29,7 @@ class PublicationTarget:
         """Return the request for a check that may publish, and the notes for its report."""
         notes = []
         if request.incremental:
-            # The comparison reads every row anyway, and an old row may fail today, or have passed by override.
+            # The comparison reads every row anyway, and an old row may fail today or have been overridden.
             request = replace(request, incremental=False)
             notes.append("Every row was checked, as it is in an incremental run that has a destination.")
         self._own = self._destination.baseline(hint, request.run)
@@ -45,7 +45,7 @@ class PublicationTarget:
     def recognise(
         self, package: Package, report: Report, request: Request, dataset: str
     ) -> tuple[Report, dict[str, Any]]:
-        """Return the report with a manifest that is fit to publish, and the destination's part of `ScanResult`."""
+        """Return the report with its manifest completed, and the destination's fields of `ScanResult`."""
         known = recognise(package, report, request, self._compared, self._found.ledger)
         manifest = report.manifest.model_copy(update={"dataset": dataset, "content": known.content})
         return report.model_copy(update={"manifest": manifest}), {

@@ -49,7 +49,7 @@ class ScanResult(Stored):
 
 
 def dataset_name(address: Address) -> str:
-    """Return a dataset's default name: `out/parcels.gpkg` and `out/parcels_2027-01-02.gpkg` give `parcels`."""
+    """Return a dataset's default name: `parcels.gpkg` and `parcels_2027-01-02.gpkg` give `parcels`."""
     return (name_parts(str(address)) or [address.name])[-1]
 
 

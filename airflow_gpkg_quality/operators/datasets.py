@@ -52,7 +52,7 @@ def dataset_of(gate: GpkgJudgingOperator, context: Context, rendered: Mapping[st
 
 
 def judges_several_releases(task: Any, context: Context) -> bool:
-    """Return whether another instance of this mapped task has an item that differs from its own only by dates."""
+    """Return whether this mapped task has another item that differs from this one only by dates."""
     if (index := map_index_of(context)) < 0:
         return False
     items = mapped_items(task, context)

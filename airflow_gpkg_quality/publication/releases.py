@@ -31,7 +31,7 @@ def dated_releases(file: Address) -> Iterator[Address]:
 
 
 def _alike(address: Address, file: Address) -> Iterator[Address]:
-    """Yield what differs from `address`, which is `file` or a folder above it, only by dates, latest first."""
+    """Yield what differs only by dates from `address`, which is `file` or a folder of it, latest first."""
     if address.parent == address or not dates_in(str(address)):
         yield address
         return
@@ -65,7 +65,7 @@ def _listed(folder: Address) -> tuple[set[str], set[str]]:
 
 
 def named_releases(file: Address, dataset: str, recorded: Iterable[Address], at: datetime) -> list[Address]:
-    """Return the releases of a named dataset that come before `file`, whose run dates from `at`, nearest first.
+    """Return a named dataset's releases before `file`, whose run dates from `at`, the nearest first.
 
     They are the files in its own folder whose manifests have the name, and any of `recorded`.
     """

@@ -60,8 +60,8 @@ def quality_gate(
     :param contract: A contract's address, or a mapping. A relative path is beside the DAG file.
     :param destination: The published file. Without one, the gate judges and records, and publishes nothing.
     :param variables: Values for the contract's `${name}`.
-    :param baseline: A manifest or GeoPackage for the drift rules, in place of the published file or the nearest
-        earlier release. False marks each new destination as an independent partition.
+    :param baseline: A manifest or GeoPackage for the drift rules, in place of the published file or the
+        nearest earlier release. False marks each new destination as an independent partition.
     :param dataset: The name in the history, in alerts and in an override. By default, the destination's.
     :param sample: Check only this many rows of each layer.
     :param seed: Chooses the sample's rows.
