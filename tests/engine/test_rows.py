@@ -77,37 +77,59 @@ def test_a_sample_publishes_only_when_asked_and_the_manifest_says_so(path, tmp_p
     ("declared", "old", "new"),
     [("INTEGER", 5, 6), ("DATETIME", "2020-01-01T12:00:00+02:00", "2020-01-01T11:00:00Z")],
 )
-def test_incremental_judges_the_rows_above_the_published_watermark(path, tmp_path, declared, old, new):
+def test_incremental_judges_the_rows_above_the_baselines_watermark(path, declared, old, new):
     rules = contract(change_column="changed", columns={"v": {"required": True}})
     build(path, 20, columns={"v INTEGER": range(20), f"changed {declared}": [old] * 20})
-    destination = tmp_path / "out.gpkg"
-    assert publish(path, destination, rules, incremental=True).scope == "full"
+    first = check(path, rules, incremental=True)
+    assert first.scope == "full"
 
     edit(path, "UPDATE parcels SET changed = ?, v = NULL WHERE fid = 7", new)
     edit(path, "UPDATE parcels SET changed = NULL WHERE fid = 9")
-    for _ in range(2):  # A blocked run does not move the watermark.
-        report = publish(path, destination, rules, incremental=True)
-        required = report.record("column.required")
-        assert (report.contract, required.fids, required.checked) == ("parcels_v1_incremental", (7,), 2)
+    report = check(path, rules, baseline=first.manifest, incremental=True)
+    required = report.record("column.required")
+    assert (report.contract, required.fids, required.checked) == ("parcels_v1_incremental", (7,), 2)
 
-    edit(path, "UPDATE parcels SET v = 1 WHERE fid = 7")
-    assert publish(path, destination, rules, incremental=True).publication.status == "published"
-    assert publish(path, destination, rules, incremental=True).record("column.required").checked == 1
+    assert (
+        check(path, rules, baseline=report.manifest, incremental=True).record("column.required").checked == 1
+    )
     stricter = contract(change_column="changed", columns={"v": {"required": True, "range": [0, 5]}})
-    assert publish(path, destination, stricter, incremental=True).scope == "full"
+    assert check(path, stricter, baseline=first.manifest, incremental=True).scope == "full"
 
 
 def test_rows_that_come_late_bring_a_full_check(path, tmp_path):
     rules = contract(change_column="changed", columns={"v": {"required": True}})
-    publish(
-        build(path, 20, columns={"v INTEGER": range(20), "changed INTEGER": [5] * 20}),
-        tmp_path / "o.gpkg",
-        rules,
-    )
+    first = check(build(path, 20, columns={"v INTEGER": range(20), "changed INTEGER": [5] * 20}), rules)
     late = build(
         tmp_path / "late.gpkg", 21, columns={"v INTEGER": [*range(20), None], "changed INTEGER": [5] * 21}
     )
-    assert publish(late, tmp_path / "o.gpkg", rules, incremental=True).record("column.required").fids == (21,)
+    assert check(late, rules, baseline=first.manifest, incremental=True).record("column.required").fids == (
+        21,
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "change", "passes"),
+    [
+        ({"unique": True}, "UPDATE parcels SET v = 0, changed = 6 WHERE fid = 20", False),
+        ({"range": [0, 20]}, "UPDATE parcels SET v = -1 WHERE fid = 3", False),
+        ({"required": {"mostly": 0.9}}, "UPDATE parcels SET v = NULL, changed = 6 WHERE fid = 3", True),
+    ],
+    ids=["across rows", "silent edit", "threshold"],
+)
+def test_an_incremental_run_that_publishes_gives_the_full_verdict(path, tmp_path, rule, change, passes):
+    rules, out = contract(change_column="changed", columns={"v": rule}, drift=False), tmp_path / "out.gpkg"
+    publish(build(path, 20, columns={"v INTEGER": range(20), "changed INTEGER": [5] * 20}), out, rules)
+    report = publish(edit(path, change), out, rules, incremental=True)
+    assert (bool(report), report.scope) == (passes, "full")
+
+
+def test_an_incremental_run_does_not_take_an_overridden_row_as_good(path, tmp_path):
+    rules, out = contract(change_column="changed", columns={"v": {"required": True}}), tmp_path / "out.gpkg"
+    build(path, 20, columns={"v INTEGER": [None, *range(19)], "changed INTEGER": [5] * 20})
+    published = publish(path, out, rules, override="Once").manifest
+    edit(path, "UPDATE parcels SET changed = 6 WHERE fid = 9")
+    assert not check(path, rules, baseline=published, incremental=True)
+    assert not publish(path, out, rules, incremental=True)
 
 
 @pytest.mark.parametrize(
