@@ -60,6 +60,7 @@ def finish(
 
     def prepare_commit() -> None:
         if options.history:
+            PendingRow(options.history, scan.report, scan.earlier_release).recover()
             pending = PendingRow(options.history, scan.report, scan.destination)
             pending.recover()
             pending.write(options.step)

@@ -97,7 +97,7 @@ def _baseline(operator: GpkgJudgingOperator) -> BaselineSource:
     if "baseline" not in operator.supplied:
         return None
     # A template gives False as text.
-    return False if operator.baseline in (False, "False") else given("baseline", operator.baseline)  # type: ignore[no-any-return]
+    return False if operator.baseline in (False, "False") else given("baseline", operator.baseline)
 
 
 def _first_judged(folder: Address, source: Address) -> datetime | None:

@@ -25,10 +25,14 @@ NO_DRIFT = contract(drift=False)
 OTHER_TABLES = """
 CREATE TABLE layer_styles (id INTEGER PRIMARY KEY, styleQML TEXT, update_time DATETIME);
 INSERT INTO layer_styles VALUES (1, '<qgis/>', '2026-01-01T00:00:00Z');
-CREATE TABLE gpkg_metadata (id INTEGER PRIMARY KEY, metadata TEXT);
-INSERT INTO gpkg_metadata VALUES (1, 'Surveyed');
-CREATE TABLE gpkg_metadata_reference (timestamp DATETIME, md_file_id INTEGER);
-INSERT INTO gpkg_metadata_reference VALUES ('2026-01-01T00:00:00Z', 1);
+CREATE TABLE gpkg_metadata (
+  id INTEGER PRIMARY KEY, md_scope TEXT NOT NULL, md_standard_uri TEXT NOT NULL, mime_type TEXT NOT NULL,
+  metadata TEXT NOT NULL);
+INSERT INTO gpkg_metadata VALUES (1, 'dataset', 'https://example.org', 'text/plain', 'Surveyed');
+CREATE TABLE gpkg_metadata_reference (
+  reference_scope TEXT NOT NULL, table_name TEXT, column_name TEXT, row_id_value INTEGER,
+  timestamp DATETIME NOT NULL, md_file_id INTEGER NOT NULL, md_parent_id INTEGER);
+INSERT INTO gpkg_metadata_reference VALUES ('geopackage', NULL, NULL, NULL, '', 1, NULL);
 """
 _LOOSE = blob(square(0))[:8] + struct.pack("<4d", 449_000, 451_000, 199_000, 201_000) + blob(square(0))[40:]
 CORRECTIONS = {

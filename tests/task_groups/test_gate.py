@@ -234,14 +234,14 @@ def test_a_sample_publishes_only_when_asked_to(site):
     assert not site.out.exists()
 
 
-def test_the_incremental_mode_starts_from_the_published_watermark(site):
+def test_an_incremental_run_that_publishes_checks_every_row(site):
     rules = {"extends": str(CONTRACT), "layers": {"parcels": {"change_column": "id"}}}
     body = "GpkgPublishOperator(task_id='gate', **gate | {'contract': rules}, incremental=True, keep=0)"
     dag = site.dag(body, rules=rules)
     edit(site.deliver(400), "UPDATE parcels SET uprn = '1' WHERE fid = 1")
     site.airflow.run(dag)
     site.deliver(400)
-    assert site.airflow.run(dag).xcom("gate")["scope"] == site.manifest()["scope"] == "incremental"
+    assert site.airflow.run(dag).xcom("gate")["scope"] == site.manifest()["scope"] == "full"
 
 
 def test_templates_xcoms_and_a_contract_beside_the_dag(site):
