@@ -44,7 +44,7 @@ class LayerRows:
         if key and len(names) == len(key) and len(fids):
             chosen = Selection(fids=fids.tolist())
             for batch in read_batches(
-                self.package.connection, self.layer, (), chosen, id_column=names[0], geometry=False
+                self.package.connection, self.layer, (), chosen, id_columns=names, geometry=False
             ):
                 found.update(zip(batch.fids.tolist(), batch.ids(range(len(batch))), strict=True))
         return list(map(found.get, fids.tolist()))

@@ -91,3 +91,11 @@ def test_a_reference_needs_the_whole_key_in_one_row(path):
     assert (record.column, record.fids, record.checked) == ("council,ref", (2, 3), 4)
     assert record.examples[0].message == "(council, ref) is ('E07', 2)"
     assert record.examples[0].at == (450_015, 200_005)
+
+
+def test_drift_follows_features_by_the_whole_key(tmp_path):
+    columns = {"council TEXT": list("AB") * 50, "ref INTEGER": [number // 2 for number in range(100)]}
+    old = build(tmp_path / "old.gpkg", 100, columns=columns)
+    swapped = build(tmp_path / "new.gpkg", [square(99 - at) for at in range(100)], columns=columns)
+    assert check(old, contract(id_column=ID), baseline=old).record("drift.identity").status == "passed"
+    assert check(swapped, contract(id_column=ID), baseline=old).record("drift.identity").status == "failed"

@@ -33,6 +33,6 @@ def profile_aggregators(target: Target) -> dict[str, Aggregator[Any, JsonValue]]
     }
     if target.layer.geometry:
         aggregators |= {"grid": GridAggregator(), "sizes": SizeAggregator()}
-    if target.id_column:
-        aggregators["ids"] = IdAggregator(target.id_column)
+    if target.id_columns:
+        aggregators["ids"] = IdAggregator(",".join(target.id_columns))
     return aggregators

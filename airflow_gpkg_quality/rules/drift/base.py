@@ -121,8 +121,7 @@ class Versions:
         """The matched features, unless one of the two files has only a manifest."""
         features, target = self.comparison.features, self.target
         rows = LayerRows(target.package, target.layer)
-        id_columns = (target.id_column,) if target.id_column else ()
-        return features.layer(rows, id_columns, same_crs=self.same_crs) if features else None
+        return features.layer(rows, target.id_columns, same_crs=self.same_crs) if features else None
 
     def required_changes(self) -> LayerChanges:
         """Return the matched features. Without them, the rule is skipped."""

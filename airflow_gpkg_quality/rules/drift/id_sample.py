@@ -60,7 +60,7 @@ class IdAggregator(Aggregator[Sample, JsonValue]):
         self.column = column
 
     def measure(self, batch: Batch) -> Sample:
-        values = batch.values(self.column)
+        values = batch.id_values
         hashes = splitmix(_numbers(values.present, values.kinds))
         chosen = _rows_of_lowest(hashes)
         bounds = batch.geometries.bounds[values.rows[chosen]] if batch.layer.geometry else np.nan

@@ -66,7 +66,7 @@ class Identity(LayerDriftRule[IdentityLimit]):
 
     @classmethod
     def applies(cls, target: Target) -> bool:
-        return target.id_column is not None
+        return bool(target.id_columns)
 
     @property
     def expectation(self) -> str:
