@@ -5,11 +5,12 @@ Neither needs the contract or NumPy, so the command starts them before it loads 
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import apsw
 
@@ -22,6 +23,9 @@ from airflow_gpkg_quality.workers import Job, head_start, worker_count
 
 # A file of up to this size takes less time to read than a process takes to fork.
 _SMALL_BYTES = 4 * limits.MEGABYTE
+_NICENESS = 4
+
+T = TypeVar("T")
 
 
 class _Started(NamedTuple):
@@ -44,13 +48,22 @@ def reading_ahead(path: Path) -> Iterator[None]:
             found, workers = inspect_input(path), worker_count()
             needs_copy = found.sidecars or found.wal_mode
             if workers > 1 and found.bytes > _SMALL_BYTES and not (found.damage or needs_copy):
-                checking = Job(partial(_is_intact, found.path), limits.job_seconds(found.bytes))
-                _started[found.path, found.signature] = _Started(
-                    stack.enter_context(hashing(found, workers)),
-                    stack.enter_context(head_start(checking, workers)),
-                )
+
+                def start(read: Callable[[], T]) -> Callable[[], T | Exception]:
+                    job = Job(partial(_giving_way, read), limits.job_seconds(found.bytes))
+                    return stack.enter_context(head_start(job, workers))
+
+                started = _Started(start(found.sha256), start(partial(_is_intact, found.path)))
+                _started[found.path, found.signature] = started
                 stack.callback(_started.clear)
         yield
+
+
+def _giving_way(read: Callable[[], T]) -> T:
+    """Run at a lower priority, since the scan cannot start until the parent has loaded its libraries."""
+    with suppress(OSError):
+        os.nice(_NICENESS)
+    return read()
 
 
 def hashing(snapshot: Snapshot, workers: int) -> AbstractContextManager[Callable[[], str | Exception]]:
