@@ -1,6 +1,7 @@
 """ArcGIS's rules between the layers of a cadastre, for `benchmarks.relations`.
 
-The peer reads through Arrow, without attributes, and compares exactly. We also give or take 1 cm.
+Both peers read through Arrow, without attributes. Like us, the first repairs invalid polygons, and gives or
+takes 1 cm at points. The bare one trusts the polygons and compares exactly, as both do between lines.
 """
 
 import json
@@ -64,7 +65,7 @@ def write_cadastre(path: Path, count: int, like: list[str] | None, names: tuple[
         write_tables(path, iter([table]), layer=name, geometry_type=kept[0].geom_type)
 
 
-def with_geopandas(path: str, rule: str) -> int:
+def with_geopandas(path: str, rule: str, manner: str) -> int:
     """Count the features that break a rule."""
     import geopandas
     import numpy as np
@@ -74,14 +75,24 @@ def with_geopandas(path: str, rule: str) -> int:
         geopandas.read_file(path, layer=layer, columns=[], use_arrow=True).geometry
         for layer in RULES[rule][::2]
     )
-    if rule == "contains":
-        rows = theirs.sindex.query(ours, predicate="contains")[0]
-        return int((np.bincount(rows, minlength=len(ours)) != 1).sum())
-    if rule == "inside":
-        return len(ours) - len(np.unique(ours.sindex.query(theirs, predicate="contains")[1]))
+    bare = manner == "bare"
+    polygons, points = (theirs, ours) if rule == "inside" else (ours, theirs)
+    if not bare and rule in ("contains", "inside", "covered"):
+        invalid = ~polygons.is_valid
+        polygons[invalid] = polygons[invalid].make_valid()
+    if rule in ("contains", "inside"):
+        pairs = points.sindex.query(polygons, predicate="contains")
+        if not bare:
+            pairs = pairs[
+                :, ~shapely.dwithin(polygons.boundary.values[pairs[0]], points.values[pairs[1]], 0.01)
+            ]
+        if rule == "inside":
+            return len(ours) - len(np.unique(pairs[1]))
+        return int((np.bincount(pairs[0], minlength=len(ours)) != 1).sum())
     if rule == "noded":
+        near = {} if bare else {"predicate": "dwithin", "distance": 0.01}
         ends = (shapely.get_point(ours.values, end) for end in (0, -1))
-        return len(ours) - len(np.intersect1d(*(theirs.sindex.query(end)[0] for end in ends)))
+        return len(ours) - len(np.intersect1d(*(theirs.sindex.query(end, **near)[0] for end in ends)))
     if rule == "uncrossed":
         rows, others = theirs.sindex.query(ours, predicate="intersects")
         return len(
@@ -108,10 +119,11 @@ def race_rules(count: int, repeats: int, rules: list[str], like: list[str] | Non
             contract.write_text(json.dumps({"layers": {layer: {"relations": {rule: relation}}}}))
             commands = {
                 OURS: ours("check", path, "--contract", contract, "--level", "topology", "--json", "-"),
-                "GeoPandas": python("benchmarks.cadastre", path, rule),
+                "GeoPandas": python("benchmarks.cadastre", path, rule, "alike"),
+                "GeoPandas, bare": python("benchmarks.cadastre", path, rule, "bare"),
             }
             timings = race(f"{count:,} parcels, {rule}: {layer} against {other}", commands, repeats)
-        report, peer = (json.loads(timing.output) for timing in timings.values())
+        report, peer, _ = (json.loads(timing.output) for timing in timings.values())
         print(f"  offenders: {report['results'][0]['count']:,} by us, {peer:,} by the peer")
 
 

@@ -23,7 +23,7 @@ from airflow_gpkg_quality.gate.deliveries import signature_of
 from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.manifest import Stored
-from airflow_gpkg_quality.results import Report, Status
+from airflow_gpkg_quality.results import Record, Report, Status
 from airflow_gpkg_quality.rules.base import Rule
 from airflow_gpkg_quality.storage import Address, safe_name
 
@@ -93,8 +93,8 @@ def topology_contract(
     if layer:
         edited = {layer.casefold(), (called or layer).casefold()}
         for name in contract.all_layers():
-            if name.casefold() not in edited and (terms := _towards(_topology_terms(contract, name), edited)):
-                layers[name] = terms
+            if name.casefold() not in edited and (about := _towards(_topology_terms(contract, name), edited)):
+                layers[name] = about
         layers = {name: _renamed(terms, edited, called or layer) for name, terms in layers.items()}
     if not layers:
         raise UsageError(
@@ -160,18 +160,29 @@ def _places(findings: Findings, replan: Callable[[], Rule]) -> list[bytes]:
     return [one.place or places.get(one.fid) or _NOWHERE for one in findings]
 
 
+def _as_measured(record: Record, contract: Contract, package: Package) -> Record:
+    """Let a rule's findings pass, and skip a relation whose layer or key the file has yet to be given."""
+    if record.level == "topology" and record.status is Status.FAILED:
+        return record.model_copy(update={"status": Status.PASSED})
+    family, _, name = record.rule.partition(".")
+    if record.status is not Status.ERRORED or family not in ("relation", "count"):
+        return record
+    setting = getattr(contract.layer(str(record.layer), FEATURES), f"{family}s")[name]
+    key = getattr(setting, "key", {})
+    needed = [(record.layer, key), *([] if setting.other.file else [(setting.other.layer, key.values())])]
+    layers = [(package.catalogue.layer(str(layer)), columns) for layer, columns in needed]
+    if all(layer and all(map(layer.column, columns)) for layer, columns in layers):
+        return record
+    return record.model_copy(update={"status": Status.SKIPPED, "message": f"not run: it {record.message}"})
+
+
 @contextmanager
 def measuring(source: Address, request: Request, dataset: str) -> Iterator[tuple[Measurement, Package]]:
     """Measures `source` by the request's `topology_contract`, and keeps the file open for reports."""
     with examine(source, request, dataset=dataset) as examination:
         report = examination.result.report
-        counted = tuple(
-            one.model_copy(update={"status": Status.PASSED})
-            if one.level == "topology" and one.status is Status.FAILED
-            else one
-            for one in report.results
-            if one.level == "topology" or one.blocks
-        )
+        records = (_as_measured(one, request.contract, examination.package) for one in report.results)
+        counted = tuple(one for one in records if one.level == "topology" or one.blocks)
         places = {
             one.key: _places(found, partial(rule_behind, one, examination.package, source, request))
             for one in report.results

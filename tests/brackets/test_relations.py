@@ -41,3 +41,12 @@ def test_a_count_that_a_step_spoils(measure):
     terms = contract(counts={"all": {"inside": "zones", "expected": 3}})
     report = blame("cut", measure(terms, WEST), measure(terms, WEST - plot(500)), Allowance())
     assert [record.rule for record in report.blocking] == ["count.all"]
+
+
+def test_a_relation_waits_for_its_layer_but_a_step_may_not_lose_it(tmp_path):
+    terms = topology_contract(load_contract(contract(relations={"zoned": {"within": "zones"}})))
+    request, path = make_request(terms, levels=["topology"]), add(tmp_path / "in.gpkg", PARCELS, "parcels")
+    with measuring(locate(path), request, "parcels") as (without, _):
+        assert without.report.passed and blame("tidy", without, without, Allowance()).passed
+    with measuring(locate(add(path, [WEST])), request, "parcels") as (whole, _):
+        assert not blame("drop", whole, without, Allowance()).passed
