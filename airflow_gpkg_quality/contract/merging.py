@@ -44,7 +44,7 @@ def merged(base: AnyMapping[str, Any], overlay: AnyMapping[str, Any]) -> Mapping
         if isinstance(value, dict) and isinstance(inherited, dict):
             value = merged(inherited, value)
         elif isinstance(value, dict) and _is_bare_value(inherited) and not value.keys() & _GIVES_A_VALUE:
-            value = merged({"value": inherited}, value)
+            value = merged(_as_value(inherited, result.places.get(key)), value)
             if key in result.places:
                 value.places["value"] = result.places[key]
         elif key == "waivers" and isinstance(value, list) and isinstance(inherited, list):
@@ -55,6 +55,14 @@ def merged(base: AnyMapping[str, Any], overlay: AnyMapping[str, Any]) -> Mapping
         if place := getattr(overlay, "places", {}).get(written):
             result.places[key] = place
     return result
+
+
+def _as_value(bare: object, place: str | None) -> Mapping:
+    """Write a bare value out in full. It keeps its place, since a file that it names lies beside that."""
+    setting = copied({"value": bare})
+    if place:
+        setting.places["value"] = place
+    return setting
 
 
 def _is_bare_value(inherited: object) -> bool:

@@ -39,6 +39,10 @@ class _AsWritten(GenerateJsonSchema):
             return {"anyOf": [inner, inner["items"]]}
         return inner if inner.get("type") == "object" else {"anyOf": [inner, {"type": ["string", "number"]}]}
 
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        # As written, one value and a list of several can look alike.
+        return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
+
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
         return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
 
