@@ -139,13 +139,28 @@ class GpkgRepairOperator(GpkgStepOperator):
 
     template_fields: Sequence[str] = ("tolerance_m", "method", *GpkgStepOperator.template_fields)
 
-    def __init__(self, *, method: Any = "structure", tolerance_m: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        method: Any = "structure",
+        tolerance_m: Any = None,
+        level_column: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.method = method
         self.tolerance_m = tolerance_m
+        self.level_column = level_column
 
     def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
         from airflow_gpkg_quality.steps.repair import repair
 
         tolerance_m = None if self.tolerance_m is None else number("tolerance_m", self.tolerance_m, float)
-        return repair(source, target, method=self.method, tolerance_m=tolerance_m, **common)
+        return repair(
+            source,
+            target,
+            method=self.method,
+            tolerance_m=tolerance_m,
+            level_column=self.level_column,
+            **common,
+        )

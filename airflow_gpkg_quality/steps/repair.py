@@ -16,10 +16,10 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
 from airflow_gpkg_quality.spatial.parts import clean_parts
-from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.steps.coverage import repair_coverage
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.in_kind import apply_in_kind
+from airflow_gpkg_quality.steps.network import repair_network
 from airflow_gpkg_quality.steps.ordinates import coordinates, has_ordinates
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
@@ -29,7 +29,7 @@ from airflow_gpkg_quality.storage import Location
 Method = Literal["structure", "linework"]
 DEFAULT_TOLERANCE_M = 1.0
 # The methods that mend how features meet. Each is given the metres by which it may move one.
-_OF_THE_LAYER: dict[str, Callable[[Edit, MetricScale, float], None]] = {"coverage": repair_coverage}
+_OF_THE_LAYER: dict[str, Callable[..., None]] = {"coverage": repair_coverage, "network": repair_network}
 _COUNTS = ("invalid_before", "unreadable_before", "invalid_after", "unreadable_after", "stray_parts")
 _ROUNDING = 1e-15
 
@@ -41,6 +41,7 @@ def repair(
     layer: str | None = None,
     method: Method | Literal["coverage", "network"] = "structure",
     tolerance_m: float | None = None,
+    level_column: str | None = None,
     id_column: str | None = None,
     ledger: Location | None = None,
 ) -> StepResult:
@@ -53,12 +54,16 @@ def repair(
 
     `coverage` removes the overlaps and narrow gaps between polygons, and `network` joins lines that nearly
     meet or that cross. Neither moves a feature by more than `tolerance_m`, which is 1 m by default.
+    Lines that differ in `level_column`, or in Z, pass over each other and are not joined.
     """
+    if level_column is not None and method != "network":
+        raise UsageError("level_column goes with the repair method network")
     if method in _OF_THE_LAYER:
         metres = require_metres(DEFAULT_TOLERANCE_M if tolerance_m is None else tolerance_m)
         with editing(source, target, layer, id_column, ledger) as edit:
-            _OF_THE_LAYER[method](edit, edit.source.metric_scale(), metres)
-            return edit.commit("repair", {"method": method, "tolerance_m": metres})
+            options = {"level_column": level_column} if level_column else {}
+            _OF_THE_LAYER[method](edit, edit.source.metric_scale(), metres, **options)
+            return edit.commit("repair", {"method": method, "tolerance_m": metres, **options})
     if method not in ("structure", "linework"):
         known = ", ".join(map(repr, (*get_args(Method), *_OF_THE_LAYER)))
         raise UsageError(f"the repair method must be one of {known}, not {method!r}")

@@ -1,0 +1,5 @@
+name: roads
+layers:
+  roads:
+    id_column: id
+    class: network
