@@ -64,6 +64,8 @@ class MetricScale:
             axis.unit_conversion_factor for axis in (crs.axis_info if crs else ()) if axis.direction == "up"
         ]
         self.height_unit_m: float = (*upward, self._unit if self._crs and self._crs.is_projected else 1.0)[0]
+        # The scale of each cell that has been measured, by the side of the cells.
+        self._cells: dict[float, dict[float, list[float]]] = {}
         self._blocks: dict[tuple[float, ...], Floats] = {}
 
     def contradicted_by(self, bounds: Floats) -> bool:
@@ -135,8 +137,17 @@ class MetricScale:
             if (scales == scales[:, :1]).all():
                 return LocalScale(*np.broadcast_to(scales[:, :1], (3, len(x))))
         column, row = (np.floor(np.clip(np.nan_to_num(axis) / side, -1e6, 1e6)) for axis in (x, y))
-        _, first, cells = np.unique(column * 4e6 + row, return_index=True, return_inverse=True)
-        return self._projected((column[first] + 0.5) * side, (row[first] + 0.5) * side).select(cells)
+        # Neighbours in a layer tend to lie in one cell, so only the first of each run is looked up.
+        keys = column * 4e6 + row
+        runs = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+        distinct, first, cells = np.unique(keys[runs], return_index=True, return_inverse=True)
+        known, wanted = self._cells.setdefault(side, {}), distinct.tolist()
+        new = runs[first[[key not in known for key in wanted]]]
+        if len(new):
+            scales = np.array(self._projected((column[new] + 0.5) * side, (row[new] + 0.5) * side))
+            known.update(zip(keys[new].tolist(), scales.T.tolist(), strict=True))
+        scales = np.array([known[key] for key in wanted]).T
+        return LocalScale(*scales[:, cells].repeat(np.diff(runs, append=len(x)), axis=1))
 
     def _geographic(self, y: Floats) -> LocalScale:
         latitude = np.minimum(np.abs(np.nan_to_num(y) * self._unit), _HIGHEST_LATITUDE)

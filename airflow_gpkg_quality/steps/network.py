@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -49,10 +49,14 @@ def repair_network(
         if not len(network.features):
             raise CannotJudge("it has no lines")
         edit.counts.update({f"{name}_before": len(found.sizes) for name, found in _defects(network).items()})
+        sharing = _sharing(network)
         for _ in range(_MOST_ROUNDS):
             if not any(draft.make(network, action, changes) for action, changes in mending.changes(network)):
                 break
             network = draft.survey()
+            # A split can bare a stretch that a line shares with itself, which is worse than what it mends.
+            while draft.withdraw(fid for pair in _sharing(network) - sharing for fid in pair):
+                network = draft.survey()
     except CannotJudge as error:
         raise InputError(
             f"{edit.source.address}: {edit.source.layer.name} cannot be repaired: {error}"
@@ -61,6 +65,12 @@ def repair_network(
     edit.counts.update({f"{name}_after": len(found.sizes) for name, found in left.items()})
     unrepaired = network.fids[np.concatenate([found.rows for found in left.values()])]
     edit.apply(edit.source.scan(partial(draft.patch, unrepaired)))
+
+
+def _sharing(network: Network) -> set[tuple[int, int]]:
+    """The pairs of fids that share a stretch."""
+    first, second = (network.fids[network.features[lines]].tolist() for lines in network.stretches[:2])
+    return set(zip(first, second, strict=True))
 
 
 def _defects(network: Network) -> dict[str, Defects]:
@@ -76,6 +86,7 @@ class _Draft:
     def __init__(self, edit: Edit, tolerances: Tolerances, level_column: str | None) -> None:
         self.edit, self.tolerances, self.level_column = edit, tolerances, level_column
         self.blobs: dict[int, bytes] = {}
+        self.withdrawn: set[int] = set()
         self.bounds = list(edit.source.scan(self._bounds))
 
     def _bounds(self, batch: Batch) -> FeatureBounds:
@@ -94,6 +105,14 @@ class _Draft:
 
     def survey(self) -> Network:
         return survey(self.bounds, self._load, self.tolerances, Search.INSIDES, self.edit.source.side_by_side)
+
+    def withdraw(self, fids: Iterable[int]) -> bool:
+        """Put those features back as they are stored, for good. Return whether any had been edited."""
+        edited = self.blobs.keys() & fids
+        self.withdrawn |= edited
+        for fid in edited:
+            del self.blobs[fid]
+        return bool(edited)
 
     def make(self, network: Network, action: Action, changes: list[Change]) -> bool:
         """Make those of the changes that can be made, and return whether there were any."""
@@ -117,7 +136,7 @@ class _Draft:
                 zip(rows.fids[changed].tolist(), encode(redrawn[changed], self.edit.srs_id), strict=True)
             )
 
-        features = list(by_feature)
+        features = [one for one in by_feature if network.fids[one] not in self.withdrawn]
         starts = range(0, len(features), _FEATURES_AT_ONCE)
         tasks = [partial(redraw, features[start : start + _FEATURES_AT_ONCE]) for start in starts]
         blobs = {fid: blob for some in self.edit.source.side_by_side(tasks) for fid, blob in some.items()}

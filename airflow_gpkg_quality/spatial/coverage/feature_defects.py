@@ -4,9 +4,9 @@ import numpy as np
 import shapely
 from shapely import GeometryType
 
-from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind
+from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind, Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
-from airflow_gpkg_quality.spatial.boxes import measurable
+from airflow_gpkg_quality.spatial.boxes import ROUNDING, measurable
 from airflow_gpkg_quality.spatial.coverage.defects import Defects
 from airflow_gpkg_quality.spatial.edges import moves_on, rings_at
 from airflow_gpkg_quality.spatial.network.lines import line_paths
@@ -33,7 +33,9 @@ def self_intersections(geometries: Geometries, *_unused: object) -> Defects:
     named = [row for row in invalid.tolist() if "self-intersection" in geometries.invalid[row][0].lower()]
     crossed = np.isin(ring_rows, [*named, *ring_rows[~shapely.is_simple(rings)]])
 
-    bent = np.unique(vertices.rows[(vertices.kinds == Kind.LINE) & (vertices.counts > 2)])
+    bent = np.unique(
+        vertices.rows[(vertices.kinds == Kind.LINE) & (vertices.counts > 2) & ~_head_one_way(vertices)]
+    )
     bent = bent[usable[bent]]
     lines, line_of = parts_of(geometries.shapes_at(bent), GeometryType.LINESTRING)
     tangled = ~shapely.is_simple(lines)
@@ -65,6 +67,21 @@ def self_intersections(geometries: Geometries, *_unused: object) -> Defects:
     nodes = np.concatenate([nodes, np.c_[without, fallback]])
     nodes = nodes[nodes[:, 0].argsort(kind="stable")]
     return _at_points(rows[nodes[:, 0].astype(np.int64)], nodes[:, 1:])._replace(most=MOST_CROSSINGS)
+
+
+def _head_one_way(vertices: Vertices) -> Bools:
+    """Which paths advance towards their end with every edge. Such a line cannot meet itself."""
+    firsts, lasts = vertices.offsets[:-1], vertices.offsets[1:] - 1
+    if not (vertices.kinds == Kind.LINE).any():
+        return np.zeros(len(firsts), dtype=bool)
+    with np.errstate(all="ignore"):
+        along_x, along_y = (
+            np.diff(axis, append=0) * (axis[lasts] - axis[firsts]).repeat(vertices.counts)
+            for axis in (vertices.x, vertices.y)
+        )
+        advances = along_x + along_y > ROUNDING * np.abs(along_x)
+    advances[lasts] = True
+    return np.logical_and.reduceat(advances, firsts)
 
 
 def _may_be_narrow(geometries: Geometries, metres: float, scale: MetricScale) -> Bools:

@@ -13,13 +13,12 @@ _POINTS_AT_ONCE = 4000
 _PAIRS_AT_ONCE = 50_000
 
 
-def edges_near(edges: Edges, reaches: Floats) -> Iterator[tuple[Ints, Ints]]:
+def edges_near(edges: Edges, reaches: Floats, grid: BoxGrid | None = None) -> Iterator[tuple[Ints, Ints]]:
     """Positions of the boxes in `reaches`, each with that of an edge that may pass through it.
 
-    All the pairs of one box come in the same portion.
+    All the pairs of one box come in the same portion. `grid` is an index of the edges, if there is one.
     """
-    bounds, crowded = edges.boxes, []
-    grid = BoxGrid(bounds)
+    grid, crowded = grid or BoxGrid(edges.boxes), []
     for start in range(0, len(reaches), _POINTS_AT_ONCE):
         some = np.arange(start, min(start + _POINTS_AT_ONCE, len(reaches)))
         if (pairs := grid.meeting(reaches[some])) is None:
@@ -27,7 +26,7 @@ def edges_near(edges: Edges, reaches: Floats) -> Iterator[tuple[Ints, Ints]]:
         else:
             yield some[pairs[0]], pairs[1]
     if crowded:
-        yield from _by_halving(edges, bounds, reaches, np.concatenate(crowded))
+        yield from _by_halving(edges, edges.boxes, reaches, np.concatenate(crowded))
 
 
 def _by_halving(edges: Edges, bounds: Floats, reaches: Floats, asked: Ints) -> Iterator[tuple[Ints, Ints]]:

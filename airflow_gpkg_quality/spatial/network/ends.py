@@ -64,7 +64,9 @@ class Ends:
         ours, theirs = [np.arange(count)], [lines.spots]
         for side in (0, 1):
             rows = np.flatnonzero(lines.spots[2 * others + side] != touches.end)
-            rows = rows[lines.meet_ends(2 * others[rows] + side, x[rows], y[rows])]
+            rows = rows[
+                lines.meet_ends(2 * others[rows] + side, x[rows], y[rows], lines.scale.at(x[rows], y[rows]))
+            ]
             ours.append(touches.end[rows])
             theirs.append(2 * others[rows] + side)
         # For each end, the first end of its node. Ends that meet in plan are one node at any height.
@@ -152,7 +154,7 @@ def _near(lines: Lines, alone: Bools) -> _Near:
         lone = alone[ends]
         reaches[lone] = within_reach(boxes.around(x[lone], y[lone]), tolerances.miss_m, lines.scale)
     found, count = [_Near(ends[:0], ends[:0], x[:0], x[:0], x[:0])], 0
-    for point, edge in edges_near(lines.edges, reaches):
+    for point, edge in edges_near(lines.edges, reaches, lines.grid):
         near, local = lines.edges.select(edge), scales.select(point)
         along, left, length = near.locate(x[point], y[point], local)
         distances = np.hypot(along - along.clip(0, length), left)

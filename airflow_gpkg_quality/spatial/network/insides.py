@@ -121,7 +121,7 @@ def _crossings(lines: Lines, first: Ints, second: Ints) -> Crossings:
         for side, tip in enumerate((edges[:2], edges[2:4])):
             # A line that ends within the tolerance of another ends on it, on whichever side it stops.
             excused |= is_tip[side] & (others.distances(*tip, local) <= allowed)
-            excused |= lines.meet_ends(2 * edges.owners + side, x, y)
+            excused |= lines.meet_ends(2 * edges.owners + side, x, y, local)
     return select(Crossings(ours.owners, theirs.owners, *stations, x, y), ~excused)
 
 

@@ -12,6 +12,8 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns, sorted_with_positions
 from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.spatial import boxes
+from airflow_gpkg_quality.spatial.box_grid import BoxGrid
+from airflow_gpkg_quality.spatial.coverage.tiles import reach_around
 from airflow_gpkg_quality.spatial.edges import Edges, moves_on
 from airflow_gpkg_quality.spatial.paths import take_paths
 from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
@@ -77,6 +79,19 @@ class Lines:
         return len(self.features)
 
     @cached_property
+    def reach(self) -> Floats:
+        """For each edge, a distance in units that is surely more than the tolerance."""
+        return reach_around(self.paths.ring_bounds.T, self.tolerances.touch_m, self.scale)[self.edges.owners]
+
+    @cached_property
+    def edge_boxes(self) -> Floats:
+        return boxes.padded(self.edges.boxes, self.reach)
+
+    @cached_property
+    def grid(self) -> BoxGrid:
+        return BoxGrid(self.edge_boxes)
+
+    @cached_property
     def spots(self) -> Ints:
         """For each end, the first end that has exactly the same x and y."""
         order = sorted_with_positions(hash_columns(self.end_x, self.end_y))[1]
@@ -134,9 +149,8 @@ class Lines:
             apart |= climb > self.tolerances.height_m * (1 + RELATIVE_SLACK) + gaps + HEIGHT_ROUNDING_M
         return apart
 
-    def meet_ends(self, ends: Ints, x: Floats, y: Floats) -> Bools:
+    def meet_ends(self, ends: Ints, x: Floats, y: Floats, local: LocalScale) -> Bools:
         """Whether each point is within the tolerance of its end."""
-        local = self.scale.at(x, y)
         distances = np.hypot(*local.metres(self.end_x[ends] - x, self.end_y[ends] - y))
         return np.less_equal(distances, self.tolerances.touching(x, y, local))
 

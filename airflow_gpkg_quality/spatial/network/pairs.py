@@ -11,7 +11,6 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.box_grid import BoxGrid
-from airflow_gpkg_quality.spatial.coverage.tiles import reach_around
 from airflow_gpkg_quality.spatial.edges import Edges
 from airflow_gpkg_quality.spatial.network.lines import Lines
 
@@ -43,10 +42,8 @@ def edge_pairs(lines: Lines, *, within_lines: bool) -> tuple[Ints, Ints]:
     groups = np.arange(count) if within_lines else edges.owners.copy()
     spokes, hubs = _spokes(lines)
     groups[spokes] = count + len(lines) + hubs
-    order = groups.argsort(kind="stable") if len(spokes) else np.arange(count)
-    reach = reach_around(lines.paths.ring_bounds.T, lines.tolerances.touch_m, lines.scale)[edges.owners]
     found, total = [_parallel_spokes(lines, spokes, hubs)], 0
-    for pairs in _by_region(lines, order, groups, reach):
+    for pairs in _by_region(lines, groups):
         found.append(pairs)
         if total := total + pairs.shape[1]:
             refuse_crowd(total, lines, *(axis[pairs[0, :1]].sum() for axis in edges[:2]))
@@ -89,18 +86,22 @@ def _later_pairs(lines: Lines, edges: Ints, stops: Ints | int, starts: Ints | No
     return np.array([positions.repeat(counts), spread(starts, counts)])
 
 
-def _by_region(lines: Lines, order: Ints, groups: Ints, reach: Floats) -> Iterator[Ints]:
-    """Yield the pairs of edges of different groups whose boxes meet. `order` sorts the edges by group.
+def _by_region(lines: Lines, groups: Ints) -> Iterator[Ints]:
+    """Yield the pairs of edges of different groups whose boxes meet.
 
     A crowded region is halved, and its edges are clipped to each half, so that long edges get small boxes.
     """
-    waiting = [(order, boxes.padded(lines.edges.boxes, reach)[order], 0)]
+    if (groups[1:] >= groups[:-1]).all() and (pairs := _grid_pairs(lines.grid, groups)) is not None:
+        yield pairs
+        return
+    order, reach = groups.argsort(kind="stable"), lines.reach
+    waiting = [(order, lines.edge_boxes[order], 0)]
     while waiting:
         chosen, bounds, in_vain = waiting.pop()
         if not len(chosen) or groups[chosen[0]] == groups[chosen[-1]]:
             continue
         own = groups[chosen]
-        if (pairs := BoxGrid(bounds).pairs(own, _CANDIDATES + _CANDIDATES_AN_EDGE * len(own))) is not None:
+        if (pairs := _grid_pairs(BoxGrid(bounds), own)) is not None:
             yield chosen[pairs]
             continue
         low, high = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
@@ -117,6 +118,10 @@ def _by_region(lines: Lines, order: Ints, groups: Ints, reach: Floats) -> Iterat
             halved[long] = _clipped(lines.edges.select(some[long]), reach[some[long]], region)
             kept = (halved[:, 0] <= halved[:, 2]) & (halved[:, 1] <= halved[:, 3])
             waiting.append((some[kept], halved[kept], in_vain))
+
+
+def _grid_pairs(grid: BoxGrid, groups: Ints) -> Ints | None:
+    return grid.pairs(groups, _CANDIDATES + _CANDIDATES_AN_EDGE * len(groups))
 
 
 def _clipped(edges: Edges, reach: Floats, region: Floats) -> Floats:

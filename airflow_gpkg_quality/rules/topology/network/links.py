@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.findings import BusinessId, Findings
@@ -16,6 +17,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import Aggregator, Scan, Target
 from airflow_gpkg_quality.rules.relations.base import spelt_as_in
 from airflow_gpkg_quality.rules.topology.judging import require_units
+from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features
 from airflow_gpkg_quality.spatial.coverage.tiles import FeatureBounds
 from airflow_gpkg_quality.spatial.network.faults import Load
@@ -38,27 +40,23 @@ class Links:
         return defects.findings(message, Features(self.network.fids, self.ids), self.network.tolerances.scale)
 
 
-def cells_of(target: Target, fids: Ints, read: Callable[[Batch], Iterable[Any]], *columns: str) -> list[Any]:
-    """What `read` gives for the row that has each of the fids, from batches that hold `columns`."""
-    cells: dict[int, Any] = {}
-    for batch in target.batches(columns, fids=np.sort(fids), geometry=False):
-        cells.update(zip(batch.fids.tolist(), read(batch), strict=True))
+def column_of(target: Target, fids: Ints, column: str) -> list[Any]:
+    """A column's value for each of the fids. Raises `CannotJudge` if the layer has no such column."""
+    name, cells = spelt_as_in(target.layer, column), dict[int, Any]()
+    for batch in target.batches([name], fids=np.sort(fids), geometry=False):
+        cells.update(zip(batch.fids.tolist(), batch.stored(name), strict=True))
     return list(map(cells.get, fids.tolist()))
 
 
-def column_of(target: Target, fids: Ints, column: str) -> list[Any]:
-    """A column's value for each of the fids. Raises `CannotJudge` if the layer has no such column."""
-    name = spelt_as_in(target.layer, column)
-    return cells_of(target, fids, lambda batch: batch.stored(name), name)
+class _Noted(NamedTuple):
+    """What the scan keeps of a batch. The ids are those of the rows in `bounds`."""
+
+    rows: int
+    bounds: FeatureBounds
+    ids: NDArray[Any]
 
 
-def ids_of(target: Target, fids: Ints) -> list[BusinessId]:
-    if not target.id_columns:
-        return [None] * len(fids)
-    return cells_of(target, fids, lambda batch: batch.ids(np.arange(len(batch))))
-
-
-class NetworkAggregator(Aggregator[tuple[int, FeatureBounds], tuple[int, Links]]):
+class NetworkAggregator(Aggregator[_Noted, tuple[int, Links]]):
     """Surveys the lines. The scan notes their bounds, and tiles are read again."""
 
     def __init__(self, tolerances: Tolerances, where: str | None) -> None:
@@ -69,13 +67,16 @@ class NetworkAggregator(Aggregator[tuple[int, FeatureBounds], tuple[int, Links]]
         self.search = max(self.search, search)
         self.tolerances = replace(self.tolerances, miss_m=max(self.tolerances.miss_m, miss_m))
 
-    def measure(self, batch: Batch) -> tuple[int, FeatureBounds]:
+    def measure(self, batch: Batch) -> _Noted:
         require_units(
             self.tolerances.touch_m or self.tolerances.miss_m, self.tolerances.scale, batch.geometries
         )
-        return len(batch), bounds_of(batch.geometries, batch.fids, self.tolerances)
+        ids = batch.ids(np.flatnonzero(measurable(batch.geometries)))
+        # Whole numbers take a fifth of the memory in an array of their own.
+        packed = np.array(ids, np.int64 if set(map(type, ids)) <= {int} else object)
+        return _Noted(len(batch), bounds_of(batch.geometries, batch.fids, self.tolerances), packed)
 
-    def merge(self, partials: list[tuple[int, FeatureBounds]], scan: Scan) -> tuple[int, Links]:
+    def merge(self, partials: list[_Noted], scan: Scan) -> tuple[int, Links]:
         target = scan.target
         if target.scope != "full":
             # A changed row can harm a neighbour that has not changed, and a deleted one is not seen at all.
@@ -89,6 +90,11 @@ class NetworkAggregator(Aggregator[tuple[int, FeatureBounds], tuple[int, Links]]
 
         seconds = limits.job_seconds(target.package.snapshot.bytes)
         run = partial(in_order, seconds=seconds, workers=target.workers) if target.workers > 1 else None
-        network = survey([bounds for _, bounds in partials], load, self.tolerances, self.search, run)
-        links = Links(network, load, lambda features: ids_of(target, network.fids[features]))
-        return sum(rows for rows, _ in partials), links
+        network = survey([one.bounds for one in partials], load, self.tolerances, self.search, run)
+        fids = np.concatenate([network.fids[:0], *(one.bounds.fids for one in partials)])
+        ids = np.concatenate([fids[:0], *(one.ids for one in partials)])[
+            np.unique(fids, return_index=True)[1]
+        ]
+        return sum(one.rows for one in partials), Links(
+            network, load, lambda features: ids[features].tolist()
+        )

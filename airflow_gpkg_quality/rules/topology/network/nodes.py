@@ -20,7 +20,7 @@ from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.relations.base import spelt_as_in
 from airflow_gpkg_quality.rules.relations.keys import key_of, keys_of
 from airflow_gpkg_quality.rules.topology.kinds import kinds_in, require_kind
-from airflow_gpkg_quality.rules.topology.network.links import Links, column_of, ids_of
+from airflow_gpkg_quality.rules.topology.network.links import Links, column_of
 from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.coverage.tiles import within_reach
 from airflow_gpkg_quality.spatial.network.survey import Network
@@ -163,15 +163,16 @@ def _at(message: str, fid: int | None, id_: int | float | str | None, x: float, 
     return Finding(message, fid, id_, (float(x), float(y)), shapely.Point(x, y).wkb)
 
 
-def outlet_ends(target: Target, network: Network, outlets: Outlets) -> Bools:
+def outlet_ends(target: Target, links: Links, outlets: Outlets) -> Bools:
     """Which ends of the network's lines are at one of the outlets."""
+    network = links.network
     named, wanted = np.zeros(len(network.fids), dtype=bool), set(outlets.ids)
     if wanted:
         nodes = target.layer_contract.nodes
         if nodes:
             names = column_of(target, network.fids, nodes.end)
         else:
-            names = ids_of(target, network.fids) if target.id_columns else network.fids.tolist()
+            names = list(links.ids(np.arange(len(named)))) if target.id_columns else network.fids.tolist()
         named[:] = [key in wanted for key in keys_of(names)]
     if outlets.where and not outlets.layer:
         chosen = [batch.fids for batch in target.batches(where=[outlets.where], geometry=False)]

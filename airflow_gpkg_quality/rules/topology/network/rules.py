@@ -300,9 +300,7 @@ class Sinks(NetworkRule):
         from airflow_gpkg_quality.rules.topology.network.nodes import outlet_ends
         from airflow_gpkg_quality.spatial.network.direction import sinks
 
-        outlets = (
-            outlet_ends(self.target, links.network, self.setting.outlets) if self.setting.outlets else False
-        )
+        outlets = outlet_ends(self.target, links, self.setting.outlets) if self.setting.outlets else False
         return Tally(rows, links.findings(sinks(links.network, outlets), self.message))
 
 
