@@ -56,6 +56,11 @@ def said(report, rule):
     return [(one.id, one.message) for one in found.examples]
 
 
+def size(report, rule):
+    (finding,) = report.findings[record(report, rule).key]
+    return finding.size
+
+
 FAULTY = [
     *("0 0, 100 0", "100 0, 200 0", "100 0, 100 100", "100 100, 100 0"),
     *("0 0, 20 -20, 40 20", "150 0, 150 -50", "100 100, 180 50, 180 0.4", "500 0, 530 40", "200 0, 250 0"),
@@ -143,9 +148,9 @@ def test_arcs_are_followed(checked):
 
     lines = [arc((-500, 0), (0, 500), (500, 0)), arc((400, 300), (300, 400), (140, 480)), "0 0, -300 400"]
     report = checked([*lines, "0 0, -139.86 479.52"])
-    assert record(report, "shared_stretches").examples[0].size == pytest.approx(321.75, abs=0.01)
+    assert size(report, "shared_stretches") == pytest.approx(321.75, abs=0.01)
     assert "r3" in dict(said(report, "unsplit_junctions"))
-    assert record(report, "near_misses").examples[0].size == pytest.approx(0.5, abs=0.001)
+    assert size(report, "near_misses") == pytest.approx(0.5, abs=0.001)
 
 
 def test_pseudo_nodes_can_need_columns_to_agree(checked):
