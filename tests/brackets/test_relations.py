@@ -44,7 +44,8 @@ def test_a_count_that_a_step_spoils(measure):
 
 
 def test_a_relation_waits_for_its_layer_but_a_step_may_not_lose_it(tmp_path):
-    terms = topology_contract(load_contract(contract(relations={"zoned": {"within": "zones"}})))
+    rules = {"relations": {"zoned": {"within": "zones"}}, "class": "footprints"}
+    terms = topology_contract(load_contract(contract(**rules)))
     request, path = make_request(terms, levels=["topology"]), add(tmp_path / "in.gpkg", PARCELS, "parcels")
     with measuring(locate(path), request, "parcels") as (without, _):
         assert without.report.passed and blame("tidy", without, without, Allowance()).passed
