@@ -8,6 +8,7 @@ from airflow_gpkg_quality.history.deltas import step_deltas
 from fixtures.districts import write_districts
 from tests.brackets.test_blame import PARTITION, cells
 from tests.builder import build, contract
+from tests.steps.test_coverage import damaged_fabric, write
 
 pytestmark = pytest.mark.usefixtures("unforked")
 
@@ -218,3 +219,15 @@ topology_bracket(step, contract=terms)
     result = run.xcom("repair", "gpkg_step")
     with open(result["ledger"]) as ledger:
         assert (len(result["changed"]["ids"]), json.load(ledger)["changed"]["ids"]) == (20, list(range(30)))
+
+
+def test_a_coverage_repair_passes_its_own_bracket(airflow, files, tmp_path):
+    body = """
+step = GpkgRepairOperator(task_id="clean", source=source, target=out, method="coverage", tolerance_m="0.5")
+topology_bracket(step, contract=terms)
+"""
+    run = airflow.run(airflow.dag(body, **files | {"source": write(tmp_path, damaged_fabric(1))}))
+    assert run.state == "success"
+    for rule in ("overlaps", "gaps"):
+        before, *after = counts(run, "clean", rule)
+        assert before > 0 and after == [0, 0]
