@@ -31,7 +31,7 @@ WORKERS_VARIABLE = "GPKG_QUALITY_WORKERS"
 _MOST_DEFAULT_WORKERS = 16
 _GRACE_SECONDS = 3
 # Forking a large process costs more than a few small jobs do, so these wait a moment for the first worker.
-_FEW_JOBS, _PATIENCE_SECONDS = 6, 0.05
+_FEW_JOBS, _PATIENCE_SECONDS = 6, 0.1
 _KEPT_MEMORY_BYTES = 24 * 1024 * 1024
 _CUT_OFF = (EOFError, OSError, pickle.UnpicklingError)
 

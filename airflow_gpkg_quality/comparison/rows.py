@@ -29,6 +29,17 @@ class LayerRows:
 
     def cells(self, columns: Sequence[str], fids: Ints) -> list[list[Any]]:
         """Return each column's values in the order of `fids`. A missing row or column gives NULL."""
+        return self.package.keeping_locks(lambda: self._cells(columns, fids))
+
+    def ids(self, key: Sequence[str], fids: Ints) -> list[BusinessId]:
+        """Return the business ids that `key` gives those rows, which are None without a key."""
+        return self.package.keeping_locks(lambda: self._ids(key, fids))
+
+    def shapes(self, fids: Ints) -> dict[int, bytes | None]:
+        """Return the WKB of the first of those features by fid, as far as a few megabytes go."""
+        return self.package.keeping_locks(lambda: self._shapes(fids))
+
+    def _cells(self, columns: Sequence[str], fids: Ints) -> list[list[Any]]:
         names = [column.name if column else None for column in map(self.layer.column, columns)]
         found: dict[str | None, dict[int, Any]] = {name: {} for name in names}
         present = list(filter(None, found))
@@ -37,8 +48,7 @@ class LayerRows:
                 found[name].update(zip(batch.fids.tolist(), batch.stored(name), strict=True))
         return [list(map(found[name].get, fids.tolist())) for name in names]
 
-    def ids(self, key: Sequence[str], fids: Ints) -> list[BusinessId]:
-        """Return the business ids that `key` gives those rows, which are None without a key."""
+    def _ids(self, key: Sequence[str], fids: Ints) -> list[BusinessId]:
         found: dict[int, BusinessId] = {}
         names = [column.name for column in map(self.layer.column, key) if column]
         if key and len(names) == len(key) and len(fids):
@@ -49,8 +59,7 @@ class LayerRows:
                 found.update(zip(batch.fids.tolist(), batch.ids(range(len(batch))), strict=True))
         return list(map(found.get, fids.tolist()))
 
-    def shapes(self, fids: Ints) -> dict[int, bytes | None]:
-        """Return the WKB of the first of those features by fid, as far as a few megabytes go."""
+    def _shapes(self, fids: Ints) -> dict[int, bytes | None]:
         shapes: dict[int, bytes | None] = {}
         room = _SHAPE_BYTES
         for batch in self._batches((), fids, geometry=True):

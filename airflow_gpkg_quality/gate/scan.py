@@ -73,6 +73,7 @@ def examine(
         if target:
             report, found = target.recognise(package, report, request, dataset)
         snapshot = package.snapshot
+        package.close()  # While this process has the file open, each look at it costs a fork.
         require_unchanged(snapshot.input, snapshot.signature)
         results = list(report.results)
         if verify:

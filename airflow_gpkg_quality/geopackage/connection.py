@@ -84,6 +84,11 @@ class Connection(sqlite3.Connection):
         connection.execute("PRAGMA cache_size = 32")
         return connection
 
+    def close(self) -> None:
+        if quick := vars(self).pop("quick", None):
+            quick.close(force=True)
+        super().close()
+
 
 def _noting_errors(function: SqlFunction, errors: list[str], *arguments: object) -> Any:
     try:

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypeVar
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputError, UnreadableError, UsageError, suggest
 from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
 from airflow_gpkg_quality.geopackage.catalogue_reading import read_catalogue
 from airflow_gpkg_quality.geopackage.connection import Connection, SqlFunction, cap_sqlite_memory, connect
+from airflow_gpkg_quality.geopackage.locks import read_keeping_locks
 from airflow_gpkg_quality.geopackage.snapshot import Snapshot, take_snapshot
 from airflow_gpkg_quality.geopackage.spans import inspect_view
 from airflow_gpkg_quality.storage import Location, locate
 from airflow_gpkg_quality.workers import Job, run_isolated, run_jobs
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -42,6 +46,12 @@ class Package:
             self._connections[process] = connect(self.snapshot.path)
             self._connections[process].add_functions(self._functions)
         return self._connections[process]
+
+    def keeping_locks(self, read: Callable[[], T]) -> T:
+        """Call `read`, which uses `connection`, in another process if our caller has the file open."""
+        if os.getpid() != self._owner or os.getpid() in self._connections:
+            return read()
+        return read_keeping_locks(self.snapshot.path, read)
 
     def add_functions(self, functions: Iterable[SqlFunction]) -> None:
         """Give SQL more functions, in this process and in those that it forks from now on."""
@@ -75,6 +85,7 @@ class Package:
         return layer
 
     def close(self) -> None:
+        """Close this process's connection. Asking for `connection` opens another."""
         if connection := self._connections.pop(os.getpid(), None):
             connection.close()
 

@@ -67,17 +67,21 @@ def test_a_missing_file_is_left_for_the_check_to_report(path, any_file_is_large)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a process cannot list its open files")
-def test_a_small_file_is_published_with_three_forks(path, tmp_path, monkeypatch):
+def test_a_small_file_takes_few_forks(path, tmp_path, monkeypatch):
     build(path)
     fork, forks = os.fork, []
     monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
-    assert publish(path, tmp_path / "out" / "parcels.gpkg", workers=1).passed
+    assert check(path, workers=1).passed
     assert len(forks) == 3
+    assert publish(path, tmp_path / "out" / "parcels.gpkg", workers=1).passed
+    assert len(forks) <= 3 + 4
 
 
 def test_the_callers_lock_on_the_file_survives_a_publication(path, tmp_path):
-    build(path)
+    build(path, columns={"name TEXT": "abc"})
     edit(path, "CREATE TABLE notes (text)")
+    assert publish(path, tmp_path / "out" / "parcels.gpkg").passed
+    edit(path, "UPDATE parcels SET name = 'z' WHERE fid = 1")
     write = f"import sqlite3; sqlite3.connect({str(path)!r}, timeout=0).execute('BEGIN EXCLUSIVE')"
     with closing(sqlite3.connect(path)) as connection:
         connection.execute("BEGIN").execute("SELECT * FROM notes")
