@@ -14,6 +14,7 @@ from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.rules.base import CannotJudge, Target
 from airflow_gpkg_quality.rules.relations.base import once_a_check, spelt_as_in
+from airflow_gpkg_quality.rules.sql.functions import add_functions
 from airflow_gpkg_quality.workers import run_isolated
 
 
@@ -40,6 +41,8 @@ def read_other(
     def read() -> OtherRows:
         try:
             with open_package(file) if file else nullcontext(target.package) as package:
+                if file and other.where:
+                    add_functions(package, target.contract)
                 layer = package.choose_layer(other.layer, argument="the key `layer`")
                 if geometry and layer.geometry is None:
                     raise CannotJudge("it has no geometry column")

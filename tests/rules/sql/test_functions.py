@@ -79,6 +79,12 @@ def test_regexp_and_functions_also_work_in_a_where(path):
     }
 
 
+def test_a_where_on_another_file_has_them_too(path, tmp_path):
+    zones = {"file": str(build(tmp_path / "zones.gpkg")), "where": "ST_X(ST_Centroid(geom)) < 450020"}
+    (blocker,) = check(build(path), contract(relations={"zoned": {"within": zones}})).blocking
+    assert blocker.fids == (3,)
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
