@@ -13,19 +13,22 @@ TITLE = "GeoPackage report"
 REPORT_KEY = "gpkg_report"
 
 
-def run_url(dag_id: str, run_id: str) -> str:
+def run_url(dag_id: str, run_id: str, route: str = "runs") -> str:
     base = conf.get("api", "base_url", fallback=None) or ""
-    return f"{base.rstrip('/')}{PREFIX}/dags/{dag_id}/runs/{run_id}"
+    return f"{base.rstrip('/')}{PREFIX}/dags/{dag_id}/{route}/{run_id}"
 
 
 def task_query(task_id: str, map_index: int) -> str:
     return "?" + urlencode({"task_id": task_id, "map_index": map_index})
 
 
+def task_url(dag_id: str, run_id: str, task_id: str, map_index: int, route: str = "runs") -> str:
+    return run_url(quote(dag_id), quote(run_id, safe=""), route) + task_query(task_id, map_index)
+
+
 def report_url(ti: Any) -> str:
     """Where Airflow's UI serves the report of a task instance."""
-    map_index = -1 if ti.map_index is None else ti.map_index
-    return run_url(quote(ti.dag_id), quote(ti.run_id, safe="")) + task_query(ti.task_id, map_index)
+    return task_url(ti.dag_id, ti.run_id, ti.task_id, -1 if ti.map_index is None else ti.map_index)
 
 
 class GpkgReportLink(BaseOperatorLink):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.manifest import Stored
+from airflow_gpkg_quality.reports.page_data import FINDINGS_FILE
 from airflow_gpkg_quality.storage import Address, NotFoundError, locate
 from airflow_gpkg_quality.storage.locating import URL
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from airflow_gpkg_quality.results import Report
 
 _SUFFIX = ".receipt.json"
+_APPLICATION_ID_OFFSET = 68
 _LARGEST_RECEIPT_BYTES = 64_000
 _LARGEST_PAGE_BYTES = 50_000_000
 # With any other scheme, an address could make the API server call a host of the forger's choice.
@@ -60,6 +62,16 @@ def read_page(address: str, receipt: Receipt) -> bytes:
     if hashlib.sha256(page).hexdigest() != receipt.sha256:
         raise StorageError(f"{address} has changed since the run wrote it")
     return page
+
+
+def findings_beside(page: str) -> Address:
+    """Return the `findings.gpkg` of a page that has a receipt. Raises a `GpkgQualityError` if it has none."""
+    file = locate(page).parent / FINDINGS_FILE
+    found, is_link = file.stat(), bool(file.local_path and file.local_path.is_symlink())
+    # No hash vouches for this file, so it must not stand for another one of the API server's.
+    if is_link or not (found and found.size) or file.read_range(_APPLICATION_ID_OFFSET, 4) != b"GPKG":
+        raise NotFoundError(f"There is no GeoPackage at {file}")
+    return file
 
 
 def _read(file: Address, most_bytes: int) -> bytes:

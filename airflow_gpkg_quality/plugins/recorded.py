@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from airflow_gpkg_quality.airflow_internals import xcoms_of_run
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.plugins.link import REPORT_KEY
-from airflow_gpkg_quality.plugins.receipt import Receipt, read_page, read_receipt
+from airflow_gpkg_quality.plugins.receipt import Receipt, findings_beside, read_page, read_receipt
+from airflow_gpkg_quality.storage import Address
 from airflow_gpkg_quality.text import log_safe
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,11 @@ class TaskReport:
     def page(self) -> bytes | None:
         with _refusal_logged(self):
             return read_page(self.address, self.receipt) if self.receipt else None
+        return None
+
+    def findings(self) -> Address | None:
+        with _refusal_logged(self):
+            return findings_beside(self.address) if self.receipt else None
         return None
 
 

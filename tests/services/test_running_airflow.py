@@ -169,6 +169,32 @@ def test_the_report_of_a_bad_delivery_is_a_tab_of_its_run(server, blocked, logge
 
 
 @pytest.mark.browser
+def test_a_report_gives_its_findings_under_the_login_and_follows_the_theme(server, blocked, logged_in, visit):
+    page = logged_in.page
+
+    def downloaded(link):
+        with page.expect_download() as download:
+            link.click()
+        return download.value.path().read_bytes()
+
+    page.emulate_media(color_scheme="null")  # Emulation would overrule the UI's choice in every frame.
+    page.evaluate("localStorage.theme = 'dark'")
+    page.goto(server.url + blocked.page)
+    page.get_by_role("link", name="GeoPackage report").click()
+    report = page.frame_locator("iframe")
+    assert b"area_m2 is -1" in downloaded(report.locator("#csv"))
+    assert report.locator("html").evaluate("(root) => getComputedStyle(root).colorScheme") == "dark"
+    assert downloaded(report.locator("#findings-file")).startswith(b"SQLite format 3")
+    report.get_by_role("link", name="Back to the report").click()
+    report.locator(".cause").wait_for()
+
+    page.goto(server.url + reports_of(blocked))
+    address = page.locator("#findings-file").evaluate("(link) => link.href")
+    assert downloaded(page.locator("#findings-file")).startswith(b"SQLite format 3")
+    assert not visit("about:blank").page.request.get(address).body().startswith(b"SQLite")
+
+
+@pytest.mark.browser
 def test_the_gates_tasks_link_to_the_report(server, blocked, logged_in):
     page = logged_in.page
     page.goto(f"{server.url}{blocked.page}/tasks/quality_gate.scan/details")

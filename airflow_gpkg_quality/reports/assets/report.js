@@ -35,6 +35,9 @@ async function startReport() {
   matchMedia("print").addEventListener("change", (event) => setPrinting(event.matches));
   // A link from the heading leads to a card that a filter may have hidden.
   document.querySelector(".verdict").addEventListener("click", (event) => event.target.closest("a") && !byId("clear").hidden && byId("clear").click());
+  // Airflow's plugin gives the link a second address, which works from inside its sandboxed frame.
+  const file = byId("findings-file");
+  if (file?.dataset.inFrame && window !== top) file.href = file.dataset.inFrame;
   document.body.dataset.ready = "";
 }
 

@@ -118,14 +118,14 @@ def draw_closeups(
         centres, sides, is_spot = _frames(findings, places, *reader.decoded(), spacing)
         reach = (_IN_VIEW * sides / 2)[:, None]
         views = np.hstack([centres - reach, centres + reach])
-        usable = (np.abs(views) < FARTHEST * unit).all(axis=1)
+        usable = np.abs(views).max(axis=1) < FARTHEST * unit
         frames = np.rint(np.where(usable[:, None], np.column_stack([centres, sides]) / unit, 0))
     features: dict[int, Sketch] = {}
     is_surrounded = [is_outline_exact] * len(findings)
     if not is_outline_exact:
         around = reader.around(views, share * _MOST_SURROUNDING)
         reader.read(fid for fids in around for fid in fids)
-        shown = [{*own, *others} for own, others in zip_longest(named, around, fillvalue=[])]
+        shown = [{*own, *(others or ())} for own, others in zip_longest(named, around)]
         geometries, rows = reader.decoded()
         exact = _in_view(geometries, rows, shown, views)
         sketches = sketch(geometries, unit, int(share * _FEATURE_VERTICES), exact=exact)

@@ -46,7 +46,7 @@ class Outline:
         """The finite bounds of the features, or of the sample."""
         batches = [self.sample] if self.sample else (geometries for geometries, _ in self.batches())
         bounds = np.vstack([np.empty((0, 4)), *(geometries.bounds for geometries in batches)])
-        return bounds[np.isfinite(bounds).all(axis=1)]
+        return bounds.compress(np.isfinite(bounds).all(axis=1), axis=0)
 
     def batches(self) -> Iterator[tuple[Geometries, float]]:
         """Yield the shapes in batches, each with its share of the bytes, as all at once may be too large."""
