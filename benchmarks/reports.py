@@ -29,7 +29,7 @@ def failing_contract(folder: Path) -> Path:
 
 
 def seconds_to_open(page: Path, repeats: int) -> float | None:
-    """Until the map is painted. None without Chromium."""
+    """Return the time until the findings are listed and the map is painted, or None without Chromium."""
     if not (chromium := shutil.which("chromium")):
         return None
     from playwright.sync_api import sync_playwright
@@ -40,6 +40,7 @@ def seconds_to_open(page: Path, repeats: int) -> float | None:
             tab = browser.new_page()
             started = time.perf_counter()
             tab.goto(page.as_uri())
+            tab.wait_for_selector("body[data-ready]")
             tab.evaluate(_AFTER_NEXT_PAINT)
             times.append(time.perf_counter() - started)
     return statistics.median(times)

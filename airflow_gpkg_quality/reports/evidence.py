@@ -11,6 +11,7 @@ from typing import Any
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.geopackage.package import Package
+from airflow_gpkg_quality.reports.changes import list_changes
 from airflow_gpkg_quality.reports.findings_file import write_findings
 from airflow_gpkg_quality.reports.listing import list_findings
 from airflow_gpkg_quality.reports.map.gathering import gather_map
@@ -45,12 +46,7 @@ def write_findings_and_gather(report: Report, package: Package, folder: Address,
             write_findings(report, package, package.connection if read else None, path)
 
         def page_data(read: bool) -> PageData:
-            groups, listed = list_findings(report)
-            connection = package.connection if read else None
-            layers, note = gather_map(report, package, connection, groups, _MOST_DATA_BYTES - len(listed))
-            return PageData(
-                groups=[one.count for one in groups], findings=listed, layers=layers, map_note=note
-            )
+            return _gather(report, package, package.connection if read else None)
 
         parts = (findings_file, page_data)
         results: list[Any] = run_jobs(
@@ -67,6 +63,20 @@ def write_findings_and_gather(report: Report, package: Package, folder: Address,
         (folder / FINDINGS_FILE).upload(path)
     assert data is not None
     return data
+
+
+def _gather(report: Report, package: Package, connection: sqlite3.Connection | None) -> PageData:
+    groups, findings = list_findings(report)
+    changed, changes = list_changes(report)
+    drawn = [
+        *((one.record.layer, one.listed) for one in groups),
+        *((one.layer, one.listed) for one in changed),
+    ]
+    layers, note = gather_map(
+        report, package, connection, drawn, _MOST_DATA_BYTES - len(findings) - len(changes)
+    )
+    counts = [one.count for one in groups]
+    return PageData(groups=counts, findings=findings, changes=changes, layers=layers, map_note=note)
 
 
 def _refuse_to_replace_data(report: Report, target: Address) -> None:

@@ -27,7 +27,6 @@ _MOST_FINDINGS = 100_000
 _MOST_BYTES = 7_800_000
 # Messages are cut to the second length before any finding is left out.
 _MESSAGE_LENGTHS = (700, 100)
-_MOST_OTHERS = 200
 _ORDER = (Standing.FAILED, Standing.WARNING, Standing.NOTED, Standing.PASSED, Standing.WAIVED)
 
 
@@ -55,7 +54,7 @@ def list_findings(report: Report) -> tuple[list[Group], str]:
     room, lengths = _MOST_FINDINGS, list(_MESSAGE_LENGTHS)
     while True:
         groups = list(_fill(every, room))
-        columns = [columns_of(group, lengths[0]) for group in groups]
+        columns = [columns_of(group.listed, group.record.rule, lengths[0]) for group in groups]
         packed = pack(columns)
         excess = max(len(packed) / _MOST_BYTES, 2 * _text_length(columns) / LARGEST_UNPACKED_BYTES)
         listed = sum(len(group.listed) for group in groups)
@@ -123,14 +122,14 @@ def _by_fid(finding: Finding) -> float:
     return math.inf if finding.fid is None else finding.fid
 
 
-def columns_of(group: Group, longest_message: int) -> dict[str, list[Any]]:
-    """Turn a group's findings into columns, which compress better than rows. Empty columns are left out.
+def columns_of(findings: Sequence[Finding], rule: str, longest_message: int) -> dict[str, list[Any]]:
+    """Turn a rule's findings into columns, which compress better than rows. Empty columns are left out.
 
     Fids and ids become text, because a browser rounds integers above 2^53.
     """
-    if not group.listed:
+    if not findings:
         return {"message": []}
-    fields = dict(zip(Finding._fields, zip(*group.listed, strict=True), strict=True))
+    fields = dict(zip(Finding._fields, zip(*findings, strict=True), strict=True))
     points = np.fromiter(chain.from_iterable(at or (math.nan, math.nan) for at in fields["at"]), float)
     with np.errstate(all="ignore"):
         # About a millimetre, in degrees and in metres.
@@ -138,12 +137,10 @@ def columns_of(group: Group, longest_message: int) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {
         "fid": _texts(fields["fid"]),
         "id": _texts(fields["id"]),
-        "message": [
-            with_separators(one, group.record.rule) for one in _texts(fields["message"], longest_message)
-        ],
+        "message": [with_separators(one, rule) for one in _texts(fields["message"], longest_message)],
         "waiver": _texts(fields["waiver"], longest_message),
-        "otherFids": [_texts(some[:_MOST_OTHERS]) if some else None for some in fields["other_fids"]],
-        "otherIds": [_texts(some[:_MOST_OTHERS]) if some else None for some in fields["other_ids"]],
+        "otherFids": [_texts(some) if some else None for some in fields["other_fids"]],
+        "otherIds": [_texts(some) if some else None for some in fields["other_ids"]],
     }
     if np.isfinite(points).any():
         columns |= {"x": points[0::2].tolist(), "y": points[1::2].tolist()}

@@ -27,6 +27,8 @@ class PageData(Stored):
     groups: list[GroupCount] | None = None
     # Packed: the columns of each group's listed findings, as `listing.columns_of` makes them.
     findings: str = ""
+    # Packed: the features that came, went and moved, as `changes.list_changes` describes them.
+    changes: str = ""
     # Packed: the list of `map.layers.MapLayer`. It is empty if there is nothing to draw.
     layers: str = ""
     map_note: str = ""

@@ -6,10 +6,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import shapely
 
-from airflow_gpkg_quality import check
+from airflow_gpkg_quality import check, publish
 from airflow_gpkg_quality.reports.html import run_page
 from airflow_gpkg_quality.reports.nightly import write_nightly_page
-from tests.builder import build, contract
+from tests.builder import build, contract, square
 from tests.reports.scenes import BOWTIE, CONTRACT, HOSTILE, faulty, grid, holed, hostile, night
 
 pytestmark = pytest.mark.browser
@@ -161,6 +161,26 @@ def test_a_rules_csv_file_keeps_text_as_text(path, opened):
     rows = downloaded(page, ".list-footer >> text=Download CSV")
     assert [row["business_id"] for row in rows] == ["'=1+1", "'+1", "' @SUM(A1)", "a;'=1", *ids[4:]]
     assert rows[0]["message"] == page.locator(".why").first.inner_text() == "kind is 'a  b'"
+
+
+def test_what_came_went_and_moved_is_listed_and_on_the_map(path, visit, tmp_path):
+    def deliver(shapes, ids, areas):
+        path.unlink(missing_ok=True)
+        build(path, shapes, columns={"id INTEGER": ids, "area REAL": areas})
+        publish(path, tmp_path / "out.gpkg", CONTRACT, report_dir=tmp_path / "report")
+
+    deliver([*map(square, range(40))], [*range(40)], [5] * 40)
+    deliver([*map(square, [50, *range(2, 41)])], [*range(1, 41)], [5, 7] + [5] * 38)
+    seen = visit(tmp_path / "report" / "report.html")
+    page = seen.page
+    assert "area 2.56% 1 feature id 2 5.0 → 7.0" in " ".join(page.inner_text("#changes table").split())
+    for kind, id_, x in (("came", 40, 450_405), ("went", 0, 450_005), ("moved", 1, 450_260)):
+        page.click(f"#{kind}-0 .more")
+        page.click(f"#{kind}-0 button.finding")
+        assert page.inner_text("#popup b").startswith(f"id {id_}")
+        assert centre(page)[0] == pytest.approx(x, abs=1)
+        assert kind in page.inner_text("#legend")
+    assert seen.errors == []
 
 
 def test_rules_without_a_card_are_searched_too(path, opened, monkeypatch):

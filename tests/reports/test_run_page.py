@@ -170,7 +170,7 @@ def test_the_page_can_be_written_later_from_storage_alone(path, folder, page):
 def test_markup_from_the_file_and_the_contract_stays_text(path, folder, page):
     check(path, hostile(path), dataset=HOSTILE, report_dir=folder)
     assert "img" not in tags_of(page)
-    assert tags_of(page).count("script") == 4
+    assert tags_of(page).count("script") == 5
     assert f"({HOSTILE})" in text_of(page)
     assert groups_of(page)[0]["id"][0] == HOSTILE
 

@@ -14,7 +14,7 @@ const CSV_COLUMNS = {
   y: ({ y }) => y,
   other_fids: ({ others }) => others.flatMap(({ fid }) => fid ?? []).join(", "),
   other_ids: ({ others }) => others.flatMap(({ id }) => id ?? []).join(", "),
-  new: ({ isNew }) => (byId("only-new").disabled ? null : isNew ? "yes" : "no"),
+  new: ({ group, isNew }) => (group.isChange || byId("only-new").disabled ? null : isNew ? "yes" : "no"),
 };
 
 /** Quotes text, and puts an apostrophe before what a spreadsheet would run as a formula. */

@@ -24,24 +24,25 @@ function quotation(tag, className, text) {
 }
 
 /** Undoes `packing.pack` on the text of an element. An empty element gives an empty list. */
-async function unpack(id) {
-  const text = byId(id).textContent;
+async function unpack(name) {
+  const text = byId(`${name}-data`).textContent;
   if (!text) return [];
   const bytes = Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (one) => one.charCodeAt(0));
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-/** Returns the findings, worst first, their groups, and the map's layers. */
+/** Returns the findings, worst first, the changed features in the same form, their groups and the map's layers. */
 async function readData() {
-  const [{ groups }, columns, layers] = await Promise.all(["run-data", "findings-data", "map-data"].map(unpack));
-  const findings = groups.flatMap((group, number) => {
+  const [run, columns, changeGroups, layers] = await Promise.all(["run", "findings", "changes", "map"].map(unpack));
+  const groups = run.groups.map((group, number) => ({ ...group, columns: columns[number] }));
+  for (const group of changeGroups) group.isChange = true;
+  [...groups, ...changeGroups].forEach((group, number) => {
     group.mapLayer = layers.find((layer) => number in layer.closeups) ?? null;
-    const rows = findingsOf(group, columns[number], group.mapLayer?.closeups[number] ?? []);
-    for (const row of group.newRows) rows[row].isNew = true;
-    group.listed = rows.length;
-    return rows;
+    group.listed = findingsOf(group, group.columns, group.mapLayer?.closeups[number] ?? []);
+    for (const row of group.newRows ?? []) group.listed[row].isNew = true;
   });
-  return { groups, findings, layers };
+  const [findings, changes] = [groups, changeGroups].map((some) => some.flatMap((group) => group.listed));
+  return { groups, findings, changeGroups, changes, layers };
 }
 
 function findingsOf(group, columns, closeups) {
@@ -80,10 +81,11 @@ function featureName({ fid, id }) {
 
 const otherName = ({ fid, id }) => (id === null ? `fid ${fid}` : `id ${id} (fid ${fid})`);
 
-/** Says what is wrong, and names the other features involved that the message does not. */
-function explanation({ message, others, waiver }) {
+/** Says what is wrong, and names the other features involved that the message does not, up to `most`. */
+function explanation({ message, others, waiver }, most = Infinity) {
   const named = others.length ? (message.match(/\bfid -?\d+/g) ?? []) : [];
   const unnamed = others.filter(({ fid }) => fid !== null && !named.includes(`fid ${fid}`));
-  const also = unnamed.length ? `; with ${unnamed.map(otherName).join(", ")}` : "";
+  const more = unnamed.length > most ? ` and ${formatCount(unnamed.length - most)} more` : "";
+  const also = unnamed.length ? `; with ${unnamed.slice(0, most).map(otherName).join(", ")}${more}` : "";
   return message + also + (waiver === null ? "" : ` (waived: ${waiver})`);
 }

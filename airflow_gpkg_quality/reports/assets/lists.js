@@ -2,6 +2,8 @@
 // The list of findings in each rule's card.
 
 const FIRST_ROWS = 10;
+// A row names this many other features, and the popup names all.
+const MOST_NAMED = 12;
 const FEWEST_MORE = 100;
 const MOST_MORE = 5000;
 // The rules share this many rows on paper, which is about 50 pages.
@@ -40,7 +42,7 @@ class FindingList {
     // A rule's only message may be its heading already.
     const repeatsHeading = "repeats" in this.list.dataset && !findings.some((one) => one.fid !== null || isOnMap(one));
     this.list.hidden = this.footer.hidden = repeatsHeading && findings.length <= 1;
-    const isFault = findings.some(({ group }) => !["waived", "passed"].includes(group.standing));
+    const isFault = findings.some(({ group }) => !group.isChange && !["waived", "passed"].includes(group.standing));
     this.list.replaceChildren();
     this.setLength(isFault || isFiltered ? FIRST_ROWS : 0);
   }
@@ -48,13 +50,14 @@ class FindingList {
   setLength(length) {
     while (this.length > length) this.list.lastChild.remove();
     this.list.append(...this.findings.slice(this.length, length).map((finding) => this.row(finding)));
-    const leftOut = this.groups.reduce((sum, group) => sum + group.total - group.listed, 0);
-    const noun = this.isFiltered ? "matching finding" : "finding";
+    const leftOut = this.groups.reduce((sum, group) => sum + group.total - group.listed.length, 0);
+    const { isChange } = this.groups[0];
+    const noun = isChange ? (leftOut ? "example" : "feature") : this.isFiltered ? "matching finding" : "finding";
     const listed = this.step && this.length ? `${formatCount(this.length)} of ` : "";
-    const rest = leftOut ? `, and ${formatCount(leftOut)} that only findings.gpkg has` : "";
+    const rest = leftOut && !isChange ? `, and ${formatCount(leftOut)} that only findings.gpkg has` : "";
     this.count.textContent = listed + plural(this.findings.length, noun) + rest;
     this.more.hidden = !this.step;
-    this.more.textContent = this.length ? `Show ${formatCount(this.step)} more` : "List the findings";
+    this.more.textContent = this.length ? `Show ${formatCount(this.step)} more` : "List them";
     this.csv.hidden = !this.findings.length;
   }
 
@@ -70,7 +73,7 @@ class FindingList {
     const row = element(isOnMap(finding) ? "button" : "div", "finding");
     const name = featureName(finding);
     const repeatsHeading = group.isDrift && isOnMap(finding) && "repeats" in this.list.dataset && !name;
-    const why = quotation("span", "why", repeatsHeading ? "Show the place" : explanation(finding));
+    const why = quotation("span", "why", repeatsHeading ? "Show the place" : explanation(finding, MOST_NAMED));
     if (this.isShared) why.prepend(element("code", "", group.title), " ");
     if (group.standing !== this.groups[0].standing && finding.waiver === null) why.append(` (${statusWord(group.standing)})`);
     if (finding.isNew) why.append(" ", element("span", "new", "new"));
@@ -94,7 +97,7 @@ class FindingList {
 function createLists(groups, onChoose) {
   const lists = new Map();
   for (const group of groups) {
-    const card = byId(`rule-${group.card}`) ?? byId("other-rules");
+    const card = byId(group.card) ?? byId("other-rules");
     if (!lists.has(card)) lists.set(card, new FindingList(card, onChoose));
     group.list = lists.get(card);
     group.list.groups.push(group);
@@ -105,7 +108,7 @@ function createLists(groups, onChoose) {
     const shares = new Map([...lists.values()].map((list) => [list, []]));
     for (const finding of findings) shares.get(finding.group.list).push(finding);
     for (const [list, share] of shares) list.show(share, isFiltered);
-    for (const card of document.querySelectorAll(".card")) if (!lists.has(card)) card.hidden = isFiltered || card.id === "other-rules";
+    for (const card of document.querySelectorAll(".level .card")) if (!lists.has(card)) card.hidden = isFiltered;
     for (const level of document.querySelectorAll(".level")) level.hidden = isFiltered && !level.querySelector(".card:not([hidden])");
     document.querySelector(".rules").classList.toggle("filtered", isFiltered);
   }
@@ -116,7 +119,7 @@ function createLists(groups, onChoose) {
       return;
     }
     lengthsOnScreen = [...lists.values()].map((list) => [list, list.length]);
-    const shortestFirst = [...lists.values()].sort((a, b) => a.findings.length - b.findings.length);
+    const shortestFirst = [...lists.values()].filter((list) => !list.groups[0].isChange).sort((a, b) => a.findings.length - b.findings.length);
     let room = PRINTED_ROWS;
     shortestFirst.forEach((list, done) => {
       list.setLength(Math.max(list.length, Math.floor(room / (shortestFirst.length - done))));

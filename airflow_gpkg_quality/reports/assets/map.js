@@ -105,7 +105,7 @@ function createMap({ layers, groups }, { onChoose, onLeave }) {
     const tones = [...new Set([...onLayer.keys()].map(toneOf))];
     const keys = tones.map((tone) => element("span", `key ${tone}`, tone === "lost" ? "features lost" : statusWord(tone)));
     byId("legend").replaceChildren(element("span", "key land", layer.footprint.length ? "area covered" : "features"), ...keys);
-    const leftOut = groups.reduce((sum, group) => sum + (group.mapLayer === layer ? group.total - group.listed : 0), 0);
+    const leftOut = groups.reduce((sum, group) => sum + (group.mapLayer === layer ? group.total - group.listed.length : 0), 0);
     byId("strays").hidden = !strays().length;
     byId("map-note").textContent = [
       byId("strays").hidden ? "" : "Something lies far outside the rest of the layer: see “With strays”.",

@@ -126,7 +126,8 @@ class Painting {
       // The frame is wider than the shape, unless it is of a spot. Asking it first spares decoding the shape.
       const shape = finding.closeup?.isSpot || finding.closeup?.side * this.scale >= VISIBLE_PIXELS ? defectShape(finding) : null;
       if (this.isLarge(shape)) shapes.add(shape);
-      if (this.isLarge(shape) && !finding.closeup.isSpot) continue;
+      // A move is a line, and the dot tells which end is the new one.
+      if (this.isLarge(shape) && !finding.closeup.isSpot && tone !== "moved") continue;
       const [left, top] = this.position(finding);
       if (left < -9 || top < -9 || left > this.width + 9 || top > this.height + 9) continue;
       dots.set(Math.floor(left / radius) * 10_000 + Math.floor(top / radius), [left, top]);
@@ -152,9 +153,9 @@ class Painting {
   chosen(finding) {
     const tone = toneOf(finding.group);
     const defect = defectShape(finding);
-    const named = finding.group.isDrift ? [] : [finding, ...finding.others].map((one) => [one, featureShape(this.layer, one.fid)]);
+    const named = [finding, ...finding.others].map((one) => [one, featureShape(this.layer, one.fid)]);
     this.shapes(named.map(([, shape]) => shape).filter((shape) => shape !== defect), { line: "involved", opacity: 0.16, width: 1.6 });
-    const isSpot = !this.isLarge(defect) || finding.closeup.isSpot;
+    const isSpot = !this.isLarge(defect) || finding.closeup.isSpot || tone === "moved";
     this.shapes([defect], { line: tone, opacity: isSpot ? 0.2 : 0.5, width: 2.2 });
     if (isSpot) {
       // A ring, so that the defect shows through it.

@@ -6,6 +6,7 @@ function createPopup(onResized, onClosed) {
   let origin = null;
 
   function caveat({ closeup, fid, group }) {
+    if (group.isChange) return "";
     if (!closeup) return "The page has only the position of this finding. Its shape is in findings.gpkg.";
     if (closeup.hasSurroundings || group.isDrift) return "";
     return fid === null ? "Not all features here are drawn." : "Of the features here, only those named are sure to be drawn.";

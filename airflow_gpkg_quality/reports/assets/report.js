@@ -5,7 +5,7 @@ async function startReport() {
   const data = await readData();
   const map = data.layers.length ? createMap(data, { onChoose: choose, onLeave: () => popup.close() }) : null;
   const popup = map && createPopup(map.resize, map.unchoose);
-  const lists = createLists(data.groups, choose);
+  const lists = createLists([...data.groups, ...data.changeGroups], choose);
 
   function choose(finding, row = finding.group.list.rowOf(finding)) {
     map.showLayer(finding.group.mapLayer);
@@ -15,8 +15,9 @@ async function startReport() {
 
   function showFindings(findings, isFiltered) {
     popup?.close();
-    lists.show(findings, isFiltered);
-    map?.showFindings(findings);
+    const shown = isFiltered ? findings : [...findings, ...data.changes];
+    lists.show(shown, isFiltered);
+    map?.showFindings(shown);
   }
 
   /** A browser lays out the paper only after its last script has run, so a class gives the map that look early. */
@@ -29,12 +30,14 @@ async function startReport() {
   }
 
   if (data.groups.length) createSearch(data, showFindings);
-  else map.showFindings([]);
+  else showFindings([], false);
   addEventListener("beforeprint", () => setPrinting(true));
   addEventListener("afterprint", () => setPrinting(false));
   matchMedia("print").addEventListener("change", (event) => setPrinting(event.matches));
-  // A link from the heading leads to a card that a filter may have hidden.
-  document.querySelector(".verdict").addEventListener("click", (event) => event.target.closest("a") && !byId("clear").hidden && byId("clear").click());
+  // A link in the heading leads to a card that a filter may have hidden.
+  for (const link of document.querySelectorAll(".verdict a")) {
+    link.addEventListener("click", () => byId("clear")?.hidden === false && byId("clear").click());
+  }
   // Airflow's plugin gives the link a second address, which works from inside its sandboxed frame.
   const file = byId("findings-file");
   if (file?.dataset.inFrame && window !== top) file.href = file.dataset.inFrame;

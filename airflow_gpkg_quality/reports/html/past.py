@@ -84,10 +84,11 @@ def _past(report: Report, log: Log) -> Past:
             if record.status in (Status.FAILED, Status.ERRORED):
                 words = streak_in_words(streaks.get(record.key), 0 if logged else 1)
                 since[record.key] = "This is the first run on record" if is_first else words
-    earlier = [one for one in reversed(deliveries) if one not in own and one.run_scope == "full"]
+    others = (one for one in reversed(deliveries) if one not in own and one.run_scope == "full")
+    earlier = [one for one in others if one.checked_at < report.manifest.created_at]
     # The pages of this run's own step come first, as another step may check another file.
     earlier.sort(key=lambda one: latest is not None and one.stage != latest.stage)
-    pages = list(dict.fromkeys(one.page for one in earlier if one.page and one is not logged))
+    pages = list(dict.fromkeys(one.page for one in earlier if one.page))
     trends = draw_trends(log, latest, _MOST_RATES) if latest else []
     return Past(since, step_counts(log, own), trends, pages[:_MOST_PAGES])
 

@@ -33,9 +33,10 @@ from airflow_gpkg_quality.text import printable
 _MOST_CARDS = 200
 _MOST_QUIET_ROWS = 1000
 _MOST_LAYERS = 100
+_MOST_COLUMNS = 60
 _LARGEST_PAGE_BYTES = 9_900_000
 # Rules whose findings are the places where features went missing.
-_LOSSES = ("drift.distribution",)
+_LOSSES = ("drift.distribution", "drift.lost")
 _MAP_SCRIPTS = ("leaflet/leaflet.js", "painting.js", "map.js")
 _SCRIPTS = ("data.js", "search.js", "csv.js", "lists.js", "popup.js", "report.js")
 
@@ -134,11 +135,14 @@ def _page(
     return render(
         "run.html",
         styles=["leaflet/leaflet.css"] if data.layers else [],
-        scripts=[*(_MAP_SCRIPTS if data.layers else ()), *_SCRIPTS] if groups or data.layers else [],
+        scripts=[*(_MAP_SCRIPTS if data.layers else ()), *_SCRIPTS]
+        if groups or data.layers or data.changes
+        else [],
         licence=Markup(asset("leaflet/LICENSE")) if data.layers else "",
         packed={
             "run": Markup(pack(_run_data(report, data, new, entries))),
             "findings": Markup.escape(data.findings),
+            "changes": Markup.escape(data.changes),
             "map": Markup.escape(data.layers),
         },
         report=report,
@@ -155,7 +159,8 @@ def _page(
         unchecked=[entry for entry in entries if entry.record.status is Status.ERRORED or entry.record.cause],
         findings_file=FINDINGS_FILE,
         new=new,
-        layers=list(report.manifest.layers.items())[: int(share * _MOST_LAYERS)],
+        most_layers=int(share * _MOST_LAYERS),
+        most_columns=int(share * _MOST_COLUMNS),
         past=past,
         blamed=next((row for row in (*past.steps, *_own_steps(report)) if row.is_blamed), None),
     )
@@ -175,7 +180,7 @@ def _run_data(
         groups.append(
             {name: text and printable(text) for name, text in names.items()}
             | {
-                "card": entry.number,
+                "card": f"rule-{entry.number}",
                 "standing": entry.standing if is_overridden else group.standing,
                 "total": group.total,
                 "isLoss": record.rule in _LOSSES,

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.package import Package
-from airflow_gpkg_quality.reports.features import spatial_layer
-from airflow_gpkg_quality.reports.listing import Group, fair_shares
+from airflow_gpkg_quality.reports.listing import fair_shares
 from airflow_gpkg_quality.reports.map.layers import OUTLINE_VERTICES, LayerDrawing
 from airflow_gpkg_quality.reports.packing import pack
 from airflow_gpkg_quality.results import Report
@@ -23,15 +22,18 @@ def gather_map(
     report: Report,
     package: Package,
     connection: sqlite3.Connection | None,
-    groups: Sequence[Group],
+    groups: Sequence[tuple[str | None, list[Finding]]],
     most_bytes: int,
 ) -> tuple[str, str]:
-    """Return the map's packed layers and a note on them. Without a connection it shows findings alone."""
+    """Return the map's packed layers and a note on them.
+
+    Each group is a layer's name and some findings. Without a connection, the map shows the findings alone.
+    """
     spatial = {one.name: one for one in package.catalogue.layers if one.geometry and not one.fault}
     findings: defaultdict[str, dict[int, list[Finding]]] = defaultdict(dict)
-    for number, group in enumerate(groups):
-        if (layer := spatial_layer(package, group.record)) and layer.name in spatial:
-            findings[layer.name][number] = group.listed
+    for number, (name, listed) in enumerate(groups):
+        if name is not None and (layer := package.catalogue.layer(name)) and layer.name in spatial:
+            findings[layer.name][number] = listed
     rows = {name: layer.count for name, layer in report.manifest.layers.items()}
     names = [
         *findings,
