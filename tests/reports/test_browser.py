@@ -173,7 +173,7 @@ def test_what_came_went_and_moved_is_listed_and_on_the_map(path, visit, tmp_path
     deliver([*map(square, [50, *range(2, 41)])], [*range(1, 41)], [5, 7] + [5] * 38)
     seen = visit(tmp_path / "report" / "report.html")
     page = seen.page
-    assert "area 2.56% 1 feature id 2 5.0 → 7.0" in " ".join(page.inner_text("#changes table").split())
+    assert "area 2.56% 1 feature id 2: 5.0 → 7.0" in " ".join(page.inner_text("#changes table").split())
     for kind, id_, x in (("came", 40, 450_405), ("went", 0, 450_005), ("moved", 1, 450_260)):
         page.click(f"#{kind}-0 .more")
         page.click(f"#{kind}-0 button.finding")

@@ -151,8 +151,9 @@ def test_lost_places_are_on_the_map(path, gate, page):
     gate(0)
     grid(path, 40, keep=lambda column, row: not 8 <= column < 16)
     gate(1)
-    (lost,) = (group for group in groups_of(page) if group["isLoss"])
-    assert 450_080 < lost["x"][0] < 450_160
+    lost = {group["rule"]: group["x"] for group in groups_of(page) if group["isLoss"]}
+    assert len(lost["drift.lost"]) == 8 * 40
+    assert all(450_080 < x < 450_160 for x in (*lost["drift.distribution"], *lost["drift.lost"]))
 
 
 def test_the_page_can_be_written_later_from_storage_alone(path, folder, page):

@@ -52,10 +52,11 @@ class FindingList {
     this.list.append(...this.findings.slice(this.length, length).map((finding) => this.row(finding)));
     const leftOut = this.groups.reduce((sum, group) => sum + group.total - group.listed.length, 0);
     const { isChange } = this.groups[0];
-    const noun = isChange ? (leftOut ? "example" : "feature") : this.isFiltered ? "matching finding" : "finding";
+    const noun = isChange ? "example" : this.isFiltered ? "matching finding" : "finding";
     const listed = this.step && this.length ? `${formatCount(this.length)} of ` : "";
     const rest = leftOut && !isChange ? `, and ${formatCount(leftOut)} that only findings.gpkg has` : "";
     this.count.textContent = listed + plural(this.findings.length, noun) + rest;
+    this.count.hidden = Boolean(isChange) && !leftOut;
     this.more.hidden = !this.step;
     this.more.textContent = this.length ? `Show ${formatCount(this.step)} more` : "List them";
     this.csv.hidden = !this.findings.length;

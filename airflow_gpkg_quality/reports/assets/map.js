@@ -38,7 +38,9 @@ function createMap({ layers, groups }, { onChoose, onLeave }) {
     const count = [...onLayer.values()].reduce((sum, findings) => sum + findings.length, 0);
     const isNear = layer.spacing * painting.scale > 4 * VISIBLE_PIXELS;
     const radius = isNear || count <= 200 ? 5 : count <= 2000 ? 3.5 : 2.5;
-    const isElsewhere = (one) => !chosen || (one !== chosen && (one.x !== chosen.x || one.y !== chosen.y));
+    // The dot of another finding of the same feature would cover the defect.
+    const covered = chosen && defectShape(chosen) ? chosen : {};
+    const isElsewhere = (one) => one !== chosen && (one.x !== covered.x || one.y !== covered.y);
     // The worst come last, so that they are on top.
     for (const [group, findings] of [...onLayer].reverse()) painting.findings(group, findings.filter(isElsewhere), radius, chosen ? 0.04 : 0.25);
     labels.replaceChildren(...(chosen ? painting.chosen(chosen) : []).map(label));
