@@ -59,11 +59,10 @@ class MetricScale:
         self.length_unit, self.area_unit = ("m", "m²") if self.known else ("units", "square units")
         # Metres or radians in one unit.
         self._unit: float = self._crs.axis_info[0].unit_conversion_factor if self._crs else 1.0
-        # Without a vertical axis, Z is taken to be in a projection's own unit, or else in metres.
-        upward = [
-            axis.unit_conversion_factor for axis in (crs.axis_info if crs else ()) if axis.direction == "up"
-        ]
-        self.height_unit_m: float = (*upward, self._unit if self._crs and self._crs.is_projected else 1.0)[0]
+        # Metres in one unit of Z, which is taken to be metres if the CRS has no vertical axis.
+        self.height_unit_m: float = (
+            crs.axis_info[2].unit_conversion_factor if crs and crs.axis_info[2:] else 1.0
+        )
         # The scale of each cell that has been measured, by the side of the cells.
         self._cells: dict[float, dict[float, list[float]]] = {}
         self._blocks: dict[tuple[float, ...], Floats] = {}

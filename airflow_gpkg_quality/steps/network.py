@@ -54,7 +54,7 @@ def repair_network(
             if not any(draft.make(network, action, changes) for action, changes in mending.changes(network)):
                 break
             network = draft.survey()
-            # A split can bare a stretch that a line shares with itself, which is worse than what it mends.
+            # A new shared stretch, as when an end is led along another line, is worse than what was mended.
             while draft.withdraw(fid for pair in _sharing(network) - sharing for fid in pair):
                 network = draft.survey()
     except CannotJudge as error:
@@ -86,7 +86,9 @@ class _Draft:
     def __init__(self, edit: Edit, tolerances: Tolerances, level_column: str | None) -> None:
         self.edit, self.tolerances, self.level_column = edit, tolerances, level_column
         self.blobs: dict[int, bytes] = {}
-        self.withdrawn: set[int] = set()
+        self._barred: set[tuple[int, Action]] = set()
+        # Its action, and the earlier edit of each feature that it changed.
+        self._last_round: tuple[Action, dict[int, bytes | None]] = Action.TRIM, {}
         self.bounds = list(edit.source.scan(self._bounds))
 
     def _bounds(self, batch: Batch) -> FeatureBounds:
@@ -107,11 +109,14 @@ class _Draft:
         return survey(self.bounds, self._load, self.tolerances, Search.INSIDES, self.edit.source.side_by_side)
 
     def withdraw(self, fids: Iterable[int]) -> bool:
-        """Put those features back as they are stored, for good. Return whether any had been edited."""
-        edited = self.blobs.keys() & fids
-        self.withdrawn |= edited
+        """Undo the last round for those features, and bar its action. Return whether it had edited any."""
+        action, before = self._last_round
+        edited = before.keys() & fids
         for fid in edited:
+            self._barred.add((fid, action))
             del self.blobs[fid]
+            if blob := before.pop(fid):
+                self.blobs[fid] = blob
         return bool(edited)
 
     def make(self, network: Network, action: Action, changes: list[Change]) -> bool:
@@ -136,10 +141,11 @@ class _Draft:
                 zip(rows.fids[changed].tolist(), encode(redrawn[changed], self.edit.srs_id), strict=True)
             )
 
-        features = [one for one in by_feature if network.fids[one] not in self.withdrawn]
+        features = [one for one in by_feature if (int(network.fids[one]), action) not in self._barred]
         starts = range(0, len(features), _FEATURES_AT_ONCE)
         tasks = [partial(redraw, features[start : start + _FEATURES_AT_ONCE]) for start in starts]
         blobs = {fid: blob for some in self.edit.source.side_by_side(tasks) for fid, blob in some.items()}
+        self._last_round = action, {fid: self.blobs.get(fid) for fid in blobs}
         self.blobs |= blobs
         return bool(blobs)
 

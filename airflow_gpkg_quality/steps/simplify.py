@@ -63,9 +63,7 @@ def simplify(
     with editing(source, target, layer, id_column, ledger) as edit:
         scale = edit.source.metric_scale()
         edit.counts.update(vertices_before=0, vertices_after=0)
-        # Without a vertical axis Z is taken for metres, which keeps more vertices than feet would.
-        axes = crs.axis_info if (crs := edit.source.layer.crs.proj) else []
-        z_unit = axes[2].unit_conversion_factor if len(axes) > 2 else 1.0
+        z_unit = scale.height_unit_m
 
         def alone(batch: Batch) -> Patch:
             outlines = _outlines(z_unit, batch)
