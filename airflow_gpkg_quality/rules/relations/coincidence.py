@@ -106,7 +106,8 @@ class CoveredBy(Relation[_Cover]):
             self.comparable(batch.fids, self.our_keys(batch)),
         )
         rows, places = self.fetched.uncovered(geometries, paths, part is None, self.metres, comparable)
-        findings = batch.findings(rows, f"not covered by {self.rows.layer.name}")
+        their_part = f"the {self.setting.other.part} of " * bool(self.setting.other.part)
+        findings = batch.findings(rows, f"not covered by {their_part}{self.rows.layer.name}")
         return Tally(
             len(paths.first_rings),
             _placed(findings, places, self.scale),
