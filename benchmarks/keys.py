@@ -2,7 +2,8 @@
 
 python -m benchmarks.keys [--features N] [--repeats N] [--case NAME]
 
-Without `--repeats`, each command runs once. Both sides must find the same number of rows.
+Without `--repeats`, each command runs once, and watching its memory adds to its wall time.
+Both sides must find the same number of rows. The case `nothing` is a check without any of these rules.
 """
 
 import argparse
@@ -27,6 +28,7 @@ from fixtures.parcels import SOUTH, WEST, write_tables
 PEER = "benchmarks.peers.geopandas_keys"
 # For each case: its file, the start of its rules' ids, and what the contract says of the layer.
 CASES = {
+    "nothing": ("plots", "none", {"geometry": GEOMETRY_OFF}),
     "unique": ("plots", "column.unique", {"unique": [["council", "ref"]], "id_column": ["council", "ref"]}),
     "references": (
         "plots",
@@ -108,15 +110,20 @@ def write_file(kind: str, count: int, path: Path) -> None:
 
 
 def timed(command: Command, repeats: int) -> Timing:
-    """The median CPU time, and the memory of a first run. Watching memory costs the command nothing."""
+    """The memory of a first run, and the median times of the repeats or else of that run."""
     first = run(command, watch_memory=True)
-    seconds = [first.cpu_seconds, *(run(command).cpu_seconds for _ in range(repeats - 1))]
-    return replace(first, cpu_seconds=statistics.median(seconds))
+    runs = [run(command) for _ in range(repeats)] or [first]
+    wall, cpu = (
+        statistics.median(times)
+        for times in zip(*((one.seconds, one.cpu_seconds) for one in runs), strict=True)
+    )
+    return replace(first, seconds=wall, cpu_seconds=cpu)
 
 
 def main(count: int, repeats: int, cases: list[str]) -> None:
-    print(f"{count:,} rows, CPU seconds and peak MB. Ratios are GeoPandas's time to the command's.")
-    print(f"{'':14}{'command':>16}{'Python':>16}{'GeoPandas':>16}{'tuned':>16}{'ratios':>14}{'found':>8}")
+    print(f"{count:,} rows, CPU seconds and peak MB. Ratios are the two peers' times to the command's.")
+    heads = "".join(f"{name:>16}" for name in ("command", "Python", "GeoPandas", "tuned"))
+    print(f"{'':14}{heads}{'CPU ratios':>14}{'wall ratios':>14}{'found':>8}")
     with tempfile.TemporaryDirectory() as folder:
         codes, contract = Path(folder, "codes.csv"), Path(folder, "contract.yaml")
         codes.write_text("code\n" + "".join(f"U{code}\n" for code in range(200)))
@@ -137,13 +144,14 @@ def main(count: int, repeats: int, cases: list[str]) -> None:
                 raise SystemExit(f"{case}: we found {found} rows, and GeoPandas {peers[0].output}")
             figures = "".join(f"{one.cpu_seconds:9.2f}{one.peak_mb:7,.0f}" for one in timings)
             ratios = "".join(f"{peer.cpu_seconds / command.cpu_seconds:6.1f}x" for peer in peers)
+            ratios += "".join(f"{peer.seconds / command.seconds:6.1f}x" for peer in peers)
             print(f"{case:14}{figures}{ratios}{found:8,}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Time the rules of a specification against GeoPandas.")
     parser.add_argument("--features", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=0)
     parser.add_argument("--case", action="append", choices=CASES)
     arguments = parser.parse_args()
     main(arguments.features, arguments.repeats, arguments.case or list(CASES))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from string import Formatter
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from airflow_gpkg_quality.contract.document import Unquoted
 from airflow_gpkg_quality.contract.setting import Setting
 from airflow_gpkg_quality.contract.sql import as_query, placeholders_in
 
@@ -48,6 +50,20 @@ def _formats_numbers(form: str) -> bool:
 class SqlSetting(Setting[Annotated[str, AfterValidator(as_query)]]):
     timeout_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
     message: Annotated[str, Field(min_length=1)] | None = None
+
+    @classmethod
+    def from_shorthand(cls, written: Any) -> Any:
+        """Join a query again that YAML cut at its commas, as it does to unquoted text between braces."""
+        keys = super().from_shorthand(written)
+        if not isinstance(keys.get("value"), Unquoted):
+            return keys
+        later = list(keys)[list(keys).index("value") + 1 :]
+        pieces = list(takewhile(lambda key: keys[key] is None and key not in cls.model_fields, later))
+        # A comma inside quotes may have had no space after it, so such a query is not guessed at.
+        if any(piece.count("'") % 2 or piece.count('"') % 2 for piece in pieces):
+            return keys
+        rest = {key: value for key, value in keys.items() if key not in pieces}
+        return rest | {"value": ", ".join([keys["value"], *pieces])}
 
     @field_validator("message")
     @classmethod

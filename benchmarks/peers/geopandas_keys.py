@@ -38,6 +38,7 @@ def main(case: str, path: str, codes: str, manner: str) -> None:
     """The tuned manner reads through Arrow, and only the columns and geometry that the check needs."""
     arrow = {"use_arrow": True} if manner == "tuned" else {}
     columns, geometry, check = {
+        "nothing": ([], True, lambda f: f.index < 0),
         "unique": (["council", "ref"], False, lambda f: f.duplicated(["council", "ref"], keep=False)),
         "references": (["council", "street"], False, lambda f: _unknown_streets(f, path, **arrow)),
         "allowed": (["use"], False, lambda f: ~f["use"].isin(pd.read_csv(codes, dtype=str)["code"])),

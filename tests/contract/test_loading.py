@@ -138,3 +138,15 @@ def test_an_error_in_a_base_names_that_file(load, tmp_path):
 def test_anchors_and_merge_keys_share_settings(load):
     rules = load("layers:\n  a: &shared {crs: 27700, id_column: x}\n  b: {<<: *shared, id_column: y}")
     assert (rules.layer("b").crs.value, rules.layer("b").id_column) == ("EPSG:27700", "y")
+
+
+def test_an_unquoted_query_between_braces_keeps_its_commas(tmp_path):
+    def query(written):
+        (tmp_path / "c.yaml").write_text(
+            f"layers:\n  a:\n    sql:\n      b: {{value: {written}, message: m}}"
+        )
+        return load_contract(tmp_path / "c.yaml").layer("a").sql["b"].value
+
+    assert query("SELECT fid, x, y FROM a WHERE x > 3") == "SELECT fid, x, y FROM a WHERE x > 3"
+    with pytest.raises(ContractError, match="unknown key"):
+        query("SELECT fid FROM a WHERE x = 'b,c'")

@@ -53,11 +53,6 @@ class Target:
         return tuple(map(self.column, names)) if all(map(self.layer.column, names)) else ()
 
     @property
-    def id_column(self) -> str | None:
-        """The one column of business ids, for the rules that do not read `id_columns` yet."""
-        return self.id_columns[0] if len(self.id_columns) == 1 else None
-
-    @property
     def attributes(self) -> list[str]:
         """The layer's columns without the fid, in an order that an export does not change."""
         names = (one.name for one in self.layer.columns if one.name != self.layer.fid_column)

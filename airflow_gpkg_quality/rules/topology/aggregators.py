@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -72,14 +72,14 @@ class CoverageAggregator(Aggregator[tuple[int, FeatureBounds], Total]):
         fids = np.concatenate([batch.fids for batch in batches])
         order = fids.argsort(kind="stable")
 
-        def column(name: str) -> Any:
-            cells = chain.from_iterable(batch.stored(name) for batch in batches)
-            return np.fromiter(cells, object, len(fids))[order]
+        def in_order(cells: Iterable[Sequence[Any]]) -> Any:
+            return np.fromiter(chain.from_iterable(cells), object, len(fids))[order]
 
         assert target.layer.geometry
-        ids = column(target.id_column) if target.id_column else np.empty(len(fids), object)
+        ids = in_order(one.id_values.stored if target.id_columns else [None] * len(one) for one in batches)
         features = Features(fids[order], lambda rows: list(map(business_id, ids[rows].tolist())))
-        return Geometries(column(target.layer.geometry.name).tolist()), features
+        blobs = in_order(batch.stored(target.layer.geometry.name) for batch in batches)
+        return Geometries(blobs.tolist()), features
 
 
 _SHARED: WeakKeyDictionary[Target, dict[Hashable, Any]] = WeakKeyDictionary()
