@@ -15,6 +15,7 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 
 _PROBED_VALUES = 4000
 _MOST_KEYS = 6
+_CLEARLY = 0.3
 # A key may be missing or repeated in a few rows, which are then matched by content.
 _NEARLY_ALL = 0.9
 # Cells of grids, as shares of the usual distance between features, and whether the attributes must agree too.
@@ -128,17 +129,19 @@ def _find_keys(
         if (part is GEOMETRY or len(trials) < _MOST_KEYS) and (trial := _try_key(old, new, part)):
             trials[part] = trial
     trials |= {name: trial for name in counters[:2] if (trial := _try_key(old, new, name))}
-    agreement, by_chance = dict.fromkeys(trials, 0.0), dict.fromkeys(trials, 0.0)
+    # How many parts agree under each key, beyond those that would in any pairing.
+    agreement = dict.fromkeys(trials, 0.0)
     for part in content if trials else ():
         before, after = old.codes(part), new.codes(part)
         for key, (first, second, share) in trials.items():
-            agreement[key] += share * np.mean(before[first] == after[second])
-            by_chance[key] += share * np.mean(before[np.roll(first, len(first) // 2)] == after[second])
-    # Any two lists have a row 1 and a row 2, so a row number must bring like rows together to be a key.
-    keys = [key for key in trials if key not in counters or agreement[key] > by_chance[key] + 0.5]
-    best = max(map(agreement.__getitem__, keys), default=0)
+            others = np.roll(first, len(first) // 2)
+            agreeing = np.mean(before[first] == after[second]) - np.mean(before[others] == after[second])
+            agreement[key] += share * agreeing
+    best = max(agreement.values(), default=0)
     # Of keys that do about equally well, the first column is the likeliest business id.
-    return sorted(keys, key=lambda key: max(0.98 * best - agreement[key], 0))
+    keys = sorted(trials, key=lambda key: max(0.95 * best - agreement[key], 0))
+    # Any two lists have a row 1 and a row 2, so a row number is a key only if it clearly does best.
+    return [key for key in keys if key not in counters or (key == keys[0] and agreement[key] > _CLEARLY)]
 
 
 def _try_key(old: Fingerprints, new: Fingerprints, part: Part) -> _Trial | None:

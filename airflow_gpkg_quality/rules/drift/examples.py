@@ -121,7 +121,9 @@ class Examples:
         return old, changes.rows.cells([column], changes.new.fids[changes.new_rows[pairs]])[0]
 
     def _ids(self, rows: LayerRows | None, fids: Ints) -> list[BusinessId]:
-        return rows.ids(self.changes.key, fids) if rows else [None] * len(fids)
+        changes = self.changes
+        is_fid = not changes.id_columns and any(map(changes.new.is_fid, changes.key))
+        return rows.ids(changes.key, fids) if rows and not is_fid else [None] * len(fids)
 
     def _old_places(self, rows: Ints) -> list[Point | None]:
         """Return places in the published layer, unless a map of the delivery cannot show them."""

@@ -12,7 +12,7 @@ _SHORTEST_RUN = 6
 # A place must lose this much more of its features than the layer does, net of those that came.
 _LEAST_EXCESS = 0.25
 # The logarithm of how much rarer than once in a layer a run must be by chance.
-_SURPRISE = 5
+_SURPRISE = 9
 _CURVES, _BITS, _EDGE = 3, 20, 2
 _SPARSE_LAYER = 20_000
 

@@ -70,8 +70,8 @@ class Pattern:
 
 
 def is_many(count: float, among: int, share: float) -> bool:
-    """Return whether `count` is that share of the features and more than a few, or most of a tiny layer."""
-    return count >= share * among and (count > FEW or (count >= 3 and count > among / 2))
+    """Return whether `count` is that share of the features and more than a few, or much of a tiny layer."""
+    return count >= share * among and (count > FEW or (count >= 3 and count >= MANY * among))
 
 
 def lone_change(layer: LayerChanges, part: Part, count: int) -> Certainty:

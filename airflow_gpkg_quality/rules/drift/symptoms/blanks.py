@@ -83,6 +83,23 @@ def collapsed(column: ColumnChanges) -> Symptom | None:
     return found if is_many(len(pairs), column.held, share) else None
 
 
+def filled_down(column: ColumnChanges) -> Symptom | None:
+    """Find that the NULLs all took the value of the row above, as `ffill` and merged cells do."""
+    pairs = column.filled
+    if len(pairs) < max(4 * FEW, MOST * (column.layer.paired - column.held)):
+        return None
+    rows = column.layer.new_rows[pairs]
+    above, below = (
+        column.new_codes.take(rows + step, mode="clip") == column.after[pairs] for step in (-1, 1)
+    )
+    # In sorted rows, the right value is that of the row below as often.
+    if not above.all() or np.count_nonzero(~below) < 4 * FEW:
+        return None
+    return Symptom(
+        "filled_down", f"{len(pairs):,} had no value and now hold that of the row above", len(pairs), pairs
+    )
+
+
 def padded(column: ColumnChanges) -> Symptom | None:
     """Find NULLs that were all filled with a word for NULL, as `astype(str)` and `fillna` do."""
     pairs = commonest(column, column.filled)

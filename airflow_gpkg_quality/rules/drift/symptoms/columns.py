@@ -67,6 +67,7 @@ def _candidates(column: ColumnChanges) -> Iterator[Symptom | None]:
         yield swaps.from_other_features(column)
     yield blanks.emptied(column)
     yield blanks.padded(column)
+    yield blanks.filled_down(column)
     for pattern in (
         *number_patterns(_numbers(old), _numbers(new)),
         *time_patterns(_instants(old), _instants(new)),

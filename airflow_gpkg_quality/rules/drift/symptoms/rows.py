@@ -18,7 +18,7 @@ _MOST_CATEGORIES, _LARGE_CATEGORY = 300, 200
 
 def doubled(layer: LayerChanges) -> Symptom | None:
     """Find new rows that repeat others: wholly, or but for their id, or in their id as after a join."""
-    if len(layer.added) < max(2, TRACE * layer.old.count):
+    if len(layer.added) < TRACE * layer.old.count:
         return None
     content = [part for part in layer.parts if not (part and layer.new.numbers_the_rows(part))]
     found = _repeats(layer, content, "are copies of other features", is_whole=True)
@@ -49,7 +49,8 @@ def _repeats(layer: LayerChanges, parts: list[Part], words: str, *, is_whole: bo
     rows = rows[~is_first | is_among(new[rows], new[layer.new_rows])]
     # Where rows were alike before, new ones will be as often.
     usual = 1 - count_distinct(old) / len(old) if len(old) else 0
-    fewest = max(2 if is_whole and not usual else FEW + 1, TRACE * layer.old.count)
+    is_distinct = not usual and len(old) > 2 * FEW
+    fewest = max(1 if is_whole and is_distinct else FEW + 1, TRACE * layer.old.count)
     if len(rows) < max(fewest, min(0.95, MANY + 3 * usual) * len(layer.added)):
         return None
     if usual >= MANY and len(rows) < layer.old.count:

@@ -43,6 +43,7 @@ def _candidates(layer: LayerChanges, scale: LayerScale, least_move: float) -> It
         yield _at_origin(layer)
         yield _coarse(layer, scale)
         yield _without_geometry(layer)
+        yield _turned(layer)
     if len(layer.reshaped) >= 3:
         yield _piled_up(layer)
         yield swaps.from_other_features(layer.column(GEOMETRY))
@@ -77,6 +78,29 @@ def _without_geometry(layer: LayerChanges) -> Symptom | None:
         return None
     certainty = Certainty.CERTAIN if is_many(len(pairs), layer.paired, TRACE) else Certainty.SLIGHT
     return Symptom("emptied", f"{len(pairs):,} lost their geometry", len(pairs), pairs, certainty=certainty)
+
+
+def _lie_beyond(one: Fingerprints, rows: Ints, other: Fingerprints) -> Bools:
+    """Return which of those rows of one version lie well outside the extent of the other."""
+    beyond = np.zeros(len(rows), np.bool_)
+    for axis, others in zip(one.centres(rows), other.centres(), strict=True):
+        low, high = np.fmin.reduce(others), np.fmax.reduce(others)
+        beyond |= np.maximum(low - axis, axis - high) > SOME * (high - low)
+    return beyond
+
+
+def _turned(layer: LayerChanges) -> Symptom | None:
+    """Find features whose x and y changed places. One is enough if it thereby leaves the extent."""
+    (old_x, new_x), (old_y, new_y) = (layer.measures(axis, layer.reshaped) for axis in "xy")
+    pairs = layer.reshaped[(new_x == old_y) & (new_y == old_x) & (old_x != old_y)]
+    if not len(pairs):
+        return None
+    astray = _lie_beyond(layer.new, layer.new_rows[pairs], layer.old)
+    # A feature that comes back from afar was put right.
+    pairs = pairs[astray | ~_lie_beyond(layer.old, layer.old_rows[pairs], layer.new)]
+    if not (astray.any() or is_many(len(pairs), layer.paired, TRACE)):
+        return None
+    return Symptom("turned", f"{len(pairs):,} had x and y swapped", len(pairs), pairs)
 
 
 def _coarse(layer: LayerChanges, scale: LayerScale) -> Symptom | None:
@@ -128,7 +152,7 @@ def _moved(layer: LayerChanges, scale: LayerScale, least_move: float) -> Symptom
     if is_many(count := int(alike.sum()), layer.old.count, 3 * TRACE):
         return Symptom("shifted", f"{count:,} moved together, {scale.describe(*shift)}", count, pairs[alike])
     if not is_many(len(pairs), layer.old.count, MANY):
-        is_leap = distances > SOME * scale.width
+        is_leap = (distances > SOME * scale.width) & ~_lie_beyond(layer.old, layer.old_rows[pairs], layer.new)
         pairs, distances = pairs[is_leap], distances[is_leap]
         if not is_many(len(pairs), layer.old.count, TRACE):
             return None
