@@ -94,7 +94,7 @@ def against_boundaries(count: int, repeats: int, cases: list[str]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Time a relation against geopandas.sjoin.")
-    parser.add_argument("--features", type=int, default=1_000_000)
+    parser.add_argument("--features", type=int, help="by default 100,000 for a cadastre, else 1,000,000")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--peer", nargs=4, help=argparse.SUPPRESS)
     parser.add_argument("--case", action="append", choices=[*CASES, *cadastre.RULES])
@@ -105,5 +105,5 @@ if __name__ == "__main__":
     else:
         chosen = arguments.case or [*cadastre.RULES, *([] if arguments.like else CASES)]
         rules, others = ([name for name in chosen if name in kind] for kind in (cadastre.RULES, CASES))
-        cadastre.race_rules(arguments.features, arguments.repeats, rules, arguments.like)
-        against_boundaries(arguments.features, arguments.repeats, others)
+        cadastre.race_rules(arguments.features or 100_000, arguments.repeats, rules, arguments.like)
+        against_boundaries(arguments.features or 1_000_000, arguments.repeats, others)

@@ -9,7 +9,9 @@ from airflow_gpkg_quality.brackets.matching import changes
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.crs import crs_from_text
 from airflow_gpkg_quality.steps.repair import repair
+from tests.blobs import header
 from tests.builder import build, contract
+from tests.rules.topology.test_arcs import parcel
 from tests.steps.reading import rows, shapes
 
 pytestmark = pytest.mark.usefixtures("unforked")
@@ -122,3 +124,16 @@ def test_what_cannot_work_is_refused(tmp_path):
         cleaned(source, tolerance_m=-1)
     with pytest.raises(UsageError, match="tolerance_m goes with"):
         repair(source, tmp_path / "out.gpkg", tolerance_m=1)
+
+
+def test_both_sides_of_an_arc_become_chords_together(tmp_path):
+    def on(degrees, radius):
+        return tuple(ORIGIN + radius * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]))
+
+    arc, far = [on(angle, 50) for angle in (0, 45, 90)], [on(angle, 500) for angle in (10, 20, 30)]
+    curved = [parcel(arc, on(0, 0)), parcel(arc[::-1], on(0, 99), on(90, 99)), parcel(far, on(20, 400))]
+    overlapping = shapely.affinity.translate(box(10, -10, 20, 0.2), *ORIGIN)
+    geometries = [*(header() + one for one in curved), overlapping, None]
+    source = build(tmp_path / "in.gpkg", geometries, geometry_type="GEOMETRY", columns={"id TEXT": "abcde"})
+    assert cleaned(source).noted["linearised"].ids == ["a", "b"]
+    assert not defects(tmp_path / "out.gpkg")

@@ -6,7 +6,7 @@ import shapely
 
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.errors import ContractError
-from tests.blobs import container, header, string
+from tests.blobs import container, header, points, string
 from tests.builder import contract
 from tests.rules.relations.test_spatial import EAST, WEST, X, Y, add, both, moved, plot, related
 from tests.waivers.test_other_layer import waived
@@ -142,3 +142,27 @@ def test_a_waiver_holds_until_the_fault_grows(tmp_path, setting, ours, today, wo
     assert check(tmp_path / "in.gpkg", terms).record("relation.r").waived == 1
     (later := tmp_path / "later").mkdir()
     assert check(both(later, [ours], worse), terms).record("relation.r").blocks
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"covered_by": "zones"},
+        {"part": "boundary", "covered_by": EDGE},
+        {"avoids": EDGE, "allow": "touching"},
+        {"inside": "zones"},
+        {"contains": {"layer": "zones", "part": "ends"}},
+    ],
+)
+def test_rows_that_the_geometry_rules_report_do_not_stop_a_relation(tmp_path, setting):
+    nowhere = header() + container(3, points((X, Y), (np.nan, Y), (X, np.inf), (X, Y)))
+    flat = shapely.Polygon([(X, Y), (X + 5, Y), (X + 9, Y), (X, Y)])
+    odd = [None, b"junk", "POINT EMPTY", nowhere, flat, line(5, 5, 5, 5), point(1e300, 0)]
+    outside = [
+        plot(-20),
+        line(-9, 9, 9, 9),
+        point(-5, 5),
+        shapely.GeometryCollection([plot(-99), point(5, 5)]),
+    ]
+    record = related(both(tmp_path, odd + outside, [WEST, line(900, 900, 950, 950)]), **setting)
+    assert record.status == "failed" and {8, 9, 10} & set(record.fids)
