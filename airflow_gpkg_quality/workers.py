@@ -30,8 +30,6 @@ T = TypeVar("T")
 WORKERS_VARIABLE = "GPKG_QUALITY_WORKERS"
 _MOST_DEFAULT_WORKERS = 16
 _GRACE_SECONDS = 3
-# Forking a large process costs more than a few small jobs do, so these wait a moment for the first worker.
-_FEW_JOBS, _PATIENCE_SECONDS = 6, 0.1
 _KEPT_MEMORY_BYTES = 24 * 1024 * 1024
 _CUT_OFF = (EOFError, OSError, pickle.UnpicklingError)
 
@@ -123,11 +121,18 @@ def head_start(job: Job[T], workers: int) -> Iterator[Callable[[], T | Exception
 
 
 def run_jobs(
-    jobs: Sequence[Job[T]], workers: int, progress: Callable[[int], None] | None = None
+    jobs: Sequence[Job[T]],
+    workers: int,
+    progress: Callable[[int], None] | None = None,
+    *,
+    alone_for: float = 0,
 ) -> list[T | Exception]:
-    """Each job's result or exception, in order. `progress` gets the number of jobs finished."""
+    """Each job's result or exception, in order. `progress` gets the number of jobs finished.
+
+    One worker is left `alone_for` that many seconds, in case it finishes before more are worth their forks.
+    """
     results: dict[int, T | Exception] = {}
-    for index, result in _stream_jobs(jobs, workers):
+    for index, result in _stream_jobs(jobs, workers, alone_for):
         results[index] = result
         if progress:
             progress(len(results))
@@ -147,12 +152,14 @@ def in_order(tasks: Sequence[Callable[[], T]], seconds: float, workers: int | No
             due += 1
 
 
-def _stream_jobs(jobs: Sequence[Job[T]], workers: int) -> Iterator[tuple[int, T | Exception]]:
+def _stream_jobs(
+    jobs: Sequence[Job[T]], workers: int, alone_for: float = 0
+) -> Iterator[tuple[int, T | Exception]]:
     """Start the jobs in order, and yield each one's index and result or exception as it ends."""
     waiting = list(reversed(range(len(jobs))))
     processes: dict[Connection, int] = {}
     running: dict[Connection, int] = {}
-    alone_until = time.monotonic() + (_PATIENCE_SECONDS if len(jobs) <= _FEW_JOBS else 0)
+    alone_until = time.monotonic() + alone_for
 
     def hand_out(pipe: Connection) -> None:
         running[pipe] = waiting.pop()
