@@ -15,6 +15,7 @@ from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.geopackage.snapshot import inspect_input, require_unchanged
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.publication import Destination, quarantine
+from airflow_gpkg_quality.publication.versions import short
 from airflow_gpkg_quality.results import Outcome, Record, Report, Status
 from airflow_gpkg_quality.storage import Location, locate
 
@@ -109,7 +110,11 @@ def block(scan: ScanResult, destination: Destination) -> Report:
     else:
         message = f"Not published: {_untouched(scan)}."
         if scan.rolled_back:
-            message += " This data was rolled back, so only a correction or an override publishes it."
+            is_export = scan.withdrawn_sha256 not in (None, scan.report.manifest.sha256)
+            what = (
+                f"The same data, in file {short(scan.withdrawn_sha256)}," if is_export else "This very file"
+            )
+            message += f" {what} was rolled back, so only a correction or an override publishes it."
         if scan.earlier_release and any(record.level == "drift" for record in scan.report.blocking):
             message += (
                 f" The drift rules compared it with the earlier release {scan.earlier_release}. If these"

@@ -21,8 +21,8 @@ from airflow_gpkg_quality.storage import locate
 class Recognition:
     # The delivery's digests. None if it cannot be read whole, or if a sample shows that it is new.
     content: Content | None
-    is_withdrawn: bool = False
-    # The rollback that withdrew it, if that is still on record.
+    # The hash of the file in which a rollback withdrew this data, and that rollback if it is still on record.
+    withdrawn_sha256: str | None = None
     rollback: Publication | None = None
 
 
@@ -56,7 +56,7 @@ def _held(
 ) -> Recognition:
     if (withdrawn := ledger.withdrawal(manifest.sha256, content)) is None:
         return Recognition(content)
-    return Recognition(content, True, rollback_of(destination.address, withdrawn.sha256))
+    return Recognition(content, withdrawn.sha256, rollback_of(destination.address, withdrawn.sha256))
 
 
 def _missing_digests(past: list[PastFile], delivered: Manifest, request: Request) -> dict[str, Content]:

@@ -53,6 +53,7 @@ class PublicationTarget:
             "destination": str(self._destination),
             "baseline_sha256": self._own.sha256,
             "earlier_release": None if self._compared is self._destination else str(self._compared),
-            "rolled_back": known.is_withdrawn,
+            "rolled_back": known.withdrawn_sha256 is not None,
+            "withdrawn_sha256": known.withdrawn_sha256,
             "rollback": known.rollback,
         }

@@ -26,8 +26,9 @@ class ScanResult(Stored):
     baseline_sha256: str | None = None
     # The other destination that the drift rules compared with, if this one was new.
     earlier_release: str | None = None
-    # This data was published before, and a rollback took it away: that one, if it is still on record.
+    # This data was published before, in the file with that hash, and that rollback took it away.
     rolled_back: bool = False
+    withdrawn_sha256: str | None = None
     rollback: Publication | None = None
 
     def save(self, folder: Address) -> ScanResult:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -86,6 +87,11 @@ class LoggedRun:
     def dag_run(self) -> tuple[str | None, str]:
         """The same for all the measurements that one run of a pipeline made."""
         return self.dag_id, self.run_id
+
+    def is_beside(self, other: LoggedRun) -> bool:
+        """Return whether both are of one stage in one run, whose mapped gate may judge several releases."""
+        own, theirs = (re.sub(r"\[\d+\]$", "", one.run_id) for one in (self, other))
+        return (self.dag_id, own, self.stage) == (other.dag_id, theirs, other.stage)
 
 
 @dataclass(slots=True)

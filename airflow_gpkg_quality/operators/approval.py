@@ -51,7 +51,7 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
         run = self.open_run(context)
         is_published, _ = find_published(run.scan.report, run.destination)
         if is_published:
-            self.log.info("Nobody is asked, because this very file is already published.")
+            self.log.info("Nobody is asked, because this data is already published.")
             return
         self._ask(context, run)
 

@@ -173,8 +173,10 @@ def _deciding_run(log: Log) -> LoggedRun:
     A check of the published file does not undo a blocked delivery, and only a new file undoes a failed check.
     """
     published = [run for run in log.runs if run.outcome == "published" or run.is_rollback]
-    for *_, run in sorted(log.by_stage().values(), key=lambda runs: runs[-1].checked_at, reverse=True):
-        replaced = any(one.checked_at > run.checked_at and one.sha256 != run.sha256 for one in published)
+    latest = (run for runs in log.by_stage().values() for run in runs if run.is_beside(runs[-1]))
+    for run in sorted(latest, key=lambda run: run.checked_at, reverse=True):
+        later = (one for one in published if one.checked_at > run.checked_at and not one.is_beside(run))
+        replaced = any(one.sha256 != run.sha256 for one in later)
         is_current = run.point == "delivery" or run.dag_run == log.runs[-1].dag_run
         if _summary(run).has_failed and not replaced and is_current and run.point != "before":
             return run

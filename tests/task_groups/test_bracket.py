@@ -62,6 +62,11 @@ def test_the_example_pipeline_blames_simplifying_by_feature_and_passes_by_defaul
     assert (run.state, published.exists()) == ("success", True)
     assert counts(run, "simplify", "overlaps") == (0, 0, 0)
 
+    first = published.read_bytes()
+    run = airflow.run(airflow.example("districts.py"))
+    assert (tmp_path / "staging" / "simplified.gpkg").read_bytes() != first == published.read_bytes()
+    assert (run.xcom("quality_gate.publish")["status"], run.events) == ("unchanged", [])
+
 
 def test_a_bash_step_is_blamed_and_no_trigger_rule_gets_past_it(airflow, files):
     body = """

@@ -356,6 +356,40 @@ def test_each_mapped_gate_goes_its_own_way_even_if_airflow_ignores_the_branch(si
     assert len(questions) == 1
 
 
+def test_dated_releases_are_one_dataset_and_a_mapped_run_keeps_each_verdict(site):
+    from airflow_gpkg_quality import publish
+    from airflow_gpkg_quality.reports.nightly import write_nightly_page
+
+    first, *days = (site.folder / f"out/parcels_2027-01-0{day}.gpkg" for day in (1, 2, 3))
+    history = site.folder / "history"
+    publish(site.deliver(400), first, CONTRACT, history=history)
+    site.deliver(200)
+    body = """
+        @task_group
+        def each(destination, baseline):
+            GpkgPublishOperator(
+                task_id="gate", path=path, destination=destination, baseline=baseline, history=history
+            )
+
+        each.expand_kwargs([{"destination": a, "baseline": first}, {"destination": b, "baseline": False}])
+    """
+    places = {"first": first, "a": days[0], "b": days[1], "history": history}
+    override = {"gpkg_override": {"gate": "parcels", "reason": "It names both, so it opens neither"}}
+    site.airflow.run(site.dag(body, **{name: str(place) for name, place in places.items()}), override)
+    assert [day.exists() for day in days] == [False, True]
+    assert sorted(outcomes(history, "parcels")) == ["blocked", "published", "published"]
+    assert not write_nightly_page(history, site.folder / "page.html").passed
+
+
+def test_a_gate_compares_a_new_destination_with_the_datasets_last_release(site):
+    site.publish()
+    site.deliver(200)
+    body = "quality_gate(**gate | {'destination': to}, dataset='parcels', level_tasks=False)"
+    run = site.airflow.run(site.dag(body, to=str(site.out.with_stem("second_edition"))))
+    assert run.state == "failed"
+    assert f"compared it with the earlier release {site.out}" in run.log("quality_gate.blocked")
+
+
 def test_mapped_gates_cannot_share_a_dataset_name(site):
     body = """
         @task_group
