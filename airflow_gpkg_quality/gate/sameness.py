@@ -13,7 +13,7 @@ from airflow_gpkg_quality.manifest import Content, Manifest, Publication
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.publication.log import PublicationLog
 from airflow_gpkg_quality.publication.provenance import PastFile, past_files, rollback_of
-from airflow_gpkg_quality.results import Report
+from airflow_gpkg_quality.results import Record, Report, Status
 from airflow_gpkg_quality.storage import locate
 
 
@@ -21,6 +21,8 @@ from airflow_gpkg_quality.storage import locate
 class Recognition:
     # The delivery's digests. None if it cannot be read whole, or if a sample shows that it is new.
     content: Content | None
+    # The destination that it was compared with holds the same data.
+    is_published: bool = False
     # The hash of the file in which a rollback withdrew this data, and that rollback if it is still on record.
     withdrawn_sha256: str | None = None
     rollback: Publication | None = None
@@ -51,12 +53,25 @@ def recognise(
     return _held(destination, ledger, manifest, content)
 
 
+def without_size_drift(report: Report) -> Report:
+    """Skip a failed `drift.size`, for data that is published: only the way that it is packed has changed."""
+    message = "not run: the data is the same as the published file's"
+    skipped = {
+        record.key: Record(rule=record.rule, status=Status.SKIPPED, severity=record.severity, message=message)
+        for record in report.results
+        if record.rule == "drift.size" and record.status is Status.FAILED
+    }
+    results = tuple(skipped.get(record.key, record) for record in report.results)
+    findings = {key: found for key, found in report.findings.items() if key not in skipped}
+    return report.model_copy(update={"results": results, "findings": findings})
+
+
 def _held(
     destination: Destination, ledger: PublicationLog, manifest: Manifest, content: Content | None
 ) -> Recognition:
     if (withdrawn := ledger.withdrawal(manifest.sha256, content)) is None:
-        return Recognition(content)
-    return Recognition(content, withdrawn.sha256, rollback_of(destination.address, withdrawn.sha256))
+        return Recognition(content, any(one.holds(manifest.sha256, content) for one in ledger.entries[:1]))
+    return Recognition(content, False, withdrawn.sha256, rollback_of(destination.address, withdrawn.sha256))
 
 
 def _missing_digests(past: list[PastFile], delivered: Manifest, request: Request) -> dict[str, Content]:

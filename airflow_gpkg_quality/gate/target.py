@@ -10,7 +10,7 @@ from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.gate.baseline import BaselineSource, with_published
 from airflow_gpkg_quality.gate.measuring import scratch_file
 from airflow_gpkg_quality.gate.releases import Series
-from airflow_gpkg_quality.gate.sameness import recognise
+from airflow_gpkg_quality.gate.sameness import recognise, without_size_drift
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.publication import Destination
@@ -47,6 +47,8 @@ class PublicationTarget:
     ) -> tuple[Report, dict[str, Any]]:
         """Return the report with its manifest completed, and the destination's fields of `ScanResult`."""
         known = recognise(package, report, request, self._compared, self._found.ledger)
+        if known.is_published and not self._has_own_baseline:
+            report = without_size_drift(report)
         manifest = report.manifest.model_copy(update={"dataset": dataset, "content": known.content})
         return report.model_copy(update={"manifest": manifest}), {
             "fingerprints": str(request.fingerprints) if report.scope == "full" else None,

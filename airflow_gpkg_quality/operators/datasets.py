@@ -52,12 +52,13 @@ def dataset_of(gate: GpkgJudgingOperator, context: Context, rendered: Mapping[st
 
 
 def judges_several_releases(task: Any, context: Context) -> bool:
-    """Return whether this mapped task has another item that differs from this one only by dates."""
+    """Return whether another item of this mapped task has one of this item's texts with another date."""
     if (index := map_index_of(context)) < 0:
         return False
     items = mapped_items(task, context)
-    masked = [set(map(mask_dates, texts)) for texts in items]
-    return index < len(items) and masked[index] != items[index] and masked.count(masked[index]) > 1
+    own = items[index] if index < len(items) else set()
+    shapes = set(map(mask_dates, own)) - own
+    return any(mask_dates(text) in shapes for texts in items for text in texts - own)
 
 
 def dataset_downstream(task: GpkgBracketOperator, context: Context) -> str | None:

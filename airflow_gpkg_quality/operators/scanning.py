@@ -23,6 +23,7 @@ from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.reports.text import log_progress
 from airflow_gpkg_quality.results import LEVELS
 from airflow_gpkg_quality.storage import Address, WorkFolder, locate
+from airflow_gpkg_quality.storage.dates import dates_in
 from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ def scan(operator: GpkgJudgingOperator, context: Context) -> GateRun:
     dataset = dataset_of(operator, context)
     operator.remember(dataset=dataset)
     folder = operator.create_run_folder(context, dataset)
-    run, is_shared = current_run(context), not operator.dataset and judges_several_releases(operator, context)
+    run = current_run(context)
+    is_named_by_date = not operator.dataset and bool(dates_in(str(destination or source)))
+    is_shared = is_named_by_date and judges_several_releases(operator, context)
     if is_shared:  # The history holds one run of a dataset under each id.
         run = run.model_copy(update={"id": f"{run.id}[{map_index_of(context)}]"})
     has_contract = "contract" in operator.supplied

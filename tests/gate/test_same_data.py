@@ -120,6 +120,14 @@ def test_a_new_export_replaces_nothing_and_pushes_out_no_version(export, out):
     assert out.read_bytes() == first.read_bytes()
 
 
+def test_the_same_data_in_a_far_larger_file_is_unchanged(export, out):
+    status(export(), out)
+    with closing(sqlite3.connect(padded := export())) as db:
+        db.executescript("PRAGMA page_size = 65536; VACUUM")
+    assert status(padded, out, None) == "unchanged"
+    assert status(edit(padded, *CORRECTIONS["style"]), out, None) == "blocked"
+
+
 def test_how_a_geometry_is_encoded_is_no_change(export, out):
     status(export(), out)
     big_endian = struct.pack(">2sBBi", b"GP", 0, 0, 27700) + shapely.to_wkb(square(3), byte_order=0)
