@@ -65,6 +65,6 @@ def test_a_busy_worker_ends_with_its_parent():
 def test_a_second_worker_joins_one_that_is_slow():
     reader, writer = os.pipe()
     jobs = [Job(lambda: os.read(reader, 1), 5), Job(lambda: os.write(writer, b"x"), 5)]
-    assert run_jobs(jobs, 2) == [b"x", 1]
+    assert run_jobs(jobs, 2, alone_for=0.05) == [b"x", 1]
     os.close(reader)
     os.close(writer)

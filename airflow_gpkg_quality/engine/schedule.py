@@ -22,6 +22,8 @@ from airflow_gpkg_quality.rules.drift.fingerprinter import save_fingerprints
 from airflow_gpkg_quality.rules.file import Integrity
 from airflow_gpkg_quality.workers import Job, run_jobs
 
+# Forking a large process costs more than a small file's jobs do, unless one of them proves slow.
+_SMALL_FILE_BYTES, _ALONE_SECONDS = 1 << 20, 0.25
 # Rules that run in one job, each with the scan of its layer.
 _Group = list[tuple[Rule, Scan]]
 
@@ -152,8 +154,12 @@ class Schedule:
         ]
         jobs += (Job(other, self.seconds) for other in others)
         tell = self.request.progress
+        is_small = self.parts[0].scan.target.package.snapshot.bytes <= _SMALL_FILE_BYTES
         results = run_jobs(
-            jobs, workers or self.request.workers, tell and (lambda done: tell(label, done, len(jobs)))
+            jobs,
+            workers or self.request.workers,
+            tell and (lambda done: tell(label, done, len(jobs))),
+            alone_for=_ALONE_SECONDS if is_small else 0,
         )
         for group, result in zip(groups, results, strict=False):
             for position, (rule, _) in enumerate(group):
