@@ -67,7 +67,7 @@ def shapes_by_owner(edges: Edges) -> tuple[Ints, Shapes]:
         spots = np.unique(np.column_stack([index, edges.x0, edges.y0])[is_point], axis=0)
         shapely.multipoints(spots[:, 1:], indices=spots[:, 0].astype(np.int64), out=points)
     both = shapely.is_geometry(lines) & shapely.is_geometry(points)
-    shapes = np.asarray(np.where(shapely.is_geometry(lines), lines, points))
+    shapes = np.array(np.where(shapely.is_geometry(lines), lines, points), dtype=np.object_)
     if both.any():
         shapes[both] = shapely.geometrycollections(np.column_stack([lines, points])[both])
     return owners, shapes
