@@ -63,14 +63,21 @@ def _true_unit(geometries: Geometries, scale: MetricScale) -> float | None:
         return 1.0
     low, high = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
     x, y = np.meshgrid(*np.linspace(low, high, _PROBES_A_SIDE).T)
-    xx, xy, yy = scale.at(x.ravel(), y.ravel())
-    return float(xx[0]) if (xx == xx[0]).all() and (yy == xx[0]).all() and not xy.any() else None
+    probes = scale.at(x.ravel(), y.ravel())
+    return float(probes.xx[0]) if scale.is_true(probes).all() else None
 
 
 def _local_scale(geometries: Geometries, scale: MetricScale) -> tuple[LocalScale, Bools]:
     """The scale at the middle of each row, and which rows are too large for one scale."""
     bounds, local = geometries.bounds, scale.at(*geometries.centres.T)
-    return local, (bounds[:, 2:] - bounds[:, :2]).max(axis=1) * local.most > _SMALL_M
+    large = (bounds[:, 2:] - bounds[:, :2]).max(axis=1) * local.most > _SMALL_M
+    # A row that lies where the grid is true is measured as if it were alone in its batch.
+    west, south, east, north = bounds[large].T
+    corners = (scale.at(x, y) for x in (west, east) for y in (south, north))
+    large[large] = ~np.all(
+        [scale.is_true(one) for one in (local.select(np.flatnonzero(large)), *corners)], axis=0
+    )
+    return local, large
 
 
 def _degrees(vertices: Vertices, rings: Ints, scale: MetricScale) -> tuple[Floats, Floats]:

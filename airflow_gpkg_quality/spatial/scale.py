@@ -89,6 +89,10 @@ class MetricScale:
     def at(self, x: Floats, y: Floats) -> LocalScale:
         return self._scale(x, y, _FINE_CELL_M)
 
+    def is_true(self, local: LocalScale) -> Bools:
+        """Where a scale from `at` is just the CRS's unit, as all over a national grid."""
+        return np.equal(local.xx, self._unit) & np.equal(local.yy, self._unit) & np.equal(local.xy, 0)
+
     def at_shapes(self, shapes: Shapes | Vertices) -> LocalScale:
         """The scale at the middle of each shape's bounds."""
         bounds = (

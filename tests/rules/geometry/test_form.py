@@ -116,3 +116,10 @@ def test_sizes_are_those_on_the_ellipsoid(code, east, north, error):
     lengths = [geod.geometry_length(shape.boundary if shape.area else shape) for shape in shapes]
     assert areas_m2(geometries, MetricScale(crs)) == pytest.approx([0, *areas], error)
     assert lengths_m(geometries, MetricScale(crs)) == pytest.approx([0, *lengths], error)
+
+
+def test_a_size_does_not_depend_on_the_other_rows_of_its_batch():
+    county, far_away = shapely.box(400_000, 200_000, 450_000, 250_000), shapely.box(2e6, 0, 2.1e6, 1e5)
+    areas = areas_m2(Geometries.from_shapes([county, far_away]), MetricScale(pyproj.CRS(27700)))
+    assert areas[0] == county.area
+    assert areas[1] < 0.95 * far_away.area
