@@ -33,7 +33,9 @@ async function unpack(name) {
 
 /** Returns the findings, worst first, the changed features in the same form, their groups and the map's layers. */
 async function readData() {
-  const [run, columns, changeGroups, layers] = await Promise.all(["run", "findings", "changes", "map"].map(unpack));
+  const [run, columns, changeGroups, layers] = await Promise.all(
+    ["run", "findings", "changes", "map"].map(unpack),
+  );
   const groups = run.groups.map((group, number) => ({ ...group, columns: columns[number] }));
   for (const group of changeGroups) group.isChange = true;
   [...groups, ...changeGroups].forEach((group, number) => {
@@ -76,7 +78,13 @@ function closeupOf([x, y, side, place, isSpot, hasSurroundings]) {
 const isOnMap = (finding) => finding.group.mapLayer !== null && finding.x !== null && finding.y !== null;
 
 function featureName({ fid, id }) {
-  return id === null ? (fid === null ? "" : `fid ${fid}`) : fid === null ? `id ${id}` : `id ${id} · fid ${fid}`;
+  return id === null
+    ? fid === null
+      ? ""
+      : `fid ${fid}`
+    : fid === null
+      ? `id ${id}`
+      : `id ${id} · fid ${fid}`;
 }
 
 const otherName = ({ fid, id }) => (id === null ? `fid ${fid}` : `id ${id} (fid ${fid})`);

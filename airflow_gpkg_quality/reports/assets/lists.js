@@ -21,7 +21,9 @@ class FindingList {
     this.footer.append(this.count, this.more, this.csv);
     this.list.after(this.footer);
     this.more.addEventListener("click", () => this.showMore());
-    this.csv.addEventListener("click", () => downloadCsv(this.findings, this.isShared ? "findings" : this.groups[0].title));
+    this.csv.addEventListener("click", () =>
+      downloadCsv(this.findings, this.isShared ? "findings" : this.groups[0].title),
+    );
   }
 
   get isShared() {
@@ -40,9 +42,12 @@ class FindingList {
     Object.assign(this, { findings, isFiltered });
     this.card.hidden = !findings.length && (isFiltered || this.isShared);
     // A rule's only message may be its heading already.
-    const repeatsHeading = "repeats" in this.list.dataset && !findings.some((one) => one.fid !== null || isOnMap(one));
+    const repeatsHeading =
+      "repeats" in this.list.dataset && !findings.some((one) => one.fid !== null || isOnMap(one));
     this.list.hidden = this.footer.hidden = repeatsHeading && findings.length <= 1;
-    const isFault = findings.some(({ group }) => !group.isChange && !["waived", "passed"].includes(group.standing));
+    const isFault = findings.some(
+      ({ group }) => !group.isChange && !["waived", "passed"].includes(group.standing),
+    );
     this.list.replaceChildren();
     this.setLength(isFault || isFiltered ? FIRST_ROWS : 0);
   }
@@ -74,10 +79,16 @@ class FindingList {
     const row = element(isOnMap(finding) ? "button" : "div", "finding");
     const name = featureName(finding);
     const repeatsHeading = group.isDrift && isOnMap(finding) && "repeats" in this.list.dataset && !name;
-    const why = quotation("span", "why", repeatsHeading ? "Show the place" : explanation(finding, MOST_NAMED));
+    const why = quotation(
+      "span",
+      "why",
+      repeatsHeading ? "Show the place" : explanation(finding, MOST_NAMED),
+    );
     if (this.isShared) why.prepend(element("code", "", group.title), " ");
-    if (group.standing !== this.groups[0].standing && finding.waiver === null) why.append(` (${statusWord(group.standing)})`);
-    if (finding.isNew) why.append(" ", element("span", "new", "new"));
+    if (group.standing !== this.groups[0].standing && finding.waiver === null)
+      why.append(` (${statusWord(group.standing)})`);
+    if (finding.isNew && group.newRows.length < group.listed.length)
+      why.append(" ", element("span", "new", "new"));
     row.append(...(name ? [quotation("span", "name", name)] : []), why);
     if (isOnMap(finding)) row.addEventListener("click", () => this.onChoose(finding, row));
     else row.tabIndex = -1;
@@ -109,8 +120,10 @@ function createLists(groups, onChoose) {
     const shares = new Map([...lists.values()].map((list) => [list, []]));
     for (const finding of findings) shares.get(finding.group.list).push(finding);
     for (const [list, share] of shares) list.show(share, isFiltered);
-    for (const card of document.querySelectorAll(".level .card")) if (!lists.has(card)) card.hidden = isFiltered;
-    for (const level of document.querySelectorAll(".level")) level.hidden = isFiltered && !level.querySelector(".card:not([hidden])");
+    for (const card of document.querySelectorAll(".level .card"))
+      if (!lists.has(card)) card.hidden = isFiltered;
+    for (const level of document.querySelectorAll(".level"))
+      level.hidden = isFiltered && !level.querySelector(".card:not([hidden])");
     document.querySelector(".rules").classList.toggle("filtered", isFiltered);
   }
 
@@ -120,7 +133,9 @@ function createLists(groups, onChoose) {
       return;
     }
     lengthsOnScreen = [...lists.values()].map((list) => [list, list.length]);
-    const shortestFirst = [...lists.values()].filter((list) => !list.groups[0].isChange).sort((a, b) => a.findings.length - b.findings.length);
+    const shortestFirst = [...lists.values()]
+      .filter((list) => !list.groups[0].isChange)
+      .sort((a, b) => a.findings.length - b.findings.length);
     let room = PRINTED_ROWS;
     shortestFirst.forEach((list, done) => {
       list.setLength(Math.max(list.length, Math.floor(room / (shortestFirst.length - done))));

@@ -42,11 +42,16 @@ function createMap({ layers, groups }, { onChoose, onLeave }) {
     const covered = chosen && defectShape(chosen) ? chosen : {};
     const isElsewhere = (one) => one !== chosen && (one.x !== covered.x || one.y !== covered.y);
     // The worst come last, so that they are on top.
-    for (const [group, findings] of [...onLayer].reverse()) painting.findings(group, findings.filter(isElsewhere), radius, chosen ? 0.04 : 0.25);
+    for (const [group, findings] of [...onLayer].reverse()) {
+      const isMinor = group.isChange || group.isLoss;
+      painting.findings(group, findings.filter(isElsewhere), isMinor ? 2.5 : radius, chosen ? 0.04 : 0.25);
+    }
     labels.replaceChildren(...(chosen ? painting.chosen(chosen) : []).map(label));
     const { lat, lng } = map.getCenter();
     const digits = Math.max(0, Math.round(-Math.log10(layer.unit)) - 2);
-    byId("centre").textContent = [lng / layer.aspect, lat].map((one) => (one * layer.unit).toFixed(digits)).join(", ");
+    byId("centre").textContent = [lng / layer.aspect, lat]
+      .map((one) => (one * layer.unit).toFixed(digits))
+      .join(", ");
   }
 
   function paintSoon() {
@@ -64,8 +69,16 @@ function createMap({ layers, groups }, { onChoose, onLeave }) {
   function frame([west, south, east, north], leastSide) {
     const [x, y] = [((west + east) / 2) * layer.aspect, (south + north) / 2];
     const side = Math.max(leastSide, SMALLEST_FRAME);
-    const [across, up] = [(east - west) * layer.aspect, north - south].map((size) => Math.max(size, side) / 2);
-    map.fitBounds([[y - up, x - across], [y + up, x + across]], { animate: false, padding: [14, 14] });
+    const [across, up] = [(east - west) * layer.aspect, north - south].map(
+      (size) => Math.max(size, side) / 2,
+    );
+    map.fitBounds(
+      [
+        [y - up, x - across],
+        [y + up, x + across],
+      ],
+      { animate: false, padding: [14, 14] },
+    );
     paint();
   }
 
@@ -83,8 +96,12 @@ function createMap({ layers, groups }, { onChoose, onLeave }) {
     const [west, south, east, north] = layer.home;
     const slack = Math.max(east - west, north - south, layer.spacing) / 2;
     const isFar = (x, y) => x < west - slack || y < south - slack || x > east + slack || y > north + slack;
-    const far = [...onLayer.values()].flatMap((findings) => findings.filter(({ x, y }) => isFar(x / layer.unit, y / layer.unit)));
-    const boxes = (layer.footprint.length ? [layer.footprint] : Object.values(layer.features)).map((one) => shapeOf(one).box);
+    const far = [...onLayer.values()].flatMap((findings) =>
+      findings.filter(({ x, y }) => isFar(x / layer.unit, y / layer.unit)),
+    );
+    const boxes = (layer.footprint.length ? [layer.footprint] : Object.values(layer.features)).map(
+      (one) => shapeOf(one).box,
+    );
     return [
       ...far.map(({ x, y }) => [x, y, x, y].map((one) => one / layer.unit)),
       ...boxes.filter((box) => isFar(box[0], box[1]) || isFar(box[2], box[3])),
@@ -105,9 +122,17 @@ function createMap({ layers, groups }, { onChoose, onLeave }) {
       onLayer.get(finding.group).push(finding);
     }
     const tones = [...new Set([...onLayer.keys()].map(toneOf))];
-    const keys = tones.map((tone) => element("span", `key ${tone}`, tone === "lost" ? "features lost" : statusWord(tone)));
-    byId("legend").replaceChildren(element("span", "key land", layer.footprint.length ? "area covered" : "features"), ...keys);
-    const leftOut = groups.reduce((sum, group) => sum + (group.mapLayer === layer ? group.total - group.listed.length : 0), 0);
+    const keys = tones.map((tone) =>
+      element("span", `key ${tone}`, tone === "lost" ? "features lost" : statusWord(tone)),
+    );
+    byId("legend").replaceChildren(
+      element("span", "key land", layer.footprint.length ? "area covered" : "features"),
+      ...keys,
+    );
+    const leftOut = groups.reduce(
+      (sum, group) => sum + (group.mapLayer === layer ? group.total - group.listed.length : 0),
+      0,
+    );
     byId("strays").hidden = !strays().length;
     byId("map-note").textContent = [
       byId("strays").hidden ? "" : "Something lies far outside the rest of the layer: see “With strays”.",

@@ -113,8 +113,18 @@ class Painting {
     const { layer } = this;
     // From afar, the few features that the page has of a large layer would look like findings.
     const isNear = !layer.footprint.length || layer.spacing * this.scale > VISIBLE_PIXELS;
-    this.shapes([shapeOf(layer.footprint)], { line: isNear ? "land" : "land-line", fill: "land", opacity: isNear ? 0.3 : 0.8 });
-    if (isNear) this.shapes(Object.values(layer.features).map(shapeOf), { line: "land-line", fill: "land", opacity: 0.85, width: 0.7 });
+    this.shapes([shapeOf(layer.footprint)], {
+      line: isNear ? "land" : "land-line",
+      fill: "land",
+      opacity: isNear ? 0.3 : 0.8,
+    });
+    if (isNear)
+      this.shapes(Object.values(layer.features).map(shapeOf), {
+        line: "land-line",
+        fill: "land",
+        opacity: 0.85,
+        width: 0.7,
+      });
   }
 
   /** Paints findings of one group. Dots that would cover each other are painted once. */
@@ -124,7 +134,10 @@ class Painting {
     const dots = new Map();
     for (const finding of findings) {
       // The frame is wider than the shape, unless it is of a spot. Asking it first spares decoding the shape.
-      const shape = finding.closeup?.isSpot || finding.closeup?.side * this.scale >= VISIBLE_PIXELS ? defectShape(finding) : null;
+      const shape =
+        finding.closeup?.isSpot || finding.closeup?.side * this.scale >= VISIBLE_PIXELS
+          ? defectShape(finding)
+          : null;
       if (this.isLarge(shape)) shapes.add(shape);
       // A move is a line, and the dot tells which end is the new one.
       if (this.isLarge(shape) && !finding.closeup.isSpot && tone !== "moved") continue;
@@ -134,7 +147,11 @@ class Painting {
     }
     this.shapes(shapes, { line: tone, opacity, width: 1.2, dash: group.isDrift ? [5, 4] : [] });
     const { pen } = this;
-    Object.assign(pen, { fillStyle: this.colour(tone), strokeStyle: this.colour("surface"), lineWidth: radius / 4 });
+    Object.assign(pen, {
+      fillStyle: this.colour(tone),
+      strokeStyle: this.colour("surface"),
+      lineWidth: radius / 4,
+    });
     pen.setLineDash([]);
     for (const [left, top] of dots.values()) {
       // In a crowd, squares look the same and are much quicker.
@@ -154,7 +171,10 @@ class Painting {
     const tone = toneOf(finding.group);
     const defect = defectShape(finding);
     const named = [finding, ...finding.others].map((one) => [one, featureShape(this.layer, one.fid)]);
-    this.shapes(named.map(([, shape]) => shape).filter((shape) => shape !== defect), { line: "involved", opacity: 0.16, width: 1.6 });
+    this.shapes(
+      named.map(([, shape]) => shape).filter((shape) => shape !== defect),
+      { line: "involved", opacity: 0.16, width: 1.6 },
+    );
     const isSpot = !this.isLarge(defect) || finding.closeup.isSpot || tone === "moved";
     this.shapes([defect], { line: tone, opacity: isSpot ? 0.2 : 0.5, width: 2.2 });
     if (isSpot) {
@@ -168,7 +188,10 @@ class Painting {
     return named
       .filter(([, shape]) => shape && this.shows(shape))
       .slice(0, MOST_LABELS)
-      .map(([one, shape]) => ({ text: one.id ?? `fid ${one.fid}`, at: this.labelPosition(shape, shape === defect ? null : defect, avoided) }))
+      .map(([one, shape]) => ({
+        text: one.id ?? `fid ${one.fid}`,
+        at: this.labelPosition(shape, shape === defect ? null : defect, avoided),
+      }))
       .filter((label) => label.at);
   }
 
@@ -182,9 +205,19 @@ class Painting {
 
   /** Finds the roomiest point in what the map shows of a feature, clear of the defect's shape and of a spot. */
   labelPosition(shape, defect, spot) {
-    const [west, east] = [Math.max(40, this.left(shape.box[0])), Math.min(this.width - 40, this.left(shape.box[2]))];
-    const [north, south] = [Math.max(14, this.top(shape.box[3])), Math.min(this.height - 14, this.top(shape.box[1]))];
-    const [areas, lines, taken] = [this.path(shape, true), this.path(shape, false), defect && this.path(defect, true)];
+    const [west, east] = [
+      Math.max(40, this.left(shape.box[0])),
+      Math.min(this.width - 40, this.left(shape.box[2])),
+    ];
+    const [north, south] = [
+      Math.max(14, this.top(shape.box[3])),
+      Math.min(this.height - 14, this.top(shape.box[1])),
+    ];
+    const [areas, lines, taken] = [
+      this.path(shape, true),
+      this.path(shape, false),
+      defect && this.path(defect, true),
+    ];
     this.pen.lineWidth = Math.max(east - west, south - north) / LABEL_GRID;
     const [free, blocked] = [[], []];
     for (let column = -1; column <= LABEL_GRID; column++) {
@@ -193,13 +226,17 @@ class Painting {
         const top = north + ((south - north) * (row + 0.5)) / LABEL_GRID;
         const isInside = Math.min(column, row) >= 0 && Math.max(column, row) < LABEL_GRID;
         const isOn = isInside && (this.covers(areas, left, top) || this.touches(lines, left, top));
-        const isOnDefect = (taken && this.covers(taken, left, top)) || (spot && Math.hypot(left - spot[0], top - spot[1]) < 55);
+        const isOnDefect =
+          (taken && this.covers(taken, left, top)) ||
+          (spot && Math.hypot(left - spot[0], top - spot[1]) < 55);
         (isOn && !isOnDefect ? free : blocked).push([left, top]);
       }
     }
     if (!free.length) return shape.side ? null : [this.left(shape.box[0]), this.top(shape.box[1]) - 28];
     // A label is wider than it is tall.
-    const rooms = free.map(([left, top]) => Math.min(...blocked.map(([x, y]) => (x - left) ** 2 + 4 * (y - top) ** 2)));
+    const rooms = free.map(([left, top]) =>
+      Math.min(...blocked.map(([x, y]) => (x - left) ** 2 + 4 * (y - top) ** 2)),
+    );
     return free[rooms.indexOf(Math.max(...rooms))];
   }
 
@@ -213,7 +250,11 @@ class Painting {
       let rank = Math.hypot(x - left, y - top);
       if (rank > VISIBLE_PIXELS) {
         if (!this.isLarge(shape) || !this.shows(shape)) continue;
-        if (!this.touches(this.path(shape, false), left, top) && !this.covers(this.path(shape, true), left, top)) continue;
+        if (
+          !this.touches(this.path(shape, false), left, top) &&
+          !this.covers(this.path(shape, true), left, top)
+        )
+          continue;
         rank = shape.side * this.scale;
       }
       if (rank < least) [best, least] = [finding, rank];

@@ -9,7 +9,9 @@ function createPopup(onResized, onClosed) {
     if (group.isChange) return "";
     if (!closeup) return "The page has only the position of this finding. Its shape is in findings.gpkg.";
     if (closeup.hasSurroundings || group.isDrift) return "";
-    return fid === null ? "Not all features here are drawn." : "Of the features here, only those named are sure to be drawn.";
+    return fid === null
+      ? "Not all features here are drawn."
+      : "Of the features here, only those named are sure to be drawn.";
   }
 
   /** `row` is where the focus goes back to. */
@@ -18,8 +20,15 @@ function createPopup(onResized, onClosed) {
     origin = row;
     row?.setAttribute("aria-current", "true");
     const where = `${finding.group.title} · at ${finding.x}, ${finding.y}`;
-    const parts = [["b", featureName(finding)], ["p", explanation(finding)], ["small", where], ["small", caveat(finding)]];
-    byId("popup-text").replaceChildren(...parts.filter(([, text]) => text).map(([tag, text]) => quotation(tag, "", text)));
+    const parts = [
+      ["b", featureName(finding)],
+      ["p", explanation(finding)],
+      ["small", where],
+      ["small", caveat(finding)],
+    ];
+    byId("popup-text").replaceChildren(
+      ...parts.filter(([, text]) => text).map(([tag, text]) => quotation(tag, "", text)),
+    );
     popup.hidden = false;
     onResized();
     popup.parentElement.scrollIntoView({ block: "nearest" });

@@ -22,7 +22,9 @@ function search(findings, text) {
   const escaped = query.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
   const whole = new RegExp(`(?<![\\p{L}\\d]|\\d\\.)${escaped}(?![\\p{L}\\d]|\\.0*[1-9])`, "u");
   const exact = containing.filter((one) => whole.test(one.searchText));
-  return exact.length ? { found: exact, isPartial: false } : { found: containing, isPartial: containing.length > 0 };
+  return exact.length
+    ? { found: exact, isPartial: false }
+    : { found: containing, isPartial: containing.length > 0 };
 }
 
 /** Sets up the controls. `onChange` gets the findings that match, and whether any control is set. */
@@ -37,7 +39,9 @@ function createSearch({ groups, findings }, onChange) {
     for (const group of groups) counts.set(group[field], (counts.get(group[field]) ?? 0) + group.total);
     counts.delete(null);
     for (const [value, count] of counts) {
-      menu.add(new Option(`${field === "standing" ? statusWord(value) : value} (${formatCount(count)})`, value));
+      menu.add(
+        new Option(`${field === "standing" ? statusWord(value) : value} (${formatCount(count)})`, value),
+      );
     }
   }
 
@@ -52,7 +56,9 @@ function createSearch({ groups, findings }, onChange) {
   function apply() {
     clearTimeout(typing);
     const chosen = Object.entries(menus).filter(([, menu]) => menu.value);
-    const wanted = new Set(groups.filter((group) => chosen.every(([field, menu]) => group[field] === menu.value)));
+    const wanted = new Set(
+      groups.filter((group) => chosen.every(([field, menu]) => group[field] === menu.value)),
+    );
     const { found, isPartial } = search(findings, query.value);
     const isFiltered = chosen.length > 0 || onlyNew.checked || query.value.trim() !== "";
     matching = found.filter((one) => wanted.has(one.group) && (one.isNew || !onlyNew.checked));
