@@ -82,7 +82,8 @@ class Ends:
     def _share_node(self, ends: Ints, lines: Ints) -> Bools:
         """Whether each line starts or ends at the node of its end."""
         nodes = self.nodes[ends]
-        return np.logical_or(nodes == self.nodes[2 * lines], nodes == self.nodes[2 * lines + 1])
+        shared: Bools = (nodes == self.nodes[2 * lines]) | (nodes == self.nodes[2 * lines + 1])
+        return shared
 
     def _junctions(self, inside: _Near) -> Junctions:
         lines = self.lines

@@ -131,7 +131,7 @@ class Lines:
         return way
 
     def end_stations(self, ends: Ints) -> Floats:
-        return ((self.paths.counts[ends >> 1] - 1) * (ends & 1)).astype(np.float64)
+        return np.asarray((self.paths.counts[ends >> 1] - 1) * (ends & 1), np.float64)
 
     def heights_at(self, lines: Ints, stations: Floats) -> Floats:
         """The height in metres at each station, or NaN where a line has none."""

@@ -210,7 +210,8 @@ def _network(tiles: list[TileSurvey], fids: Ints, tolerances: Tolerances) -> Net
     first_lines, count = features.searchsorted(np.arange(len(fids))), len(features)
 
     def line_of(keys: Ints) -> Ints:
-        return np.add(first_lines[keys >> _PART_BITS], keys & (1 << _PART_BITS) - 1)
+        lines: Ints = first_lines[keys >> _PART_BITS] + keys % (1 << _PART_BITS)
+        return lines
 
     def end_of(keys: Ints) -> Ints:
         return 2 * line_of(keys >> 1) + (keys & 1)
