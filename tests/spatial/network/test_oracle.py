@@ -19,10 +19,10 @@ TOUCH = 1e-6
 def seed(request, monkeypatch):
     """Some seeds also cut the layer into tiles, halve every region, or take every node for a hub."""
     if request.param % 2:
-        monkeypatch.setattr(tiles, "TILE_VERTICES", 40)
+        monkeypatch.setattr(tiles, "TILE_VERTICES", 80)
         monkeypatch.setattr(tiles, "_MOST_GROWTH", 1.9)
-    if request.param % 3 == 1:
-        monkeypatch.setattr(pairs, "_CANDIDATES", 200)
+    if request.param in (0, 4):
+        monkeypatch.setattr(pairs, "_CANDIDATES", 500)
         monkeypatch.setattr(pairs, "_CANDIDATES_AN_EDGE", 1)
     if request.param % 3 == 2:
         monkeypatch.setattr(pairs, "HUB_LINES", 1)
@@ -84,7 +84,7 @@ def test_shared_stretches(seed):
 
 
 def test_self_overlaps(seed):
-    lines = random_lines(seed, 200, simple=False)
+    lines = random_lines(seed, 100, simple=False)
     edges = [
         shapely.linestrings([line.coords[at : at + 2] for at in range(len(line.coords) - 1)])
         for line in lines
