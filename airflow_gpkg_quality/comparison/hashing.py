@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Sequence
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,7 @@ Codes = NDArray[np.uint32]
 _FIRST_FILLED = 1 << 16
 _TYPE_BIT = np.uint64(1 << 32)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_FRACTION, _TEXT, _BLOB = (
-    np.uint64(salt) for salt in (0xA0761D6478BD642F, 0xE7037ED1A0B428DB, 0x8EBC6AF09C88C6E3)
-)
+_FRACTION, _TEXT = np.uint64(0xA0761D6478BD642F), np.uint64(0xE7037ED1A0B428DB)
 # By the number of bytes of a word that belong to the value.
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
@@ -69,7 +68,9 @@ def hash_column(values: Values, *, instants: bool = False) -> tuple[Hashes, Code
         if kind is str:
             hashes[rows], blank[rows] = _hash_texts(cells, instants)
         elif kind is bytes:
-            hashes[rows] = _hash_pieces(b"".join(cells), *_end_to_end(cells), _BLOB)
+            hashes[rows] = np.frombuffer(
+                b"".join(blake2b(one, digest_size=8).digest() for one in cells), "<u8"
+            )
         else:
             layout = "q" if kind is int else "d"
             hashes[rows] = hash_numbers(np.frombuffer(struct.pack(f"{len(cells)}{layout}", *cells), layout))
@@ -119,7 +120,7 @@ def _hash_texts(cells: Sequence[str], instants: bool) -> tuple[Hashes, Bools]:
         ~blank & ((first <= 32) | (first == 0xC2) | ((first >= 0xE1) & (first <= 0xE3)))
     )
     blank[suspects] = [cells[row].isspace() for row in suspects.tolist()]
-    return _hash_pieces(data, starts, lengths, _TEXT), blank
+    return _hash_pieces(data, starts, lengths), blank
 
 
 def _encoded(text: str, instants: bool) -> bytes:
@@ -133,7 +134,7 @@ def _end_to_end(pieces: Sequence[bytes]) -> tuple[Ints, Ints]:
     return offsets_of(lengths)[:-1], lengths
 
 
-def _hash_pieces(data: bytes, starts: Ints, lengths: Ints, salt: np.uint64) -> Hashes:
+def _hash_pieces(data: bytes, starts: Ints, lengths: Ints) -> Hashes:
     """Hash slices of `data` eight bytes at a time, with a few array operations for all of them."""
     at_each_byte = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
     counts = np.maximum(1, (lengths + 7) >> 3)
@@ -141,6 +142,6 @@ def _hash_pieces(data: bytes, starts: Ints, lengths: Ints, salt: np.uint64) -> H
     within = (np.arange(offsets[-1]) - offsets[:-1].repeat(counts)) << 3
     words = at_each_byte[starts.repeat(counts) + within]
     words[offsets[1:] - 1] &= _MASKS[lengths - ((counts - 1) << 3)]
-    words += within.view(np.uint64) * salt
+    words += within.view(np.uint64) * _TEXT
     sums = np.add.reduceat(mix(words), offsets[:-1])
-    return hash_integers(sums + (lengths.view(np.uint64) + np.uint64(1)) * salt)
+    return hash_integers(sums + (lengths.view(np.uint64) + np.uint64(1)) * _TEXT)

@@ -17,8 +17,21 @@ from airflow_gpkg_quality.geopackage.package import Package
 _SHAPE_BYTES = 8 << 20
 
 
+class _BlobStart(bytes):
+    """The first bytes of a blob followed by its length, so that a thousand photos fit in memory."""
+
+    def __len__(self) -> int:
+        return int.from_bytes(self[-8:])
+
+
+def _kept(cell: Any) -> Any:
+    return _BlobStart(cell[:8] + len(cell).to_bytes(8)) if type(cell) is bytes else cell
+
+
 @dataclass(frozen=True)
 class LayerRows:
+    """Reads rows of one layer by their fids."""
+
     package: Package
     layer: Layer
 
@@ -28,7 +41,7 @@ class LayerRows:
         return tuple(one.name for one in self.layer.columns if one.name != self.layer.fid_column)
 
     def cells(self, columns: Sequence[str], fids: Ints) -> list[list[Any]]:
-        """Return each column's values in the order of `fids`. A missing row or column gives NULL."""
+        """Return each column's values in the order of `fids`. A blob has only its start and its length."""
         return self.package.keeping_locks(lambda: self._cells(columns, fids))
 
     def ids(self, key: Sequence[str], fids: Ints) -> list[BusinessId]:
@@ -45,7 +58,7 @@ class LayerRows:
         present = list(filter(None, found))
         for batch in self._batches(present, fids, geometry=False) if present else ():
             for name in present:
-                found[name].update(zip(batch.fids.tolist(), batch.stored(name), strict=True))
+                found[name].update(zip(batch.fids.tolist(), map(_kept, batch.stored(name)), strict=True))
         return [list(map(found[name].get, fids.tolist())) for name in names]
 
     def _ids(self, key: Sequence[str], fids: Ints) -> list[BusinessId]:

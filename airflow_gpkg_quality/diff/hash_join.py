@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.comparison.pairing import is_among, pair_equal, pair_unique
 from airflow_gpkg_quality.diff.matching import Compared, Pairing, Side
 from airflow_gpkg_quality.geopackage.batches import Selection
 from airflow_gpkg_quality.geopackage.connection import Connection, quote
@@ -53,7 +54,7 @@ def hash_sides(old: Side, new: Side, values: Sequence[Compared]) -> tuple[Hashed
         if all(one.ambiguous_rows <= _MOST_AMBIGUOUS * one.count for one in (before, after)):
             return before, after
     was, now = _hash_files(old, new, values)
-    _, first, second = np.intersect1d(was["content"], now["content"], return_indices=True)
+    first, second = pair_equal(was["content"], now["content"])
     identical = was["key"][first] == now["key"][second]
     return _without_identical(was, first[identical]), _without_identical(now, second[identical])
 
@@ -97,10 +98,8 @@ def pair_by_hash(old: HashedRows, new: HashedRows) -> tuple[Pairing, list[Ints]]
         if side.ambiguous_rows:
             keys = np.sort(side.key_hashes)
             unclear.append(keys[1:][keys[1:] == keys[:-1]])
-    in_old, in_new = (np.isin(side.key_hashes, np.concatenate(unclear)) for side in (old, new))
-    _, first, second = np.intersect1d(
-        old.key_hashes[~in_old], new.key_hashes[~in_new], assume_unique=True, return_indices=True
-    )
+    in_old, in_new = (is_among(side.key_hashes, np.concatenate(unclear)) for side in (old, new))
+    first, second = pair_unique(old.key_hashes[~in_old], new.key_hashes[~in_new])
     before, after = old.rest[~in_old], new.rest[~in_new]
     pairs = np.column_stack([before[first], after[second]])
     pairing = Pairing(pairs, np.delete(before, first), np.delete(after, second))

@@ -38,7 +38,7 @@ def test_the_codes_that_destinations_keep_stay_as_they_are():
         2095163244,
         160177303,
         3492606071,
-        3601029448,
+        1331195641,
     ]
 
 

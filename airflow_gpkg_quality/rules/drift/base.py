@@ -10,6 +10,8 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any, ClassVar, Generic, Self
 
+import numpy as np
+
 from airflow_gpkg_quality.comparison.changes import LayerChanges
 from airflow_gpkg_quality.comparison.rows import LayerRows
 from airflow_gpkg_quality.contract.model import named
@@ -186,7 +188,9 @@ class LayerDriftRule(DriftRule[S]):
         now = comparison.manifest.layers.get(name)
         if now is None or not layers:
             raise NotApplicable("the layer could not be measured" if layers else "the layer is new")
-        return self.compare_layer(Versions(self.target, comparison, now, layers))
+        # Coordinates and values may be infinite or no number, which other rules report.
+        with np.errstate(all="ignore"):
+            return self.compare_layer(Versions(self.target, comparison, now, layers))
 
     @abstractmethod
     def compare_layer(self, versions: Versions) -> Tally: ...

@@ -67,9 +67,9 @@ class Habits:
         """Return whether it has happened again and again, to at least half as many features."""
         return 0 < share <= 2 * repeated(self._shares(kind, column))
 
-    def has_precedent(self, kind: str, share: float, column: str = "") -> bool:
-        """Return whether it has happened at all, to at least half as many features."""
-        return 0 < share <= 2 * max(self._shares(kind, column), default=0)
+    def has_precedent(self, kind: str, share: float, column: str, *, lately: bool) -> bool:
+        """Return whether it has happened to at least half as many features: at all, or in the last update."""
+        return 0 < share <= 2 * max(self._shares(kind, column)[: 1 if lately else None], default=0)
 
     def count_steps(self, *, decided: bool) -> list[float]:
         """Return the logarithm of each update's factor on the count, with or without `decided` ones."""

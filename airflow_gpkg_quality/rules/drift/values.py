@@ -88,10 +88,7 @@ class Values(LayerDriftRule[ValueLimits]):
             raise NotApplicable("the layer is empty in one of the two files")
         self._refuse_unknown_columns()
         review = _Review(self.setting, versions)
-        with np.errstate(all="ignore"):
-            faults = sorted(
-                review.faults(), key=lambda one: (one.severity.rank, one.symptom.kind == _OVER_LIMIT)
-            )
+        faults = sorted(review.faults(), key=lambda one: (one.severity.rank, one.symptom.kind == _OVER_LIMIT))
         blocks = bool(faults) and (self.setting.severity or faults[0].severity) is Severity.ERROR
         examples = versions.examples(blocks=blocks)
         summary = examples.summary(int(review.edited.sum()), review.moved, review.columns)
@@ -213,7 +210,9 @@ class _Review:
         if certainty in (Certainty.CERTAIN, Certainty.SLIGHT):
             return Severity.ERROR if certainty is Certainty.CERTAIN else Severity.WARNING
         # A contract that says how much a column may change has said that so much is no surprise.
-        if limit is not None or habits.has_precedent(symptom.kind, share, key):
+        if limit is not None:
+            return None
+        if habits.has_precedent(symptom.kind, share, key, lately=certainty is Certainty.LIKELY):
             return None
         if symptom.pairs is not None and habits.is_usual(CHANGED, share, key):
             return Severity.WARNING

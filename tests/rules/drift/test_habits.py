@@ -51,7 +51,7 @@ def test_a_column_that_was_steady_is_not_redrawn(gate):
 
 def test_one_override_does_not_teach_the_gate_to_accept_a_fault(gate):
     send(gate, TOWNS)
-    assert send(gate, TOWNS.slipped("mayor"), override="A mistake")
+    assert send(gate, TOWNS.slipped("mayor"), override="A mistake").publication.status == "published"
     assert send(gate, TOWNS.slipped("mayor").slipped("mayor")).record("drift.values").blocks
 
 
@@ -62,7 +62,7 @@ def test_fingerprints_that_are_missing_or_damaged_are_taken_again(gate, harm):
     assert send(gate, TOWNS.slipped("mayor")).record("drift.values").blocks
 
 
-def test_fingerprints_hold_no_text_and_go_with_their_versions(gate):
+def test_fingerprints_go_with_their_versions_and_serve_without_the_file(gate):
     for night in range(4):
         report = send(gate, TOWNS.rows(range(200 - night)), how={"keep": 1})
     stored = Destination(gate.destination).fingerprints_of(report.manifest.sha256).local_path

@@ -37,7 +37,7 @@ FAULTS = {
     "now hold '#N/A'": TOWNS.changed("mayor", lambda _: "#N/A", every=20),
     "are now blank": TOWNS.changed("name", lambda _: " ", every=10),
     "had no value and now hold 0": TOWNS.having(height=[one or 0 for one in TOWNS["height"]]),
-    "of the row above": TOWNS.having(
+    "from 1 row above": TOWNS.having(
         height=[h or TOWNS["height"][n - 1] for n, h in enumerate(TOWNS["height"])]
     ),
     "cut short, to 16 characters": TOWNS.changed("name", lambda text: text[:16]),
@@ -212,6 +212,22 @@ def test_real_may_become_integer_if_no_value_suffers(tmp_path, column, severity)
 def test_a_column_that_held_almost_nothing_may_go(tmp_path, held, severity):
     before = TOWNS.having(mayor=TOWNS["mayor"][:held] + [None] * (300 - held))
     assert compared(tmp_path, before, TOWNS.without("mayor")).record("drift.schema").severity == severity
+
+
+def test_long_gaps_that_were_filled_down(tmp_path):
+    before = TOWNS.having(mayor=[None if n % 5 else one for n, one in enumerate(TOWNS["mayor"])])
+    after = TOWNS.having(mayor=[TOWNS["mayor"][n - n % 5] for n in range(300)])
+    assert (
+        "240 had no value and now hold that of the row above"
+        in compared(tmp_path, before, after).blocking[0].message
+    )
+
+
+def test_photos_that_were_cut_short(gate):
+    gate.send(20, columns={"photo BLOB": [bytes([n]) * (300 + n) for n in range(20)]})
+    report = gate.send(20, columns={"photo BLOB": [bytes([n]) * 255 for n in range(20)]})
+    assert "was a blob of 300 bytes and is now a blob of 255" in report.record("drift.values").message
+    assert not report.passed
 
 
 def test_a_stray_line_is_not_the_length_of_a_polygon_layer(gate):
