@@ -20,11 +20,11 @@ from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.encoding import encode
 from airflow_gpkg_quality.spatial.boxes import measurable
-from airflow_gpkg_quality.spatial.coverage.defects import Defects
 from airflow_gpkg_quality.spatial.coverage.tiles import FeatureBounds
 from airflow_gpkg_quality.spatial.network import faults, mending
 from airflow_gpkg_quality.spatial.network.lines import Tolerances
 from airflow_gpkg_quality.spatial.network.mending import Action, Change
+from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.reading import Rows, rows_of
 from airflow_gpkg_quality.spatial.network.survey import Network, Search, bounds_of, survey, with_chords
 from airflow_gpkg_quality.spatial.parts import parts_of
@@ -48,7 +48,7 @@ def repair_network(
         network = draft.survey()
         if not len(network.features):
             raise CannotJudge("it has no lines")
-        edit.counts.update({f"{name}_before": len(found.sizes) for name, found in _defects(network).items()})
+        edit.counts.update({f"{name}_before": len(found.x) for name, found in _defects(network).items()})
         sharing = _sharing(network)
         for _ in range(_MOST_ROUNDS):
             if not any(draft.make(network, action, changes) for action, changes in mending.changes(network)):
@@ -62,8 +62,8 @@ def repair_network(
             f"{edit.source.address}: {edit.source.layer.name} cannot be repaired: {error}"
         ) from None
     left = _defects(network)
-    edit.counts.update({f"{name}_after": len(found.sizes) for name, found in left.items()})
-    unrepaired = network.fids[np.concatenate([found.rows for found in left.values()])]
+    edit.counts.update({f"{name}_after": len(found.x) for name, found in left.items()})
+    unrepaired = network.fids[np.concatenate([found.rows.ravel() for found in left.values()])]
     edit.apply(edit.source.scan(partial(draft.patch, unrepaired)))
 
 
@@ -73,7 +73,7 @@ def _sharing(network: Network) -> set[tuple[int, int]]:
     return set(zip(first, second, strict=True))
 
 
-def _defects(network: Network) -> dict[str, Defects]:
+def _defects(network: Network) -> dict[str, PointDefects]:
     return {
         find.__name__: find(network)
         for find in (faults.near_misses, faults.crossings, faults.unsplit_junctions)

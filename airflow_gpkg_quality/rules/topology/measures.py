@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyproj
 from airflow_gpkg_quality.contract.classes import DEFAULT_TOLERANCE_M, NEAR_MISS_M, SHIPPED
 from airflow_gpkg_quality.contract.network import Z_TOLERANCE_M
 from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.findings import BusinessId, business_id
+from airflow_gpkg_quality.findings import business_id
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.topology.judging import (
@@ -90,12 +89,8 @@ def find_defects(
         network = survey.survey(
             [survey.bounds_of(geometries, features.fids, tolerances)], rows, tolerances, survey.Search[search]
         )
-        links = Links(network, rows, partial(_ids_among, features, network.fids))
+        links = Links(network, rows, np.array(features.ids(network.fids), object))
         found |= {
             name: Found(links.findings(kind.defects(links), kind.message)) for name, kind in kinds.items()
         }
     return found
-
-
-def _ids_among(features: Features, fids: Ints, positions: Ints) -> Sequence[BusinessId]:
-    return features.ids(fids[positions])

@@ -9,6 +9,7 @@ from airflow_gpkg_quality.spatial.coverage.defects import Defects
 from airflow_gpkg_quality.spatial.network.faults import Load, at_ends, of_groups
 from airflow_gpkg_quality.spatial.network.graph import strong_components
 from airflow_gpkg_quality.spatial.network.lines import HEIGHT_ROUNDING_M
+from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.survey import Network
 from airflow_gpkg_quality.spatial.network.tables import first_of_each
 from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
@@ -38,8 +39,10 @@ def sinks(network: Network, outlets: Bools | bool = False) -> Defects:
     ends = 2 * np.flatnonzero(~drained[network.nodes[1::2]]) + 1
     _, firsts, sink = np.unique(network.nodes[ends], return_index=True, return_inverse=True)
     order = sink.argsort(kind="stable")
-    return at_ends(network, ends[firsts])._replace(
-        defect_of=sink[order], rows=network.features[ends[order] >> 1]
+    return (
+        at_ends(network, ends[firsts])
+        .expanded(slice(None))
+        ._replace(defect_of=sink[order], rows=network.features[ends[order] >> 1])
     )
 
 
@@ -53,13 +56,13 @@ def heights_by_feature(network: Network, starts: Floats, ends: Floats) -> tuple[
     return heights, climbs
 
 
-def uphill(network: Network, climbs: Floats) -> Defects:
+def uphill(network: Network, climbs: Floats) -> PointDefects:
     """A defect at the end of each line that `climbs` by more than the tolerance."""
     lines = np.flatnonzero(climbs > _level_m(network))
     return at_ends(network, 2 * lines + 1, sizes=climbs[lines])
 
 
-def steps_up(network: Network, heights: Floats) -> Defects:
+def steps_up(network: Network, heights: Floats) -> PointDefects:
     """A defect for each line that ends below all the lines that leave its node. `heights` are the ends'."""
     starts = np.arange(0, len(heights), 2)
     # A line of unknown height may be the way down.

@@ -14,6 +14,7 @@ from airflow_gpkg_quality.spatial.edges import Edges
 from airflow_gpkg_quality.spatial.network.graph import components
 from airflow_gpkg_quality.spatial.network.insides import feature_pairs
 from airflow_gpkg_quality.spatial.network.lines import line_paths
+from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.reading import Rows
 from airflow_gpkg_quality.spatial.network.survey import Network
 from airflow_gpkg_quality.spatial.network.tables import first_of_each, select
@@ -27,31 +28,33 @@ _FEATURES_AT_ONCE = 50_000
 Load = Callable[[Ints], Rows]
 
 
-def at_points(network: Network, x: Floats, y: Floats, *lines: Ints, sizes: Floats | None = None) -> Defects:
+def at_points(
+    network: Network, x: Floats, y: Floats, *lines: Ints, sizes: Floats | None = None
+) -> PointDefects:
     """A defect at each point, which involves one line from each of the arrays in `lines`."""
-    points = paths_of(x, y, np.ones(len(x), np.int64), np.arange(len(x)), Kind.POINT)
-    sizes = np.full(len(x), np.nan) if sizes is None else sizes
-    return Defects.of_rows(points, sizes, *(network.features[some] for some in lines))
+    return PointDefects(
+        x, y, np.column_stack([network.features[some] for some in lines]).astype(np.int32), sizes
+    )
 
 
-def at_ends(network: Network, ends: Ints, *others: Ints, sizes: Floats | None = None) -> Defects:
+def at_ends(network: Network, ends: Ints, *others: Ints, sizes: Floats | None = None) -> PointDefects:
     """A defect at each end, which involves its line and one from each of the arrays in `others`."""
     return at_points(network, network.x[ends], network.y[ends], ends >> 1, *others, sizes=sizes)
 
 
-def dangles(network: Network) -> Defects:
+def dangles(network: Network) -> PointDefects:
     """A defect for each end that touches nothing. Its size is the length of its line."""
     ends = np.flatnonzero(network.loose)
     return at_ends(network, ends, sizes=network.lengths[ends >> 1])
 
 
-def crossings(network: Network) -> Defects:
+def crossings(network: Network) -> PointDefects:
     found = network.crossings
     found = select(found, first_of_each(feature_pairs(network.features, found), found.x, found.y))
     return at_points(network, found.x, found.y, found.line, found.other)
 
 
-def unsplit_junctions(network: Network) -> Defects:
+def unsplit_junctions(network: Network) -> PointDefects:
     """A defect for each feature that ends on the inside of a line, once for each node."""
     found = select(network.junctions, ~network.junctions.apart)
     ends = 2 * found.line + found.side
@@ -59,7 +62,7 @@ def unsplit_junctions(network: Network) -> Defects:
     return at_ends(network, ends[once], found.other[once])
 
 
-def near_misses(network: Network) -> Defects:
+def near_misses(network: Network) -> PointDefects:
     """A defect for each undershoot and overshoot. Two ends that miss each other make one."""
     found = network.near_misses
     ends, short = 2 * found.line + found.side, np.isnan(found.station)
@@ -70,7 +73,7 @@ def near_misses(network: Network) -> Defects:
     return defects._replace(remarks=np.array(["overshoots", "undershoots"], object)[short[once].astype(int)])
 
 
-def pseudo_nodes(network: Network, agree: Callable[[Ints, Ints], Bools] | None = None) -> Defects:
+def pseudo_nodes(network: Network, agree: Callable[[Ints, Ints], Bools] | None = None) -> PointDefects:
     """A defect for each node at which two features end and nothing else meets, if `agree` says they do."""
     later = np.flatnonzero(
         (network.degrees == 2) & ~network.on_inside & (network.nodes != np.arange(len(network.x)))

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.findings import BusinessId, Findings
+from airflow_gpkg_quality.findings import SHOWN, Finding, Findings
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
 from airflow_gpkg_quality.rules.base import Aggregator, Scan, Target
@@ -22,8 +23,10 @@ from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features
 from airflow_gpkg_quality.spatial.coverage.tiles import FeatureBounds
 from airflow_gpkg_quality.spatial.network.faults import Load
 from airflow_gpkg_quality.spatial.network.lines import Tolerances
+from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.reading import Rows, rows_of
 from airflow_gpkg_quality.spatial.network.survey import Network, Search, bounds_of, survey
+from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.workers import in_order
 
 
@@ -33,11 +36,25 @@ class Links:
 
     network: Network
     load: Load
-    # The business ids of some features.
-    ids: Callable[[Ints], Sequence[BusinessId]]
+    # The business id of each feature.
+    ids: NDArray[Any]
 
-    def findings(self, defects: Defects, message: str) -> Findings:
-        return defects.findings(message, Features(self.network.fids, self.ids), self.network.tolerances.scale)
+    def findings(self, defects: Defects | PointDefects, message: str) -> Findings:
+        build = partial(_findings, message, self.network.fids, self.ids, self.network.tolerances.scale)
+        if isinstance(defects, Defects):
+            return build(defects)
+        first = build(defects.expanded(np.lexsort(defects.rows.T[::-1])[:SHOWN]))
+        if len(defects.x) <= SHOWN:
+            return first
+        return Findings.deferred(len(defects.x), list(first), partial(_in_portions, build, defects))
+
+
+def _findings(message: str, fids: Ints, ids: NDArray[Any], scale: MetricScale, defects: Defects) -> Findings:
+    return defects.findings(message, Features(fids, lambda features: ids[features].tolist()), scale)
+
+
+def _in_portions(build: Callable[[Defects], Findings], defects: PointDefects) -> Iterator[Finding]:
+    return chain.from_iterable(map(build, defects.portions()))
 
 
 def column_of(target: Target, fids: Ints, column: str) -> list[Any]:

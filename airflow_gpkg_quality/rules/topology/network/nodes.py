@@ -110,7 +110,7 @@ def misplaced_ends(target: Target, links: Links, nodes: Nodes) -> Iterator[Findi
     fids, unit = network.fids[features], network.tolerances.scale.length_unit
     cells = zip(*(column_of(target, fids, name) for name in columns), strict=True)
     for link, feature, fid, id_, named in zip(
-        wrong, features, fids.tolist(), links.ids(features), cells, strict=True
+        wrong, features, fids.tolist(), links.ids[features].tolist(), cells, strict=True
     ):
         for side, (ends, distances, meet) in enumerate(own):
             if meet[link] or (swapped[link] and side):
@@ -172,7 +172,7 @@ def outlet_ends(target: Target, links: Links, outlets: Outlets) -> Bools:
         if nodes:
             names = column_of(target, network.fids, nodes.end)
         else:
-            names = list(links.ids(np.arange(len(named)))) if target.id_columns else network.fids.tolist()
+            names = links.ids.tolist() if target.id_columns else network.fids.tolist()
         named[:] = [key in wanted for key in keys_of(names)]
     if outlets.where and not outlets.layer:
         chosen = [batch.fids for batch in target.batches(where=[outlets.where], geometry=False)]

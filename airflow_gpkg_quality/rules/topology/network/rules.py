@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Ints
     from airflow_gpkg_quality.rules.topology.network.links import Links
     from airflow_gpkg_quality.spatial.coverage.defects import Defects
+    from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
     from airflow_gpkg_quality.spatial.scale import MetricScale
 
 
@@ -29,11 +30,11 @@ class NetworkRule(NeighbourRule):
     search: ClassVar[str] = "INSIDES"
 
     @classmethod
-    def defects(cls, links: Links) -> Defects:
+    def defects(cls, links: Links) -> Defects | PointDefects:
         """Find what geometry alone shows. By default, call the function of the rule's name in `faults`."""
         from airflow_gpkg_quality.spatial.network import faults
 
-        found: Defects = getattr(faults, cls.id.removeprefix("topology."))(links.network)
+        found: Defects | PointDefects = getattr(faults, cls.id.removeprefix("topology."))(links.network)
         return found
 
     def find(self, links: Links, rows: int) -> Tally:
