@@ -55,7 +55,7 @@ def _urls_outside_airflow():
 def unforked():
     """Run jobs in this process. For modules that check many tiny files, where forking is most of the cost."""
 
-    def stream_jobs(jobs, _workers):
+    def stream_jobs(jobs, *_settings):
         for index, job in enumerate(jobs):
             try:
                 result = job.run()
