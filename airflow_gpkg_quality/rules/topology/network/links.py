@@ -112,6 +112,4 @@ class NetworkAggregator(Aggregator[_Noted, tuple[int, Links]]):
         ids = np.concatenate([fids[:0], *(one.ids for one in partials)])[
             np.unique(fids, return_index=True)[1]
         ]
-        return sum(one.rows for one in partials), Links(
-            network, load, lambda features: ids[features].tolist()
-        )
+        return sum(one.rows for one in partials), Links(network, load, ids)
