@@ -14,7 +14,7 @@ from airflow_gpkg_quality.manifest import LayerManifest, Manifest
 
 # The entry of a layer's profile that says how it differed from the file before: shares by kind and column.
 SHARES = "shares"
-# The kind for any change. Like the others, it stands under "" for the geometry or the rows as a whole.
+# The kind for any change but a small revision. The geometry and whole rows stand under the column "".
 CHANGED = "changed"
 # With fewer earlier updates, nothing is known to be steady.
 ENOUGH_UPDATES = 4

@@ -20,7 +20,7 @@ from airflow_gpkg_quality.rules.drift.examples import Examples
 from airflow_gpkg_quality.rules.drift.habits import CHANGED
 from airflow_gpkg_quality.rules.drift.settings import setting_of
 from airflow_gpkg_quality.rules.drift.symptoms.base import Certainty, Symptom
-from airflow_gpkg_quality.rules.drift.symptoms.columns import column_symptoms
+from airflow_gpkg_quality.rules.drift.symptoms.columns import column_symptoms, count_beyond_revisions
 from airflow_gpkg_quality.rules.drift.symptoms.rows import doubled, replaced, vanished
 from airflow_gpkg_quality.rules.drift.symptoms.shapes import shape_symptoms
 from airflow_gpkg_quality.text import plural
@@ -142,10 +142,9 @@ class _Review:
             yield _Fault(None, worst[0].clause, *worst)
         yield from self._over_limit(None, "something", np.flatnonzero(self._counted), self.setting.changed)
 
-    def _note(self, name: str, key: str, pairs: Ints) -> bool:
+    def _note(self, name: str, pairs: Ints) -> bool:
         """Note the pairs in which a column or the geometry changed, and return whether it is to be judged."""
         self.edited[pairs] = True
-        self.versions.keep_share(CHANGED, self._share(len(pairs)), key)
         is_judged = not self.setting.is_volatile(name)
         self._counted[pairs] |= is_judged and self.setting.limit_of(name) is None
         return is_judged
@@ -154,7 +153,8 @@ class _Review:
         name, changed = column.name, column.changed
         if len(changed):
             self.columns[name] = len(changed), spread_over(changed, _PAIRS_KEPT)
-        if not self._note(name, name, changed):
+        self.versions.keep_share(CHANGED, self._share(count_beyond_revisions(column)), name)
+        if not self._note(name, changed):
             return
         limit = self.setting.limit_of(name)
         is_told = name in self.changes.id_columns and self.versions.has_blocked("identity")
@@ -166,7 +166,8 @@ class _Review:
 
     def _of_geometry(self, name: str) -> Iterator[_Fault]:
         changes, target, extent = self.changes, self.versions.target, self.versions.before.extent
-        is_judged = self._note(name, "", changes.reshaped)
+        self.versions.keep_share(CHANGED, self._share(len(changes.reshaped)))
+        is_judged = self._note(name, changes.reshaped)
         if extent is None:
             return
         scale, least = (

@@ -49,6 +49,12 @@ def test_a_column_that_was_steady_is_not_redrawn(gate):
     assert send(gate, redrawn(0)).record("drift.values").blocks
 
 
+def test_a_column_that_is_revised_each_time_is_steady_too(gate):
+    for night in range(5):
+        send(gate, TOWNS.changed("population", lambda people, night=night: people * (1 + night / 100)))
+    assert send(gate, redrawn(0)).record("drift.values").blocks
+
+
 def test_one_override_does_not_teach_the_gate_to_accept_a_fault(gate):
     send(gate, TOWNS)
     assert send(gate, TOWNS.slipped("mayor"), override="A mistake").publication.status == "published"

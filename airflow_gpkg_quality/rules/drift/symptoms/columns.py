@@ -52,6 +52,14 @@ def column_symptoms(column: ColumnChanges) -> Iterator[Symptom]:
     )
 
 
+def count_beyond_revisions(column: ColumnChanges) -> int:
+    """Estimate in how many features a column changed by more than a revision of its number or time."""
+    if len(column.changed) < 3 or not len(column.edits.pairs):
+        return len(column.changed)
+    revised = relative_change(column.edits.old["number"], column.edits.new["number"]) <= FAR
+    return len(column.changed) - round(revised.mean() * len(column.overwritten))
+
+
 def _candidates(column: ColumnChanges) -> Iterator[Symptom | None]:
     yield text.garbled(column) if len(column.overwritten) else None
     yield text.garbled_arrivals(column)

@@ -109,6 +109,7 @@ def _transformed(old: Floats, new: Floats, known: Bools) -> Pattern | None:
     typical = float(np.median(ratios))
     if 1 / 2 < typical < 2 or not mostly((ratios > 1) == (typical > 1)):
         return None
+    both[both] = (ratios > 1) == (typical > 1)
     # Readings, such as rainfall, rise and fall together too, but their order does not last.
     is_reading = 0.1 < typical < 10 and order < 0.7
     certainty = (
