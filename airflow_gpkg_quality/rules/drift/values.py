@@ -215,7 +215,10 @@ class _Review:
             return None
         if habits.has_precedent(symptom.kind, share, key, lately=certainty is Certainty.LIKELY):
             return None
-        if symptom.pairs is not None and habits.is_usual(CHANGED, share, key):
+        is_live = habits.is_usual(CHANGED, share, key) or habits.has_precedent(
+            CHANGED, share, key, lately=True
+        )
+        if is_live and symptom.pairs is not None:
             return Severity.WARNING
         return Severity.ERROR if certainty is Certainty.LIKELY or habits.are_known else Severity.WARNING
 

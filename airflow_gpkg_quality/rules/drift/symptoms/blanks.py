@@ -69,10 +69,15 @@ def collapsed(column: ColumnChanges) -> Symptom | None:
     if has >= 0.98 * values and (had or is_placeholder or replaced.max() < 0.9 * len(pairs)):
         clause += ", and the column has no other value" if has == values else ""
         # The last few features of one status may well join the rest.
-        is_tidying = len(replaced) == 1 and len(pairs) < 20 and not is_placeholder
+        is_tidying = not is_placeholder and len(pairs) <= (4 * FEW if len(replaced) == 1 else FEW)
         share, certainty = TRACE, Certainty.POSSIBLE if is_tidying else Certainty.CERTAIN
     elif is_placeholder and has >= 3 * had:
-        share, certainty = 2 * TRACE, Certainty.CERTAIN if is_main_change or not had else Certainty.LIKELY
+        # Zero is also a reading like any other.
+        is_reading = value == 0 and had and not is_main_change
+        share = 2 * TRACE
+        certainty = (
+            Certainty.POSSIBLE if is_reading else Certainty.LIKELY if value == 0 else Certainty.CERTAIN
+        )
     elif is_main_change and (is_placeholder or len(replaced) > FEW):
         share, certainty = 5 * TRACE, Certainty.LIKELY
     elif is_main_change and len(replaced) > 1:

@@ -113,7 +113,7 @@ def _transformed(old: Floats, new: Floats, known: Bools) -> Pattern | None:
     # Readings, such as rainfall, rise and fall together too, but their order does not last.
     is_reading = 0.1 < typical < 10 and order < 0.7
     certainty = (
-        Certainty.POSSIBLE if is_reading else Certainty.LIKELY if 0.2 < typical < 5 else Certainty.CERTAIN
+        Certainty.POSSIBLE if is_reading else Certainty.LIKELY if 0.02 < typical < 50 else Certainty.CERTAIN
     )
     return Pattern("rescaled", both, f"are typically {figure(typical)} times what they were", HALF, certainty)
 

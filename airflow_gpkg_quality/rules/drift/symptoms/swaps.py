@@ -9,7 +9,15 @@ import numpy as np
 from airflow_gpkg_quality.comparison.changes import ColumnChanges, spread_over
 from airflow_gpkg_quality.comparison.hashing import is_filled
 from airflow_gpkg_quality.comparison.pairing import count_distinct, is_among
-from airflow_gpkg_quality.rules.drift.symptoms.base import MOST, TRACE, Certainty, Symptom, is_many, mostly
+from airflow_gpkg_quality.rules.drift.symptoms.base import (
+    MOST,
+    TRACE,
+    Certainty,
+    Symptom,
+    is_many,
+    lone_change,
+    mostly,
+)
 from airflow_gpkg_quality.text import plural
 
 _ROWS_OFF = (1, -1, 2, -2, 3, -3)
@@ -92,7 +100,7 @@ def _reshuffling(column: ColumnChanges) -> Certainty | None:
     # With a few categories the counts can balance by chance, so they must also be mixed through.
     shares = np.unique(column.before, return_counts=True)[1] / len(column.before)
     if is_exact and len(before) >= max(20, MOST * (1 - (shares**2).sum()) * len(column.before)):
-        return Certainty.LIKELY
+        return Certainty.LIKELY if freedom > 2 else lone_change(column.layer, column.part, len(before))
     return None
 
 
