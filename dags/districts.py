@@ -1,4 +1,7 @@
-"""Clip, dissolve and simplify the parcels into districts. A step that breaks them is named."""
+"""Clip, dissolve and simplify the parcels into districts. A step that breaks them is named.
+
+Each run writes a new file. While the parcels stay the same it is `unchanged`, and no consumer is started.
+"""
 
 import os
 

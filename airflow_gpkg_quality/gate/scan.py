@@ -57,16 +57,16 @@ def examine(
     notes: list[str] = []
     target = None
     if destination:
-        from airflow_gpkg_quality.gate.target import PublicationTarget  # A plain check starts without it.
-
         destination.refuse_as_input(source)
-        target = PublicationTarget(destination, baseline, series)
     with ExitStack() as stack:
         if baseline is not None and baseline is not False:
             request = with_baseline(request, baseline, stack)
         package, signature = stack.enter_context(opened(source, request))
-        if target:
-            request, notes = target.prepare(request, hint, stack)
+        if destination:
+            from airflow_gpkg_quality.gate.target import PublicationTarget  # A plain check starts without it.
+
+            target = PublicationTarget(destination, baseline, series, hint, request.run)
+            request, notes = target.prepare(request, stack)
         report = check_package(package, source, request)
         dataset = dataset or dataset_name(destination.address if destination else source)
         found: dict[str, Any] = {}

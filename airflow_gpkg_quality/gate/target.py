@@ -12,33 +12,39 @@ from airflow_gpkg_quality.gate.measuring import scratch_file
 from airflow_gpkg_quality.gate.releases import Series
 from airflow_gpkg_quality.gate.sameness import recognise, without_size_drift
 from airflow_gpkg_quality.geopackage.package import Package
-from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.manifest import Manifest, Run
 from airflow_gpkg_quality.publication import Destination
 from airflow_gpkg_quality.results import Report
 
 
 class PublicationTarget:
-    """The destination of one scan. Call `prepare` before the check, and `recognise` after it."""
+    """What a destination holds for one scan. Call `prepare` before the check, and `recognise` after."""
 
-    def __init__(self, destination: Destination, baseline: BaselineSource, series: Series | None) -> None:
-        self._destination = destination
-        self._has_own_baseline = baseline is not None and baseline is not False
-        self._series = (series or Series()) if baseline is None else None
+    def __init__(
+        self,
+        destination: Destination,
+        baseline: BaselineSource,
+        series: Series | None,
+        hint: Manifest | None,
+        run: Run | None,
+    ) -> None:
+        self._destination, self._own = destination, destination.baseline(hint, run)
+        self._is_baseline_given = baseline is not None and baseline is not False
+        # The destination to compare with, which may be an earlier release, and what it holds.
+        self._compared, self._found = destination, self._own
+        if baseline is None:
+            self._compared, self._found = (series or Series()).baseline(destination, self._own, run)
 
-    def prepare(self, request: Request, hint: Manifest | None, stack: ExitStack) -> tuple[Request, list[str]]:
+    def prepare(self, request: Request, stack: ExitStack) -> tuple[Request, list[str]]:
         """Return the request for a check that may publish, and the notes for its report."""
         notes = []
         if request.incremental:
             # The comparison reads every row anyway, and an old row may fail today or have been overridden.
             request = replace(request, incremental=False)
             notes.append("Every row was checked, as it is in an incremental run that has a destination.")
-        self._own = self._destination.baseline(hint, request.run)
-        self._compared, self._found = self._destination, self._own
-        if self._has_own_baseline:
+        if self._is_baseline_given:
             request = replace(request, fingerprints=request.fingerprints or scratch_file(stack))
             return request, ["Baseline: the one that was given, in place of the published file.", *notes]
-        if self._series:
-            self._compared, self._found = self._series.baseline(self._destination, self._own, request.run)
         request, note = with_published(request, self._compared, self._found, stack)
         return request, [note, *notes]
 
@@ -47,7 +53,7 @@ class PublicationTarget:
     ) -> tuple[Report, dict[str, Any]]:
         """Return the report with its manifest completed, and the destination's fields of `ScanResult`."""
         known = recognise(package, report, request, self._compared, self._found.ledger)
-        if known.is_published and not self._has_own_baseline:
+        if known.is_published and not self._is_baseline_given:
             report = without_size_drift(report)
         manifest = report.manifest.model_copy(update={"dataset": dataset, "content": known.content})
         return report.model_copy(update={"manifest": manifest}), {
