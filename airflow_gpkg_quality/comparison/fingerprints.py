@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_gpkg_quality.comparison.hashing import Codes, combine, hash_numbers, is_filled, shorten
-from airflow_gpkg_quality.comparison.pairing import pair_equal
 from airflow_gpkg_quality.comparison.traits import Traits
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 
@@ -103,16 +102,3 @@ class Fingerprints:
             return False
         numbers = np.arange(self.count) + int(starts[0])
         return np.array_equal(self.codes(column), shorten(hash_numbers(numbers)))
-
-
-def differing_fids(published: Fingerprints, delivered: Fingerprints) -> Ints:
-    """Return the fids of the delivered rows that the published layer does not hold, value for value.
-
-    That is all of them if the two have other columns. A row that comes more often than it did differs too.
-    """
-    same = len(published.columns) == len(delivered.columns) and all(map(published.has, delivered.columns))
-    if not same or published.has_geometry != delivered.has_geometry:
-        return delivered.fids
-    parts = [*delivered.columns, *([GEOMETRY] if delivered.has_geometry else [])]
-    old, new = (combine(map(one.codes, parts), one.count) for one in (published, delivered))
-    return np.delete(delivered.fids, pair_equal(old, new)[1])

@@ -7,7 +7,7 @@ from fixtures.parcels import write_parcels
 def test_an_override_of_other_rules_does_not_undo_a_rollback(tmp_path, capsys):
     good, bad, destination = (tmp_path / name for name in ("good.gpkg", "bad.gpkg", "out/parcels.gpkg"))
     for path, count in ((good, 100), (bad, 101)):
-        write_parcels(path, count)
+        write_parcels(path, count, total=101)
         assert main(["publish", str(path), str(destination)]) == 0
     assert main(["rollback", str(destination)]) == 0
 

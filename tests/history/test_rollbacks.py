@@ -18,7 +18,7 @@ from fixtures.parcels import write_parcels
 @pytest.fixture
 def deliver(tmp_path):
     def deliver(count):
-        path = write_parcels(tmp_path / "in.gpkg", count)
+        path = write_parcels(tmp_path / "in.gpkg", count, total=102)
         return publish(path, tmp_path / "out.gpkg", history=tmp_path / "history", dataset="lots", workers=1)
 
     return deliver

@@ -25,7 +25,7 @@ def test_only_a_fresh_file_that_matches_its_manifest_will_do(store, path):
 
 def test_a_rollback_does_not_make_old_data_fresh(path, tmp_path):
     out = tmp_path / "out.gpkg"
-    publish(write_parcels(path, 100), out)
+    publish(write_parcels(path, 100, total=101), out)
     since = time.time()
     publish(write_parcels(path, 101), out)
     assert look(out, since=since).found
