@@ -43,7 +43,7 @@ def install(tmp_path, monkeypatch):
 
 
 def delivery(path, detailed):
-    """Five parcels, of which those with an id in `detailed` have nine vertices."""
+    """Five parcels, of which those with an id in `detailed` have a vertex every 5 m."""
     shapes = [square(at) for at in range(5)]
     shapes = [one.segmentize(one.length / 7) if at in detailed else one for at, one in enumerate(shapes, 1)]
     columns = {"id INTEGER": range(1, 6), "owner TEXT": list("abcde")}
@@ -54,17 +54,17 @@ def test_a_rule_from_outside_runs_with_where_mostly_a_waiver_and_a_report(instal
     install()
     file = tmp_path / "parcels.yaml"
     file.write_text(BLOCKS["yaml"])
-    allowed = check(delivery(tmp_path / "a.gpkg", {1, 2}), file).record("agency.max_vertices")
+    allowed = check(delivery(tmp_path / "a.gpkg", {1, 2}), file).record("agency.min_clearance")
     assert (allowed.status, allowed.ids, allowed.checked) == ("passed", (2,), 4)
 
     path, folder = delivery(tmp_path / "b.gpkg", {1, 2, 3}), tmp_path / "report"
     outputs = ["--report", str(folder), "--json", str(tmp_path / "report.json")]
     assert main(["check", str(path), "--contract", str(file), *outputs]) == 1
     results = json.loads((tmp_path / "report.json").read_text())["results"]
-    assert [one["ids"] for one in results if one["rule"] == "agency.max_vertices"] == [[2, 3]]
-    assert "2 of 4 rows have too many vertices" in next(folder.rglob("*.html")).read_text()
+    assert [one["ids"] for one in results if one["rule"] == "agency.min_clearance"] == [[2, 3]]
+    assert "2 of 4 rows are drawn too finely" in next(folder.rglob("*.html")).read_text()
 
-    waiver = "{rule: agency.max_vertices, id: 3, found: it has 9 vertices, shape: '*', reason: Surveyed}"
+    waiver = "{rule: agency.min_clearance, id: 3, found: its clearance is 5, shape: '*', reason: Surveyed}"
     file.write_text(f"{BLOCKS['yaml']}    waivers: [{waiver}]\n")
     assert main(["check", str(path), "--contract", str(file)]) == 0
 
@@ -74,47 +74,47 @@ def test_a_rule_from_outside_runs_with_where_mostly_a_waiver_and_a_report(instal
 
 
 def test_its_keys_are_checked_hashed_and_in_the_schema(install):
-    with pytest.raises(ContractError, match="unknown key 'max_vertices'"):
-        load_contract(contract(max_vertices=5))
+    with pytest.raises(ContractError, match="unknown key 'min_clearance'"):
+        load_contract(contract(min_clearance=5))
     install()
-    with pytest.raises(ContractError, match="did you mean 'max_vertices'"):
-        load_contract(contract(max_vertexes=5))
+    with pytest.raises(ContractError, match="did you mean 'min_clearance'"):
+        load_contract(contract(min_clearence=5))
     with pytest.raises(ContractError, match="did you mean 'trimmed'"):
         load_contract(contract(columns={"owner": {"trimed": True}}))
     load_contract(contract(crs=27700))
     assert "agency_rules" not in sys.modules
-    with pytest.raises(ContractError, match=r"layers\.parcels\.max_vertices: .*greater than 0"):
-        load_contract(contract(max_vertices=0))
-    assert load_contract(contract(max_vertices=5)).sha256 != load_contract(contract(max_vertices=6)).sha256
+    with pytest.raises(ContractError, match=r"layers\.parcels\.min_clearance: .*greater than 0"):
+        load_contract(contract(min_clearance=0))
+    assert load_contract(contract(min_clearance=5)).sha256 != load_contract(contract(min_clearance=6)).sha256
     schema = json.dumps(contract_schema())
-    assert all(f'"{key}"' in schema for key in ("max_vertices", "trimmed", "expectations", "spreadsheet"))
+    assert all(f'"{key}"' in schema for key in ("min_clearance", "trimmed", "expectations", "spreadsheet"))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
         ("import shapely", "import absent", "cannot be imported: ModuleNotFoundError"),
-        ("Extension(Setting[PositiveInt], [MaxVertices])", "MaxVertices", "must be an Extension"),
-        ("Setting[PositiveInt], [", "np.ndarray, [", "settings"),
+        ("Extension(Setting[PositiveFloat], [MinClearance])", "MinClearance", "must be an Extension"),
+        ("Setting[PositiveFloat], [", "np.ndarray, [", "settings"),
         ("def measure(", "def count(", "must be a Rule"),
-        ("agency.max_vertices", "geometry.valid", "'geometry.valid' is taken"),
+        ("agency.min_clearance", "geometry.valid", "'geometry.valid' is taken"),
     ],
 )
 def test_a_broken_package_is_named(install, path, old, new, words):
     install(code=BLOCKS["python"].replace(old, new))
-    with pytest.raises(ContractError, match=f"'max_vertices' of the package agency-rules .*{words}"):
-        check(delivery(path, ()), contract(max_vertices=5))
+    with pytest.raises(ContractError, match=f"'min_clearance' of the package agency-rules .*{words}"):
+        check(delivery(path, ()), contract(min_clearance=5))
 
 
 @pytest.mark.parametrize(
     ("key", "words"),
-    [("max_vertices", "agency-rules and rival each add the key"), ("crs", "rival .* a built-in key")],
+    [("min_clearance", "agency-rules and rival each add the key"), ("crs", "rival .* a built-in key")],
 )
 def test_a_key_that_is_taken_is_refused(install, key, words):
     install()
     install("rival", "", **{key: "rival:EXTENSION"})
     with pytest.raises(ContractError, match=words):
-        load_contract(contract(max_vertices=5))
+        load_contract(contract(min_clearance=5))
 
 
 def test_loading_imports_no_gx_and_runs_no_code_that_the_contract_names(tmp_path):
