@@ -11,6 +11,8 @@ from airflow_gpkg_quality.findings import BusinessId, Findings, Severity
 from airflow_gpkg_quality.manifest import Manifest, Override, Scope, Stored
 
 LEVELS = ("file", "layer", "column", "geometry", "topology", "drift")
+# The rule that only a check of a published file has.
+VERIFICATION = "file.manifest"
 
 
 def level_of(rule: str, otherwise: str = "file") -> str:
@@ -178,6 +180,9 @@ class Report(Stored, arbitrary_types_allowed=True):
     dataset: str | None = None
     steward: str | None = None
     scope: Scope = "full"
+    # The size and seed of the sample, and the levels that were asked for. None stands for all.
+    sample: tuple[int, int] | None = None
+    levels: tuple[str, ...] | None = None
     seconds: float = 0
     results: tuple[Record, ...]
     notes: tuple[str, ...] = ()

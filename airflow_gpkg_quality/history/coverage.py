@@ -10,9 +10,12 @@ from itertools import pairwise
 
 from airflow_gpkg_quality.history.log import Log
 from airflow_gpkg_quality.history.rows import LoggedRun, Result
+from airflow_gpkg_quality.results import VERIFICATION
 
 _FEWEST_RUNS = 4
 _RECENT_RUNS = 200
+# A few runs by hand, seconds apart, are no schedule.
+_SHORTEST_SILENCE_S = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,11 +86,29 @@ def _why_stopped(latest: Result | None, last_run: LoggedRun, runs: list[LoggedRu
 
 
 def is_overdue(log: Log, now: datetime) -> bool:
-    """Whether the whole dataset has gone quiet: for twice as long as its longer usual pauses."""
-    checks = {run.dag_run: run.checked_at for run in log.runs if not run.is_rollback}
-    times = sorted(checks.values())[-_RECENT_RUNS:]
+    """Whether the dataset, or only its deliveries, have gone quiet."""
+    return quiet_since(log, now) is not None
+
+
+def quiet_since(log: Log, now: datetime) -> datetime | None:
+    """Return the time of the last delivery, or else of the last run, if the next one is overdue.
+
+    Checks of the published file go on while a supplier is silent, so deliveries are timed apart from them.
+    """
+    runs = [run for run in log.runs if not run.is_rollback]
+    gates = {run.stage for run in runs if run.outcome not in ("passed", "failed")}
+    deliveries = [run for run in runs if run.stage in gates]
+    if len(deliveries) < _FEWEST_RUNS:
+        verdicts = log.verdicts(runs)
+        deliveries = [run for run in runs if VERIFICATION not in verdicts[run.fingerprint]]
+    return _last_if_late(deliveries, now) or _last_if_late(runs, now)
+
+
+def _last_if_late(runs: list[LoggedRun], now: datetime) -> datetime | None:
+    """Return the time of the last run, if twice their longer usual pauses have gone by since."""
+    times = sorted({run.dag_run: run.checked_at for run in runs}.values())[-_RECENT_RUNS:]
     if len(times) < _FEWEST_RUNS:
-        return False
+        return None
     pauses = [(later - earlier).total_seconds() for earlier, later in pairwise(times)]
     usual = statistics.quantiles(pauses, n=100, method="inclusive")[-1]
-    return (now - times[-1]).total_seconds() > 2 * usual
+    return times[-1] if (now - times[-1]).total_seconds() > max(2 * usual, _SHORTEST_SILENCE_S) else None

@@ -22,6 +22,12 @@ class Log:
         self.runs = [one.run for one in stored]
         self._stored = {one.run.attempt: one for one in stored}
 
+    def last(self, count: int, ending_with: LoggedRun | None = None) -> Log:
+        """Return the log of the last runs of the pipelines, or of those up to one measurement."""
+        runs = self.runs[: self.runs.index(ending_with) + 1] if ending_with else self.runs
+        wanted = set(list(dict.fromkeys(run.dag_run for run in reversed(runs)))[:count])
+        return Log(self.dataset, [self._stored[run.attempt] for run in runs if run.dag_run in wanted])
+
     def by_stage(self) -> dict[tuple[str, str], list[LoggedRun]]:
         """Group the runs by their step and measurement point."""
         stages = defaultdict(list)

@@ -23,7 +23,7 @@ _LONGEST_MESSAGE = 500
 # The step, the point and the one rule of a rollback's row, and its outcome.
 ROLLBACK, ROLLED_BACK = "rollback", "rolled back"
 # Files that were written before these columns existed read as if they held NULL.
-ADDED_COLUMNS = ("rollback_reason", "rollback_by")
+ADDED_COLUMNS = ("rollback_reason", "rollback_by", "sample", "levels")
 # Version 0.1.0 stored this fixed message for a rule that was switched off, and no `switched_off` detail.
 _SWITCHED_OFF_IN_0_1 = "not run: the contract switches it off"
 
@@ -63,6 +63,9 @@ class LoggedRun:
     fingerprint: str
     rollback_reason: str | None = None
     rollback_by: str | None = None
+    # Such as "1000 rows, seed 0" and "file, layer". None stands for all.
+    sample: str | None = None
+    levels: str | None = None
 
     @property
     def stage(self) -> tuple[str, str]:
@@ -73,6 +76,15 @@ class LoggedRun:
     def was_checked(self) -> bool:
         """False for a run that ended before any rule ran, as when the delivery is missing."""
         return bool(self.checkers)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome in ("blocked", "failed")
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it left out some of the rows or some levels of rules."""
+        return self.run_scope != "full" or self.levels is not None
 
     @property
     def is_rollback(self) -> bool:
@@ -139,6 +151,10 @@ class Result:
     @property
     def is_failing(self) -> bool:
         return self.status in (Status.FAILED, Status.ERRORED)
+
+    @property
+    def blocks(self) -> bool:
+        return self.status == Status.ERRORED or (self.is_failing and self.severity == Severity.ERROR)
 
     @property
     def rate(self) -> float | None:
@@ -218,6 +234,8 @@ def _run_facts(report: Report) -> dict[str, Any]:
         "contract_sha256": contract and contract.sha256,
         "checkers": ", ".join(f"{name} {version}" for name, version in sorted(manifest.checkers.items())),
         "run_scope": report.scope,
+        "sample": report.sample and "{} rows, seed {}".format(*report.sample),
+        "levels": report.levels and ", ".join(report.levels),
         "steward": report.steward,
         "override": override and override.reason,
         "override_by": override and override.by,

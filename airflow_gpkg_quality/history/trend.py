@@ -93,7 +93,7 @@ def trends(log: Log, rule: str | None = None) -> list[Series]:
 def failing_since(log: Log, stage: tuple[str, str] | None = None) -> dict[str, Streak]:
     """For each rule that fails in the latest run of that step and point, when its unbroken failure began.
 
-    A run in which the rule was skipped neither ends a streak nor adds to it.
+    A run that skipped the rule, or saw less than the failing ones, neither ends a streak nor adds to it.
     """
     if not log.runs:
         return {}
@@ -108,6 +108,8 @@ def failing_since(log: Log, stage: tuple[str, str] | None = None) -> dict[str, S
             result = verdicts[run.fingerprint].get(key)
             if result and result.is_failing:
                 failed.append(run)
+            elif run.is_partial and not failed[-1].is_partial:
+                continue
             elif result.ran if result else run.was_checked:
                 from_the_start = False
                 break
