@@ -30,6 +30,11 @@ def pattern_seconds(text_bytes: int) -> float:
     return 5 + 2 * text_bytes / MEGABYTE
 
 
+def most_unzipped_bytes(zip_bytes: int) -> int:
+    """For all the files in a zip. Real GeoPackages expand 2 to 50 times, and a run of zeros 1,000 times."""
+    return max(256 * MEGABYTE, 200 * zip_bytes)
+
+
 def most_query_rows(file_bytes: int) -> int:
     """For a view or a SQL rule. No table has as many rows as a quarter of its file's bytes."""
     return max(1_000_000, file_bytes // 4)

@@ -97,6 +97,8 @@ class Manifest(Stored):
     # None after a sampled check, which does not read the whole file, and for an unreadable input.
     sha256: str | None
     bytes: int
+    # Of the GeoPackage inside, if `sha256` and `bytes` are those of a zip.
+    unzipped_bytes: int | None = None
     free_bytes: int = 0
     sidecar_bytes: int = 0
     created_at: AwareDatetime = Field(default_factory=utc_now)

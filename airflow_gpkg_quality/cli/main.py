@@ -59,7 +59,7 @@ def _reading_ahead(words: list[str]) -> AbstractContextManager[None]:
 
     The words are not parsed yet, so this guesses which is the file. A wrong guess changes no result.
     """
-    file = next((word for word in words[1:] if word.lower().endswith(".gpkg")), None)
+    file = next((word for word in words[1:] if word.lower().endswith((".gpkg", ".zip"))), None)
     if not file or words[0] not in ("check", "publish") or any(word.startswith(_LESS_WORK) for word in words):
         return nullcontext()
     from airflow_gpkg_quality.geopackage.whole_file import reading_ahead

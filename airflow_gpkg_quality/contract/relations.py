@@ -35,7 +35,7 @@ class OtherLayer(NamesFiles):
     @classmethod
     def from_shorthand(cls, written: Any) -> Any:
         if isinstance(written, str):
-            return {"file" if written.lower().endswith(".gpkg") else "layer": written}
+            return {"file" if written.lower().endswith((".gpkg", ".zip")) else "layer": written}
         return written
 
     @model_validator(mode="after")
@@ -83,6 +83,8 @@ class AttachmentSetting(Switch):
     folder: Text | None = None
     # Between the paths of a cell that holds several.
     separator: Text | None = None
+    # Whether the files go into the published zip.
+    publish: bool = False
 
 
 Part = Annotated[str, one_of("boundary", "ends")]

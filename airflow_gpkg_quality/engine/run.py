@@ -125,7 +125,8 @@ def _manifest(
     incremental = any(part.scan.target.scope == "incremental" for part in schedule.parts)
     return Manifest(
         sha256=sha256,
-        bytes=snapshot.bytes,
+        bytes=snapshot.zip.stat().st_size if snapshot.zip else snapshot.bytes,
+        unzipped_bytes=snapshot.bytes if snapshot.zip else None,
         free_bytes=file.package.catalogue.free_bytes,
         sidecar_bytes=sum(snapshot.sidecars.values()),
         created_at=file.now,

@@ -29,7 +29,7 @@ def with_baseline(request: Request, baseline: Location | Manifest, stack: ExitSt
     """
     if isinstance(baseline, Manifest):
         manifest = baseline
-    elif not (address := locate(baseline)).name.lower().endswith(".gpkg"):
+    elif not (address := locate(baseline)).name.lower().endswith((".gpkg", ".zip")):
         manifest = _read_manifest(address)
     else:
         file = EarlierFile(address, request, stack)

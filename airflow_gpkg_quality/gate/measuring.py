@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import sqlite3
 import tempfile
 from contextlib import ExitStack, suppress
@@ -18,6 +19,7 @@ from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.run import check_package
 from airflow_gpkg_quality.errors import CannotJudge, GpkgQualityError, StorageError
 from airflow_gpkg_quality.gate.opening import opened
+from airflow_gpkg_quality.geopackage.archive import open_archive
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Content, Manifest
 from airflow_gpkg_quality.storage import Address, NotFoundError, locate
@@ -34,11 +36,21 @@ def content_of(package: Package, manifest: Manifest, fingerprints: Path | None) 
 
     def describe() -> Content:
         layers = read_fingerprints(fingerprints) if fingerprints and fingerprints.exists() else None
-        return describe_content(package, manifest.layers, layers or {})
+        content = describe_content(package, manifest.layers, layers or {})
+        return _with_attachments(content, package.snapshot.zip) if package.snapshot.zip else content
 
     with suppress(sqlite3.Error, CannotJudge):
         return run_isolated(describe, limits.job_seconds(package.snapshot.bytes))
     return None
+
+
+def _with_attachments(content: Content, zipped: Path) -> Content:
+    """Add a zip's other files to the digests, so that a new photo under an old name is new data."""
+    with open_archive(zipped) as archive:
+        if (others := archive.digest_of_others()) is None:
+            return content
+    digests = {name: hashlib.sha256(f"{own} {others}".encode()).hexdigest()[:32] for name, own in content}
+    return Content(**digests)
 
 
 class EarlierFile:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from airflow_gpkg_quality.engine.request import Request
@@ -67,11 +67,12 @@ def examine(
 
             target = PublicationTarget(destination, baseline, series, hint, request.run)
             request, notes = target.prepare(request, stack)
+            package.snapshot = replace(package.snapshot, zip=None)  # A delivered zip is never published.
         report = check_package(package, source, request)
         dataset = dataset or dataset_name(destination.address if destination else source)
         found: dict[str, Any] = {}
         if target:
-            report, found = target.recognise(package, report, request, dataset)
+            report, found = target.recognise(package, report, request, dataset, stack)
         snapshot = package.snapshot
         package.close()  # While this process has the file open, each look at it costs a fork.
         require_unchanged(snapshot.input, snapshot.signature)
@@ -85,10 +86,11 @@ def examine(
             "dataset": dataset,
             "seconds": round(time.monotonic() - started, 3),
         }
+        is_copy = snapshot.described != snapshot.input
         result = ScanResult(
             report=report.model_copy(update=facts),
-            snapshot=str(snapshot.path if snapshot.is_copy else source),
-            is_copy=snapshot.is_copy,
+            snapshot=str(snapshot.described if is_copy else source),
+            is_copy=is_copy,
             signature=signature,
             **found,
         )

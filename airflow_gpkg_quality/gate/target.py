@@ -11,6 +11,8 @@ from airflow_gpkg_quality.gate.baseline import BaselineSource, with_published
 from airflow_gpkg_quality.gate.measuring import scratch_file
 from airflow_gpkg_quality.gate.releases import Series
 from airflow_gpkg_quality.gate.sameness import recognise, without_size_drift
+from airflow_gpkg_quality.gate.zipping import require_room_for_attachments, zip_judged
+from airflow_gpkg_quality.geopackage.archive import is_zip_name
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Run
 from airflow_gpkg_quality.publication import Destination
@@ -37,6 +39,7 @@ class PublicationTarget:
 
     def prepare(self, request: Request, stack: ExitStack) -> tuple[Request, list[str]]:
         """Return the request for a check that may publish, and the notes for its report."""
+        require_room_for_attachments(request.contract, self._destination.address)
         notes = []
         if request.incremental:
             # The comparison reads every row anyway, and an old row may fail today or have been overridden.
@@ -49,9 +52,13 @@ class PublicationTarget:
         return request, [note, *notes]
 
     def recognise(
-        self, package: Package, report: Report, request: Request, dataset: str
+        self, package: Package, report: Report, request: Request, dataset: str, stack: ExitStack
     ) -> tuple[Report, dict[str, Any]]:
         """Return the report with its manifest completed, and the destination's fields of `ScanResult`."""
+        name, can_be_published = self._destination.address.name, report.manifest.sha256 and not package.damage
+        if is_zip_name(name) and can_be_published:
+            zipped = zip_judged(package, report.manifest, name, scratch_file(stack).with_name("published.zip"))
+            report = report.model_copy(update={"manifest": zipped})
         known = recognise(package, report, request, self._compared, self._found.ledger)
         if known.is_published and not self._is_baseline_given:
             report = without_size_drift(report)

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputError, UnreadableError, UsageError, suggest
+from airflow_gpkg_quality.geopackage.archive import Member
 from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
 from airflow_gpkg_quality.geopackage.catalogue_reading import read_catalogue
 from airflow_gpkg_quality.geopackage.connection import Connection, SqlFunction, cap_sqlite_memory, connect
@@ -32,6 +33,8 @@ class Package:
     damage: str | None = None
     # What messages call the file.
     label: str = "the delivery"
+    # The files to publish with it, by their paths from its folder. Attachment rules add those they found.
+    attachments: dict[str, Callable[[], Member]] = field(default_factory=dict)
     _owner: int = field(default_factory=os.getpid)
     _connections: dict[int, Connection] = field(default_factory=dict)
     _functions: list[SqlFunction] = field(default_factory=list)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.geopackage.archive import Member, is_zip_name, write_archive
 from airflow_gpkg_quality.storage import Address, locate
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 
@@ -23,6 +24,9 @@ def replacing(target: Address) -> Iterator[Path]:
             yield staged
         except sqlite3.Error as error:
             raise StorageError(f"cannot build {target} in {folder}: {error}") from error
+        if is_zip_name(target.name):
+            database, staged = Member(staged.stat().st_size, locate(staged).chunks), Path(folder, "output.zip")
+            write_archive(staged, target.name, database, {})
         target.upload(staged)
 
 

@@ -9,12 +9,13 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError
+from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError, UnreadableError
+from airflow_gpkg_quality.geopackage.archive import Archive, is_zip, open_archive
 from airflow_gpkg_quality.geopackage.locks import read_keeping_locks
 from airflow_gpkg_quality.geopackage.signature import is_same_state, signature
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
@@ -23,7 +24,7 @@ from airflow_gpkg_quality.workers import run_isolated
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive; unpack it first",
+    b"PK\x03\x04": "a zip archive; give it a name that ends in .zip",
     b"\x1f\x8b": "gzip data; unpack it first",
     b"7z\xbc\xaf": "a 7z archive; unpack it first",
     b"version https://git-lfs": "a Git LFS pointer",
@@ -40,7 +41,7 @@ _WRITE_LOCKS = (("", 0x40000000, 2), ("-shm", 120, 1))
 class Snapshot:
     """The committed state of a SQLite file at one moment."""
 
-    # What to read: the input itself, or a private copy with its journal folded in.
+    # What to read: the input itself, or a private copy that is unzipped or has its journal folded in.
     path: Path
     input: Path
     # Changes whenever the input or a sidecar does.
@@ -51,13 +52,22 @@ class Snapshot:
     wal_mode: bool = False
     # Why this is no whole SQLite database.
     damage: str | None = None
+    # The zip that it was delivered in.
+    archive: Archive | None = None
+    # The zip that a manifest describes in place of `path`: the delivered one, or the one to be published.
+    zip: Path | None = None
 
     @property
     def is_copy(self) -> bool:
         return self.path != self.input
 
+    @property
+    def described(self) -> Path:
+        """The file whose hash and size a manifest gives, and which a publication copies."""
+        return self.zip or self.path
+
     def sha256(self) -> str:
-        with self.path.open("rb") as file:
+        with self.described.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -81,6 +91,10 @@ def inspect_input(path: Path) -> Snapshot:
 def take_snapshot(path: Path, *, self_contained: bool = True) -> Iterator[Snapshot]:
     """The committed state of `path`. Without `self_contained`, a WAL header alone causes no copy."""
     found = inspect_input(path)
+    if found.damage and is_zip(path.name, read_keeping_locks(path, lambda: _head(path))):
+        with ExitStack() as stack:
+            yield _unzipped(found, stack, self_contained)
+        return
     if found.damage or not (found.sidecars or (found.wal_mode and self_contained)):
         yield found
         return
@@ -89,6 +103,23 @@ def take_snapshot(path: Path, *, self_contained: bool = True) -> Iterator[Snapsh
         damage = run_isolated(lambda: _copy_with_journal(found, copy), limits.job_seconds(found.bytes))
         require_unchanged(found.input, found.signature)
         yield replace(found, path=copy, bytes=copy.stat().st_size, damage=damage)
+
+
+def _unzipped(found: Snapshot, stack: ExitStack, self_contained: bool) -> Snapshot:
+    """Unpack a zip's GeoPackage into a temporary folder, which lasts as long as `stack`."""
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpkg-quality-")))
+    try:
+        archive = stack.enter_context(open_archive(found.input))
+        path = archive.unpack(folder)
+    except UnreadableError as error:
+        return replace(found, damage=str(error))
+    finally:
+        require_unchanged(found.input, found.signature)
+    inner = stack.enter_context(take_snapshot(path, self_contained=self_contained))
+    damage = inner.damage and f"{archive.geopackage!r} in the zip: {inner.damage}"
+    return replace(
+        inner, input=found.input, signature=found.signature, damage=damage, archive=archive, zip=found.input
+    )
 
 
 def _inspect(path: Path) -> Snapshot:

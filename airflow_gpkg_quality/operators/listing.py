@@ -30,8 +30,8 @@ def _files(folder: Address, depth: int = _DEEPEST) -> Iterator[Address]:
     files, folders = ({name for name in names if not name.startswith(".")} for names in folder.listing())
     for name in files:
         file = file_of(folder / name) if name.endswith(SIDECAR_SUFFIXES) else folder / name
-        # `build-manifest.json` may be anyone's.
-        if file.name.lower().endswith(".gpkg"):
+        # `build-manifest.json` may be anyone's, and so may a zip without a manifest.
+        if file.name.lower().endswith((".gpkg", ".gpkg.zip" if file.name == name else ".zip")):
             yield file
     if depth > 1:
         for name in folders:

@@ -15,7 +15,7 @@ from airflow_gpkg_quality.publication.names import (
 )
 from airflow_gpkg_quality.storage import Address, Location, locate
 
-_DATA_SUFFIXES = (".gpkg", ".gpkg-wal", ".gpkg-journal", ".yaml", ".yml", *SIDECAR_SUFFIXES)
+_DATA_SUFFIXES = (".gpkg", ".gpkg-wal", ".gpkg-journal", ".zip", ".yaml", ".yml", *SIDECAR_SUFFIXES)
 _DATA_STARTS = (b"SQLite format 3\0", b"PAR1")
 
 # Each file under the words that a message uses for it, such as "source". None stands for no file.

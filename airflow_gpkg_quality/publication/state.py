@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
+from airflow_gpkg_quality.geopackage.archive import is_zip_name
 from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.publication.backend import DestinationBackend
 from airflow_gpkg_quality.publication.journals import live_journal
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 # A local file this small can be written twice within one tick of the clock, and costs little to hash.
 ALWAYS_HASH_BYTES = 16 << 20
 READ_ATTEMPTS = 5
-_KEPT_NAME = re.compile(rf"{SHA256}-[0-9a-f]+\.(gpkg|json)")
+_KEPT_NAME = re.compile(rf"{SHA256}-[0-9a-f]+\.(gpkg|zip|json)")
 
 
 class State:
@@ -37,6 +38,7 @@ class State:
         self._content = read_by_worker(backend.file) if is_input else backend.file
         # What the last `tidy` found under a sidecar's name, and left alone.
         self.foreign_sidecars: list[Address] = []
+        self._kept_suffix = ".zip" if is_zip_name(backend.file.name) else ".gpkg"
         self._record = VersionedRecord(backend.ledger)
         for _ in range(READ_ATTEMPTS):
             self.stat = backend.file.stat()
@@ -70,13 +72,13 @@ class State:
         return self.backend.manifests / f"{entry.name}.json"
 
     def file_kept_by(self, entry: Entry) -> Address:
-        return self.backend.versions / f"{entry.name_for_replaced}.gpkg"
+        return self.backend.versions / f"{entry.name_for_replaced}{self._kept_suffix}"
 
     def kept_files(self) -> dict[str, Address]:
         """The earlier files that are still there, by hash."""
         present, judged = self.backend.versions.children(), self.ledger.judged()
-        kept = {file.name[:64]: file for file in _kept(present, ".gpkg") if file.name[:64] not in judged}
-        return kept | self._listed(present)
+        kept = {file.name[:64]: file for file in _kept(present, self._kept_suffix)}
+        return {sha256: file for sha256, file in kept.items() if sha256 not in judged} | self._listed(present)
 
     def _listed(self, present: list[Address]) -> dict[str, Address]:
         files = ((str(entry.replaced), self.file_kept_by(entry)) for entry in reversed(self.ledger.entries))
@@ -105,7 +107,7 @@ class State:
                 file.local_path and file.is_same_file(self.backend.file)
             )
 
-        return [*filter(is_only_copy, _kept(present, ".gpkg")), *_kept(present, ".json")]
+        return [*filter(is_only_copy, _kept(present, self._kept_suffix)), *_kept(present, ".json")]
 
     def manifest_of(self, entry: Entry, *, borrow: bool = True) -> tuple[Manifest, Address] | None:
         """Find a manifest of the entry's bytes, and its address. With `borrow`, any entry's may serve."""

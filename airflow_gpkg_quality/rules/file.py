@@ -96,9 +96,10 @@ class Sidecar(FileRule):
 
     def evaluate(self, scan: Scan) -> Tally:
         snapshot = self.target.package.snapshot
+        name = snapshot.archive.geopackage if snapshot.archive else self.target.source.name
         findings = [
             Finding(
-                f"{self.target.source.name}{suffix} ({size:,} bytes) lies beside the file, "
+                f"{name}{suffix} ({size:,} bytes) lies beside the file, "
                 "so its writer did not close it; the committed state of the two together was judged"
             )
             for suffix, size in snapshot.sidecars.items()

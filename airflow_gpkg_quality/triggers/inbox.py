@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 from airflow_gpkg_quality.errors import InputBusyError, StorageError, UsageError
 from airflow_gpkg_quality.gate.deliveries import JudgedDeliveries
-from airflow_gpkg_quality.geopackage import snapshot
+from airflow_gpkg_quality.geopackage import archive, snapshot
 from airflow_gpkg_quality.storage import Address, NotFoundError, locate
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
 from airflow_gpkg_quality.triggers.watch import Watch, WatchResult
 
 _WILDCARD = re.compile(r"[*?\[]")
+_ENDING = re.compile(r"(\.gpkg|\.zip)+$", re.IGNORECASE)
 _NO_DELIVERY = (*JOURNAL_SUFFIXES, "-shm", ".manifest.json", "-manifest.json")
 _HEADER_BYTES = 100
 
@@ -84,8 +85,12 @@ def _matches(pattern: Address) -> list[Address]:
         raise UsageError(f"{pattern} has **, which is not supported. Write one */ for each level of folders")
     if not names:
         return []
-    either_case = re.sub(r"\.gpkg$", ".[gG][pP][kK][gG]", "/".join(names), flags=re.IGNORECASE)
+    either_case = _ENDING.sub(_in_either_case, "/".join(names))
     return [file for file in folder.glob(either_case) if not file.name.endswith(_NO_DELIVERY)]
+
+
+def _in_either_case(ending: re.Match[str]) -> str:
+    return "".join(f"[{letter.lower()}{letter.upper()}]" for letter in ending[0])
 
 
 def _changed_at(file: Address) -> float:
@@ -115,6 +120,9 @@ def _damage(file: Address) -> str | None:
     found, wal, journal = (file.beside(suffix).stat() for suffix in ("", *JOURNAL_SUFFIXES))
     size = found.size if found else 0
     header = file.read_range(0, _HEADER_BYTES) if size else b""
+    if archive.is_zip(file.name, header):
+        tail = file.read_range(max(0, size - archive.END_BYTES), archive.END_BYTES)
+        return None if archive.has_end_record(tail) else archive.CUT_SHORT
     if fault := snapshot.wrong_format(header):
         return fault
     if journal and journal.size and any(file.beside("-journal").read_range(0, 8)):
