@@ -113,3 +113,8 @@ class Manifest(Stored):
     # (count, checked) for each rule that had offenders or a threshold, by `Record.key`.
     violations: dict[str, tuple[int, int]] = {}
     publication: Publication | None = None
+
+    @property
+    def database_bytes(self) -> int:
+        """The size of the GeoPackage itself, also if it is in a zip."""
+        return self.unzipped_bytes or self.bytes

@@ -57,7 +57,9 @@ class PublicationTarget:
         """Return the report with its manifest completed, and the destination's fields of `ScanResult`."""
         name, can_be_published = self._destination.address.name, report.manifest.sha256 and not package.damage
         if is_zip_name(name) and can_be_published:
-            zipped = zip_judged(package, report.manifest, name, scratch_file(stack).with_name("published.zip"))
+            zipped = zip_judged(
+                package, report.manifest, name, scratch_file(stack).with_name("published.zip")
+            )
             report = report.model_copy(update={"manifest": zipped})
         known = recognise(package, report, request, self._compared, self._found.ledger)
         if known.is_published and not self._is_baseline_given:

@@ -14,7 +14,7 @@ class ScanResult(Stored):
     """A report, with what the publisher needs to be sure that it still holds."""
 
     report: Report
-    # The bytes that were judged: the delivery itself, or a copy that is zipped, unzipped or rid of its journal.
+    # The bytes that were judged: the delivery itself, or a copy: zipped, unzipped or with no journal.
     snapshot: str
     is_copy: bool
     # The state that the delivery was in.
@@ -58,4 +58,6 @@ def name_parts(address: str) -> list[str]:
     """Split an address into the names of its folders and its file, without dates and what is only a date."""
     *folders, file = address.split("/")
     # Other endings stay, or `parcels.v1` and `parcels.v2` would share one history.
-    return [*filter(None, map(without_dates, [*folders, file.removesuffix(".zip").removesuffix(".gpkg") or file]))]
+    return [
+        *filter(None, map(without_dates, [*folders, file.removesuffix(".zip").removesuffix(".gpkg") or file]))
+    ]

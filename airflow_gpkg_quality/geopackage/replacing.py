@@ -25,7 +25,10 @@ def replacing(target: Address) -> Iterator[Path]:
         except sqlite3.Error as error:
             raise StorageError(f"cannot build {target} in {folder}: {error}") from error
         if is_zip_name(target.name):
-            database, staged = Member(staged.stat().st_size, locate(staged).chunks), Path(folder, "output.zip")
+            database, staged = (
+                Member(staged.stat().st_size, locate(staged).chunks),
+                Path(folder, "output.zip"),
+            )
             write_archive(staged, target.name, database, {})
         target.upload(staged)
 

@@ -174,7 +174,7 @@ class Size(DriftRule[Band]):
 
     def compare(self, comparison: Comparison, published: list[Manifest]) -> Tally:
         # Free pages do not count, so that a vacuum changes nothing.
-        now, *earlier = (one.bytes - one.free_bytes for one in (comparison.manifest, *published))
+        now, *earlier = (one.database_bytes - one.free_bytes for one in (comparison.manifest, *published))
         change = Change(now, earlier, self.setting, SIZE_BAND)
         message = f"the bytes in use {change}"
         if not change.is_outside:
