@@ -49,9 +49,8 @@ def lengths_m(geometries: Geometries, scale: MetricScale) -> Floats:
         edges = np.sqrt(east * east + north * north)
         if len(rings := np.flatnonzero(large[vertices.rows])):
             positions = spread(vertices.offsets[rings], vertices.counts[rings])
-            edges[positions] = scale.geod.line_lengths(
-                *(np.append(axis, 0) for axis in _degrees(vertices, rings, scale))
-            )
+            longitudes, latitudes = _degrees(vertices, rings, scale)
+            edges[positions] = scale.geod.line_lengths(np.append(longitudes, 0), np.append(latitudes, 0))
         lengths = vertices.sum_by_row(vertices.sum_edges(edges))
         return np.where(scale.cannot_be_degrees(geometries.bounds), np.nan, lengths)
 
