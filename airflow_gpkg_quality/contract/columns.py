@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator, model_validator
 
@@ -18,6 +18,8 @@ from airflow_gpkg_quality.geopackage.types import ColumnType, column_type
 
 
 def _type(written: object) -> str:
+    if str(written).strip().casefold() == "number":
+        return "number"
     if found := column_type(str(written)):
         return found
     raise ValueError(f"{str(written)!r} is not a column type; {suggest(str(written), get_args(ColumnType))}")
@@ -26,7 +28,13 @@ def _type(written: object) -> str:
 class TypeSetting(Setting[Any]):
     """Without a value, the options apply to the type that the file declares."""
 
-    value: Annotated[ColumnType, BeforeValidator(_type)] | None = None
+    value: Annotated[ColumnType | Literal["number"], BeforeValidator(_type)] | None = None
+
+    def kind_for(self, declared: ColumnType | None) -> ColumnType | None:
+        """Return the type that a column must have. A `number` may be declared as integer or as real."""
+        if self.value == "number":
+            return "integer" if declared == "integer" else "real"
+        return self.value or declared
 
 
 class ColumnContract(Section):

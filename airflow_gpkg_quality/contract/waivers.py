@@ -60,6 +60,8 @@ class WaivedFinding(Section):
     outline: str | None = None
     value: str | None = None
     shape: str | None = None
+    # Sums over the edges of `shape`, which know it again after a re-export has changed its last digits.
+    sums: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat] | None = None
     found: str | None = None
     # A digest of what `found` cuts short or leaves out.
     unshown: str | None = None

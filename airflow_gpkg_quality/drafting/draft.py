@@ -8,6 +8,7 @@ from datetime import datetime
 
 from airflow_gpkg_quality.contract.loading import escape_variables
 from airflow_gpkg_quality.contract.model import Contract, named
+from airflow_gpkg_quality.drafting.columns import MANY_ROWS
 from airflow_gpkg_quality.drafting.entries import Entry, comment_lines
 from airflow_gpkg_quality.drafting.layers import draft_layer
 from airflow_gpkg_quality.drafting.observations import LayerFacts
@@ -37,6 +38,9 @@ def draft_contract(
     request = Request(_trial(guess), now=now, workers=workers)
     seen, reports = zip(*(_observe_and_check(source, request) for source in sources), strict=True)
     layers, faults = _draft_layers(seen, now), _faults(reports)
+    for key, layer in layers.items():
+        if _has_distinct_points(key, seen, reports):
+            layer.children["geometry"].children["unique"] = Entry(True)
 
     if misjudged := {key: layer for key, layer in layers.items() if _class(layer) != _class(guess[key])}:
         faults = [one for one in faults if one.level != "topology" or not named(misjudged, one.layer or "")]
@@ -83,6 +87,14 @@ def _draft_layers(deliveries: Sequence[list[LayerFacts]], now: datetime) -> dict
         found[0].layer.name: draft_layer(found, optional=len(found) < len(deliveries), now=now)
         for found in seen.values()
     }
+
+
+def _has_distinct_points(name: str, seen: Sequence[list[LayerFacts]], reports: Sequence[Report]) -> bool:
+    """Return whether a layer has many points in each delivery, and no two of them in one place."""
+    found = [facts for layers in seen for facts in layers if facts.layer.name.casefold() == name.casefold()]
+    key = f"geometry.unique {name}".casefold()
+    counts = {one.count for report in reports for one in report.results if one.key.casefold() == key}
+    return counts == {0} and all(facts.geometry.types["Point"] >= MANY_ROWS for facts in found)
 
 
 def _class(layer: Entry) -> str | None:

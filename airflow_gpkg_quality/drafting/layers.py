@@ -7,11 +7,14 @@ from datetime import datetime
 import numpy as np
 
 from airflow_gpkg_quality.contract.geometry import UNDEFINED_CRS
-from airflow_gpkg_quality.drafting.columns import ENOUGH_ROWS, choose_id_column, draft_column
+from airflow_gpkg_quality.drafting.columns import ENOUGH_ROWS, MANY_ROWS, draft_column
 from airflow_gpkg_quality.drafting.entries import Entry, rounded
+from airflow_gpkg_quality.drafting.ids import choose_id_column
 from airflow_gpkg_quality.drafting.observations import ColumnFacts, GeometryFacts, LayerFacts
 from airflow_gpkg_quality.geopackage.crs import Crs, crs_from_text
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_kind_of
+
+_TWINS = (("LineString", "MultiLineString"), ("Polygon", "MultiPolygon"))
 
 
 def draft_layer(seen: list[LayerFacts], *, optional: bool, now: datetime) -> Entry:
@@ -60,6 +63,8 @@ def draft_layer(seen: list[LayerFacts], *, optional: bool, now: datetime) -> Ent
         )
     if spatial and geometry.types:
         keys["geometry"] = Entry(children={"dimensions": _dimensions(geometry)})
+        if fewest >= MANY_ROWS and not geometry.absent:
+            keys["geometry"].children["present"] = Entry(True)
         if one_crs and geometry.extent:
             keys["geometry"].children["extent"] = _extent(geometry, geometry.extent, crs)
     return entry
@@ -79,7 +84,9 @@ def _geometry_type(seen: list[LayerFacts], geometry: GeometryFacts) -> dict[str,
     if None in declared:
         return {}
     others = [name for name in geometry.types if not any(is_kind_of(name, str(kind)) for kind in declared)]
-    names = declared + others
+    # A writer goes from the single type to the multipart one, or back, by the rows of the day.
+    twins = [twin for pair in _TWINS if {*pair} & {*declared} for twin in pair]
+    names = [*dict.fromkeys([*declared, *others, *twins])]
     comments = [
         f"{geometry.types[name]:,} rows are {name}, in a layer declared as {declared[0]}." for name in others
     ]
@@ -116,7 +123,7 @@ def _extent(geometry: GeometryFacts, box: list[float], crs: Crs) -> Entry:
         return Entry(box, comments=["Some coordinates are too large for any map."], proposed=True)
     few = geometry.types.total() < ENOUGH_ROWS
     least = (0.5 if few else 0.01) if in_degrees else (50_000 if few else 1000)
-    room = max(side * (1 if few else 0.25), least)
+    room = max(side * (2 if few else 1), least)
     padded = [
         rounded(end + (room if up else -room), room, up=up)
         for end, up in zip(box, (False, False, True, True), strict=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -18,6 +19,7 @@ from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns
 from airflow_gpkg_quality.geopackage.values import Values
 
 _MOST_CODES = 30
+_MOST_TEXTS = 200
 _CENTRES_A_BATCH = 200
 
 
@@ -40,6 +42,9 @@ class ColumnFacts:
     hashes: list[NDArray[np.int64]] | None = field(default_factory=list)
     # How many values repeat an earlier one, if few do.
     repeats: int | None = None
+    has_fractions: bool = False
+    # Some of the text values, from all through the layer, while there are hashes.
+    texts: list[str] = field(default_factory=list)
 
     def observe(self, values: Values) -> None:
         present, kind = values.present, self.column.type
@@ -55,13 +60,23 @@ class ColumnFacts:
             self._extend_range(numbers)
             self.total += sum(numbers)
             self.unusable += len(present) - len(numbers)
-        if kind not in ("integer", "text", "boolean"):
+            self.has_fractions |= float in values.kinds and any(number % 1 for number in numbers)
+        if kind not in ("integer", "real", "text", "boolean") or self.has_fractions:
             self.codes = self.hashes = None
         elif self.codes is not None or self.hashes is not None:
-            distinct = len(set(present))
-            self._add_codes(Counter(present) if distinct <= _MOST_CODES else None)
-            hashes = np.fromiter(map(hash, present), np.int64, len(present))
-            self._add_hashes([hashes] if distinct >= 0.95 * len(present) else None)
+            self._count_values(present)
+
+    def _count_values(self, present: Sequence[Any]) -> None:
+        few = len(set(present[:_MOST_TEXTS])) <= _MOST_CODES
+        if few and len(counts := Counter(present)) < 0.95 * len(present):
+            self._add_codes(counts)
+            self.hashes = None
+        else:
+            hashes = np.sort(np.fromiter(map(hash, present), np.int64, len(present)))
+            repeats = np.count_nonzero(hashes[1:] == hashes[:-1])
+            self._add_codes(Counter(present) if len(present) - repeats <= _MOST_CODES else None)
+            self._add_hashes([hashes] if repeats <= 0.05 * len(present) else None)
+            self._add_texts([value for value in _spread(present) if type(value) is str])
 
     def merge(self, other: ColumnFacts) -> None:
         self.rows, self.nulls = self.rows + other.rows, self.nulls + other.nulls
@@ -69,6 +84,8 @@ class ColumnFacts:
         self._extend_range([end for end in (other.lowest, other.highest) if end is not None])
         self._add_codes(other.codes)
         self._add_hashes(other.hashes)
+        self._add_texts(other.texts)
+        self.has_fractions |= other.has_fractions
 
     def count_repeats(self) -> None:
         if self.hashes:
@@ -87,6 +104,13 @@ class ColumnFacts:
 
     def _add_hashes(self, hashes: list[NDArray[np.int64]] | None) -> None:
         self.hashes = None if self.hashes is None or hashes is None else self.hashes + hashes
+
+    def _add_texts(self, texts: list[str]) -> None:
+        self.texts = _spread(self.texts + texts)
+
+
+def _spread(values: Sequence[Any]) -> list[Any]:
+    return list(values[:: 1 + len(values) // _MOST_TEXTS])
 
 
 @dataclass

@@ -124,6 +124,8 @@ def _keys(rule: Rule, fingerprint: Fingerprint, bounds: list[float]) -> Iterator
     for key in ("row", "value", "shape", "found", "unshown"):
         if getattr(fingerprint, key) is not None:
             yield key, getattr(fingerprint, key)
+    if fingerprint.sums:
+        yield "sums", fingerprint.sums.values
 
 
 def _yaml(value: object) -> str:

@@ -147,7 +147,7 @@ class LayerSuite:
         for key in repeated:
             self._leave_out(f"column.{key}", column, "it is a list of rules, which a where tells apart")
         once: Any = keys.model_copy(update=dict.fromkeys(repeated))
-        kind = once.type.value if once.type else None
+        kind = once.type.kind_for(None) if once.type else None
         add("present", once.present or _ON, "to_exist")
         add("required", once.required, "values_to_not_be_null")
         add("unique", once.unique, "values_to_be_unique")

@@ -144,7 +144,8 @@ class LayerValidator:
         fids, cells = read_columns(scan.connection, layer, names, selection)
         for name, values in cells.items():
             column, stated = layer.column(name), named(contract.columns, name)
-            kind = (stated and stated.type and stated.type.value) or (column.type if column else "blob")
+            declared = column.type if column else "blob"
+            kind = stated.type.kind_for(declared) if stated and stated.type else declared
             self._columns[name] = StoredColumn(values, kind)
         self._fids = fids
 

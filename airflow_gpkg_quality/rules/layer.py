@@ -118,7 +118,9 @@ class DeclaredGeometryType(Rule):
         written = self.target.layer.geometry.type_name if self.target.layer.geometry else ""
         declared = geometry_type(written)
         message = f"the layer is declared as {declared or show(written)}"
-        if self.value and not any(is_kind_of(declared, expected) for expected in self.value):
+        # Only Geometry can be declared for a mixture, whose rows `geometry.type` judges.
+        is_mixture = declared == "Geometry" and len(self.value or ()) > 1
+        if self.value and not (is_mixture or any(is_kind_of(declared, one) for one in self.value)):
             fault = Finding(f"{message}, but the contract asks for {' or '.join(self.value)}")
         elif declared is None:
             fault = Finding(f"{message}, which is no type of the standard", severity=Severity.WARNING)

@@ -37,6 +37,72 @@ def test_a_draft_passes_an_ordinary_next_delivery_and_stops_a_bad_one(path):
     }
 
 
+def test_one_delivery_leaves_room_for_ordinary_change(path):
+    def columns(kind, floors, **more):
+        return {"use TEXT": kind, "note TEXT": [f"a {n}" for n in range(100)], **floors, **more}
+
+    sparse = {"remark TEXT": ["x"] + [None] * 99}
+    build(path, 100, columns=columns(["a", "b"] * 50, {"floors INTEGER": [1, 2] * 50}, **sparse))
+    *_, contract = drafted(path)
+    shapes = [shapely.MultiPolygon([square(150)]), *map(square, range(99))]
+    changed = columns(["new", None] + ["a", "b"] * 49, {"floors REAL": [None, 5] + [1, 2] * 49})
+    later = build(path.with_name("later.gpkg"), shapes, geometry_type="GEOMETRY", columns=changed)
+    assert check(later, contract).passed
+    wrong = build(path.with_name("wrong.gpkg"), 100, columns=columns(["?"] * 100, {"floors TEXT": "x" * 100}))
+    assert {"column.allowed", "column.type"} <= {one.rule for one in check(wrong, contract).blocking}
+
+
+ROWS = range(1, 101)
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "is_id"),
+    [
+        ("kohde TEXT", [f"K-{7 * n}" for n in ROWS], True),
+        ("insee TEXT", [f"{37 * n:05}" for n in ROWS], True),
+        ("kunta INTEGER", [4000 + 3 * n for n in ROWS], True),
+        ("id_lieu TEXT", [f"place {n}" for n in ROWS], True),
+        ("osm_id REAL", [1e9 + 977 * n for n in ROWS], True),
+        ("OBJECTID_1 INTEGER", [3 * n for n in ROWS], False),
+        ("id INTEGER", ROWS, False),
+        ("id TEXT", map(str, ROWS), False),
+        ("population INTEGER", [n**3 + 50 for n in ROWS], False),
+        ("street TEXT", [f"{n} High Street" for n in ROWS], False),
+        ("reach TEXT", [f"555-010-{n:04}" for n in ROWS], False),
+        ("seen TEXT", [f"2024-01-01T10:{n // 60:02}:{n % 60:02}" for n in ROWS], False),
+        ("lon TEXT", [f"{n}.25" for n in ROWS], False),
+    ],
+)
+def test_the_id_is_found_from_the_values_as_well_as_the_name(path, column, values, is_id):
+    _, layer, contract = drafted(build(path, 100, columns={"OBJECTID INTEGER": ROWS, column: [*values]}))
+    assert layer.get("id_column") == (column.split()[0] if is_id else None)
+    assert check(path, contract).passed
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_listed"),
+    [
+        ("tenure", ["Freehold", "Leasehold"], True),
+        ("wegtyp", ["path", "road"], True),
+        ("kartoittaja", ["Virtanen", "MÄKINEN"], False),
+        ("edited_by", ["ann", "bob"], False),
+        ("desk", ["020 7946 0000", "+44 20 7946 0001"], False),
+        ("status", ["31/12/2021", "01/06/2022"], False),
+        ("run", ["20240101", "20240108"], False),
+    ],
+)
+def test_only_a_vocabulary_is_listed(path, name, values, is_listed):
+    _, layer, _ = drafted(build(path, 100, columns={f"{name} TEXT": values * 50}))
+    assert ("allowed" in layer["columns"][name]) == is_listed
+
+
+def test_many_distinct_points_stay_present_and_distinct(path):
+    points = [shapely.Point(450_000 + n, 200_000 + n % 7) for n in range(500)]
+    *_, contract = drafted(build(path, points, geometry_type="POINT"))
+    later = build(path.with_name("b.gpkg"), [*points, points[0], None], geometry_type="POINT")
+    assert {one.rule for one in check(later, contract).blocking} == {"geometry.unique", "geometry.present"}
+
+
 def test_it_fits_several_deliveries(path):
     build(path, 60, columns={"kind TEXT": ["no", "007"] * 30, "old TEXT": ["x"] * 60})
     other = build(

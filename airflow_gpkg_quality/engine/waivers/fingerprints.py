@@ -10,9 +10,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from airflow_gpkg_quality.contract.sql import fid_names
+from airflow_gpkg_quality.engine.waivers.shapes import EdgeSums, edges_of
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.rules.base import Rule, WaivedBy
@@ -33,6 +32,7 @@ class Fingerprint(NamedTuple):
     shape: str | None = None
     found: str | None = None
     unshown: str | None = None
+    sums: EdgeSums | None = None
 
 
 def as_text(value: object) -> str:
@@ -60,7 +60,7 @@ def fingerprints_of(rule: Rule, findings: Sequence[Finding]) -> list[Fingerprint
 
     rows: dict[int | None, str] = {}
     values: dict[int | None, str | None] = {}
-    shapes: dict[int | None, str] = {}
+    shapes: dict[int | None, tuple[str, EdgeSums | None]] = {}
     sizes: dict[int | None, tuple[float, bytes | None]] = {}
     fids = sorted({one.fid for one in findings if one.fid is not None})
     if fids and not rule.about_file:
@@ -86,9 +86,8 @@ def fingerprints_of(rule: Rule, findings: Sequence[Finding]) -> list[Fingerprint
             return Fingerprint(*name, size, place)
         value_says_all = rule.column and fid in values and by is not WaivedBy.VALUE_AND_MESSAGE
         found = None if value_says_all or (by is WaivedBy.SHAPE and fid in shapes) else in_words(finding)
-        return Fingerprint(
-            *name, size, place, values.get(fid), shapes.get(fid), found, found and finding.unshown
-        )
+        shape, sums = shapes.get(fid, (None, None))
+        return Fingerprint(*name, size, place, values.get(fid), shape, found, found and finding.unshown, sums)
 
     return [*map(fingerprint, findings)]
 
@@ -116,19 +115,8 @@ def _value(stored: object) -> str | None:
     return text
 
 
-def _shapes(batch: Batch) -> Iterator[str]:
-    """A digest of each row's edges, whatever their order, their direction or the parts that hold them."""
-    vertices, geometry = batch.geometries.stored_vertices, batch.layer.geometry
-    assert geometry
-    xy = np.column_stack([vertices.x, vertices.y])
-    following = np.arange(1, len(xy) + 1)
-    following[vertices.offsets[1:] - 1] -= 1
-    has_edge = (following != np.arange(len(xy))) | (vertices.counts == 1).repeat(vertices.counts)
-    start, end = xy[has_edge], xy[following[has_edge]]
-    turned = (start[:, 0] > end[:, 0]) | ((start[:, 0] == end[:, 0]) & (start[:, 1] > end[:, 1]))
-    edges = np.where(turned[:, None], np.hstack([end, start]), np.hstack([start, end])).astype("<f8")
-    rows = vertices.rows.repeat(vertices.counts)[has_edge]
-    edges = edges[np.lexsort((*edges.T[::-1], rows))]
-    offsets = rows.searchsorted(np.arange(len(batch) + 1)).tolist()
-    for row, blob in enumerate(batch.stored(geometry.name)):
-        yield _digest(edges[offsets[row] : offsets[row + 1]].tobytes() or repr(blob).encode())
+def _shapes(batch: Batch) -> Iterator[tuple[str, EdgeSums | None]]:
+    """Give a digest of each row's edges, or else of its blob, and the sums of those edges."""
+    assert batch.layer.geometry
+    for blob, edges in zip(batch.stored(batch.layer.geometry.name), edges_of(batch.geometries), strict=True):
+        yield _digest(edges.tobytes() or repr(blob).encode()), EdgeSums.of(edges)

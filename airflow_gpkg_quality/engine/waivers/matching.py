@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ SAME_POSITION_M = 0.01
 SIZE_DIGITS, POSITION_DIGITS = 9, 12
 # So that a size can be copied from a finding's message, which rounds it.
 _SIZE_SLACK = 1e-6
+# How far a re-export may move an edge, which changes the size of a long, thin defect.
+_NOISE_M = 1e-8
 _CHUNK = 10_000
 # Of the findings that a waiver names and that no other has taken. Only a pile of rows on one spot has more.
 _MOST_TRIED = 100
@@ -65,8 +68,12 @@ class Matcher:
         x, y = np.array(corners, np.float64).T
         self.points: Shapes = shapely.points(x, y)
         self.slack: Floats = np.maximum(np.abs(x), np.abs(y)) * 10.0 ** (2 - POSITION_DIGITS)
+        self.in_metres = np.zeros(len(subjects))
         if any(one.at or one.within for one in subjects) and (scale := MetricScale(crs.proj)).known:
-            self.slack += SAME_POSITION_M / scale.at(x, y).least
+            self.in_metres += scale.at(x, y).least
+            self.slack += SAME_POSITION_M / self.in_metres
+        # Which of a shape's faults is named may turn on its last digits, so its sums name it too.
+        self.by_sums = [one for one, subject in enumerate(subjects) if subject.sums and not subject.ids]
 
     def pair(
         self, findings: Iterable[Finding], describe: Callable[[list[Finding]], list[Fingerprint]]
@@ -82,6 +89,7 @@ class Matcher:
         for candidates in (
             self._exact_matches(fingerprints),
             self._same_id_or_position(fingerprints, places),
+            self._same_sums(fingerprints),
         ):
             used = set(pairing.covered.values())
             for subject in self._by_size():
@@ -120,7 +128,7 @@ class Matcher:
             near = set(tree.query(geometries_of([one for _, one in chunk]))[0].tolist()) if placed else set()
             for row, (position, finding) in enumerate(chunk):
                 ids = ids_of(finding)
-                if row in near or ids in named or (nameless and not finding.at):
+                if row in near or ids in named or (nameless and not finding.at) or self.by_sums:
                     yield position, finding
 
     def _exact_matches(self, fingerprints: list[Fingerprint]) -> Callable[[int], list[int]]:
@@ -155,11 +163,23 @@ class Matcher:
 
         return candidates
 
+    def _same_sums(self, fingerprints: list[Fingerprint]) -> Callable[[int], list[int]]:
+        ranked = sorted((seen.sums.values[0], row) for row, seen in enumerate(fingerprints) if seen.sums)
+        reach = max((seen.sums.tolerance for seen in fingerprints if seen.sums), default=0)
+
+        def candidates(position: int) -> list[int]:
+            if not (sums := self.subjects[position].sums):
+                return []
+            start, end = (bisect(ranked, (sums[0] + side, 0)) for side in (-reach, reach))
+            return [row for _, row in ranked[start : min(end, start + _MOST_TRIED)]]
+
+        return candidates
+
     def _names(self, position: int, seen: Fingerprint, place: Any) -> bool:
         subject = self.subjects[position]
         if (subject.ids and self.ids[position] != seen.ids) or subject.row not in (None, seen.row):
             return False
-        if subject.at is None:
+        if subject.at is None or _has_same_sums(subject, seen):
             return True
         slack = self.slack[position]
         if seen.at and math.dist(subject.at, seen.at) <= slack:
@@ -173,7 +193,8 @@ class Matcher:
             size = rounded_size(seen.size)
             if subject.size is None:
                 return f"it needs size: {size!r}, so that growth can be seen"
-            if size > subject.size * (1 + _SIZE_SLACK):
+            length = shapely.from_wkb(seen.place).length if seen.place and size > subject.size else 0
+            if size > subject.size * (1 + _SIZE_SLACK) + _NOISE_M * length * self.in_metres[position]:
                 return f"it has grown from size {subject.size!r} to {size!r}"
         if (box := subject.within) and not (
             min(bounds[0] - box[0], bounds[1] - box[1], box[2] - bounds[2], box[3] - bounds[3]) >= -slack
@@ -185,11 +206,17 @@ class Matcher:
             return "something has changed that its message leaves out"
         for key in ("value", "shape", "found"):
             accepted, now = getattr(subject, key), getattr(seen, key)
+            if key == "shape" and _has_same_sums(subject, seen):
+                continue
             if accepted is None and now is not None:
                 return f"it needs {key}: {now!r}, so that a change can be seen"
             if accepted not in (ANY, now) and (now is None or as_text(accepted) != now):
                 return f"its {key} has changed from {accepted!r} to {'nothing' if now is None else repr(now)}"
         return None
+
+
+def _has_same_sums(subject: WaivedFinding, seen: Fingerprint) -> bool:
+    return bool(subject.sums and seen.sums and seen.sums.match(subject.sums))
 
 
 def _is_loose(subject: WaivedFinding) -> bool:

@@ -116,7 +116,7 @@ class StoredType(RowRule):
         }
         for name in declared | stated:
             setting = stated.get(name)
-            kind = (setting.value if setting else None) or declared.get(name)
+            kind = setting.kind_for(declared.get(name)) if setting else declared.get(name)
             if kind and (setting or name != layer.fid_column):
                 yield cls(target, setting, name, kind)
 
