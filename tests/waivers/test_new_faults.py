@@ -1,6 +1,8 @@
 """A drafted waiver covers the fault as it was, and no new one."""
 
+import numpy as np
 import pytest
+import shapely
 from shapely import affinity
 
 from airflow_gpkg_quality import check
@@ -62,3 +64,31 @@ def test_a_waiver_sees_what_its_message_leaves_out(tmp_path, query, before, afte
     terms = drafted(file("a.gpkg", before, 1), f"{{sql: {{odd: '{query}'}}}}")
     assert check(file("b.gpkg", before, 7), terms).passed
     assert not check(file("c.gpkg", after, 1), terms).passed
+
+
+def tangle(path, change=lambda xy: xy):
+    """Write a ring of 20,000 vertices, in degrees, that crosses itself in two places."""
+    turn = np.linspace(0, 2 * np.pi, 20_000, endpoint=False)
+    xy = np.c_[5 + np.cos(turn), 0.5 + np.sin(turn)].round(7)
+    xy[[100, 103, 9000, 9003]] = xy[[103, 100, 9003, 9000]]
+    return build(path, [shapely.Polygon(change(xy))], srs_id=4326)
+
+
+@pytest.fixture(scope="module")
+def waived_tangle(tmp_path_factory):
+    return drafted(tangle(tmp_path_factory.mktemp("tangle") / "a.gpkg"), "{}")
+
+
+@pytest.mark.parametrize(
+    ("change", "passes"),
+    [
+        (lambda xy: xy + np.random.default_rng(1).choice([-1e-15, 1e-15], xy.shape), True),
+        (lambda xy: np.roll(xy + 1e-12, 12_000, axis=0)[::-1], True),
+        (lambda xy: xy + 1e-7 * (np.arange(len(xy)) == 5000)[:, None], False),
+        (lambda xy: np.r_[xy[:5000], xy[[5002, 5001, 5000]], xy[5003:]], False),
+        (lambda xy: xy + 1e-6, False),
+    ],
+    ids=["last digits", "another first fault", "a vertex moved 1 cm", "a new crossing", "all moved"],
+)
+def test_a_waiver_survives_a_re_export_and_no_edit(tmp_path, waived_tangle, change, passes):
+    assert check(tangle(tmp_path / "b.gpkg", change), waived_tangle).passed == passes
