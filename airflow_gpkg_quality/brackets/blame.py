@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from airflow_gpkg_quality.brackets.ids import IDS_RULE, lost_ids
 from airflow_gpkg_quality.brackets.matching import changes
 from airflow_gpkg_quality.brackets.measurement import Measurement
 from airflow_gpkg_quality.errors import UsageError, suggest
@@ -58,6 +59,8 @@ def blame(step: str, before: Measurement, after: Measurement, allowance: Allowan
     """
     records, findings = [], {}
     for record in after.report.results:
+        if record.rule == IDS_RULE and not record.blocks:
+            continue
         earlier = _counterpart(record, before.report)
         if record.level == "topology" and record.count is not None:
             record, findings[record.key] = _judged(step, earlier, record, before, after, allowance)
@@ -70,6 +73,9 @@ def blame(step: str, before: Measurement, after: Measurement, allowance: Allowan
                 update={"status": Status.ERRORED, "severity": Severity.ERROR, "message": message}
             )
         records.append(record)
+    for record, lost in () if after.report.blocking else lost_ids(step, before.ids, after.ids):
+        records.append(record)
+        findings[record.key] = lost
     blamed = {key: found for key, found in findings.items() if found}
     return after.report.model_copy(update={"results": tuple(records), "findings": blamed})
 

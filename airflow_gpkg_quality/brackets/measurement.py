@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gzip
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
@@ -11,6 +11,7 @@ from typing import Any, Literal
 import shapely
 from pydantic import ValidationError
 
+from airflow_gpkg_quality.brackets.ids import LayerIds, read_ids
 from airflow_gpkg_quality.contract.model import Contract, LayerContract, named
 from airflow_gpkg_quality.contract.policy import FEATURES
 from airflow_gpkg_quality.contract.relations import CountSetting, OtherLayer, RelationSetting
@@ -39,6 +40,8 @@ class Measurement(Stored, ser_json_bytes="base64", val_json_bytes="base64"):
     report: Report
     # The WKB of each finding, waived ones included, by `Record.key`.
     places: dict[str, list[bytes]]
+    # Only for a step that must keep them.
+    ids: LayerIds = {}
 
     def save(self, address: Address) -> None:
         address.write_bytes(gzip.compress(self.model_dump_json().encode(), 1))
@@ -48,9 +51,9 @@ class Measurement(Stored, ser_json_bytes="base64", val_json_bytes="base64"):
         return cls.from_json(gzip.decompress(address.read_bytes()), str(address))
 
 
-def measurement_name(source: Address, contract: Contract) -> str:
+def measurement_name(source: Address, contract: Contract, keeps_ids: bool = False) -> str:
     """A file name that lasts as long as the source and the rules do, so a measurement is reused."""
-    return f"{safe_name(f'{contract.sha256} {signature_of(source)} {source}')}.json.gz"
+    return f"{safe_name(f'{contract.sha256} {signature_of(source)} {source}')}{'.ids' * keeps_ids}.json.gz"
 
 
 def for_file(contract: Contract, source: Address) -> Contract:
@@ -68,13 +71,17 @@ def topology_contract(
     called: str | None = None,
     layer_class: str | None = None,
     tolerance_m: object = None,
+    keeps_ids: bool | str | Sequence[str] = False,
 ) -> Contract:
     """The topology rules alone, of `layer` or of all. In this file that layer may be `called` otherwise.
 
     The rest of a contract describes the published file, and a file on the way there may have another CRS.
+    With `keeps_ids`, which may name the id's columns, a layer is measured even if it only has an id.
     """
     if layer is None and (layer_class or called):
         raise UsageError("name the layer= that layer_class= or layer_after= is meant for")
+    if layer is None and not isinstance(keeps_ids, bool):
+        raise UsageError("name the layer= whose id column keeps_ids= names")
     given = {"layer_class": layer_class, "tolerance_m": tolerance_m}
     try:
         changes = TopologyLayerKeys.model_validate({k: v for k, v in given.items() if v is not None})
@@ -84,12 +91,18 @@ def topology_contract(
     for name in [layer] if layer else contract.all_layers():
         stated = name if named(contract.layers, name) or not called else called
         terms = _topology_terms(contract, stated).model_copy(update=changes.model_dump(exclude_unset=True))
+        if not isinstance(keeps_ids, bool):
+            columns = keeps_ids if isinstance(keeps_ids, str) else tuple(keeps_ids)
+            terms = terms.model_copy(update={"id_column": columns})
         try:
             rules = terms.topology_rules(contract.classes).rules
         except ValueError as error:
             raise UsageError(f"layer_class: {error}") from None
-        if not all(one.is_off for one in rules.values()) or terms.relations or terms.counts:
+        has_rules = not all(one.is_off for one in rules.values()) or terms.relations or terms.counts
+        if has_rules or (keeps_ids and terms.id_columns):
             layers[called or name] = terms
+    if keeps_ids and not any(terms.id_columns for terms in layers.values()):
+        raise UsageError("keeps_ids=True needs an id_column in the contract; or give it the column's name")
     if layer:
         edited = {layer.casefold(), (called or layer).casefold()}
         for name in contract.all_layers():
@@ -177,7 +190,9 @@ def _as_measured(record: Record, contract: Contract, package: Package) -> Record
 
 
 @contextmanager
-def measuring(source: Address, request: Request, dataset: str) -> Iterator[tuple[Measurement, Package]]:
+def measuring(
+    source: Address, request: Request, dataset: str, keeps_ids: bool = False
+) -> Iterator[tuple[Measurement, Package]]:
     """Measures `source` by the request's `topology_contract`, and keeps the file open for reports."""
     with examine(source, request, dataset=dataset) as examination:
         report = examination.result.report
@@ -188,5 +203,7 @@ def measuring(source: Address, request: Request, dataset: str) -> Iterator[tuple
             for one in report.results
             if one.level == "topology" and (found := report.findings.get(one.key))
         }
-        report = report.model_copy(update={"results": counted, "notes": ()})
-        yield Measurement(report=report, places=places), examination.package
+        reads_ids = keeps_ids and not any(one.blocks for one in counted)
+        ids, of_ids = read_ids(examination.package, request.contract) if reads_ids else ({}, [])
+        report = report.model_copy(update={"results": (*counted, *of_ids), "notes": ()})
+        yield Measurement(report=report, places=places, ids=ids), examination.package

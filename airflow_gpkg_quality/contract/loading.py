@@ -14,6 +14,7 @@ from airflow_gpkg_quality.contract.model import BUILT_IN_KEYS, Contract, contrac
 from airflow_gpkg_quality.contract.origin import Origin
 from airflow_gpkg_quality.contract.policy import Policy
 from airflow_gpkg_quality.contract.variables import with_variables
+from airflow_gpkg_quality.contract.waivers import FORMAT
 from airflow_gpkg_quality.errors import ContractError
 from airflow_gpkg_quality.storage import Address, Location, locate
 
@@ -39,6 +40,8 @@ def load_contract(
     else:
         address = locate(source)
         document = read_document(address)
+        if document.keys() == {"format", "waivers"} and str(document["format"]) == str(FORMAT):
+            del document["format"]  # A file of waivers is the contract that says nothing else.
         document.setdefault("name", address.name.partition(".")[0])
     read = [] if isinstance(source, AnyMapping) else [address]
     document = _extended(document, address, read)
@@ -50,6 +53,7 @@ def load_contract(
     origin = Origin(document, address)
     contract = origin.validate(model, read=read)
     contract._documents, contract._policy = tuple(read), policy
+    contract._source = None if isinstance(source, AnyMapping) else (address, dict(variables or {}))
     if contract.extensions or policy:
         contract._origin = origin
     return contract

@@ -144,6 +144,8 @@ class Contract(TopologyKeys, DriftKeys, WaiverKeys, NamesFiles):
 
     # The YAML files that it was read from: its own, its bases and its waivers.
     _documents: tuple[Address, ...] = PrivateAttr(default=())
+    # The file and the variables that it was loaded with, unless it was a mapping.
+    _source: tuple[Address, dict[str, Any]] | None = PrivateAttr(default=None)
     # Kept for extensions and `every_layer`, whose mistakes may show later and need their lines.
     _origin: Origin | None = PrivateAttr(default=None)
     _policy: Policy | None = PrivateAttr(default=None)
@@ -155,6 +157,10 @@ class Contract(TopologyKeys, DriftKeys, WaiverKeys, NamesFiles):
     @classmethod
     def _whole_number_if_possible(cls, written: Any) -> int | str:
         return int(written) if str(written).isdecimal() else str(written)
+
+    @property
+    def source(self) -> tuple[Address, dict[str, Any]] | None:
+        return self._source
 
     @property
     def title(self) -> str:

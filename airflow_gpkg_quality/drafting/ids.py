@@ -52,14 +52,20 @@ def choose_id_column(columns: dict[str, list[ColumnFacts]], deliveries: int) -> 
 
 def _could_identify(facts: ColumnFacts) -> bool:
     name = facts.column.name
-    if facts.repeats != 0 or facts.nulls or facts.column.type == "boolean" or is_row_number(facts):
+    if (
+        facts.repeats != 0
+        or facts.nulls
+        or facts.unusable
+        or facts.column.type == "boolean"
+        or is_row_number(facts)
+    ):
         return False
     return not (_NO_ID_WORDS & {*words_of(name)} or is_contact_or_stamp(name, facts.texts))
 
 
 def _holds_codes(facts: ColumnFacts) -> bool:
     """Return whether the values were given out as codes, and are not names or measurements."""
-    if facts.highest is not None:
+    if facts.column.type == "integer" and facts.highest is not None:
         return bool(facts.rows**2 > 2 * _REPEATS_BY_CHANCE * (facts.highest - facts.lowest + 1))
     texts = facts.texts
     if len(texts) < _FEWEST_CODES or not all(map(_CODE.fullmatch, texts)):

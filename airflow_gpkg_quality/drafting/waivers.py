@@ -13,14 +13,14 @@ import shapely
 from airflow_gpkg_quality.contract.document import parse
 from airflow_gpkg_quality.contract.loading import escape_variables
 from airflow_gpkg_quality.contract.model import Contract
-from airflow_gpkg_quality.contract.waivers import FORMAT, WaiverKeys
+from airflow_gpkg_quality.contract.waivers import WaiverKeys
 from airflow_gpkg_quality.engine.plan import rule_behind
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.run import check_package
 from airflow_gpkg_quality.engine.waivers.fingerprints import Fingerprint, fingerprints_of
 from airflow_gpkg_quality.engine.waivers.matching import geometries_of, rounded_position, rounded_size
 from airflow_gpkg_quality.engine.waivers.outlines import outline_of
-from airflow_gpkg_quality.errors import ContractError, LimitError, UsageError, suggest
+from airflow_gpkg_quality.errors import LimitError, UsageError, suggest
 from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.results import Report
 from airflow_gpkg_quality.rules.base import Rule, WaivedBy
@@ -134,24 +134,3 @@ def _yaml(value: object) -> str:
         letter if letter.isprintable() else f"\\U{ord(letter):08x}"
         for letter in json.dumps(value, ensure_ascii=False)
     )
-
-
-def add_to_file(address: Address, items: str) -> None:
-    """Append to a file of waivers, or make one. What it holds already stays as it was written."""
-    old = address.read_bytes() if address.exists() else b""
-    document = parse(old, str(address))
-    if document is None:
-        old += b"\n" * bool(old) + f"format: {FORMAT}\nwaivers:\n".encode()
-    elif not isinstance(document, dict) or document.keys() - {"format"} != {"waivers"}:
-        raise UsageError(f"{address} is not a file of waivers, and was left as it is")
-    new = old + b"\n" * (not old.endswith(b"\n")) + items.encode()
-    expected = [*((document or {}).get("waivers") or ()), *parse(items.encode(), "the draft")]
-    try:
-        problem = (
-            None if parse(new, str(address))["waivers"] == expected else "its list is laid out otherwise"
-        )
-    except ContractError as error:
-        problem = str(error)
-    if problem:
-        raise UsageError(f"cannot add to {address}, so write to another file and name both ({problem})")
-    address.write_bytes(new)

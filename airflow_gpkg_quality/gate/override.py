@@ -9,6 +9,7 @@ from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.results import Report, Status
 
 _SHORTEST_HASH = 8
+_MOST_KEYS = 5
 # What an override calls the block on a file that a rollback took away.
 ROLLBACK = "rollback"
 
@@ -30,8 +31,21 @@ def beyond_override(report: Report) -> str | None:
             return f"{record.key} failed, and a fault of the file itself is never passed"
     for record in report.results:
         if record.status is Status.SKIPPED and record.cause in blocking:
-            return f"{record.key} was never checked, because {record.cause} failed"
+            return f"{record.key} was never checked, because {record.cause} failed{_what_to_edit(report)}"
     return None if blocking or report.passed else "nothing was checked"
+
+
+def _what_to_edit(report: Report) -> str:
+    """Say how the contract accepts the loss of the columns that it names and the delivery lacks."""
+    gone = [one for one in report.blocking if one.rule == "column.present" and one.column]
+    if not gone:
+        return ""
+    keys = ", ".join(f"layers.{one.layer}.columns.{one.column}" for one in gone[:_MOST_KEYS])
+    more = f" and {len(gone) - _MOST_KEYS:,} more" if len(gone) > _MOST_KEYS else ""
+    return (
+        f". If a column was dropped on purpose, edit the contract: remove {keys}{more} (or set present: false "
+        "there) and any other key that names it, such as id_column. Then override again"
+    )
 
 
 def refusal(report: Report, override: Override, *, rolled_back: bool = False) -> str | None:

@@ -59,6 +59,7 @@ class GpkgBracketOperator(GpkgOperator):
         layer: Any = None,
         layer_class: str | None = None,
         tolerance_m: Any = None,
+        keeps_ids: bool | str | Sequence[str] = False,
         history: Any = None,
         workers: int | None = None,
         **kwargs: Any,
@@ -73,6 +74,7 @@ class GpkgBracketOperator(GpkgOperator):
         self.layer = layer
         self.layer_class = layer_class
         self.tolerance_m = tolerance_m
+        self.keeps_ids = keeps_ids
         self.history = templatable(history)
         self.workers = workers
 
@@ -101,11 +103,13 @@ class GpkgBracketOperator(GpkgOperator):
             called=called,
             layer_class=self.layer_class,
             tolerance_m=self.tolerance_m,
+            keeps_ids=self.keeps_ids or False,
         )
         # One folder for all the brackets of a run, so that each finds what the others have measured.
         run = f"{self.dag_id} {context['ti'].run_id} brackets"
         folder = WorkFolder(self.work_dir).create_run_folder(dataset, run, self.retention)
-        return source, replace(request, contract=contract), folder / measurement_name(source, contract)
+        name = measurement_name(source, contract, bool(self.keeps_ids))
+        return source, replace(request, contract=contract), folder / name
 
     def _history_step(self, context: Context) -> str:
         """Name the step. A map index varies between runs, so it is added only in a shared dataset."""
@@ -171,7 +175,10 @@ class GpkgBeforeStepOperator(GpkgBracketOperator):
             self.log.info("Reusing the measurement that this run has made of the same file by the same rules")
             measurement = Measurement.load(stored)
         else:
-            with measuring(source, request, str(self.result.dataset)) as (measurement, _):
+            with measuring(source, request, str(self.result.dataset), bool(self.keeps_ids)) as (
+                measurement,
+                _,
+            ):
                 if measurement.report.passed:
                     measurement.save(stored)
         report = measurement.report
@@ -253,7 +260,7 @@ class GpkgAfterStepOperator(GpkgBracketOperator):
                 f"{self.step} read {done['source']}, but {before.report.path} was measured before it"
             )
         folder = self.create_run_folder(context, str(self.result.dataset))
-        with measuring(source, request, str(self.result.dataset)) as (after, package):
+        with measuring(source, request, str(self.result.dataset), bool(self.keeps_ids)) as (after, package):
             if after.report.passed:
                 after.save(stored)
             report = blame(self.step, before, after, allowance)

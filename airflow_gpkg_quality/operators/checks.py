@@ -20,11 +20,13 @@ class GpkgLevelOperator(GpkgJudgingOperator):
 
     def perform(self, context: Context) -> dict[str, Any]:
         from airflow_gpkg_quality.reports.text import log_records
+        from airflow_gpkg_quality.reports.wording import old_warnings
 
         run, (level,) = self.open_run(context), self.levels
         report = run.scan.report
         if self.scan:
-            log_records(self.log, [one for one in report.results if one.level == level], level.title())
+            records = [one for one in report.results if one.level == level]
+            log_records(self.log, records, level.title(), old_warnings(report))
             return run.summary(report, level)
         run.show(self, context, report)
         return run.summary(run.end(self, context, report))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from airflow_gpkg_quality.reports.wording import Standing, used_override
+from airflow_gpkg_quality.reports.wording import Standing, old_warnings, used_override
 from airflow_gpkg_quality.results import Report
 
 _SCOPES = {"sampled": " on a sample", "incremental": " on the changed rows"}
@@ -22,7 +22,8 @@ class RunSummary(NamedTuple):
     @classmethod
     def of(cls, report: Report) -> RunSummary:
         again = bool(report.publication and report.publication.already_published)
-        return cls(report.outcome, report.scope, bool(used_override(report)), bool(report.warnings), again)
+        warned = len(report.warnings) > len(old_warnings(report))
+        return cls(report.outcome, report.scope, bool(used_override(report)), warned, again)
 
     @property
     def has_failed(self) -> bool:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import zip_longest
 
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.reports.wording import (
     Standing,
     example_line,
+    folded_line,
     fraction,
+    old_warnings,
     standing,
     subject,
     tally,
@@ -46,7 +48,7 @@ def render_text(report: Report, *, colour: bool = False, verbose: bool = False) 
     """Return the verdict, its cause and the rules that need attention, or with `verbose` every rule."""
     override = used_override(report)
     records = worst_first(report.results)
-    listed = records if verbose else [record for record in records if standing(record) not in _QUIET]
+    listed, folded = (records, []) if verbose else _listed(records, old_warnings(report))
     shown = listed if verbose else listed[:MOST_ROWS]
     lines = _heading(report, colour)
     if shown:
@@ -59,15 +61,21 @@ def render_text(report: Report, *, colour: bool = False, verbose: bool = False) 
             elif standing(record) not in _QUIET and (verbose or position < _MOST_IN_DETAIL):
                 lines += (f"    {line}" for line in _detail(record, None if verbose else _EXAMPLES))
         lines += _left_out(listed[len(shown) :])
-    lines += ["", *(() if verbose else _skips(records)), *_notes(report.notes), _totals(records, override)]
+    lines += ["", *folded, *(() if verbose else _skips(records))]
+    lines += [*_notes(report.notes), _totals(records, override)]
     return "\n".join(lines)
 
 
-def log_records(log: logging.Logger, records: Sequence[Record], title: str) -> None:
-    """Write some records, such as one level's, to a task log. The detail goes into collapsible groups."""
+def log_records(
+    log: logging.Logger, records: Sequence[Record], title: str, old: Collection[str] = ()
+) -> None:
+    """Write some records, such as one level's, to a task log. The detail goes into collapsible groups.
+
+    `old` has the keys of the warnings that are folded into a line.
+    """
     records = worst_first(records)
     log.info("%s: %s", log_safe(title), _totals(records, None))
-    listed = [record for record in records if standing(record) not in _QUIET]
+    listed, folded = _listed(records, old)
     shown = listed[:MOST_ROWS]
     for position, (record, row) in enumerate(zip(shown, _table(shown, None, False)[1:], strict=True)):
         log.log(logging.ERROR if record.blocks else logging.WARNING if record.warns else logging.INFO, row)
@@ -75,7 +83,7 @@ def log_records(log: logging.Logger, records: Sequence[Record], title: str) -> N
             log.info("    - %s", log_safe(record.message))
             if detail := list(_detail(record, None))[1:]:
                 _group(log, f"First findings of {log_safe(record.key)}", detail)
-    for line in (*_left_out(listed[len(shown) :]), *_skips(records)):
+    for line in (*_left_out(listed[len(shown) :]), *folded, *_skips(records)):
         log.info(line)
     if quiet := [record for record in records if standing(record) in _QUIET]:
         rows = _table(quiet[:_MOST_GROUPED_ROWS], None, False) + _left_out(quiet[_MOST_GROUPED_ROWS:])
@@ -103,6 +111,13 @@ def cause_line(records: Sequence[Record]) -> str:
     return log_safe(f"{first.key}: {first.message}") + (
         f" (and {plural(others, 'more rule')})" if others else ""
     )
+
+
+def _listed(records: Sequence[Record], old: Collection[str]) -> tuple[list[Record], list[str]]:
+    """Return the records that need attention, and the line that stands for the old warnings, if any."""
+    folded = [record for record in records if record.key in old]
+    listed = [record for record in records if standing(record) not in _QUIET and record.key not in old]
+    return listed, [log_safe(folded_line(folded))] if folded else []
 
 
 def _group(log: logging.Logger, title: str, lines: Sequence[str]) -> None:

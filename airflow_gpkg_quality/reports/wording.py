@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from itertools import zip_longest
 
 from airflow_gpkg_quality.findings import Findings, Severity, feature_name
 from airflow_gpkg_quality.manifest import Override
 from airflow_gpkg_quality.results import LEVELS, Example, Record, Report, Status
+from airflow_gpkg_quality.text import plural
 
 
 class Standing(StrEnum):
@@ -34,6 +35,7 @@ _OF_SEVERITY = {
 }
 _RANK = {word: rank for rank, word in enumerate(Standing)} | {Standing.ERRORED: 0}
 _MOST_NAMED = 12
+_MOST_FOLDED = 4
 # A quoted value, which stays as it is stored, or else the whole part of a number that has a unit.
 _AMOUNT = re.compile(r"""('[^']*'|"[^"]*")|(?<![\w.,])\d{4,}(?=(?:\.\d+)? (?:k?m²?|square units|units)\b)""")
 # A value is known to be a quantity, and not a code, where a rule gives it a range.
@@ -65,6 +67,29 @@ def finding_severities(record: Record, findings: Findings) -> dict[Severity | No
 
 def used_override(report: Report) -> Override | None:
     return report.publication.override if report.publication else None
+
+
+def old_warnings(report: Report) -> set[str]:
+    """Return the keys of the warnings that the baseline had too, with as many findings or more.
+
+    A drift warning is about this delivery's own change, and is never old.
+    """
+    baseline = report.baseline
+    if baseline is None or report.scope != "full":
+        return set()
+    return {
+        record.key
+        for record in report.warnings
+        if record.level != "drift"
+        and 0 < (record.count or 0) <= baseline.violations.get(record.key, (0, 0))[0]
+    }
+
+
+def folded_line(records: Sequence[Record]) -> str:
+    """Name the old warnings in one line."""
+    names = ", ".join(f"{record.key} ({record.count:,})" for record in records[:_MOST_FOLDED])
+    more = f" and {len(records) - _MOST_FOLDED:,} more" if len(records) > _MOST_FOLDED else ""
+    return f"{plural(len(records), 'standing warning')}, no worse than in the published file: {names}{more}"
 
 
 def worst_first(records: Iterable[Record]) -> list[Record]:

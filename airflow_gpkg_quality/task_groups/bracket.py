@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from airflow.sdk import BaseOperator, TaskGroup, TriggerRule, XComArg
@@ -39,6 +39,7 @@ def topology_bracket(
     margin: int | Mapping[str, int] = 0,
     rise_margin: int | Mapping[str, int] | None = None,
     nudge_m: Any = None,
+    keeps_ids: bool | str | Sequence[str] = False,
     **options: Any,
 ) -> Bracket:
     """Measure topology on both sides of `step`, and fail if it made defects of a rule that blocks.
@@ -54,6 +55,7 @@ def topology_bracket(
     :param margin: How many new and grown findings pass: one number, or one for each rule.
     :param rise_margin: By how many the count may rise, if by fewer than `margin`.
     :param nudge_m: How far the step may move an edge. By default a simplify step's tolerance, or else 0.
+    :param keeps_ids: Fail if an id is lost. True takes the contract's `id_column`; or name the column.
     :param options: `tolerance_m`, `variables`, `history`, `dataset`, `work_dir`, `notify`, `workers`, and any
         that Airflow's operators take.
     """
@@ -77,13 +79,13 @@ def topology_bracket(
         raise ValueError(
             f"the bracket of {task.task_id} needs before= and after=: the files it reads and writes"
         )
-    if contract is None and (layer_class is None or layer is None):
+    if contract is None and ((layer_class is None and not keeps_ids) or layer is None):
         raise ValueError(f"the bracket of {task.task_id} needs a contract=, or layer= and layer_class=")
 
     upstream, downstream = list(task.upstream_list), list(task.downstream_list)
     group = _group_around(task)
     options |= {"step": task.task_id, "contract": contract, "layer": layer, "layer_class": layer_class}
-    options |= {"dag": task.dag, "task_group": group}
+    options |= {"dag": task.dag, "task_group": group, "keeps_ids": keeps_ids}
     # The step's trigger rule says when the bracket may start. Within it, each task needs the one before.
     start = {"trigger_rule": options.pop("trigger_rule", task.trigger_rule)}
     first = GpkgBeforeStepOperator(task_id=f"{task.task_id}_before", path=before, **(options | start))

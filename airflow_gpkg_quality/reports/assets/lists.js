@@ -124,6 +124,7 @@ function createLists(groups, onChoose) {
       if (!lists.has(card)) card.hidden = isFiltered;
     for (const level of document.querySelectorAll(".level"))
       level.hidden = isFiltered && !level.querySelector(".card:not([hidden])");
+    if (isFiltered) document.querySelector(".old-warnings")?.setAttribute("open", "");
     document.querySelector(".rules").classList.toggle("filtered", isFiltered);
   }
 

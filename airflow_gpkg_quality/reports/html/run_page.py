@@ -17,7 +17,9 @@ from airflow_gpkg_quality.reports.page_data import FINDINGS_FILE, GroupCount, Pa
 from airflow_gpkg_quality.reports.summary import RunSummary
 from airflow_gpkg_quality.reports.wording import (
     Standing,
+    folded_line,
     headline,
+    old_warnings,
     standing,
     subject,
     tally,
@@ -51,6 +53,12 @@ class Entry:
     since: str
     # Its findings by standing, or None if they could not be read.
     groups: list[GroupCount] | None
+    # A warning that the baseline had too.
+    is_old: bool
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.record.blocks or (self.record.warns and not self.is_old)
 
     @property
     def prefix(self) -> str:
@@ -103,7 +111,7 @@ def render_run_page(report: Report, data: PageData, history: Location | None, re
     """Render the page. The one that it is to replace, or one that the history names, tells what is new."""
     past, override = read_past(report, history), used_override(report)
     new = find_new(RunStamp.of(report, data), data.findings, dict.fromkeys([*past.pages, str(replaced)]))
-    groups = defaultdict(list)
+    groups, old = defaultdict(list), old_warnings(report)
     for group in data.groups or ():
         groups[group.key].append(group)
     entries = [
@@ -113,6 +121,7 @@ def render_run_page(report: Report, data: PageData, history: Location | None, re
             standing(one, override),
             _since(report, past, one),
             None if data.groups is None else groups[one.key],
+            one.key in old,
         )
         for number, one in enumerate(worst_first(report.results))
     ]
@@ -131,7 +140,7 @@ def _page(
 ) -> str:
     cards = [entry for entry in entries if not entry.is_quiet][: int(share * _MOST_CARDS)]
     quiet = [entry for entry in entries if entry.is_quiet][: int(share * _MOST_QUIET_ROWS)]
-    groups = data.groups or []
+    groups, old = data.groups or [], [entry.record for entry in entries if entry.is_old]
     return render(
         "run.html",
         styles=["leaflet/leaflet.css"] if data.layers else [],
@@ -148,8 +157,9 @@ def _page(
         report=report,
         file_name=PurePosixPath(report.path).name,
         summary=RunSummary.of(report),
-        cause=next((entry for entry in entries if entry.record.blocks or entry.record.warns), None),
-        others=[entry for entry in cards if entry.record.blocks or entry.record.warns][1:],
+        cause=next((entry for entry in entries if entry.needs_attention), None),
+        others=[entry for entry in cards if entry.needs_attention][1:],
+        folded=folded_line(old) if old else "",
         tally=tally(entry.standing for entry in entries),
         levels=[level for name in LEVELS if (level := _level(name, entries, cards, quiet)).tally],
         has_map=bool(data.layers),
