@@ -65,7 +65,7 @@ class PublicationTarget:
         known = recognise(package, report, request, self._compared, self._found.ledger)
         if known.is_published and not self._is_baseline_given:
             report = without_size_drift(report)
-        if self._found.file and not self._has_own_baseline:
+        if self._found.file and not self._is_baseline_given:
             report = with_old_faults(report, request, self._found.file)
         manifest = report.manifest.model_copy(update={"dataset": dataset, "content": known.content})
         return report.model_copy(update={"manifest": manifest}), {

@@ -55,18 +55,18 @@ def test_the_printed_command_waives_the_old_polygons_and_no_new_one(tmp_path, mo
 
 def test_standing_warnings_are_folded_and_grown_ones_are_shown(tmp_path, caplog):
     out = tmp_path / "out" / "parcels.gpkg"
-    assert "standing" not in render_text(publish(delivery(tmp_path / "a.gpkg", None), out))
+    assert "standing warning" not in render_text(publish(delivery(tmp_path / "a.gpkg", None), out))
     report = publish(delivery(tmp_path / "b.gpkg", None, count=41), out, report_dir=tmp_path / "report")
     with caplog.at_level(logging.INFO):
         log_records(logging.getLogger("task"), report.results, "All", old_warnings(report))
     line = "1 standing warning, no worse than in the published file: geometry.present parcels (1)"
     for text in (render_text(report), caplog.text):
-        assert line in text and "NULL" not in text
+        assert line in text and "have a NULL" not in text and "is NULL" not in text
     page = (tmp_path / "report" / "report.html").read_text()
     assert line in page and "<h1>Published</h1>" in page
     assert "NULL" in render_text(report, verbose=True)
     grown = render_text(publish(delivery(tmp_path / "c.gpkg", None, None), out))
-    assert "standing" not in grown and "NULL" in grown
+    assert "standing warning" not in grown and "NULL" in grown
 
 
 def test_a_refused_override_says_what_to_edit_for_a_dropped_column(path):

@@ -86,6 +86,19 @@ bracket >> quality_gate(path=out, destination=published, trigger_rule="all_done"
     assert run.xcom("tidy_after", "gpkg_report") in alert
 
 
+def test_a_step_that_must_keep_its_ids_is_blamed_for_a_lost_one(airflow, files):
+    build(files["source"], 3, columns={"ref TEXT": "abc"})
+    build(files["worse"], 3, columns={"ref TEXT": "abd"})
+    body = """
+from airflow.providers.standard.operators.bash import BashOperator
+step = BashOperator(task_id="tidy", bash_command=f"cp {worse} {out}")
+topology_bracket(step, before=source, after=out, layer="parcels", keeps_ids="ref", notify=notify)
+"""
+    run = airflow.run(airflow.dag(NOTIFY + body, **files))
+    assert run.state == "failed" and run.xcom("tidy_after", "gpkg_report")
+    assert "step.keeps_ids parcels: step tidy lost 1 of 3 ids: c" in files["alerts"].read_text()
+
+
 def test_a_taskflow_step_in_place_warns_without_blocking(airflow, files):
     body = """
 @task
