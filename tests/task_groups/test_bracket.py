@@ -87,8 +87,8 @@ bracket >> quality_gate(path=out, destination=published, trigger_rule="all_done"
 
 
 def test_a_step_that_must_keep_its_ids_is_blamed_for_a_lost_one(airflow, files):
-    build(files["source"], 3, columns={"ref TEXT": "abc"})
-    build(files["worse"], 3, columns={"ref TEXT": "abd"})
+    files["source"] = build(files["out"].with_name("a.gpkg"), 3, columns={"ref TEXT": "abc"})
+    files["worse"] = build(files["out"].with_name("b.gpkg"), 3, columns={"ref TEXT": "abd"})
     body = """
 from airflow.providers.standard.operators.bash import BashOperator
 step = BashOperator(task_id="tidy", bash_command=f"cp {worse} {out}")
