@@ -44,7 +44,7 @@ def _what_to_edit(report: Report) -> str:
     more = f" and {len(gone) - _MOST_KEYS:,} more" if len(gone) > _MOST_KEYS else ""
     return (
         f". If a column was dropped on purpose, edit the contract: remove {keys}{more} "
-        "(or set present: false there) and any other key that names it, such as id_column. Then override again"
+        "(or set present: false there) and any other key that names it, such as id_column; then retry"
     )
 
 
