@@ -36,8 +36,10 @@ class _Polygons(NamedTuple):
 
 def repair_coverage(edit: Edit, scale: MetricScale, tolerance_m: float) -> None:
     """Clean the layer's polygons, or stop if one would have to move by more than `tolerance_m`."""
-    if shapely.geos_version < _OLDEST_GEOS:
-        raise UsageError(f"method='coverage' needs GEOS 3.14, and shapely has {shapely.geos_version_string}")
+    # Not a dependency of the package, since Airflow's constraints may pin an older shapely.
+    if not hasattr(shapely, "coverage_clean") or shapely.geos_version < _OLDEST_GEOS:
+        found = f"shapely {shapely.__version__} with GEOS {shapely.geos_version_string}"
+        raise UsageError(f"method='coverage' needs shapely 2.2 with GEOS 3.14, and this is {found}")
     layer = _read(edit, scale)
     before = shapely.force_2d(polygons_only(layer.shapes))
     after, faulty, left = clean(before, tolerance_m, scale)
