@@ -74,7 +74,8 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
 
 
-@pages_with("yaml")
+# The contract on extending.md needs its package, which tests/contract/test_extensions.py installs.
+@pages_with("yaml", among=[page for page in PAGES if page.name != "extending.md"])
 def test_contracts_load(page, folder):
     (folder / "waivers.yaml").write_text("waivers: []")
     for table in CONTRACT.parent.glob("*.csv"):
