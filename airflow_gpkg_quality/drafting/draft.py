@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from airflow_gpkg_quality.contract.classes import SHIPPED
 from airflow_gpkg_quality.contract.loading import escape_variables
 from airflow_gpkg_quality.contract.model import Contract, named
 from airflow_gpkg_quality.drafting.columns import MANY_ROWS
@@ -20,10 +21,14 @@ from airflow_gpkg_quality.gate.verdict import dataset_name
 from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.results import Record, Report
 from airflow_gpkg_quality.rules.base import Aggregator, Scan
+from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import worker_count
 
 _LONGEST_MESSAGE = 220
+# Topology costs more than all else, so in a large file a class is tried only on the smaller layers.
+_LARGE_BYTES = 100_000_000
+_MOST_TRIED_VERTICES = 1_000_000
 # The other keys are made to fit what was observed. Left out, they also cannot hide what a default finds.
 _TRIED = ("required", "crs", "id_column", "class")
 
@@ -34,17 +39,27 @@ def draft_contract(
     """Draft a YAML contract that fits `deliveries`. It accepts none of their faults, and comments on each."""
     sources, workers, now = [locate(one) for one in deliveries], worker_count(workers), utc_now()
     # A sample nearly always shows the class, and one pass can then both observe and judge.
-    guess = _draft_layers([observe(source, workers, sample_batch=True) for source in sources], now)
+    samples = [observe(source, workers, sample_batch=True) for source in sources]
+    guess = _draft_layers(samples, now)
+    is_large = any(facts.file_bytes > _LARGE_BYTES for layers in samples for facts in layers)
+    for layer in guess.values() if is_large else ():
+        layer.children.pop("class", None)
     request = Request(_trial(guess), now=now, workers=workers)
     seen, reports = zip(*(_observe_and_check(source, request) for source in sources), strict=True)
     layers, faults = _draft_layers(seen, now), _faults(reports)
+    untried = {}
     for key, layer in layers.items():
-        if _has_distinct_points(key, seen, reports):
+        found = [facts for one in seen for facts in one if facts.layer.name.casefold() == key.casefold()]
+        if _has_distinct_points(found, reports):
             layer.children["geometry"].children["unique"] = Entry(True)
+        if is_large and any(facts.geometry.vertices > _MOST_TRIED_VERTICES for facts in found):
+            _let_class_warn(layer)
+        elif _class(layer) != _class(guess[key]):
+            untried[key] = layer
 
-    if misjudged := {key: layer for key, layer in layers.items() if _class(layer) != _class(guess[key])}:
-        faults = [one for one in faults if one.level != "topology" or not named(misjudged, one.layer or "")]
-        again = replace(request, contract=_trial(misjudged), levels=("topology",))
+    if untried:
+        faults = [one for one in faults if one.level != "topology" or not named(untried, one.layer or "")]
+        again = replace(request, contract=_trial(untried), levels=("topology",))
         for source in sources:
             with examine(source, again) as examination:
                 faults += _faults([examination.result.report])
@@ -89,12 +104,25 @@ def _draft_layers(deliveries: Sequence[list[LayerFacts]], now: datetime) -> dict
     }
 
 
-def _has_distinct_points(name: str, seen: Sequence[list[LayerFacts]], reports: Sequence[Report]) -> bool:
+def _has_distinct_points(found: list[LayerFacts], reports: Sequence[Report]) -> bool:
     """Return whether a layer has many points in each delivery, and no two of them in one place."""
-    found = [facts for layers in seen for facts in layers if facts.layer.name.casefold() == name.casefold()]
-    key = f"geometry.unique {name}".casefold()
+    key = f"geometry.unique {found[0].layer.name}".casefold()
     counts = {one.count for report in reports for one in report.results if one.key.casefold() == key}
     return counts == {0} and all(facts.geometry.types["Point"] >= MANY_ROWS for facts in found)
+
+
+def _let_class_warn(layer: Entry) -> None:
+    """Lower the errors of a class that is not tried to warnings, so that the draft passes its deliveries."""
+    rules = SHIPPED.get(_class(layer) or "", {})
+    errors = [name for name, level in rules.items() if (level or BY_NAME[name].default_severity) == "error"]
+    if errors:
+        comment = (
+            "The layer is too large to try its class here. Run check, then delete this to make them block."
+        )
+        keys = [*layer.children.items()]
+        warnings = Entry(dict.fromkeys(errors, "warning"), comments=[comment])
+        keys.insert([*layer.children].index("class") + 1, ("topology", warnings))
+        layer.children = dict(keys)
 
 
 def _class(layer: Entry) -> str | None:

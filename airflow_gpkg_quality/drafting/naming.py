@@ -14,15 +14,16 @@ _CONTACT_OR_STAMP = re.compile(
 )
 _OPEN_NAME = re.compile(
     r"name|user|author|editor|creator|owner|surveyor|inspector|contact|version|release|batch|comment|remark"
+    r"|country|county|region|district|province|municipality|city|town|number|nummer"
     r"|\b(by|nom|naam|nombre|notes?|source|file|url)\b"
 )
 _CATEGORY_NAME = re.compile(
-    r"(typ[eo]?|class|klasse|kind|categor\w+|kategorie|status|statut|state|use|usage|tenure|level|grade"
+    r"(typ[eo]?|class|klasse|kind|categor\w+|kategorie|status|statut|use|usage|tenure|level|grade"
     r"|surface|material|condition|access|function|nature|zone|zoning|cover|soort|art)( \d+)?$"
 )
-# A capitalised word, as people and places have, or a run of digits, as dates and phone numbers have.
+# People and places are capitalised. Dates, phone numbers and web addresses have digits or dots.
 _PROPER_NAME = re.compile(r"(?![a-z])[^\W\d_][^\d_]{3,}")
-_NUMBERED = re.compile(r"\d{4}|\d+[-/.: ]\d+[-/.: ]\d")
+_NUMBERED = re.compile(r"\d{4}|\d+[-/.: ]\d+[-/.: ]\d|://|www\.")
 
 
 def words_of(name: str) -> list[str]:
@@ -46,4 +47,5 @@ def is_vocabulary(name: str, counts: Counter[str]) -> bool:
         return not is_contact_or_stamp("", [*counts])
     if _OPEN_NAME.search(words) or is_contact_or_stamp(name, [*counts]) or any(map(_NUMBERED.search, counts)):
         return False
-    return sum(count for text, count in counts.items() if _PROPER_NAME.fullmatch(text)) < counts.total() / 2
+    filled = Counter({text: count for text, count in counts.items() if text.strip()})
+    return sum(count for text, count in filled.items() if _PROPER_NAME.fullmatch(text)) < filled.total() / 2

@@ -174,7 +174,7 @@ class LayerFacts:
     """What was observed of one layer's rows, columns and geometries."""
 
     def __init__(self, layer: Layer) -> None:
-        self.layer, self.rows = layer, 0
+        self.layer, self.rows, self.file_bytes = layer, 0, 0
         columns = () if layer.is_tiles else layer.columns
         self.columns = {c.name: ColumnFacts(c) for c in columns if c.name != layer.fid_column}
         self.geometry = GeometryFacts()

@@ -48,6 +48,7 @@ class Observer:
 
     def merged(self, results: Iterable[list[LayerFacts] | Exception]) -> LayerFacts:
         whole = LayerFacts(self.layer)
+        whole.file_bytes = self.package.snapshot.bytes
         for result in results:
             if isinstance(result, Exception):
                 raise InputError(f"{self.source}: layer {self.layer.name!r} cannot be read: {result}")

@@ -9,6 +9,7 @@ from typing import Any
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.gate.baseline import BaselineSource, with_published
 from airflow_gpkg_quality.gate.measuring import scratch_file
+from airflow_gpkg_quality.gate.old_faults import with_old_faults
 from airflow_gpkg_quality.gate.releases import Series
 from airflow_gpkg_quality.gate.sameness import recognise, without_size_drift
 from airflow_gpkg_quality.gate.zipping import require_room_for_attachments, zip_judged
@@ -64,6 +65,8 @@ class PublicationTarget:
         known = recognise(package, report, request, self._compared, self._found.ledger)
         if known.is_published and not self._is_baseline_given:
             report = without_size_drift(report)
+        if self._found.file and not self._is_baseline_given:
+            report = with_old_faults(report, request, self._found.file)
         manifest = report.manifest.model_copy(update={"dataset": dataset, "content": known.content})
         return report.model_copy(update={"manifest": manifest}), {
             "fingerprints": str(request.fingerprints) if report.scope == "full" else None,

@@ -10,6 +10,8 @@ from airflow_gpkg_quality.drafting.draft import draft_contract
 from fixtures.parcels import write_parcels
 from tests.builder import build, edit, square
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 
 def drafted(*paths):
     """The draft's text, its first layer, and its path."""
@@ -192,6 +194,17 @@ def test_a_class_that_a_sample_does_not_show_is_still_tried(path, monkeypatch):
     overlapping = shapely.affinity.translate(square(48), 5)
     text, layer, contract = drafted(build(path, [*map(square, range(50)), overlapping]))
     assert "class" not in layer and "topology.overlaps" in text and check(path, contract).passed
+
+
+def test_a_class_that_is_too_large_to_try_only_warns(path, monkeypatch):
+    monkeypatch.setattr("airflow_gpkg_quality.drafting.draft._LARGE_BYTES", 0)
+    build(path, [*map(square, range(50)), shapely.affinity.translate(square(48), 5)])
+    assert "class" not in drafted(path)[1]
+    monkeypatch.setattr("airflow_gpkg_quality.drafting.draft._MOST_TRIED_VERTICES", 100)
+    text, layer, contract = drafted(path)
+    report = check(path, contract)
+    assert layer["class"] == "partition" and "too large to try" in text
+    assert report.passed and report.record("topology.overlaps").warns
 
 
 def test_describe_escapes_log_markers(tmp_path, capsys):
