@@ -424,4 +424,5 @@ def test_commits_in_a_wal_reach_the_publisher_through_the_run_folder(site):
     with closing(sqlite3.connect(site.out)) as published:
         assert published.execute("SELECT description FROM gpkg_contents").fetchall() == [("late",)]
     assert not (Path(run.xcom(PUBLISH)["run_folder"]) / "snapshot.gpkg").exists()
+    assert len(list(site.out.parent.glob("*/fingerprints/*"))) == 1
     assert site.airflow.clear(run, PUBLISH).xcom(PUBLISH)["status"] == "published"

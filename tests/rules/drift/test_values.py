@@ -214,6 +214,25 @@ def test_a_column_that_held_almost_nothing_may_go(tmp_path, held, severity):
     assert compared(tmp_path, before, TOWNS.without("mayor")).record("drift.schema").severity == severity
 
 
+@pytest.mark.parametrize(
+    ("numbers", "blocks"),
+    [
+        (np.roll(np.arange(1000, 1300), 1), True),
+        (np.roll(np.arange(1000, 1300), -1), True),
+        (RANDOM.permutation(np.arange(1000, 1300)), True),
+        (np.arange(1002, 1302), False),
+        (np.arange(1050, 1350), False),
+        ((np.arange(1000, 1300) * 1.01).round(), False),
+        ((np.arange(1000, 1300) * RANDOM.normal(1, 0.01, 300)).round(), False),
+    ],
+)
+def test_revised_numbers_that_land_on_each_others_values_have_not_changed_places(tmp_path, numbers, blocks):
+    before, after = (
+        TOWNS.having(population=(2.0 * one).tolist()) for one in (np.arange(1000, 1300), numbers)
+    )
+    assert compared(tmp_path, before, after).passed is not blocks
+
+
 def test_long_gaps_that_were_filled_down(tmp_path):
     before = TOWNS.having(mayor=[None if n % 5 else one for n, one in enumerate(TOWNS["mayor"])])
     after = TOWNS.having(mayor=[TOWNS["mayor"][n - n % 5] for n in range(300)])

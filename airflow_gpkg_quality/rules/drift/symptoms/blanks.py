@@ -26,10 +26,10 @@ def emptied(column: ColumnChanges) -> Symptom | None:
     """Find values that turned NULL or blank, beyond those that were filled in."""
     pairs, features = column.emptied, column.layer.paired
     lost = len(pairs) - len(column.filled)
-    if not is_many(lost, column.held, 3 * TRACE) or mostly(
-        column.old_traits[column.in_sample(pairs)[1]]["placeholder"]
-    ):
+    if not is_many(lost, column.held, 3 * TRACE):
         return None
+    if mostly(column.old_traits[column.in_sample(pairs)[1]]["placeholder"]):
+        return None  # They said "no value" before, too.
     # Where a value was optional, a steward may well clear out a part of them.
     share = 5 * TRACE if column.held >= 0.98 * features else 2 * SOME
     if lost < share * column.held or (lost < TRACE * features and len(pairs) < column.held):
@@ -59,31 +59,28 @@ def collapsed(column: ColumnChanges) -> Symptom | None:
     (value,) = column.values(pairs[:1])
     is_placeholder = traits_of([value])["placeholder"][0]
     had, has = (np.count_nonzero(codes == column.after[pairs[0]]) for codes in (column.before, column.after))
+    # How many features each of the values that it replaced had.
     replaced = np.unique(column.before[pairs], return_counts=True)[1]
-    is_main_change, values = (
-        len(pairs) >= MOST * len(column.overwritten),
-        np.count_nonzero(is_filled(column.after)),
-    )
-    clause = f"{len(pairs):,} now hold {show(value)}"
+    is_main_change = len(pairs) >= MOST * len(column.overwritten)
+    others = np.count_nonzero(is_filled(column.after)) - has
     # One value that all had, such as a version, may give way to another.
-    if has >= 0.98 * values and (had or is_placeholder or replaced.max() < 0.9 * len(pairs)):
-        clause += ", and the column has no other value" if has == values else ""
+    is_renamed = not (had or is_placeholder) and replaced.max() >= 0.9 * len(pairs)
+    if others <= 2 * TRACE * has and not is_renamed:
         # The last few features of one status may well join the rest.
         is_tidying = not is_placeholder and len(pairs) <= (4 * FEW if len(replaced) == 1 else FEW)
         share, certainty = TRACE, Certainty.POSSIBLE if is_tidying else Certainty.CERTAIN
+    elif is_placeholder and has >= 3 * had and value != 0:
+        share, certainty = 2 * TRACE, Certainty.CERTAIN
     elif is_placeholder and has >= 3 * had:
         # Zero is also a reading like any other.
-        is_reading = value == 0 and had and not is_main_change
-        share = 2 * TRACE
-        certainty = (
-            Certainty.POSSIBLE if is_reading else Certainty.LIKELY if value == 0 else Certainty.CERTAIN
-        )
+        share, certainty = 2 * TRACE, Certainty.LIKELY if is_main_change or not had else Certainty.POSSIBLE
     elif is_main_change and (is_placeholder or len(replaced) > FEW):
         share, certainty = 5 * TRACE, Certainty.LIKELY
     elif is_main_change and len(replaced) > 1:
         share, certainty = SOME, Certainty.POSSIBLE
     else:
         return None
+    clause = f"{len(pairs):,} now hold {show(value)}{'' if others else ', and the column has no other value'}"
     found = Symptom("collapsed", clause, len(pairs), pairs, certainty=certainty)
     return found if is_many(len(pairs), column.held, share) else None
 
@@ -108,9 +105,8 @@ def filled_down(column: ColumnChanges) -> Symptom | None:
 def padded(column: ColumnChanges) -> Symptom | None:
     """Find NULLs that were all filled with a word for NULL, as `astype(str)` and `fillna` do."""
     pairs = commonest(column, column.filled)
-    if not is_many(len(pairs), column.layer.paired, TRACE) or len(pairs) < MOST * (
-        column.layer.paired - column.held
-    ):
+    features = column.layer.paired
+    if not is_many(len(pairs), features, TRACE) or len(pairs) < MOST * (features - column.held):
         return None
     (value,) = column.values(pairs[:1])
     had = np.count_nonzero(column.before == column.after[pairs[0]])

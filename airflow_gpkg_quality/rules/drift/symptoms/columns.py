@@ -29,7 +29,9 @@ from airflow_gpkg_quality.rules.drift.symptoms.base import (
 from airflow_gpkg_quality.rules.drift.symptoms.numbers import (
     DAY,
     FAR,
+    LARGEST_STEP,
     number_patterns,
+    rank_correlation,
     relative_change,
     time_patterns,
 )
@@ -66,13 +68,17 @@ def _candidates(column: ColumnChanges) -> Iterator[Symptom | None]:
     if len(column.changed) < 3:
         return
     old, new = column.edits.old, column.edits.new
-    is_stamp, counts_on = _is_stamp(column), mostly(_numbers(new) - _numbers(old) == 1, 0.98)
+    is_stamp, counts_on = _is_stamp(column), _counts_on(column)
     is_revised = mostly(relative_change(_numbers(old), _numbers(new)) < FAR)
     # Today's `previous` may well be yesterday's `current`.
     yield swaps.from_another_column(column, only_mutual=is_stamp or is_revised)
     yield _stamped_over(column) if is_stamp else blanks.collapsed(column)
-    if not (is_stamp or counts_on or _is_ranking(column)):
-        yield swaps.from_other_features(column)
+    if not (is_stamp or counts_on):
+        # Revised numbers and places in a league land on each other's values, but they keep their order.
+        keeps_order = (
+            np.isfinite(_numbers(new)).all() and rank_correlation(_numbers(old), _numbers(new)) > HALF
+        )
+        yield swaps.from_other_features(column, only_slips=bool(keeps_order))
     yield blanks.emptied(column)
     yield blanks.padded(column)
     yield blanks.filled_down(column)
@@ -124,13 +130,15 @@ def _stamped_over(column: ColumnChanges) -> Symptom | None:
     )
 
 
-def _is_ranking(column: ColumnChanges) -> bool:
-    """Return whether the column holds places in a league, which features trade as a matter of course."""
-    numbers, rows = column.new_traits["number"], column.layer.new.count
-    if not (numbers.min() >= 0 and MOST * rows <= numbers.max() <= rows and (numbers % 1 == 0).all()):
+def _counts_on(column: ColumnChanges) -> bool:
+    """Return whether the numbers took one small step together, to a value that the column did not have.
+
+    Without that new value, the same steps are a column of counted numbers that slipped by a row.
+    """
+    steps = _numbers(column.edits.new) - _numbers(column.edits.old)
+    if not (len(steps) and abs(step := np.median(steps)) <= LARGEST_STEP and mostly(steps == step, 0.98)):
         return False
-    steps = column.edits.new["number"] - column.edits.old["number"]
-    return column.name not in column.layer.id_columns and mostly(np.abs(steps) <= rows / 5)
+    return bool(step % 1 == 0) and not is_among(column.after[column.overwritten], column.old_codes).all()
 
 
 def _in_another_form(column: ColumnChanges) -> Symptom | None:

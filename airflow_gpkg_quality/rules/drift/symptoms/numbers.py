@@ -15,8 +15,8 @@ from airflow_gpkg_quality.rules.drift.symptoms.base import HALF, MANY, SOME, TRA
 _REVISION = 0.12
 # A number that changes by more is quite another.
 FAR = 0.25
-# Ages, versions and other counters go up together by as much as this.
-_LARGEST_STEP = 31
+# Ages, versions and other counters move together by as much as this.
+LARGEST_STEP = 31
 _HOUR, DAY = 3600, 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -88,9 +88,9 @@ def _scaled(old: Floats, new: Floats, known: Bools) -> Pattern | None:
 def _offset(old: Floats, new: Floats, known: Bools) -> Pattern | None:
     offset = float(np.median((new - old)[known]))
     fits = known & np.isclose(new - old, offset, 1e-6, 0)
-    counts_up = 0 < offset <= _LARGEST_STEP and offset % 1 == 0
-    is_slight = np.median(relative_change(old, new)[known]) < 0.001 or abs(offset) < old[known].std() / 20
-    if counts_up or is_slight or not mostly(fits[known], 0.95) or _distinct(old[fits]) < 3:
+    counts_on = abs(offset) <= LARGEST_STEP and offset % 1 == 0
+    is_slight = np.median(relative_change(old, new)[known]) < _REVISION
+    if counts_on or is_slight or not mostly(fits[known], 0.95) or _distinct(old[fits]) < 3:
         return None
     words = f"are the old number {'plus' if offset > 0 else 'minus'} {figure(abs(offset))}"
     return Pattern("offset", fits, words, SOME)
@@ -99,7 +99,7 @@ def _offset(old: Floats, new: Floats, known: Bools) -> Pattern | None:
 def _transformed(old: Floats, new: Floats, known: Bools) -> Pattern | None:
     """Find large changes that keep the numbers in order, or that nearly all go one way."""
     far = known & (relative_change(old, new) > FAR)
-    order = _rank_correlation(old[known], new[known])
+    order = rank_correlation(old[known], new[known])
     if _distinct(new[far]) > 10 and abs(order) > 0.9999:
         return Pattern("formula", far, "follow from the old number by some formula", MANY)
     both = known & (old != 0) & (new != 0)
@@ -118,8 +118,10 @@ def _transformed(old: Floats, new: Floats, known: Bools) -> Pattern | None:
     return Pattern("rescaled", both, f"are typically {figure(typical)} times what they were", HALF, certainty)
 
 
-def _rank_correlation(old: Floats, new: Floats) -> float:
+def rank_correlation(old: Floats, new: Floats) -> float:
     """Return Spearman's correlation: 1 if the numbers keep their order, and -1 if they reverse it."""
+    if len(old) < 3:
+        return 0
     first, second = (
         np.searchsorted(np.sort(one), one) + np.searchsorted(np.sort(one), one, "right") for one in (old, new)
     )

@@ -27,8 +27,8 @@ _SURPRISE = 7
 _MOST_CATEGORIES, _SMALLEST_CATEGORY = 100, 10
 
 
-def from_other_features(column: ColumnChanges) -> Symptom | None:
-    """Find a wrong join or sort: the values are the old ones, on other features."""
+def from_other_features(column: ColumnChanges, *, only_slips: bool = False) -> Symptom | None:
+    """Find a wrong join or sort: the values are the old ones, on other features. A slip is one by rows."""
     pairs = column.changed[is_filled(column.after[column.changed])]
     if not is_many(len(pairs), column.held, TRACE):
         return None
@@ -36,6 +36,8 @@ def from_other_features(column: ColumnChanges) -> Symptom | None:
     if not is_many(len(pairs), column.held, TRACE):
         return None
     offset = _rows_off(column)
+    if only_slips and not offset:
+        return None
     certainty = Certainty.CERTAIN if offset or _is_borrowed(column) else _reshuffling(column)
     if certainty is None:
         return None
