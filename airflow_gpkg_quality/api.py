@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,6 +15,7 @@ from airflow_gpkg_quality.engine.request import Progress, Request
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.gate.baseline import BaselineSource
 from airflow_gpkg_quality.gate.scan import examine
+from airflow_gpkg_quality.gate.unchecked import RunOutputs, new_run
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Manifest, Override, Run, utc_now
 from airflow_gpkg_quality.publication.outputs import require_apart
@@ -34,10 +34,10 @@ def make_request(
     **options: Any,
 ) -> Request:
     """Load the contract and fill in the defaults. `options` are the other fields of `Request`."""
-    now = utc_now() if now is None else now if now.tzinfo else now.replace(tzinfo=UTC)
+    now = _aware(now) or utc_now()
     return Request(
         no_contract() if contract is None else load_contract(contract, variables),
-        run=run or Run(id=f"{now:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"),
+        run=run or new_run(now),
         now=now,
         workers=worker_count(workers),
         **options,
@@ -83,30 +83,33 @@ def check(
     :param progress: Called with a stage's name, the work done and its total.
     :raises GpkgQualityError: If the check cannot run.
     """
-    request = make_request(
-        contract,
-        variables=variables,
-        run=run,
-        now=now,
-        workers=workers,
-        sample=sample,
-        seed=seed,
-        incremental=incremental,
-        levels=[levels] if isinstance(levels, str) else levels,
-        progress=progress,
-    )
-    if report_dir:
-        inputs = {"input": path, "baseline": _file_of(baseline), **contract_files(request.contract)}
-        require_apart(inputs, report_files(report_dir))
-    dataset = _dataset(dataset, history, locate(path), is_destination=False)
-    with examine(locate(path), request, baseline=baseline, dataset=dataset, verify=verify) as scan:
-        if not (history or report_dir):
-            return scan.result.report
-        from airflow_gpkg_quality.gate.finish import GateOptions, conclude  # A plain check starts without it.
+    outputs = RunOutputs(path, report_dir, history, dataset, verify=verify, run=run, now=_aware(now))
+    outputs.inputs["baseline"] = _file_of(baseline)
+    with outputs.recording_errors():
+        request = make_request(
+            contract,
+            variables=variables,
+            run=run,
+            now=now,
+            workers=workers,
+            sample=sample,
+            seed=seed,
+            incremental=incremental,
+            levels=[levels] if isinstance(levels, str) else levels,
+            progress=progress,
+        )
+        outputs.note_contract(request.contract)
+        outputs.require_apart()
+        dataset = _dataset(dataset, history, locate(path), is_destination=False)
+        with examine(locate(path), request, baseline=baseline, dataset=dataset, verify=verify) as scan:
+            if not (history or report_dir):
+                return scan.result.report
+            # A plain check starts without it.
+            from airflow_gpkg_quality.gate.finish import GateOptions, conclude
 
-        options = GateOptions(history=history, step="check", page=_page(report_dir))
-        write = partial(_write_report, scan.package, request, report_dir, history)
-        return conclude(scan.result.report, scan.result, options, write)
+            options = GateOptions(history=history, step=outputs.step, page=outputs.page)
+            write = partial(_write_report, scan.package, request, outputs)
+            return conclude(scan.result.report, scan.result, options, write)
 
 
 def publish(
@@ -163,43 +166,44 @@ def publish(
     from airflow_gpkg_quality.gate.releases import Series
     from airflow_gpkg_quality.publication import Destination
 
-    override = Override(reason=override) if isinstance(override, str) else override
-    require_sound(override)
-    if sample is not None and not publish_sampled:
-        raise UsageError(
-            "a sample can miss a fault, so it publishes only with publish_sampled (--publish-sampled)"
+    outputs = RunOutputs(path, report_dir, history, dataset, destination, run=run, now=_aware(now))
+    outputs.inputs["baseline"] = _file_of(baseline)
+    with outputs.recording_errors():
+        override = Override(reason=override) if isinstance(override, str) else override
+        require_sound(override)
+        if sample is not None and not publish_sampled:
+            raise UsageError(
+                "a sample can miss a fault, so it publishes only with publish_sampled (--publish-sampled)"
+            )
+        target = Destination(destination, keep)
+        request = make_request(
+            contract,
+            variables=variables,
+            run=run,
+            now=now,
+            workers=workers,
+            sample=sample,
+            seed=seed,
+            incremental=incremental,
+            always_hash=True,
+            progress=progress,
         )
-    target = Destination(destination, keep)
-    request = make_request(
-        contract,
-        variables=variables,
-        run=run,
-        now=now,
-        workers=workers,
-        sample=sample,
-        seed=seed,
-        incremental=incremental,
-        always_hash=True,
-        progress=progress,
-    )
-    # A contract may well refer to the published file, to compare the delivery with it.
-    require_apart(contract_files(request.contract, references=False), {"destination": target.address})
-    inputs = {"input": path, "destination": target.address, **contract_files(request.contract)}
-    require_apart(inputs | {"baseline": _file_of(baseline)}, report_files(report_dir))
-    series = Series(dataset, history)
-    dataset = _dataset(dataset, history, target.address, is_destination=True)
-    options = GateOptions(destination, keep, publish_sampled, quarantine, history, page=_page(report_dir))
-    with examine(
-        locate(path), request, destination=target, baseline=baseline, series=series, dataset=dataset
-    ) as scan:
-        write = partial(_write_report, scan.package, request, report_dir, history)
-        return finish(scan.result, options, write, override=override)
+        outputs.note_contract(request.contract)
+        # A contract may well refer to the published file, to compare the delivery with it.
+        require_apart(contract_files(request.contract, references=False), {"destination": target.address})
+        outputs.require_apart()
+        series = Series(dataset, history)
+        dataset = _dataset(dataset, history, target.address, is_destination=True)
+        options = GateOptions(destination, keep, publish_sampled, quarantine, history, page=outputs.page)
+        with examine(
+            locate(path), request, destination=target, baseline=baseline, series=series, dataset=dataset
+        ) as scan:
+            write = partial(_write_report, scan.package, request, outputs)
+            return finish(scan.result, options, write, override=override)
 
 
-def report_files(report_dir: Location | None) -> dict[str, Address]:
-    """The files that a report folder gets."""
-    names = {"report page": "report.html", "findings file": "findings.gpkg", "JUnit file": "junit.xml"}
-    return {role: locate(report_dir) / name for role, name in names.items()} if report_dir else {}
+def _aware(now: datetime | None) -> datetime | None:
+    return now.replace(tzinfo=UTC) if now and not now.tzinfo else now
 
 
 def _file_of(baseline: BaselineSource) -> Location | None:
@@ -226,14 +230,10 @@ def _dataset(
     return given
 
 
-def _page(report_dir: Location | None) -> str | None:
-    return str(report_files(report_dir)["report page"]) if report_dir else None
-
-
-def _write_report(
-    package: Package, request: Request, folder: Location | None, history: Location | None, report: Report
-) -> None:
-    if folder:
+def _write_report(package: Package, request: Request, outputs: RunOutputs, report: Report) -> None:
+    outputs.has_history = True  # The gate writes it just before the report.
+    if outputs.report_dir:
         from airflow_gpkg_quality.reports.directory import write_report_directory  # Slow to load.
 
-        write_report_directory(report, package, folder, history, workers=request.workers)
+        write_report_directory(report, package, outputs.report_dir, outputs.history, workers=request.workers)
+        outputs.has_report = True

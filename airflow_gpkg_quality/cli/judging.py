@@ -6,12 +6,12 @@ import argparse
 import sys
 from typing import Any
 
-from airflow_gpkg_quality.api import report_files
 from airflow_gpkg_quality.cli.output import add_json_argument, guard_json, show, text_stream
 from airflow_gpkg_quality.contract.document import parse
 from airflow_gpkg_quality.contract.files import contract_files
 from airflow_gpkg_quality.contract.loading import load_contract
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.gate.unchecked import RunOutputs, report_files
 from airflow_gpkg_quality.publication.outputs import Files
 from airflow_gpkg_quality.reports.terminal import progress_bar, use_colour
 from airflow_gpkg_quality.reports.text import render_text
@@ -52,9 +52,19 @@ def add_judging_arguments(parser: argparse.ArgumentParser) -> None:
 
 def judging_options(arguments: argparse.Namespace, inputs: Files) -> dict[str, Any]:
     """Return the arguments for `check` or `publish`. `--json` must not replace any of `inputs`."""
-    variables, contract = contract_variables(arguments), None
-    if arguments.contract is not None:
-        contract = load_contract(arguments.contract, variables)
+    outputs = RunOutputs(
+        arguments.file,
+        arguments.report,
+        arguments.history,
+        arguments.dataset,
+        inputs.get("destination"),
+        verify=getattr(arguments, "verify", False),
+        inputs={**inputs, "contract": arguments.contract},
+    )
+    with outputs.recording_errors():
+        variables = contract_variables(arguments)
+        contract = None if arguments.contract is None else load_contract(arguments.contract, variables)
+    if contract is not None:
         inputs = {**inputs, **contract_files(contract)}
     guard_json(arguments.json, inputs, report_files(arguments.report))
     passed_on = ("history", "dataset", "sample", "seed", "incremental", "workers")

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from airflow.sdk import AssetAlias, Context
 from airflow.sdk.bases.branch import BranchMixIn
 
-from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.operators.assets import announce
-from airflow_gpkg_quality.operators.base import current_run
 from airflow_gpkg_quality.operators.judging import GATE_RUN_KEY, GpkgJudgingOperator
-from airflow_gpkg_quality.storage import locate
 from airflow_gpkg_quality.text import log_safe
 
 
@@ -21,42 +17,11 @@ class GpkgScanOperator(GpkgJudgingOperator):
     """Read the file once, for all levels. Bad data does not fail this task."""
 
     def perform(self, context: Context) -> dict[str, Any]:
-
-        try:
-            run = self.open_run(context)
-        except GpkgQualityError as error:
-            self._record_failure(context, error)
-            raise
+        run = self.open_run(context)
         summary = run.summary(run.scan.report)
         self.log.info("Verdict: %s", log_safe(summary["cause"] or "passed"))
         context["ti"].xcom_push(GATE_RUN_KEY, asdict(run))
         return summary
-
-    def _record_failure(self, context: Context, error: GpkgQualityError) -> None:
-        """Record that the check could not run, or the history would go on showing the last good run."""
-        from airflow_gpkg_quality.findings import Severity
-        from airflow_gpkg_quality.gate.recording import add_to_history
-        from airflow_gpkg_quality.manifest import Manifest
-        from airflow_gpkg_quality.results import Record, Report, Status
-
-        dataset, history = self.result.dataset or self.dataset, self.history_address()
-        summary = {"dataset": dataset, "passed": False, "status": "not checked", "cause": log_safe(error)}
-        context["ti"].xcom_push("return_value", summary | {"history": history})
-        message = f"could not be checked: {error}"
-        with suppress(GpkgQualityError):
-            report = Report(
-                path=str(locate(self.path)),
-                dataset=dataset,
-                steward=self.result.steward,
-                results=(
-                    Record(
-                        rule="file.readable", status=Status.ERRORED, severity=Severity.ERROR, message=message
-                    ),
-                ),
-                manifest=Manifest(sha256=None, bytes=0, run=current_run(context)),
-            )
-            if dataset and history:
-                add_to_history(history, report, self.history_step)
 
 
 class GpkgGateBranchOperator(GpkgJudgingOperator, BranchMixIn):

@@ -11,7 +11,7 @@ from airflow.sdk.bases.branch import BranchMixIn
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_gpkg_quality.airflow_internals import BRANCH_CHOSEN, BRANCH_XCOM, task_states
-from airflow_gpkg_quality.errors import PublicationError
+from airflow_gpkg_quality.errors import GpkgQualityError, PublicationError
 from airflow_gpkg_quality.operators.base import (
     GpkgOperator,
     history_folder,
@@ -98,9 +98,13 @@ class GpkgJudgingOperator(GpkgOperator):
         from airflow_gpkg_quality.operators.gate_run import GateRun
 
         if self.scan is None:
-            from airflow_gpkg_quality.operators.scanning import scan
+            from airflow_gpkg_quality.operators.scanning import record_unchecked, scan
 
-            run = scan(self, context)
+            try:
+                run = scan(self, context)
+            except GpkgQualityError as error:
+                record_unchecked(self, context, error)
+                raise
         else:
             if map_index_of(context) >= 0:
                 self._skip_unless_chosen(context, self.scan)

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 from airflow.sdk import Context
 
 from airflow_gpkg_quality import api
-from airflow_gpkg_quality.errors import StorageError
+from airflow_gpkg_quality.errors import GpkgQualityError, StorageError
 from airflow_gpkg_quality.gate.baseline import BaselineSource
 from airflow_gpkg_quality.gate.deliveries import signature_of
+from airflow_gpkg_quality.gate.recording import add_to_history
 from airflow_gpkg_quality.gate.releases import Series
 from airflow_gpkg_quality.gate.scan import examine
+from airflow_gpkg_quality.gate.unchecked import unchecked_report
 from airflow_gpkg_quality.gate.verdict import ScanResult
+from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
 from airflow_gpkg_quality.operators.base import NOTHING, current_run, given, map_index_of, number
 from airflow_gpkg_quality.operators.datasets import dataset_of, judges_several_releases
@@ -101,6 +104,20 @@ def _baseline(operator: GpkgJudgingOperator) -> BaselineSource:
         return None
     # A template gives False as text.
     return False if operator.baseline in (False, "False") else given("baseline", operator.baseline)
+
+
+def record_unchecked(operator: GpkgJudgingOperator, context: Context, error: GpkgQualityError) -> None:
+    """Record that the scan could not run, or the history would go on showing the last good run."""
+    dataset, history = operator.result.dataset or operator.dataset, operator.history_address()
+    summary = {"dataset": dataset, "passed": False, "status": "not checked", "cause": log_safe(error)}
+    context["ti"].xcom_push("return_value", summary | {"history": history})
+    # The check of a single level keeps no history.
+    if dataset and history and not operator.levels:
+        with suppress(GpkgQualityError):
+            manifest = Manifest(sha256=None, bytes=0, run=current_run(context))
+            path, steward = str(locate(operator.path)), operator.result.steward
+            report = unchecked_report(error, path, manifest, dataset, steward, bool(operator.verify))
+            add_to_history(history, report, operator.history_step)
 
 
 def _first_judged(folder: Address, source: Address) -> datetime | None:

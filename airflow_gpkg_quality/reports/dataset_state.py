@@ -12,11 +12,12 @@ from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.findings import Severity
 from airflow_gpkg_quality.history import History
 from airflow_gpkg_quality.history.changes import Change, changes
-from airflow_gpkg_quality.history.coverage import Coverage, coverage, is_overdue
+from airflow_gpkg_quality.history.coverage import Coverage, coverage, quiet_since
 from airflow_gpkg_quality.history.growth import growth
 from airflow_gpkg_quality.history.log import Log
 from airflow_gpkg_quality.history.rows import LoggedRun, Result
-from airflow_gpkg_quality.history.trend import failing_since
+from airflow_gpkg_quality.history.standing import deciding_faults
+from airflow_gpkg_quality.history.trend import Streak, failing_since
 from airflow_gpkg_quality.reports.html.charts import Trend
 from airflow_gpkg_quality.reports.html.past import StepCounts, draw_trends, step_counts, streak_in_words
 from airflow_gpkg_quality.reports.summary import RunSummary
@@ -28,6 +29,7 @@ _RUNS = 45
 _RUNS_IN_STRIP = 20
 _MOST_RATES = 3
 _EXPIRY_NOTICE = timedelta(days=30)
+_SOUND = (Standing.PASSED, Standing.SAMPLED)
 
 
 class Failure(NamedTuple):
@@ -35,7 +37,11 @@ class Failure(NamedTuple):
     standing: Standing
     subject: str
     message: str
-    since: str
+    streak: Streak | None
+
+    @property
+    def since(self) -> str:
+        return streak_in_words(self.streak)
 
 
 class Expiry(NamedTuple):
@@ -61,8 +67,22 @@ class DatasetState:
     trends: list[Trend] = field(default_factory=list)
     # The oldest run that was read, at the same step as `run`.
     first: LoggedRun | None = None
-    overdue: bool = False
+    # The time of the last delivery or run, if the next one is overdue.
+    quiet_since: datetime | None = None
     vacuum: bool = False
+
+    @property
+    def overdue(self) -> bool:
+        return self.quiet_since is not None
+
+    @property
+    def since(self) -> datetime | None:
+        """When the dataset's worst trouble began, if it has any."""
+        if self.run is None or (self.overdue and not self.has_failed):
+            return self.quiet_since
+        worst = [one for one in self.failing if one.standing is self.failing[0].standing]
+        starts = [one.streak.since for one in worst if one.streak and one.standing is not Standing.NOTED]
+        return min(starts, default=self.run.checked_at if self.has_failed else None)
 
     @property
     def steward(self) -> str:
@@ -74,7 +94,7 @@ class DatasetState:
 
     @property
     def has_failed(self) -> bool:
-        return self.run is None or _summary(self.run).has_failed
+        return self.run is None or self.run.has_failed
 
     @property
     def concerns(self) -> list[str]:
@@ -92,11 +112,12 @@ class DatasetState:
 
     @property
     def standing(self) -> Standing:
-        return _summary(self.run).standing if self.run else Standing.ERRORED
+        own = _summary(self.run).standing if self.run else Standing.ERRORED
+        return Standing.WARNING if own in _SOUND and self.concerns else own
 
     @property
     def needs_attention(self) -> bool:
-        return self.standing not in (Standing.PASSED, Standing.SAMPLED) or bool(self.concerns)
+        return self.standing not in _SOUND
 
     @property
     def rank(self) -> tuple[bool, ...]:
@@ -106,6 +127,11 @@ class DatasetState:
     @property
     def verdict(self) -> str:
         return _summary(self.run).verdict if self.run else "Unknown"
+
+    @property
+    def badge(self) -> str:
+        """The verdict on the dataset, which for an overdue one is not that of its last run."""
+        return "Overdue" if self.overdue and not self.has_failed else self.verdict
 
     @property
     def cause(self) -> str:
@@ -124,63 +150,50 @@ class DatasetState:
 
 
 def _summary(run: LoggedRun) -> RunSummary:
-    return RunSummary(run.outcome, run.run_scope, bool(run.override))
+    return RunSummary(run.outcome, run.run_scope, bool(run.override), run.levels, run.was_checked)
 
 
 def read_state(history: History, name: str, now: datetime) -> DatasetState:
     try:
-        log = history.read(name, until=now + timedelta(microseconds=1), last=_RUNS)
+        # All of it, since neither a failure nor a supplier's silence ends by being old.
+        log = history.read(name, until=now + timedelta(microseconds=1))
         return _state(log, now) if log.runs else DatasetState(name, fault="it has no run on record")
     except StorageError as error:
         return DatasetState(name, fault=f"its history cannot be read: {error}")
 
 
-def _state(log: Log, now: datetime) -> DatasetState:
-    run = _deciding_run(log)
-    results, streaks = log.results_of(run).values(), failing_since(log, run.stage)
+def _state(whole: Log, now: datetime) -> DatasetState:
+    run, faults = deciding_faults(whole)
+    log, until_run = whole.last(_RUNS), whole.last(_RUNS, ending_with=run)
+    streaks = failing_since(until_run, run.stage)
     failing = [
         Failure(
-            one.key,
-            _standing(one),
-            _subject(one, log.dataset),
-            headline(one.message),
-            streak_in_words(streaks.get(one.key)),
+            one.key, _standing(one), _subject(one, log.dataset), headline(one.message), streaks.get(one.key)
         )
-        for one in results
-        if one.is_failing
+        for one in faults
     ]
-    own = [one for one in log.runs if one.dag_run == run.dag_run]
+    own = [one for one in until_run.runs if one.dag_run == run.dag_run]
+    # A pipeline's run is shown by its last measurement, unless an earlier one failed.
+    recent: dict[object, LoggedRun] = {}
+    for one in log.runs:
+        if one.has_failed or not recent.get(one.dag_run, one).has_failed:
+            recent[one.dag_run] = one
+    results = until_run.results_of(run).values()
     return DatasetState(
         log.dataset,
         run,
-        recent=list({one.dag_run: one for one in log.runs}.values()),
-        last_published=next((one for one in reversed(log.runs) if one.outcome == "published"), None),
+        recent=list(recent.values()),
+        last_published=next((one for one in reversed(whole.runs) if one.outcome == "published"), None),
         failing=sorted(failing, key=lambda one: list(Standing).index(one.standing)),
-        steps=[row for row in step_counts(log, own) if row.is_blamed],
+        steps=[row for row in step_counts(until_run, own) if row.is_blamed],
         changes=[change for change in changes(log) if change.run_id == log.runs[-1].run_id],
         stopped=[one for one in coverage(log) if one.stopped],
         expiring=[expiry for one in results for expiry in _expiries(one, now.date())],
-        trends=draw_trends(log, run, _MOST_RATES),
-        first=log.by_stage()[run.stage][0],
-        overdue=is_overdue(log, now),
+        trends=draw_trends(until_run, run, _MOST_RATES),
+        first=until_run.by_stage()[run.stage][0],
+        quiet_since=quiet_since(whole, now),
         vacuum=any(one.vacuum for one in growth(log)[-1:]),
     )
-
-
-def _deciding_run(log: Log) -> LoggedRun:
-    """Choose the latest run, unless it would hide a failure that still stands.
-
-    A check of the published file does not undo a blocked delivery, and only a new file undoes a failed check.
-    """
-    published = [run for run in log.runs if run.outcome == "published" or run.is_rollback]
-    latest = (run for runs in log.by_stage().values() for run in runs if run.is_beside(runs[-1]))
-    for run in sorted(latest, key=lambda run: run.checked_at, reverse=True):
-        later = (one for one in published if one.checked_at > run.checked_at and not one.is_beside(run))
-        replaced = any(one.sha256 != run.sha256 for one in later)
-        is_current = run.point == "delivery" or run.dag_run == log.runs[-1].dag_run
-        if _summary(run).has_failed and not replaced and is_current and run.point != "before":
-            return run
-    return log.runs[-1]
 
 
 def _subject(result: Result, dataset: str) -> str:

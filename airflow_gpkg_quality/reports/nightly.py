@@ -12,6 +12,8 @@ from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.publication.outputs import require_apart, require_no_data
 from airflow_gpkg_quality.reports.dataset_state import DatasetState, read_state
 from airflow_gpkg_quality.reports.html.rendering import render
+from airflow_gpkg_quality.reports.links import Router, links_to
+from airflow_gpkg_quality.reports.wording import Standing
 from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.text import log_safe
 
@@ -36,8 +38,14 @@ def write_nightly_page(
     datasets: Collection[str] | None = None,
     steward: str | None = None,
     now: datetime | None = None,
+    router: Router | None = None,
+    prefer_routes: bool = False,
 ) -> Nightly:
-    """Write one page on the latest runs of `datasets`, by default all. One without runs shows as a fault."""
+    """Write one page on the latest runs of `datasets`, by default all. One without runs shows as a fault.
+
+    Links to the runs' reports are relative. A `router` adds each report's URL on a server, which is used
+    where no relative link can be made, and always with `prefer_routes`.
+    """
     require_apart({}, {"page": out})
     require_no_data(out)
     store, now = History(history), now or utc_now()
@@ -48,8 +56,14 @@ def write_nightly_page(
     if steward:
         states = _of_steward(states, steward)
     states.sort(key=lambda state: (state.rank, -len(state.failing), state.name))
+    page = locate(out)
+    linked = [state.run for state in states if state.run]
+    linked += [run for state in states for run, _ in state.strip]
     text = render(
         "nightly.html",
+        styles=["nightly.css"],
+        links=links_to(linked, page, router, prefer_routes=prefer_routes),
+        partial=[state for state in states if state.standing is Standing.SAMPLED],
         states=states,
         detailed=states[:_MOST_IN_DETAIL],
         failed=[state for state in states if state.has_failed],
@@ -57,7 +71,6 @@ def write_nightly_page(
         steward=steward,
         now=now,
     )
-    page = locate(out)
     page.write_bytes(text.encode())
     return Nightly(page, states)
 

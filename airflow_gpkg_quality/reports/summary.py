@@ -15,6 +15,9 @@ class RunSummary(NamedTuple):
     outcome: str
     scope: str
     overridden: bool
+    # The levels that were asked for, if not all.
+    levels: str | None = None
+    was_checked: bool = True
     # The history does not store these two.
     warned: bool = False
     already_published: bool = False
@@ -22,8 +25,9 @@ class RunSummary(NamedTuple):
     @classmethod
     def of(cls, report: Report) -> RunSummary:
         again = bool(report.publication and report.publication.already_published)
-        warned = len(report.warnings) > len(old_warnings(report))
-        return cls(report.outcome, report.scope, bool(used_override(report)), warned, again)
+        levels, was_checked = ", ".join(report.levels or ()) or None, bool(report.manifest.checkers)
+        overridden, warned = bool(used_override(report)), len(report.warnings) > len(old_warnings(report))
+        return cls(report.outcome, report.scope, overridden, levels, was_checked, warned, again)
 
     @property
     def has_failed(self) -> bool:
@@ -37,7 +41,7 @@ class RunSummary(NamedTuple):
             return Standing.OVERRIDDEN
         if self.warned or self.outcome in ("withheld", "rolled back"):
             return Standing.WARNING
-        return Standing.PASSED if self.scope == "full" else Standing.SAMPLED
+        return Standing.PASSED if self.scope == "full" and not self.levels else Standing.SAMPLED
 
     @property
     def verdict(self) -> str:
@@ -45,7 +49,10 @@ class RunSummary(NamedTuple):
             return "Already published, and now fails" if self.has_failed else "Already published"
         if self.outcome in ("blocked", "withheld"):
             return "Not published"
-        how = _SCOPES.get(self.scope, "") + " with warnings" * (self.warned and self.outcome != "unchanged")
+        if self.has_failed and not self.was_checked:
+            return "Not checked"
+        how = _SCOPES.get(self.scope, "") + (f" at level {self.levels}" if self.levels else "")
+        how += " with warnings" * (self.warned and self.outcome != "unchanged")
         return self.outcome.capitalize() + (
             " by override" if self.overridden else "" if self.has_failed else how
         )

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from airflow_gpkg_quality.reports.html.earlier import NewFindings, RunStamp, find_new
 from airflow_gpkg_quality.reports.html.past import Past, StepCounts, read_past
 from airflow_gpkg_quality.reports.html.rendering import asset, moment, render
+from airflow_gpkg_quality.reports.links import run_mark
 from airflow_gpkg_quality.reports.packing import pack
 from airflow_gpkg_quality.reports.page_data import FINDINGS_FILE, GroupCount, PageData
 from airflow_gpkg_quality.reports.summary import RunSummary
@@ -141,12 +142,12 @@ def _page(
     cards = [entry for entry in entries if not entry.is_quiet][: int(share * _MOST_CARDS)]
     quiet = [entry for entry in entries if entry.is_quiet][: int(share * _MOST_QUIET_ROWS)]
     groups, old = data.groups or [], [entry.record for entry in entries if entry.is_old]
+    has_data, run = groups or data.layers or data.changes, report.manifest.run
     return render(
         "run.html",
         styles=["leaflet/leaflet.css"] if data.layers else [],
-        scripts=[*(_MAP_SCRIPTS if data.layers else ()), *_SCRIPTS]
-        if groups or data.layers or data.changes
-        else [],
+        scripts=["replaced.js", *(_MAP_SCRIPTS if data.layers else ()), *(_SCRIPTS if has_data else ())],
+        mark=run_mark(report.dataset, run.id if run else None, report.manifest.created_at),
         licence=Markup(asset("leaflet/LICENSE")) if data.layers else "",
         packed={
             "run": Markup(pack(_run_data(report, data, new, entries))),
