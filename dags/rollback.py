@@ -11,7 +11,9 @@ DATA = os.environ.get("GPKG_QUALITY_DATA", os.path.expanduser("~/gpkg-quality-da
 with DAG(
     "rollback",
     params={
-        "dataset": Param("parcels", type="string", pattern=r"^[\w-]+(/[\w-]+)?$(?!\n)"),
+        "dataset": Param(
+            "parcels", type="string", description="Its name in reports, or its path under published/."
+        ),
         "reason": Param(None, type=["null", "string"]),
         "to": Param(None, type=["null", "string"], description="The start of a kept version's hash."),
     },
@@ -20,7 +22,8 @@ with DAG(
 ):
     GpkgRollbackOperator(
         task_id="rollback",
-        destination=f"{DATA}/published/" + "{{ params.dataset }}.gpkg",
+        folder=f"{DATA}/published",
+        dataset="{{ params.dataset }}",
         to="{{ params.to or '' }}",
         reason="{{ params.reason or '' }}",
     )

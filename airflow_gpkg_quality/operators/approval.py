@@ -59,6 +59,8 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
         from airflow_gpkg_quality.gate.override import ROLLBACK
         from airflow_gpkg_quality.gate.release import hold
         from airflow_gpkg_quality.manifest import Override
+        from airflow_gpkg_quality.plugins.receipt import WAITING
+        from airflow_gpkg_quality.reports.wording import Standing
 
         report = hold(run.scan, run.destination, "It is waiting for approval.")
         # The answer holds for these bytes and these failures, even if the scan is run again meanwhile.
@@ -75,7 +77,7 @@ class GpkgApprovalOperator(GpkgJudgingOperator, HITLOperator):
                 "Not published: this run has already asked about another file, or other failures. "
                 "Start a new run."
             )
-        run.show(self, context, report)
+        run.show(self, context, report, status=WAITING, standing=Standing.INCONCLUSIVE)
         obstacles = ["failed rules"] * (not report.passed) + ["its rollback"] * run.scan.rolled_back
         self.subject = log_safe(f"Publish {report.dataset} in spite of {' and '.join(obstacles)}?", 200)
         request = _request(run.scan, [remark, run.override(context)[1]])

@@ -48,6 +48,8 @@ class TaskResult:
     # The address of `report.html`.
     page: str | None = None
     step: StepResult | None = None
+    # The published file that a rollback acts on.
+    destination: str | None = None
 
 
 class GpkgOperator(BaseOperator):
@@ -123,6 +125,11 @@ class GpkgOperator(BaseOperator):
     def perform(self, context: Context) -> Any:
         raise NotImplementedError
 
+    @property
+    def gate_tasks(self) -> list[str]:
+        """The ids of the tasks that share this task's verdict, and so its report. Empty outside a gate."""
+        return []
+
     def remember(self, **facts: Any) -> None:
         """Add to the task's `result`. An operator's arguments never change while it runs."""
         self.result = replace(self.result, **facts)
@@ -167,12 +174,14 @@ class GpkgOperator(BaseOperator):
             dataset, f"{ti.run_id} {task}", self.retention
         )
 
-    def announce_report(self, context: Context, page: object) -> None:
+    def announce_report(self, context: Context, page: object, **facts: Any) -> None:
+        """Let Airflow's UI serve the page. `facts` are fields of its receipt."""
         from airflow_gpkg_quality.plugins.receipt import write_receipt
 
         ti = context["ti"]
         self.remember(page=str(page))
-        write_receipt(locate(str(page)), ti.dag_id, ti.run_id, self.result.report)
+        facts |= {"task_id": ti.task_id, "map_index": map_index_of(context), "gate_tasks": self.gate_tasks}
+        write_receipt(locate(str(page)), ti.dag_id, ti.run_id, self.result.report, **facts)
         ti.xcom_push(REPORT_KEY, str(page))
         self.log.info("Report: %s", page)
 

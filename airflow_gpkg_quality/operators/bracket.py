@@ -264,6 +264,7 @@ class GpkgAfterStepOperator(GpkgBracketOperator):
             if after.report.passed:
                 after.save(stored)
             report = blame(self.step, before, after, allowance)
+            self.remember(report=report)
             if report.findings:
                 with self.optional_output(PAGE_FILE):
                     write_report_directory(report, package, folder, workers=request.workers)

@@ -127,8 +127,8 @@ class GateRun:
             raise failure(report)
         return report
 
-    def show(self, operator: GpkgOperator, context: Context, report: Report) -> None:
-        """Put the report in the task's log and XComs, and in the run folder as files."""
+    def show(self, operator: GpkgOperator, context: Context, report: Report, **receipt: Any) -> None:
+        """Put the report in the task's log and XComs, and in the run folder with its `receipt`."""
         operator.remember(report=report)
         for line in render_text(report).splitlines():
             operator.log.info("%s", line)
@@ -137,7 +137,8 @@ class GateRun:
         with operator.optional_output("report.html"):
             from airflow_gpkg_quality.reports.pages import write_pages
 
-            operator.announce_report(context, write_pages(report, self.address, history=self.history))
+            page = write_pages(report, self.address, history=self.history)
+            operator.announce_report(context, page, **receipt)
 
     def summary(self, report: Report, level: str | None = None) -> dict[str, Any]:
         """Build the value that a task returns, whose size does not depend on the file."""

@@ -125,6 +125,11 @@ class GpkgJudgingOperator(GpkgOperator):
             if choice and self.task_id not in choice[BRANCH_CHOSEN]:
                 raise AirflowSkipException(f"{branch.task_id} chose another way")
 
+    @property
+    def gate_tasks(self) -> list[str]:
+        scan = self.scan or self.task_id
+        return [scan, *(task.task_id for task in self.dag.tasks if getattr(task, "scan", None) == scan)]
+
     def history_address(self) -> str | None:
         return None if self.history is False else str(history_folder(self.history, self.work_dir))
 

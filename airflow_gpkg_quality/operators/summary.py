@@ -13,6 +13,7 @@ from airflow_gpkg_quality.airflow_internals import task_states
 from airflow_gpkg_quality.operators.base import GpkgOperator, templatable
 from airflow_gpkg_quality.operators.bracket import BRACKET_KEY, GpkgBracketOperator
 from airflow_gpkg_quality.operators.gate import GpkgScanOperator
+from airflow_gpkg_quality.plugins.link import route_of
 from airflow_gpkg_quality.text import log_safe
 
 _MOST_NAMED = 20
@@ -71,7 +72,9 @@ class GpkgSummaryOperator(GpkgOperator):
             with self.optional_output("The integrity page"):
                 page = self.page or self.create_run_folder(context, self.dag_id, work_dir) / PAGE_FILE
                 names = [one["dataset"] for one in outcomes if one.get("history", history) == history]
-                self.announce_report(context, write_nightly_page(history, page, datasets=names).page)
+                # A page with an address of its own is also read outside Airflow.
+                links: dict[str, Any] = {"router": route_of, "prefer_routes": not self.page}
+                self.announce_report(context, write_nightly_page(history, page, datasets=names, **links).page)
 
     def _outcomes(self, context: Context) -> Iterator[dict[str, Any]]:
         for scan in self.get_flat_relatives(upstream=True):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from airflow.sdk import BaseOperatorLink, conf
+
+from airflow_gpkg_quality.errors import GpkgQualityError
 
 PREFIX = "/gpkg-quality"
 TITLE = "GeoPackage report"
@@ -13,9 +16,12 @@ TITLE = "GeoPackage report"
 REPORT_KEY = "gpkg_report"
 
 
+def base_url() -> str:
+    return (conf.get("api", "base_url", fallback=None) or "").rstrip("/")
+
+
 def run_url(dag_id: str, run_id: str, route: str = "runs") -> str:
-    base = conf.get("api", "base_url", fallback=None) or ""
-    return f"{base.rstrip('/')}{PREFIX}/dags/{dag_id}/{route}/{run_id}"
+    return f"{base_url()}{PREFIX}/dags/{dag_id}/{route}/{run_id}"
 
 
 def task_query(task_id: str, map_index: int) -> str:
@@ -31,8 +37,22 @@ def report_url(ti: Any) -> str:
     return task_url(ti.dag_id, ti.run_id, ti.task_id, -1 if ti.map_index is None else ti.map_index)
 
 
+def route_of(page: str) -> str | None:
+    """Return where Airflow's UI serves the page at an address, or None if no task wrote it."""
+    from airflow_gpkg_quality.plugins.receipt import receipt_beside
+
+    with suppress(GpkgQualityError):
+        if (receipt := receipt_beside(page)).task_id:
+            return task_url(receipt.dag_id, receipt.run_id, receipt.task_id, receipt.map_index)
+    return None
+
+
 class GpkgReportLink(BaseOperatorLink):
     name = TITLE
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return "" if operator.result.report is None and not operator.result.page else report_url(ti_key)
+        # A later task of a gate writes the report for all of them. Any other task has its own, or none.
+        result = operator.result
+        return (
+            report_url(ti_key) if result.page or (result.report is not None and operator.gate_tasks) else ""
+        )

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from airflow_gpkg_quality.airflow_internals import xcoms_of_run
 from airflow_gpkg_quality.errors import GpkgQualityError
 from airflow_gpkg_quality.plugins.link import REPORT_KEY
-from airflow_gpkg_quality.plugins.receipt import Receipt, findings_beside, read_page, read_receipt
+from airflow_gpkg_quality.plugins.receipt import WAITING, Receipt, findings_beside, read_page, read_receipt
+from airflow_gpkg_quality.reports.wording import Standing
 from airflow_gpkg_quality.storage import Address
 from airflow_gpkg_quality.text import log_safe
 
@@ -31,16 +32,29 @@ class TaskReport:
     receipt: Receipt | None = None
 
     @property
+    def task(self) -> str:
+        return self.task_id if self.map_index < 0 else f"{self.task_id}[{self.map_index}]"
+
+    @property
     def label(self) -> str:
-        task, index = self.task_id, self.map_index
-        return (self.receipt and self.receipt.dataset) or (task if index < 0 else f"{task}[{index}]")
+        return (self.receipt and self.receipt.dataset) or self.task
 
     @property
     def rank(self) -> int:
-        """The place in the list: a summary of the others, then failures, then the rest."""
+        """The place in the list: a summary of the others, then what waits, then the rest, worst first."""
         if self.receipt is None:
-            return 3
-        return 0 if self.receipt.status is None else 1 if self.receipt.has_failed else 2
+            return len(Standing)
+        if self.receipt.status in (None, WAITING):
+            return -1 if self.receipt.status else -2
+        return list(Standing).index(self.receipt.tone)
+
+    def is_of_gate(self, task_id: str) -> bool:
+        """Whether it is the report of the gate that has this task. Only a gate's last task writes one."""
+        if self.receipt and self.receipt.gate_tasks is not None:
+            return task_id in self.receipt.gate_tasks
+        # An old or lost receipt names no tasks, but `quality_gate` puts them in a group.
+        group = task_id.rpartition(".")[0]
+        return bool(group) and group == self.task_id.rpartition(".")[0]
 
     def page(self) -> bytes | None:
         with _refusal_logged(self):
@@ -59,10 +73,8 @@ def reports_of(dag_id: str, run_id: str, task_id: str | None, map_index: int) ->
         TaskReport(task, index, str(value)) for task, index, value in xcoms_of_run(dag_id, run_id, REPORT_KEY)
     ]
     if task_id is not None:
-        # Only a gate's last task writes the report, so its other tasks show that of their group.
-        alongside, group = [one for one in reports if one.map_index == map_index], task_id.rpartition(".")[0]
-        own = [one for one in alongside if one.task_id == task_id]
-        reports = own or [one for one in alongside if one.task_id.rpartition(".")[0] == group]
+        reports = [one for one in reports if one.map_index == map_index]
+        reports = [one for one in reports if one.task_id == task_id] or reports
 
     def confirmed(report: TaskReport) -> TaskReport:
         with _refusal_logged(report):
@@ -71,7 +83,8 @@ def reports_of(dag_id: str, run_id: str, task_id: str | None, map_index: int) ->
 
     latest = {one.address: one for one in reports}
     with ThreadPoolExecutor(_READERS) as readers:
-        return sorted(readers.map(confirmed, latest.values()), key=lambda one: (one.rank, one.label))
+        reports = sorted(readers.map(confirmed, latest.values()), key=lambda one: (one.rank, one.label))
+    return [one for one in reports if task_id is None or task_id == one.task_id or one.is_of_gate(task_id)]
 
 
 @contextmanager

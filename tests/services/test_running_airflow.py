@@ -1,4 +1,7 @@
-"""Through an API server, scheduler, DAG processor and triggerer. One file, so that they start only once."""
+"""Through an API server, scheduler, DAG processor and triggerer. One file, so that they start only once.
+
+The UI is served under a path, which every link must keep.
+"""
 
 import json
 import shutil
@@ -17,6 +20,7 @@ pytestmark = [pytest.mark.services, pytest.mark.airflow]
 
 REGIONS = """
 from airflow.sdk import DAG, task_group
+from airflow_gpkg_quality.operators import GpkgSummaryOperator
 from airflow_gpkg_quality.sensors import GpkgReadySensor
 from airflow_gpkg_quality.task_groups import quality_gate
 
@@ -34,7 +38,7 @@ with DAG("regions"):
     files = ("north.gpkg", "south.gpkg")
     wait >> region.expand_kwargs(
         [{"path": f"{STORE}/in/{file}", "destination": f"{STORE}/out/{file}"} for file in files]
-    )
+    ) >> GpkgSummaryOperator(task_id="summary")
 """
 APPROVAL = "region.quality_gate.approval"
 PATIENCE_MS = 120_000
@@ -69,7 +73,8 @@ def server(tmp_path_factory, data, moto, bucket, live_parcels):
         "GPKG_QUALITY_WORK_DIR": str(data / "work"),
         "AIRFLOW__CORE__AUTH_MANAGER": "tests.services.auth_manager.ByDag",
     }
-    with running_airflow(folder / "airflow", dags, settings, users={"regional": "user"}) as airflow:
+    users = {"regional": "user"}
+    with running_airflow(folder / "airflow", dags, settings, users=users, path="/airflow") as airflow:
         airflow.connect_to_store("store", moto)
         yield airflow
 
@@ -102,15 +107,26 @@ def regions(server, data, moto, bucket):
     return run
 
 
+def log_in(page, server, user):
+    page.set_default_timeout(PATIENCE_MS)
+    page.fill("input[name=username]", user)
+    page.fill("input[name=password]", server.passwords[user])
+    page.click("button[type=submit]")
+
+
+def downloaded(page, link):
+    with page.expect_download() as download:
+        link.click()
+    return download.value.path().read_bytes()
+
+
 @pytest.fixture
 def logged_in(server, visit):
     seen = visit("about:blank")
     page = seen.page
     page.set_default_timeout(PATIENCE_MS)
     page.goto(server.url)
-    page.fill("input[name=username]", "admin")
-    page.fill("input[name=password]", server.passwords["admin"])
-    page.click("button[type=submit]")
+    log_in(page, server, "admin")
     page.get_by_role("link", name="Dags").first.wait_for()
     seen.errors.clear()  # The UI finds out that it needs a login by being refused.
     yield seen
@@ -171,26 +187,20 @@ def test_the_report_of_a_bad_delivery_is_a_tab_of_its_run(server, blocked, logge
 @pytest.mark.browser
 def test_a_report_gives_its_findings_under_the_login_and_follows_the_theme(server, blocked, logged_in, visit):
     page = logged_in.page
-
-    def downloaded(link):
-        with page.expect_download() as download:
-            link.click()
-        return download.value.path().read_bytes()
-
     page.emulate_media(color_scheme="null")  # Emulation would overrule the UI's choice in every frame.
     page.evaluate("localStorage.theme = 'dark'")
     page.goto(server.url + blocked.page)
     page.get_by_role("link", name="GeoPackage report").click()
     report = page.frame_locator("iframe")
-    assert b"area_m2 is -1" in downloaded(report.locator("#csv"))
+    assert b"area_m2 is -1" in downloaded(page, report.locator("#csv"))
     assert report.locator("html").evaluate("(root) => getComputedStyle(root).colorScheme") == "dark"
-    assert downloaded(report.locator("#findings-file")).startswith(b"SQLite format 3")
+    assert downloaded(page, report.locator("#findings-file")).startswith(b"SQLite format 3")
     report.get_by_role("link", name="Back to the report").click()
     report.locator(".cause").wait_for()
 
     page.goto(server.url + reports_of(blocked))
     address = page.locator("#findings-file").evaluate("(link) => link.href")
-    assert downloaded(page.locator("#findings-file")).startswith(b"SQLite format 3")
+    assert downloaded(page, page.locator("#findings-file")).startswith(b"SQLite format 3")
     assert not visit("about:blank").page.request.get(address).body().startswith(b"SQLite")
 
 
@@ -214,6 +224,21 @@ def test_a_report_needs_a_login_with_access_to_its_dag(server, blocked, regions)
     assert (borrowed.status_code, "There is no report" in borrowed.text) == (404, True)
 
 
+@pytest.mark.browser
+def test_a_link_opened_while_logged_out_leads_to_the_login_and_back(server, blocked, regions, visit):
+    page = visit("about:blank").page
+    page.set_default_timeout(PATIENCE_MS)
+    link = f"{server.url}{reports_of(regions)}?task_id={APPROVAL}&map_index=1"
+    page.goto(link)
+    log_in(page, server, "regional")
+    page.locator(".eyebrow", has_text="south").wait_for()
+    assert page.url == link
+    assert page.goto(server.url + reports_of(blocked)).status == 403
+    assert page.inner_text("h2") == "You may not read this report"
+    findings = reports_of(blocked).replace("/runs/", "/findings/") + "?task_id=quality_gate.blocked"
+    assert page.request.get(server.url + findings).status == 403
+
+
 def test_a_forged_xcom_gets_no_other_file(server, blocked, regions):
     entries = f"{blocked.path}/taskInstances/quality_gate.blocked/xcomEntries"
     of_another_dag = server.call("GET", f"{entries}/gpkg_report")["value"]
@@ -231,6 +256,8 @@ def test_a_forged_xcom_gets_no_other_file(server, blocked, regions):
 @pytest.mark.browser
 def test_mapped_gates_show_their_reports_from_object_storage(server, regions, logged_in, tmp_path):
     page = logged_in.page
+    page.emulate_media(color_scheme="null")
+    page.evaluate("localStorage.theme = 'dark'")
     page.goto(f"{server.url}{regions.page}/plugin/gpkg-report")
     listing = page.frame_locator("iframe")
     report = listing.frame_locator("iframe")
@@ -238,8 +265,31 @@ def test_mapped_gates_show_their_reports_from_object_storage(server, regions, lo
     listing.get_by_role("link", name="south").click()
     report.locator(".eyebrow", has_text="south").wait_for()
     assert "waiting for approval" in report.locator(".outcome").inner_text()
+    page.reload()
+    report.locator(".eyebrow", has_text="south").wait_for()
+    assert listing.locator("[aria-current]").inner_text().split() == ["south", "waiting", "for", "approval"]
+    for frame in (listing, report):
+        assert frame.locator("html").evaluate("(root) => getComputedStyle(root).colorScheme") == "dark"
+    report.locator("body[data-ready]").wait_for()
     page.screenshot(path=tmp_path / "mapped.png")
+    assert downloaded(page, report.locator("#findings-file")).startswith(b"SQLite format 3")
     assert logged_in.errors == []
+
+
+@pytest.mark.browser
+def test_a_request_links_to_its_report_and_a_blank_reason_is_asked_again(server, regions, logged_in):
+    question = f"{regions.path}/taskInstances/{APPROVAL}/0/hitlDetails"
+    server.call("PATCH", question, chosen_options=["Approve"], params_input={"reason": " "})
+
+    def asked_again():
+        details = server.call("GET", question)
+        return "without a reason" in details["body"] and not details["response_received"]
+
+    server.processes.wait_for("the second question", asked_again, seconds=120)
+    page = logged_in.page
+    page.goto(f"{server.url}{regions.page}/tasks/{APPROVAL}/mapped/0/required_actions")
+    page.goto(page.get_by_role("link", name="Open the report").evaluate("(link) => link.href"))
+    assert "north" in page.inner_text(".eyebrow")
 
 
 def test_a_person_approves_one_file_and_rejects_the_other(server, regions, data, moto, bucket):
@@ -256,6 +306,22 @@ def test_a_person_approves_one_file_and_rejects_the_other(server, regions, data,
     assert (override["by"], override["reason"]) == ("regional", "Boundary review")
     rejected = regional.get(reports_of(regions), params={"task_id": APPROVAL, "map_index": 1})
     assert "regional rejected it: Ask again" in rejected.text
+
+
+@pytest.mark.browser
+def test_the_summary_leads_to_the_report_of_a_failed_dataset(server, regions, logged_in, tmp_path):
+    """It follows the answers above, which end the run."""
+    page = logged_in.page
+    page.goto(f"{server.url}{regions.page}/plugin/gpkg-report")
+    listing = page.frame_locator("iframe")
+    report = listing.frame_locator("iframe")
+    link = report.get_by_role("link", name="Report of south")
+    assert link.get_attribute("href").startswith(server.url + reports_of(regions))
+    assert listing.locator(".badge").all_inner_texts() == ["blocked", "published by override"]
+    page.screenshot(path=tmp_path / "summary.png")
+    link.click()
+    report.locator(".outcome", has_text="regional rejected it").wait_for()
+    assert logged_in.errors == []
 
 
 def test_the_triggerer_reaches_object_storage_through_its_connection(regions):

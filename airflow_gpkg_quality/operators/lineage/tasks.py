@@ -32,7 +32,7 @@ def lineage_of(operator: Any, *, succeeded: bool) -> OperatorLineage[Any, Any]:
             outputs=[OutputDataset(*name, outputFacets=written) for name in _names(done and done.target)],
         )
     if isinstance(operator, GpkgRollbackOperator):
-        restored = operator.destination if succeeded else None
+        restored = operator.result.destination if succeeded else None
         return OperatorLineage(outputs=[OutputDataset(*name) for name in _names(restored)])
     if operator.result.report is None or isinstance(operator, GpkgGateBranchOperator):
         return OperatorLineage(
