@@ -80,10 +80,13 @@ def examine(
         if verify:
             record = _verification(source, report)
             results.insert(0 if record.blocks else len(results), record)
+        levels = tuple(level for level in LEVELS if level in request.levels)
         facts = {
             "results": tuple(results),
             "notes": (*notes, *report.notes),
             "dataset": dataset,
+            "sample": None if request.sample is None else (request.sample, request.seed),
+            "levels": None if levels == LEVELS else levels,
             "seconds": round(time.monotonic() - started, 3),
         }
         is_copy = snapshot.described != snapshot.input
