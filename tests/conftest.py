@@ -64,7 +64,7 @@ def unforked():
             yield index, pickle.loads(pickle.dumps(result))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(workers, "_stream_jobs", stream_jobs)
+        patch.setattr(workers.jobs, "_stream_jobs", stream_jobs)
         yield
 
 

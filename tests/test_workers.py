@@ -5,11 +5,12 @@ import sys
 
 import pytest
 
-from airflow_gpkg_quality import check
+from airflow_gpkg_quality import check, limits, publish
+from airflow_gpkg_quality.comparison.rows import LayerRows
 from airflow_gpkg_quality.errors import LimitError, UsageError
 from airflow_gpkg_quality.rules.column.values import Required
-from airflow_gpkg_quality.workers import Job, run_jobs, worker_count
-from tests.builder import build, contract
+from airflow_gpkg_quality.workers import Job, in_parent, run_isolated, run_jobs, run_together, worker_count
+from tests.builder import build, contract, edit
 
 
 def spin():
@@ -68,3 +69,38 @@ def test_a_second_worker_joins_one_that_is_slow():
     assert run_jobs(jobs, 2, alone_for=0.05) == [b"x", 1]
     os.close(reader)
     os.close(writer)
+
+
+def test_quick_jobs_that_run_together_share_one_worker_and_keep_their_limits():
+    def run():
+        return run_jobs([Job(os.getpid, 5), Job(spin, 0.02), Job(os.getpid, 5)], 2)
+
+    first, slow, last = run_together(run)
+    assert first == last != os.getpid()
+    assert isinstance(slow, LimitError)
+
+
+def test_jobs_that_ran_together_are_run_apart_if_one_dies():
+    results = run_together(lambda: run_jobs([Job(lambda: 1, 5), Job(die, 5), Job(lambda: 2, 5)], 1))
+    assert list(map(type, results)) == [int, ChildProcessError, int]
+
+
+def test_a_workers_own_worker_can_call_a_function_in_the_first_process():
+    heard = []
+    tell = in_parent(lambda word: heard.append(word) or os.getpid())
+    assert run_isolated(lambda: run_isolated(lambda: tell("hello"), 5), 5) == os.getpid()
+    assert heard == ["hello"]
+
+
+@pytest.mark.parametrize(("fault", "says"), [(spin, "time limit"), (die, "killed")])
+def test_a_drift_rule_that_hangs_or_dies_while_reading_rows_shuts_the_gate(path, monkeypatch, fault, says):
+    published = path.parent / "out" / path.name
+    build(path, columns={"v TEXT": "abc"})
+    assert publish(path, published).passed
+    edit(path, "UPDATE parcels SET v = 'z' WHERE fid = 1")
+    faults = iter([fault])
+    monkeypatch.setattr(LayerRows, "_batches", lambda *_, **__: next(faults, tuple)() or ())
+    monkeypatch.setattr(limits, "job_seconds", lambda _: 0.5)
+    report = publish(path, published)
+    assert report.blocking
+    assert all(record.level == "drift" and says in record.message for record in report.blocking)

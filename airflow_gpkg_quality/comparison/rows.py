@@ -30,7 +30,7 @@ def _kept(cell: Any) -> Any:
 
 @dataclass(frozen=True)
 class LayerRows:
-    """Reads rows of one layer by their fids."""
+    """Reads rows of one layer by their fids. Use it in a worker, for the time limit and the caller's locks."""
 
     package: Package
     layer: Layer
@@ -42,17 +42,6 @@ class LayerRows:
 
     def cells(self, columns: Sequence[str], fids: Ints) -> list[list[Any]]:
         """Return each column's values in the order of `fids`. A blob has only its start and its length."""
-        return self.package.keeping_locks(lambda: self._cells(columns, fids))
-
-    def ids(self, key: Sequence[str], fids: Ints) -> list[BusinessId]:
-        """Return the business ids that `key` gives those rows, which are None without a key."""
-        return self.package.keeping_locks(lambda: self._ids(key, fids))
-
-    def shapes(self, fids: Ints) -> dict[int, bytes | None]:
-        """Return the WKB of the first of those features by fid, as far as a few megabytes go."""
-        return self.package.keeping_locks(lambda: self._shapes(fids))
-
-    def _cells(self, columns: Sequence[str], fids: Ints) -> list[list[Any]]:
         names = [column.name if column else None for column in map(self.layer.column, columns)]
         found: dict[str | None, dict[int, Any]] = {name: {} for name in names}
         present = list(filter(None, found))
@@ -61,7 +50,8 @@ class LayerRows:
                 found[name].update(zip(batch.fids.tolist(), map(_kept, batch.stored(name)), strict=True))
         return [list(map(found[name].get, fids.tolist())) for name in names]
 
-    def _ids(self, key: Sequence[str], fids: Ints) -> list[BusinessId]:
+    def ids(self, key: Sequence[str], fids: Ints) -> list[BusinessId]:
+        """Return the business ids that `key` gives those rows, which are None without a key."""
         found: dict[int, BusinessId] = {}
         names = [column.name for column in map(self.layer.column, key) if column]
         if key and len(names) == len(key) and len(fids):
@@ -72,7 +62,8 @@ class LayerRows:
                 found.update(zip(batch.fids.tolist(), batch.ids(range(len(batch))), strict=True))
         return list(map(found.get, fids.tolist()))
 
-    def _shapes(self, fids: Ints) -> dict[int, bytes | None]:
+    def shapes(self, fids: Ints) -> dict[int, bytes | None]:
+        """Return the WKB of the first of those features by fid, as far as a few megabytes go."""
         shapes: dict[int, bytes | None] = {}
         room = _SHAPE_BYTES
         for batch in self._batches((), fids, geometry=True):

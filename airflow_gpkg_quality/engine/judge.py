@@ -54,7 +54,7 @@ def _require_chosen_rows(rule: Rule, scan: Scan, tally: Tally) -> None:
     where = rule.options.where
     if not where or tally.findings or tally.checked > 1 or rule.counts_rows:
         return
-    if rule.phase in (Phase.CATALOGUE, Phase.DRIFT):
+    if rule.phase in (Phase.CATALOGUE, Phase.DRIFT, Phase.LAST):
         return
     among = Selection() if rule.shown_by_sample is Sample.IGNORED else scan.selection
     if not chooses_a_row(scan.connection, rule.target.layer, where, among):

@@ -41,6 +41,8 @@ class Request:
     # The baseline's fingerprints, and the file to write the delivery's to. That file's folder is for scratch.
     published: PublishedFeatures | None = None
     fingerprints: Path | None = None
+    # Whether the manifest gets the digests of the content, which need all rows and `fingerprints`.
+    digests: bool = False
     run: Run | None = None
     now: datetime = field(default_factory=utc_now)
     workers: int = 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.comparison.files import FileChanges
 from airflow_gpkg_quality.comparison.store import read_fingerprints
 from airflow_gpkg_quality.contract.model import named
+from airflow_gpkg_quality.engine.digests import content_of
 from airflow_gpkg_quality.engine.plan import file_target, layer_targets, plan_rules
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.rows import ChosenRows, choose_rows
@@ -29,7 +30,7 @@ from airflow_gpkg_quality.rules.base import Comparison, Phase, Scan, Target
 from airflow_gpkg_quality.rules.drift.habits import with_shares
 from airflow_gpkg_quality.rules.file import Layers
 from airflow_gpkg_quality.storage import Address
-from airflow_gpkg_quality.workers import Job, run_jobs
+from airflow_gpkg_quality.workers import Job, in_parent, run_jobs, run_together
 
 
 def check_package(package: Package, source: Address, request: Request) -> Report:
@@ -42,9 +43,20 @@ def check_package(package: Package, source: Address, request: Request) -> Report
         file = file_target(package, source, request)
         schedule = Schedule([*_parts(file, request, seconds)], request, seconds)
         schedule.run_here(Phase.CATALOGUE)
-        schedule.run_scan()
-        if isinstance(sha256 := digest(), Exception):
-            raise InputError(f"{package.snapshot.input} could not be read to its end: {sha256}")
+        judge = partial(_judge, file, source, schedule, in_parent(digest))
+        # Whoever gives a summary of their own reads its scan afterwards, which must then be in this process.
+        is_self_contained = request.summarise is FullSummary
+        return run_together(judge) if schedule.is_light and is_self_contained else judge()
+
+
+def _judge(
+    file: Target, source: Address, schedule: Schedule, digest: Callable[[], str | Exception | None]
+) -> Report:
+    """Run all the rules that need more than the catalogue. `digest` waits for the file's hash."""
+    request = schedule.request
+    schedule.run_scan()
+    if isinstance(sha256 := digest(), Exception):
+        raise InputError(f"{file.package.snapshot.input} could not be read to its end: {sha256}")
     layers = schedule.run_after_scan()
     schedule.run_after_layer()
     unmeasured = [] if schedule.excuse_damage() else [*_unmeasured(layers)]
@@ -55,8 +67,14 @@ def check_package(package: Package, source: Address, request: Request) -> Report
     )
     for part in schedule.parts:
         part.scan.comparison = comparison
-    schedule.run_here(Phase.DRIFT)
+    schedule.run_drift(features)
+    schedule.run_here(Phase.LAST)
     report = _report(source, schedule, with_shares(manifest, features.shares if features else {}), unmeasured)
+    # Nothing can publish a file that fails the first level, so it is read no further.
+    if request.digests and not any(record.level == "file" for record in report.blocking):
+        content = content_of(file.package, manifest, request.fingerprints)
+        manifest = report.manifest.model_copy(update={"content": content})
+        report = report.model_copy(update={"manifest": manifest})
     return report.model_copy(update={"changes": features.summaries}) if features else report
 
 

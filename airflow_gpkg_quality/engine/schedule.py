@@ -8,6 +8,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from airflow_gpkg_quality import limits
+from airflow_gpkg_quality.comparison.files import FileChanges
 from airflow_gpkg_quality.engine.judge import Judged, errored, evaluate, skipped
 from airflow_gpkg_quality.engine.plan import Skip, reason_to_skip
 from airflow_gpkg_quality.engine.request import Request
@@ -20,10 +22,12 @@ from airflow_gpkg_quality.results import Record, Status
 from airflow_gpkg_quality.rules.base import Aggregator, Phase, Rule, Scan
 from airflow_gpkg_quality.rules.drift.fingerprinter import save_fingerprints
 from airflow_gpkg_quality.rules.file import Integrity
-from airflow_gpkg_quality.workers import Job, run_jobs
+from airflow_gpkg_quality.workers import Job, in_parent, run_jobs
 
 # Forking a large process costs more than a small file's jobs do, unless one of them proves slow.
 _SMALL_FILE_BYTES, _ALONE_SECONDS = 1 << 20, 0.25
+# Rules of these phases run an expectation that a user chose, or write to storage.
+_NEVER_TOGETHER = (Phase.AFTER_LAYER, Phase.LAST)
 # Rules that run in one job, each with the scan of its layer.
 _Group = list[tuple[Rule, Scan]]
 
@@ -49,9 +53,17 @@ class Schedule:
         self.judged: dict[Rule, Judged] = {}
         self.records: dict[str, Record] = {}
         self.fingerprinting_error: Exception | None = None
+        self._is_small = parts[0].scan.target.package.snapshot.bytes <= _SMALL_FILE_BYTES
+        self._progress = request.progress and in_parent(request.progress)
+
+    @property
+    def is_light(self) -> bool:
+        """Whether one worker may try all the rules: the file is small, and none runs a user's code."""
+        rules = (rule for part in self.parts for rule in part.rules)
+        return self._is_small and not any(rule.seconds or rule.phase in _NEVER_TOGETHER for rule in rules)
 
     def run_here(self, phase: Phase) -> None:
-        """Run the rules of a phase that needs no workers."""
+        """Run the rules of a phase in this process."""
         for rule, scan in self._due(phase, self.parts):
             self._keep(rule, evaluate(rule, scan, self.waivers))
 
@@ -111,6 +123,28 @@ class Schedule:
             groups.setdefault(rule if rule.group is None else rule.group, []).append((rule, scan))
         self._run_in_workers("checking further", list(groups.values()))
 
+    def run_drift(self, features: FileChanges | None) -> None:
+        """Run the drift rules in one job, since each builds on what those before it matched and found."""
+        rules = [rule for part in self.parts for rule in part.rules if rule.phase is Phase.DRIFT]
+        if not rules:
+            return
+
+        def compare() -> tuple[list[Judged], Any]:
+            self.run_here(Phase.DRIFT)
+            return [self.judged[rule] for rule in rules], features and (features.shares, features.summaries)
+
+        published = self.request.baseline.bytes if self.request.baseline else 0
+        (result,) = run_jobs([Job(compare, max(self.seconds, limits.job_seconds(published)))], workers=1)
+        if isinstance(result, Exception):
+            for rule, _ in self._due(Phase.DRIFT, self.parts):
+                self._keep(rule, errored(rule, result))
+            return
+        verdicts, learnt = result
+        for rule, judged in zip(rules, verdicts, strict=True):
+            self._keep(rule, judged)
+        if features:
+            features.shares, features.summaries = learnt
+
     def excuse_damage(self) -> bool:
         """If the file is damaged, record the rules that stopped at the damage as skipped, and return True."""
         integrity = self.records.get(Integrity.id)
@@ -153,13 +187,12 @@ class Schedule:
             Job(partial(evaluate_group, g), (g[0][0].seconds or self.seconds) + 1) for g in groups
         ]
         jobs += (Job(other, self.seconds) for other in others)
-        tell = self.request.progress
-        is_small = self.parts[0].scan.target.package.snapshot.bytes <= _SMALL_FILE_BYTES
+        tell = self._progress
         results = run_jobs(
             jobs,
             workers or self.request.workers,
             tell and (lambda done: tell(label, done, len(jobs))),
-            alone_for=_ALONE_SECONDS if is_small else 0,
+            alone_for=_ALONE_SECONDS if self._is_small else 0,
         )
         for group, result in zip(groups, results, strict=False):
             for position, (rule, _) in enumerate(group):

@@ -2,55 +2,29 @@
 
 from __future__ import annotations
 
-import hashlib
-import sqlite3
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
-from airflow_gpkg_quality import limits
-from airflow_gpkg_quality.comparison.content import describe_content
 from airflow_gpkg_quality.comparison.files import PublishedFeatures
 from airflow_gpkg_quality.comparison.fingerprints import Fingerprints
 from airflow_gpkg_quality.comparison.store import read_fingerprints
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.run import check_package
-from airflow_gpkg_quality.errors import CannotJudge, GpkgQualityError, StorageError
+from airflow_gpkg_quality.errors import GpkgQualityError, StorageError
 from airflow_gpkg_quality.gate.opening import opened
-from airflow_gpkg_quality.geopackage.archive import open_archive
-from airflow_gpkg_quality.geopackage.package import Package
-from airflow_gpkg_quality.manifest import Content, Manifest
+from airflow_gpkg_quality.geopackage.package import Package, load_package
+from airflow_gpkg_quality.geopackage.snapshot import Snapshot, take_snapshot
+from airflow_gpkg_quality.manifest import Manifest
 from airflow_gpkg_quality.storage import Address, NotFoundError, locate
-from airflow_gpkg_quality.workers import run_isolated
+from airflow_gpkg_quality.workers import in_parent
 
 
 def scratch_file(stack: ExitStack) -> Path:
     """Return the path for a file of fingerprints, in a new temporary folder."""
     return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpkg-quality-")), "fingerprints")
-
-
-def content_of(package: Package, manifest: Manifest, fingerprints: Path | None) -> Content | None:
-    """Return the digests of a file whose rows were just scanned, or None if a part of it cannot be read."""
-
-    def describe() -> Content:
-        layers = read_fingerprints(fingerprints) if fingerprints and fingerprints.exists() else None
-        content = describe_content(package, manifest.layers, layers or {})
-        return _with_attachments(content, package.snapshot.zip) if package.snapshot.zip else content
-
-    with suppress(sqlite3.Error, CannotJudge):
-        return run_isolated(describe, limits.job_seconds(package.snapshot.bytes))
-    return None
-
-
-def _with_attachments(content: Content, zipped: Path) -> Content:
-    """Add a zip's other files to the digests, so that a new photo under an old name is new data."""
-    with open_archive(zipped) as archive:
-        if (others := archive.digest_of_others()) is None:
-            return content
-    digests = {name: hashlib.sha256(f"{own} {others}".encode()).hexdigest()[:32] for name, own in content}
-    return Content(**digests)
 
 
 class EarlierFile:
@@ -88,7 +62,9 @@ class EarlierFile:
             package = self._open(self.address)
         except NotFoundError as error:
             return None, str(error)
-        report = check_package(package, self.address, replace(self.request, fingerprints=self.scratch))
+        report = check_package(
+            package, self.address, replace(self.request, fingerprints=self.scratch, digests=True)
+        )
         faults = [
             package.damage,
             *(record.message for record in report.blocking),
@@ -103,19 +79,28 @@ class EarlierFile:
         self.layers = read_fingerprints(self.scratch) if self.scratch.exists() else None
         if self.layers is None:
             raise StorageError(f"the fingerprints of {self.address} could not be written to {self.scratch}")
-        content = content_of(package, report.manifest, self.scratch)
-        return report.manifest.model_copy(update={"contract": None, "content": content}), None
+        return report.manifest.model_copy(update={"contract": None}), None
 
     def features(self) -> PublishedFeatures | None:
         if self.layers is None:
             return None
+        # Drift rules run in a worker, which has neither the storage's clients nor a way to clean up.
+        fetch = in_parent(lambda: self._snapshot_for_examples)
+
+        def package() -> Package | None:
+            if self._package or (snapshot := fetch()) is None:
+                return self._package
+            return self.stack.enter_context(closing(load_package(snapshot)))
+
         is_at_hand = bool(self._package or (self.address and self.address.local_path))
-        return PublishedFeatures(self.layers, lambda: self._package_for_examples, is_at_hand)
+        return PublishedFeatures(self.layers, cache(package), is_at_hand)
 
     @cached_property
-    def _package_for_examples(self) -> Package | None:
-        with suppress(GpkgQualityError):
-            return self._open(self.address) if self.address else None
+    def _snapshot_for_examples(self) -> Snapshot | None:
+        with suppress(GpkgQualityError, OSError):
+            if self.address:
+                path = self.stack.enter_context(self.address.local_file())
+                return self.stack.enter_context(take_snapshot(path, self_contained=False))
         return None
 
     def _open(self, address: Address) -> Package:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.errors import InputError
-from airflow_gpkg_quality.gate.measuring import EarlierFile, content_of
+from airflow_gpkg_quality.gate.measuring import EarlierFile
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.manifest import Content, Manifest, Publication
 from airflow_gpkg_quality.publication import Destination
@@ -31,7 +31,7 @@ class Recognition:
 def recognise(
     package: Package, report: Report, request: Request, destination: Destination, ledger: PublicationLog
 ) -> Recognition:
-    """Take the delivery's digests, and look for them in the `ledger` of the destination it was compared with.
+    """Look for the delivery's digests in the `ledger` of the destination it was compared with.
 
     Files that were published without digests are read once, and the destination then keeps theirs.
     """
@@ -41,7 +41,7 @@ def recognise(
     lacks_digests = any(entry.content is None for entry in ledger.comparable())
     past = past_files(destination.address) if lacks_digests or request.sample is not None else []
     if request.sample is None:
-        content = content_of(package, manifest, request.fingerprints)
+        content = manifest.content
     elif any(_may_be_same(one, manifest) for one in past):
         with ExitStack() as stack:
             content = _content(EarlierFile(locate(report.path), request, stack, package), manifest.sha256)

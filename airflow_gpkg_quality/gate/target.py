@@ -41,7 +41,7 @@ class PublicationTarget:
     def prepare(self, request: Request, stack: ExitStack) -> tuple[Request, list[str]]:
         """Return the request for a check that may publish, and the notes for its report."""
         require_room_for_attachments(request.contract, self._destination.address)
-        notes = []
+        notes, request = [], replace(request, digests=request.sample is None)
         if request.incremental:
             # The comparison reads every row anyway, and an old row may fail today or have been overridden.
             request = replace(request, incremental=False)

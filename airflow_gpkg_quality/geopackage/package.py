@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputError, UnreadableError, UsageError, suggest
@@ -16,13 +15,10 @@ from airflow_gpkg_quality.geopackage.archive import Member
 from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
 from airflow_gpkg_quality.geopackage.catalogue_reading import read_catalogue
 from airflow_gpkg_quality.geopackage.connection import Connection, SqlFunction, cap_sqlite_memory, connect
-from airflow_gpkg_quality.geopackage.locks import read_keeping_locks
 from airflow_gpkg_quality.geopackage.snapshot import Snapshot, take_snapshot
 from airflow_gpkg_quality.geopackage.spans import inspect_view
 from airflow_gpkg_quality.storage import Location, locate
-from airflow_gpkg_quality.workers import Job, run_isolated, run_jobs
-
-T = TypeVar("T")
+from airflow_gpkg_quality.workers import Job, is_worker, run_isolated, run_jobs
 
 
 @dataclass
@@ -35,7 +31,6 @@ class Package:
     label: str = "the delivery"
     # The files to publish with it, by their paths from its folder. Attachment rules add those they found.
     attachments: dict[str, Callable[[], Member]] = field(default_factory=dict)
-    _owner: int = field(default_factory=os.getpid)
     _connections: dict[int, Connection] = field(default_factory=dict)
     _functions: list[SqlFunction] = field(default_factory=list)
 
@@ -44,17 +39,11 @@ class Package:
         """This process's connection to the file, since a connection must not cross a fork."""
         process = os.getpid()
         if process not in self._connections:
-            if process != self._owner:
+            if is_worker():
                 cap_sqlite_memory()
             self._connections[process] = connect(self.snapshot.path)
             self._connections[process].add_functions(self._functions)
         return self._connections[process]
-
-    def keeping_locks(self, read: Callable[[], T]) -> T:
-        """Call `read`, which uses `connection`, in another process if our caller has the file open."""
-        if os.getpid() != self._owner or os.getpid() in self._connections:
-            return read()
-        return read_keeping_locks(self.snapshot.path, read)
 
     def add_functions(self, functions: Iterable[SqlFunction]) -> None:
         """Give SQL more functions, in this process and in those that it forks from now on."""

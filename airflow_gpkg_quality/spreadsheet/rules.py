@@ -97,7 +97,7 @@ class ExpectLog(Rule):
 
     id = "expect.log"
     about_file = True
-    phase = Phase.DRIFT
+    phase = Phase.LAST
     shown_by_sample = Sample.IGNORED
     default_severity = Severity.WARNING
     expectation = "The results of the spreadsheet's rules are logged"

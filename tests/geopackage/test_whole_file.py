@@ -72,9 +72,11 @@ def test_a_small_file_takes_few_forks(path, tmp_path, monkeypatch):
     fork, forks = os.fork, []
     monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
     assert check(path, workers=1).passed
-    assert len(forks) == 3
-    assert publish(path, tmp_path / "out" / "parcels.gpkg", workers=1).passed
-    assert len(forks) <= 3 + 4
+    assert len(forks) == 2
+    for number in (1, 2):
+        edit(path, f"UPDATE gpkg_contents SET description = 'version {number}'")
+        assert publish(path, tmp_path / "out" / "parcels.gpkg", workers=1).outcome == "published"
+    assert len(forks) == 3 * 2
 
 
 def test_the_callers_lock_on_the_file_survives_a_publication(path, tmp_path):

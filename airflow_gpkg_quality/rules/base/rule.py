@@ -31,7 +31,8 @@ class Phase(Enum):
     BESIDE_SCAN = auto()  # In a job of its own, without aggregators or the row count.
     AFTER_SCAN = auto()  # In one job with the rules that share its aggregators.
     AFTER_LAYER = auto()  # In a job of its own, and only if the file and its layer passed their levels.
-    DRIFT = auto()  # Last, in the main process, from `Scan.comparison` alone.
+    DRIFT = auto()  # In one job with the other drift rules, from `Scan.comparison`.
+    LAST = auto()  # In the main process, from the records in `Scan.comparison`. It may not read the file.
 
 
 class Sample(Enum):
