@@ -30,7 +30,7 @@ def _kept(cell: Any) -> Any:
 
 @dataclass(frozen=True)
 class LayerRows:
-    """Reads rows of one layer by their fids. Use it in a worker, for the time limit and the caller's locks."""
+    """Reads rows of one layer by their fids. Use it only in a worker, which has a time limit."""
 
     package: Package
     layer: Layer
