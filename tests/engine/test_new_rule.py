@@ -7,7 +7,8 @@ import pytest
 import shapely
 
 from airflow_gpkg_quality.contract.loading import load_contract
-from airflow_gpkg_quality.drafting.waivers import add_to_file, draft_waivers
+from airflow_gpkg_quality.drafting.waiver_files import add_to_file
+from airflow_gpkg_quality.drafting.waivers import draft_waivers
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.engine.run import check_package
 from airflow_gpkg_quality.geopackage.package import open_package
