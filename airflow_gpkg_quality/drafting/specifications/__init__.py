@@ -1,0 +1,1 @@
+"""Turn a specification in another format into a contract."""
