@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, JsonValue, computed_field
 
@@ -206,6 +206,30 @@ class Report(Stored, arbitrary_types_allowed=True):
         return self.passed and (
             self.publication is None or self.publication.status in ("published", "unchanged")
         )
+
+    def __repr__(self) -> str:
+        from airflow_gpkg_quality.reports.notebook import one_line
+
+        return f"<Report: {one_line(self)}>"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        """Give a notebook a short table."""
+        from airflow_gpkg_quality.reports.notebook import html_table
+
+        return html_table(self)
+
+    def to_geodataframe(self, layer: str | None = None) -> Any:
+        """Return the findings as a GeoDataFrame with the columns of `findings.gpkg`, the worst rule first.
+
+        The features' geometries are read from the checked file. If that has changed, points stand for them.
+
+        :param layer: The one layer whose findings to give. By default all, in the CRS of the first.
+        """
+        from airflow_gpkg_quality.reports.findings_frame import findings_frame
+
+        return findings_frame(self, layer)
 
     @property
     def outcome(self) -> str:

@@ -86,7 +86,7 @@ class _FindingsWriter:
         into = table.name if table else _FIRST_TABLE
         remaining, rows = iter(findings), 64
         while chunk := list(islice(remaining, rows)):
-            columns = _attributes(record, findings, chunk)
+            columns = finding_attributes(record, findings, chunk)
             if layer and table:
                 columns["geom"] = self._blobs(table, finding_geometries(self.source, layer, chunk), chunk)
             # Binding a NULL costs more than binding a value.
@@ -129,7 +129,8 @@ class _FindingsWriter:
                 fill_index(self.target, index, keys, bounds)
 
 
-def _attributes(record: Record, findings: Findings, chunk: list[Finding]) -> dict[str, Sequence[Any]]:
+def finding_attributes(record: Record, findings: Findings, chunk: list[Finding]) -> dict[str, Sequence[Any]]:
+    """Return the cells of each column but the geometry, for a `chunk` of a record's findings."""
     messages, fids, ids, points, _, sizes, severities, other_fids, other_ids, waivers, _ = zip(
         *chunk, strict=True
     )

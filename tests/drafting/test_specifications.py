@@ -111,7 +111,7 @@ def draft(tmp_path, capsys):
         (
             "pdok",
             "ALTER TABLE parcels RENAME listed TO extra; ALTER TABLE parcels ADD listed TEXT",
-            "layer.other_columns sql.integer_columns",
+            "column.present sql.integer_columns",
         ),
         (
             "table",

@@ -13,7 +13,6 @@ from airflow_gpkg_quality.errors import ContractError
 from airflow_gpkg_quality.findings import show
 
 Keys = dict[str, Any]
-_BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 
 
 def as_names(written: Any) -> list[str]:
@@ -117,16 +116,10 @@ class Table:
         lengths = [constraints.pop(key, None) for key in ("minLength", "maxLength")]
         if lengths != [None, None]:
             self.add_rule(column, "length", lengths)
-        included = [constraints.pop(key, None) for key in _BOUNDS]
-        excluded = [constraints.pop(key, None) for key in _BOUNDS.values()]
-        for end, exclusive in enumerate(excluded):
-            if isinstance(exclusive, bool):  # The older form says whether the other key's bound is excluded.
-                included[end], excluded[end] = (None, included[end]) if exclusive else (included[end], None)
-        if included != [None, None]:
-            self.add_rule(column, "range", included)
-        if excluded != [None, None]:
-            ends = "both" if None not in excluded else "max" if excluded[0] is None else "min"
-            self.add_rule(column, "range", excluded, exclusive=ends)
+        (lowest, above), (highest, below) = _bound(constraints, "minimum"), _bound(constraints, "maximum")
+        if (lowest, highest) != (None, None):
+            excluded = "both" if above and below else "min" if above else "max" if below else None
+            self.add_rule(column, "range", [lowest, highest], **({"exclusive": excluded} if excluded else {}))
 
     def add_unique(self, columns: Sequence[str], **options: Any) -> None:
         if len(columns) == 1:
@@ -161,6 +154,17 @@ class Table:
             self.leave_out(f"{path[-1]} {show(str(value))}: {cause}", path[1] if len(path) == 3 else None)
             return False
         return True
+
+
+def _bound(constraints: Keys, key: str) -> tuple[Any, bool]:
+    """Take the minimum or maximum out of `constraints`, and return it and whether it is itself excluded."""
+    included, exclusive_key = constraints.pop(key, None), f"exclusive{key.title()}"
+    # In the older form, the exclusive key says only whether the other key's bound is excluded.
+    if isinstance(constraints.get(exclusive_key), bool):
+        return included, constraints.pop(exclusive_key) and included is not None
+    if included is None and constraints.get(exclusive_key) is not None:
+        return constraints.pop(exclusive_key), True
+    return included, False
 
 
 def _escaped(value: Any) -> Any:
