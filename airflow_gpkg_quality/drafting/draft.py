@@ -20,7 +20,8 @@ from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.gate.verdict import dataset_name
 from airflow_gpkg_quality.manifest import utc_now
 from airflow_gpkg_quality.results import Record, Report
-from airflow_gpkg_quality.rules.base import Aggregator, Scan
+from airflow_gpkg_quality.rules.base import Aggregator, Rule, Scan
+from airflow_gpkg_quality.rules.registry import rules_for
 from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.storage import Address, Location, locate
 from airflow_gpkg_quality.workers import worker_count
@@ -29,6 +30,7 @@ _LONGEST_MESSAGE = 220
 # Topology costs more than all else, so in a large file a class is tried only on the smaller layers.
 _LARGE_BYTES = 100_000_000
 _MOST_TRIED_VERTICES = 1_000_000
+_OF_STORAGE = ("file.integrity", "geometry.spatial_index", "geometry.header")
 # The other keys are made to fit what was observed. Left out, they also cannot hide what a default finds.
 _TRIED = ("required", "crs", "id_column", "class")
 
@@ -44,7 +46,7 @@ def draft_contract(
     is_large = any(facts.file_bytes > _LARGE_BYTES for layers in samples for facts in layers)
     for layer in guess.values() if is_large else ():
         layer.children.pop("class", None)
-    request = Request(_trial(guess), now=now, workers=workers)
+    request = Request(_trial(guess), _rules_of_data if is_large else rules_for, now=now, workers=workers)
     seen, reports = zip(*(_observe_and_check(source, request) for source in sources), strict=True)
     layers, faults = _draft_layers(seen, now), _faults(reports)
     untried = {}
@@ -127,6 +129,11 @@ def _let_class_warn(layer: Entry) -> None:
 
 def _class(layer: Entry) -> str | None:
     return entry.value if (entry := layer.children.get("class")) else None
+
+
+def _rules_of_data(contract: Contract) -> list[type[Rule]]:
+    """Leave out the slow rules about how a file is stored, on which no key of a draft depends."""
+    return [rule for rule in rules_for(contract) if rule.id not in _OF_STORAGE]
 
 
 def _trial(layers: dict[str, Entry]) -> Contract:
