@@ -30,6 +30,13 @@ SELECT checked_at::VARCHAR, count / checked FROM (
                              ORDER BY attempt DESC, filename) = 1)
 ORDER BY 1''').fetchall())
 """
+IN_PYTHON = """
+import sys
+from airflow_gpkg_quality.history import History
+from airflow_gpkg_quality.history.trend import trends
+(series,) = trends(History(sys.argv[1]).read("parcels"), "column.pattern")
+print([point.rate for point in series.points])
+"""
 
 
 def build(folder: Path, runs: int) -> None:
@@ -68,6 +75,7 @@ if __name__ == "__main__":
     commands = {
         "trend, all runs": ours(*trend, "--since", "2021-01-01"),
         "DuckDB: that trend": [sys.executable, "-c", PEER, history],
+        "that trend in Python": [sys.executable, "-c", IN_PYTHON, history],
         "trend, last 30 runs": ours(*trend),
         "changes, all runs": ours("history", "changes", history),
         "coverage, all runs": ours("history", "coverage", history),

@@ -157,8 +157,8 @@ def _datasets(history: History, wanted: str | None) -> list[str]:
 
 
 def _heading(log: Log) -> str:
-    if not log.runs:
+    times, *dag_runs = log.run_columns("checked_at", "dag_id", "run_id")
+    if not len(times):
         return f"{log_safe(log.dataset)}: no runs in that period"
-    runs = len({run.dag_run for run in log.runs})
-    first, last = log.runs[0].checked_at, log.runs[-1].checked_at
-    return f"{log_safe(log.dataset)}: {plural(runs, 'run')}, {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+    runs = len(set(zip(*dag_runs, strict=True)))
+    return f"{log_safe(log.dataset)}: {plural(runs, 'run')}, {times[0]:%Y-%m-%d} to {times[-1]:%Y-%m-%d}"

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from airflow_gpkg_quality.history.log import Log, Results
 from airflow_gpkg_quality.history.rows import Result
-from airflow_gpkg_quality.history.trend import incomparable
+from airflow_gpkg_quality.history.trend import Conditions, incomparable
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ def step_deltas(log: Log) -> list[Delta]:
             if before.count is None or after.count is None:
                 delta, note = None, (after if before.ran else before).message
             else:
-                note = incomparable((earlier, before), (run, after))
+                note = incomparable(Conditions.of(earlier, before), Conditions.of(run, after))
                 delta = None if note else after.count - before.count
             name = run.step, after.key, after.rule, after.layer
             counts = before.count, after.count, delta, before.checked, after.checked

@@ -1,26 +1,35 @@
-"""Some runs of one dataset. Their rules' results are decoded only when a query asks for them."""
+"""Some runs of one dataset. Their facts and their rules' results are decoded only when a query asks."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
+from itertools import repeat
 
-import pyarrow as pa
+import numpy as np
 
-from airflow_gpkg_quality.history.parts import OpenPart, StoredRun, python_columns
-from airflow_gpkg_quality.history.rows import RESULT_COLUMNS, LoggedRun, Result
+from airflow_gpkg_quality.history.columns import Array
+from airflow_gpkg_quality.history.parts import OpenPart, Rows
+from airflow_gpkg_quality.history.rows import RESULT_COLUMNS, RUN_COLUMNS, LoggedRun, Result
 
 # By `Result.key`.
 Results = dict[str, Result]
 
 
 class Log:
-    def __init__(self, dataset: str, stored: list[StoredRun]) -> None:
+    def __init__(self, dataset: str, first_rows: Rows) -> None:
         self.dataset = dataset
-        # Oldest first.
-        self.runs = [one.run for one in stored]
-        self._stored = {one.run.attempt: one for one in stored}
+        self._first_rows = first_rows
+
+    @cached_property
+    def runs(self) -> list[LoggedRun]:
+        """The runs, oldest first."""
+        return list(map(LoggedRun, repeat(self.dataset), *self.run_columns(*RUN_COLUMNS)))
+
+    def run_columns(self, *names: str) -> list[Array]:
+        """Return some facts of all runs, in the order of `runs`. For years of runs this is much quicker."""
+        return self._first_rows.columns(*names)
 
     def last(self, count: int, ending_with: LoggedRun | None = None) -> Log:
         """Return the log of the last runs of the pipelines, or of those up to one measurement."""
@@ -38,10 +47,10 @@ class Log:
     def results(self, runs: Iterable[LoggedRun], rules: Collection[str] | None = None) -> dict[str, Results]:
         """Return the results of each run by its `attempt`; with `rules`, only those of these rule ids."""
         found: dict[str, Results] = {run.attempt: {} for run in runs}
-        for table in self._tables(found, ["attempt", *RESULT_COLUMNS], rules):
-            for attempt, *facts in zip(*python_columns(table), strict=True):
-                result = Result(*facts)
-                found[attempt][result.key] = result
+        numbers = np.array([self._numbers[attempt] for attempt in found], int)
+        owners, rows = self.result_rows(numbers, None if rules is None else rules.__contains__)
+        for number, result in zip(owners.tolist(), map(Result, *rows.columns(*RESULT_COLUMNS)), strict=True):
+            found[self.runs[number].attempt][result.key] = result
         return found
 
     def results_of(self, run: LoggedRun) -> Results:
@@ -53,33 +62,24 @@ class Log:
         results = self.results(examples.values())
         return {fingerprint: results[run.attempt] for fingerprint, run in examples.items()}
 
-    def rule_ids(self, pattern: str = "*", *, with_offenders: bool = False) -> set[str]:
-        """Return the rule ids that match a pattern such as `topology.*`."""
-        ids: set[str] = set()
-        for table in self._tables(self._stored, ["rule", "count"]):
-            rules = table["rule"].filter(table["count"].cast(pa.bool_())) if with_offenders else table["rule"]
-            ids.update(rules.unique().to_pylist())
-        return {rule for rule in ids if rule == pattern or fnmatchcase(rule, pattern)}
+    def result_rows(self, numbers: Array, is_wanted: Callable[[str], bool] | None) -> tuple[Array, Rows]:
+        """Find the rows of the runs at those places in `runs`, oldest first, and say whose each row is.
 
-    def _tables(
-        self, attempts: Iterable[str], columns: list[str], rules: Collection[str] | None = None
-    ) -> Iterator[pa.Table]:
-        """Yield the rows of those runs and rules, a table for each file."""
-        spans: dict[OpenPart, list[list[int]]] = defaultdict(list)
-        for one in sorted((self._stored[attempt] for attempt in attempts), key=lambda one: one.start):
-            known = spans[one.part]
-            if known and known[-1][1] == one.start:
-                known[-1][1] += one.run.rules
-            else:
-                known.append([one.start, one.start + one.run.rules])
-        for part, ranges in spans.items():
-            whole = part.read(columns)
-            table = pa.concat_tables(whole.slice(start, end - start) for start, end in ranges)
-            yield table if rules is None else table.filter(_is_in(table["rule"], rules))
+        :param is_wanted: Chooses among the rule ids. None takes all.
+        """
+        return self._rows_among(numbers, lambda part: part.rows_of_rules(is_wanted))
 
+    def rule_ids(self, *, with_offenders: bool = False) -> set[str]:
+        """Return the ids of the rules in any run, or only of those that found something."""
+        choose = OpenPart.rows_with_offenders if with_offenders else OpenPart.rows_of_rules
+        _, rows = self._rows_among(np.arange(len(self._first_rows)), choose)
+        return set(*rows.columns("rule"))
 
-def _is_in(column: pa.ChunkedArray, names: Collection[str]) -> pa.Array:
-    """Test a dictionary-encoded column. Arrow's `is_in` would import pandas to take Python's strings."""
-    coded = column.combine_chunks()
-    wanted = pa.py_buffer(bytes(name in names for name in coded.dictionary.to_pylist()))
-    return pa.Array.from_buffers(pa.int8(), wanted.size, [None, wanted]).cast(pa.bool_()).take(coded.indices)
+    def _rows_among(self, numbers: Array, choose: Callable[[OpenPart], Array]) -> tuple[Array, Rows]:
+        owners, rows = self._first_rows[numbers].expand(choose)
+        order = np.argsort(numbers[owners], kind="stable")
+        return numbers[owners][order], rows[order]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {run.attempt: number for number, run in enumerate(self.runs)}

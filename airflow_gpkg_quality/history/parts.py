@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import re
 import secrets
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
-from itertools import accumulate
-from typing import Any, NamedTuple
+from itertools import count, pairwise
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from airflow_gpkg_quality.errors import StorageError
-from airflow_gpkg_quality.history.rows import ADDED_COLUMNS, FORMAT, RUN_COLUMNS, LoggedRun
+from airflow_gpkg_quality.history.columns import EPOCH, Array, matching_rows, python_values, true_rows
+from airflow_gpkg_quality.history.rows import ADDED_COLUMNS, FORMAT, SCHEMA
 from airflow_gpkg_quality.storage import Address
 
 _NAME = re.compile(r"(?P<tier>\d)-(?P<first>\d{8}T\d{6})-(?P<last>\d{8}T\d{6})-(?P<label>[\w-]+)\.parquet")
 _STAMP = "%Y%m%dT%H%M%S"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_REQUIRED_COLUMNS = set(SCHEMA.names) - set(ADDED_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def list_parts(folder: Address) -> list[Part]:
             first, last = (datetime.fromisoformat(f"{name[end]}Z") for end in ("first", "last"))
             parts.append(Part(address, int(name["tier"]), first, last + timedelta(seconds=1), name["label"]))
         else:
-            parts.append(Part(address, None, _EPOCH, datetime.max.replace(tzinfo=UTC), address.name))
+            parts.append(Part(address, None, EPOCH, datetime.max.replace(tzinfo=UTC), address.name))
     return parts
 
 
@@ -61,62 +62,124 @@ def write_part(
 class OpenPart:
     """A file's bytes, held so that a merge cannot take them away in the middle of a query."""
 
-    def __init__(self, address: Address, dataset: str) -> None:
-        self.address, self._dataset = address, dataset
+    def __init__(self, address: Address) -> None:
+        self.address = address
         self._bytes = pa.py_buffer(address.read_bytes())
+        with self._explained():
+            metadata = pq.read_metadata(pa.BufferReader(self._bytes))
+            self._names = metadata.schema.names
+            self._file = pq.ParquetFile(pa.BufferReader(self._bytes), metadata=metadata, read_dictionary=self._names)
+            is_first, formats = self._decode(["is_first", "format"])
+            # The first row of each run. Its other rows follow it.
+            self.starts = true_rows(is_first)
+            latest = max(python_values(formats, self.starts), default=FORMAT)
+        if latest > FORMAT:
+            raise StorageError(f"{address} has format {latest}, from a later version than this")
+        if missing := _REQUIRED_COLUMNS.difference(self._names):
+            raise self._unreadable(f"it has no column {min(missing)}")
+        self._length = len(is_first)
 
-    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """Decode the file. If `columns` are named, their text stays dictionary-encoded, which is quicker."""
+    def tables_of_runs(self) -> dict[int, pa.Table]:
+        """Decode the whole file, and return the rows of each run by the position of its first."""
+        with self._explained():
+            table = pq.ParquetFile(pa.BufferReader(self._bytes)).read(use_threads=False)
+        for name in sorted(set(ADDED_COLUMNS) - set(self._names)):
+            table = table.append_column(name, pa.nulls(len(table), pa.string()))
+        return {start: table[start:end] for start, end in pairwise([*self.starts.tolist(), len(table)])}
+
+    def values(self, names: Sequence[str], rows: Array) -> list[Array]:
+        """Return some columns of some rows, as Python's objects."""
+        with self._explained():
+            return [python_values(column, rows) for column in self._decode(names)]
+
+    def rows_of_rules(self, is_wanted: Callable[[str], bool] | None = None) -> Array:
+        """Return the rows of the rule ids that are wanted, or else all rows."""
+        if is_wanted is None:
+            return np.arange(self._length)
+        with self._explained():
+            return matching_rows(self._decode(["rule"])[0], is_wanted)
+
+    def rows_with_offenders(self) -> Array:
+        with self._explained():
+            return true_rows(self._decode(["count"])[0])
+
+    def _decode(self, names: Sequence[str]) -> list[pa.Array]:
+        """Decode some columns. Their text stays dictionary-encoded, which is quicker."""
+        stored = [name for name in names if name in self._names or name in _REQUIRED_COLUMNS]
+        table = self._file.read(stored, use_threads=False).combine_chunks()
+        return [table[name].chunk(0) if name in stored else pa.nulls(0) for name in names]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            source = pa.BufferReader(self._bytes)
-            metadata = pq.read_metadata(source)
-            absent = set(ADDED_COLUMNS) - set(metadata.schema.names)
-            stored = columns and [name for name in columns if name not in absent]
-            table = pq.ParquetFile(source, metadata=metadata, read_dictionary=stored).read(
-                stored, use_threads=False
-            )
-            for name in sorted(absent):
-                table = table.append_column(name, pa.nulls(len(table), pa.string()))
-            return table.select(columns) if columns else table
+            yield
         except (pa.ArrowException, OSError, KeyError) as error:
-            raise StorageError(
-                f"{self.address} is not a history file that can be read; move it away to go on: {error}"
-            ) from error
+            raise self._unreadable(error) from error
 
-    @cached_property
-    def runs(self) -> list[StoredRun]:
-        table = self.read(["is_first", "format", *RUN_COLUMNS])
-        _, formats, *facts = python_columns(table.filter(table["is_first"]))
-        if max(formats, default=FORMAT) > FORMAT:
-            raise StorageError(f"{self.address} has format {max(formats)}, from a later version than this")
-        runs = [LoggedRun(self._dataset, *row) for row in zip(*facts, strict=True)]
-        starts = accumulate((run.rules for run in runs), initial=0)
-        return [StoredRun(run, self, start) for run, start in zip(runs, starts, strict=False)]
+    def _unreadable(self, cause: object) -> StorageError:
+        return StorageError(f"{self.address} is not a history file that can be read; move it away to go on: {cause}")
 
 
-def python_columns(table: pa.Table) -> list[list[Any]]:
-    columns = []
-    for column in table.columns:
-        if pa.types.is_timestamp(column.type):
-            # Arrow's own conversion would import pandas.
-            ticks = column.cast(pa.int64()).to_pylist()
-            columns.append([_EPOCH + timedelta(microseconds=tick) for tick in ticks])
-        else:
-            is_coded = pa.types.is_dictionary(column.type)
-            columns.append((column.cast(column.type.value_type) if is_coded else column).to_pylist())
-    return columns
+@dataclass(frozen=True)
+class Rows:
+    """Chosen rows of several files, in any order. A column is decoded when it is first asked for."""
+
+    parts: Sequence[OpenPart]
+    # For each row, which of the files holds it, and where.
+    part_numbers: Array
+    positions: Array
+    _decoded: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def first_of_runs(cls, parts: Sequence[OpenPart]) -> Rows:
+        """Choose the first row of each run in the files."""
+        numbers = np.repeat(np.arange(len(parts)), [len(part.starts) for part in parts])
+        return cls(parts, numbers, _joined(part.starts for part in parts))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, which: Array) -> Rows:
+        decoded = {name: values[which] for name, values in self._decoded.items()}
+        return Rows(self.parts, self.part_numbers[which], self.positions[which], decoded)
+
+    def columns(self, *names: str) -> list[Array]:
+        """Return those columns, as arrays of Python's objects."""
+        new = {name: np.empty(len(self), object) for name in names if name not in self._decoded}
+        for part, members in self._by_part() if new else ():
+            for name, values in zip(new, part.values([*new], self.positions[members]), strict=True):
+                new[name][members] = values
+        self._decoded.update(new)
+        return [self._decoded[name] for name in names]
+
+    def expand(self, choose: Callable[[OpenPart], Array]) -> tuple[Array, Rows]:
+        """Find the rows that `choose` picks in the runs that start in these rows, and the run of each."""
+        owners, positions = [], []
+        for part, members in self._by_part():
+            member_of_run = np.full(len(part.starts), -1)
+            member_of_run[np.searchsorted(part.starts, self.positions[members])] = members
+            chosen = choose(part)
+            owner = member_of_run[np.searchsorted(part.starts, chosen, side="right") - 1]
+            owners.append(owner[owner >= 0])
+            positions.append(chosen[owner >= 0])
+        return _joined(owners), Rows(self.parts, self.part_numbers[_joined(owners)], _joined(positions))
+
+    def _by_part(self) -> Iterator[tuple[OpenPart, Array]]:
+        order = np.argsort(self.part_numbers, kind="stable")
+        for members in np.split(order, np.flatnonzero(np.diff(self.part_numbers[order])) + 1):
+            if len(members):
+                yield self.parts[self.part_numbers[members[0]]], members
 
 
-class StoredRun(NamedTuple):
-    """A run, the file that holds it, and the position of its first row there."""
-
-    run: LoggedRun
-    part: OpenPart
-    start: int
+def _joined(arrays: Iterable[Array]) -> Array:
+    return np.concatenate([np.empty(0, int), *arrays])
 
 
-def last_tries(parts: Iterable[OpenPart]) -> list[StoredRun]:
-    """List each run once, oldest first, however often it was tried and however many files hold a copy."""
-    tries = sorted((one for part in parts for one in part.runs), key=lambda one: one.run.attempt)
-    latest = {one.run.identity: one for one in tries}
-    return sorted(latest.values(), key=lambda one: (one.run.checked_at, one.run.attempt))
+def last_tries(parts: Sequence[OpenPart]) -> Rows:
+    """Choose the first row of each run, oldest first, however often it was tried and is stored."""
+    rows = Rows.first_of_runs(parts)
+    attempts, times, *identity = rows.columns("attempt", "checked_at", "dag_id", "run_id", "step", "point")
+    order = np.argsort(attempts, kind="stable")
+    latest = dict(zip(zip(*(column[order] for column in identity), strict=True), count()))
+    order = order[np.sort(np.fromiter(latest.values(), int))]
+    return rows[order[np.argsort(times[order], kind="stable")]]

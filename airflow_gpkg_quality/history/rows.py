@@ -8,6 +8,7 @@ import json
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -158,14 +159,24 @@ class Result:
 
     @property
     def rate(self) -> float | None:
-        return self.count / self.checked if self.count is not None and self.checked else None
+        return rate_of(self.count, self.checked)
 
     @property
     def threshold(self) -> float:
-        """The highest rate that passes."""
-        if self.mostly is not None:
-            return round(1 - self.mostly, 12)
-        return self.max_count / self.checked if self.max_count and self.checked else 0.0
+        return threshold_of(self.mostly, self.max_count, self.checked)
+
+
+def rate_of(count: int | None, checked: int | None) -> float | None:
+    """Return the share of offenders, or None if the rule did not run or looked at nothing."""
+    return count / checked if count is not None and checked else None
+
+
+@lru_cache
+def threshold_of(mostly: float | None, max_count: int | None, checked: int | None) -> float:
+    """Return the highest rate that passes."""
+    if mostly is not None:
+        return round(1 - mostly, 12)
+    return max_count / checked if max_count and checked else 0.0
 
 
 RUN_COLUMNS = tuple(name for name in LoggedRun.__slots__ if name != "dataset")

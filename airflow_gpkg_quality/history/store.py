@@ -6,16 +6,18 @@ import hashlib
 import json
 import logging
 import secrets
+from bisect import bisect_left
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote, unquote
 
+import numpy as np
 import pyarrow as pa
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.history.log import Log
-from airflow_gpkg_quality.history.parts import OpenPart, Part, last_tries, list_parts, write_part
+from airflow_gpkg_quality.history.parts import OpenPart, Part, Rows, last_tries, list_parts, write_part
 from airflow_gpkg_quality.history.rows import ROLLBACK, ROLLED_BACK, rollback_report, table_of
 from airflow_gpkg_quality.manifest import Manifest, utc_now
 from airflow_gpkg_quality.results import Report
@@ -92,7 +94,7 @@ class History:
         table, label = table_of(report, **identity, attempt=attempt, **facts), f"{prefix}-{attempt}"
         address = write_part(folder, table, 0, [report.manifest.created_at], label)
         try:
-            _tidy(folder, dataset, prefix, label)
+            _tidy(folder, prefix, label)
         except StorageError as error:
             log.warning("The run is in the history, but its files could not be merged: %s", log_safe(error))
         return address
@@ -106,26 +108,25 @@ class History:
         last: int | None = None,
     ) -> Log:
         """Open the runs from `since` and before `until`, or only the `last` of them. There may be none."""
-
-        def in_period(first: datetime, final: datetime) -> bool:
-            return (since is None or final >= since) and (until is None or first < until)
-
         folder = self._folder(dataset)
+        since, until = since or datetime.min.replace(tzinfo=UTC), until or datetime.max.replace(tzinfo=UTC)
         for _ in range(_READ_TRIES):
-            parts = [part for part in list_parts(folder) if in_period(part.first, part.last)]
+            parts = [part for part in list_parts(folder) if part.last >= since and part.first < until]
             try:
-                opened = list(_newest(parts, dataset, last, until))
+                runs = last_tries(list(_newest(parts, last, until)))
             except NotFoundError:
                 continue  # It was merged into a file that the next listing will show.
-            found = [one for one in last_tries(opened) if in_period(one.run.checked_at, one.run.checked_at)]
+            (times,) = runs.columns("checked_at")
+            runs = runs[np.arange(bisect_left(times, since), bisect_left(times, until))]
             if last is not None:
-                wanted = set(list(dict.fromkeys(one.run.dag_run for one in reversed(found)))[:last])
-                found = [one for one in found if one.run.dag_run in wanted]
-            return Log(dataset, found)
+                dag_runs = list(zip(*runs.columns("dag_id", "run_id"), strict=True))
+                wanted = set(list(dict.fromkeys(reversed(dag_runs)))[:last])
+                runs = runs[np.flatnonzero([dag_run in wanted for dag_run in dag_runs])]
+            return Log(dataset, runs)
         raise StorageError(f"The files in {folder} kept disappearing while they were being read")
 
 
-def _newest(parts: list[Part], dataset: str, last: int | None, until: datetime | None) -> Iterator[OpenPart]:
+def _newest(parts: list[Part], last: int | None, until: datetime) -> Iterator[OpenPart]:
     """Open files, newest first, until those that are left cannot hold any of the `last` runs."""
     parts = sorted(parts, key=lambda part: part.last, reverse=True)
     times: dict[object, datetime] = {}
@@ -134,14 +135,16 @@ def _newest(parts: list[Part], dataset: str, last: int | None, until: datetime |
             # One run more than is wanted, so that the oldest one's steps are all there.
             if last is not None and sum(time > parts[at].last for time in times.values()) > last:
                 return
-            for opened in pool.map(lambda p: OpenPart(p.address, dataset), parts[at : at + _FETCHED_AT_ONCE]):
-                yield opened
-                for run, _, _ in opened.runs if last is not None else ():
-                    if until is None or run.checked_at < until:
-                        times.setdefault(run.dag_run, run.checked_at)
+            opened = list(pool.map(OpenPart, (part.address for part in parts[at : at + _FETCHED_AT_ONCE])))
+            yield from opened
+            if last is not None:
+                columns = Rows.first_of_runs(opened).columns("dag_id", "run_id", "checked_at")
+                for dag_id, run_id, checked_at in zip(*columns, strict=True):
+                    if checked_at < until:
+                        times.setdefault((dag_id, run_id), checked_at)
 
 
-def _tidy(folder: Address, dataset: str, prefix: str, label: str) -> None:
+def _tidy(folder: Address, prefix: str, label: str) -> None:
     """Delete the run's earlier tries, and merge small files. The new one is left for a retry to replace."""
     parts = []
     for part in list_parts(folder):
@@ -152,26 +155,28 @@ def _tidy(folder: Address, dataset: str, prefix: str, label: str) -> None:
     for tier in range(_TOP_TIER):
         due = sorted((part for part in parts if part.tier == tier), key=lambda part: part.first)
         if len(due) >= MERGED_AT:
-            _merge(folder, dataset, due[: 2 * MERGED_AT], tier + 1)
+            _merge(folder, due[: 2 * MERGED_AT], tier + 1)
 
 
-def _merge(folder: Address, dataset: str, parts: list[Part], tier: int) -> None:
+def _merge(folder: Address, parts: list[Part], tier: int) -> None:
     """Write the files as one. Two merges at once can store a run twice, but cannot lose one."""
     tables = {}
     for part in parts:
         try:
-            opened = OpenPart(part.address, dataset)
-            if opened.runs:
-                tables[opened] = opened.read()
+            opened = OpenPart(part.address)
+            if len(opened.starts):
+                tables[opened] = opened.tables_of_runs()
         except NotFoundError:
             return  # Another run is merging them.
         except StorageError as error:
             log.warning("%s", log_safe(error))
     if len(tables) < MERGED_AT:
         return
-    runs = last_tries(tables)
-    slices = [tables[one.part].slice(one.start, one.run.rules) for one in runs]
+    runs = last_tries([*tables])
+    slices = [
+        tables[runs.parts[at]][start] for at, start in zip(runs.part_numbers, runs.positions, strict=True)
+    ]
     merged = pa.concat_tables(slices, promote_options="default").combine_chunks()
-    write_part(folder, merged, tier, [one.run.checked_at for one in runs])
+    write_part(folder, merged, tier, list(*runs.columns("checked_at")))
     for opened in tables:
         opened.address.delete()

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
+import numpy as np
+
+from airflow_gpkg_quality.history.columns import Array
 from airflow_gpkg_quality.history.log import Log
-from airflow_gpkg_quality.history.rows import LoggedRun, Result
+from airflow_gpkg_quality.history.rows import ROLLBACK, LoggedRun, Result, rate_of, threshold_of
+from airflow_gpkg_quality.results import record_key
 
-Measured = tuple[LoggedRun, Result]
+_NAMING_COLUMNS = ("step", "point", "rule", "layer", "column_name")
+_RUN_COLUMNS = ("step", "point", "checked_at", "run_id", "checkers")
+_RESULT_COLUMNS = (
+    *("rule", "layer", "column_name", "status", "severity", "count", "checked", "mostly", "max_count"),
+    *("tolerance_m", "settings", "expectation", "scope"),
+)
 
 
 @dataclass(slots=True)
@@ -49,45 +61,78 @@ class Streak:
     from_the_start: bool
 
 
-def incomparable(first: Measured, second: Measured) -> str | None:
+class Conditions(NamedTuple):
+    """What must be the same for two counts of one rule to measure the same thing."""
+
+    checkers: str
+    tolerance_m: float | None
+    settings: str | None
+    expectation: str
+    scope: str
+
+    @classmethod
+    def of(cls, run: LoggedRun, result: Result) -> Conditions:
+        return cls(run.checkers, result.tolerance_m, result.settings, result.expectation, result.scope)
+
+
+def incomparable(earlier: Conditions, later: Conditions) -> str | None:
     """Say why two counts of one rule measure different things, or return None if they do not."""
-    (run, result), (later_run, later) = first, second
     reasons = []
-    if result.tolerance_m != later.tolerance_m and result.tolerance_m is not None is not later.tolerance_m:
-        reasons.append(f"the tolerance went from {result.tolerance_m:g} m to {later.tolerance_m:g} m")
-    elif result.settings != later.settings and result.expectation != later.expectation:
+    if earlier.tolerance_m != later.tolerance_m and earlier.tolerance_m is not None is not later.tolerance_m:
+        reasons.append(f"the tolerance went from {earlier.tolerance_m:g} m to {later.tolerance_m:g} m")
+    elif earlier.settings != later.settings and earlier.expectation != later.expectation:
         reasons.append(f"the rule became: {later.expectation}")
-    if run.checkers != later_run.checkers:
-        new = [one for one in later_run.checkers.split(", ") if one not in run.checkers.split(", ")]
-        reasons.append(f"the checker changed to {', '.join(new) or later_run.checkers}")
-    if result.scope != later.scope:
-        reasons.append(f"the check went from {result.scope} to {later.scope}")
+    if earlier.checkers != later.checkers:
+        new = [one for one in later.checkers.split(", ") if one not in earlier.checkers.split(", ")]
+        reasons.append(f"the checker changed to {', '.join(new) or later.checkers}")
+    if earlier.scope != later.scope:
+        reasons.append(f"the check went from {earlier.scope} to {later.scope}")
     return "; ".join(reasons) or None
 
 
 def trends(log: Log, rule: str | None = None) -> list[Series]:
     """List a series for each stage and each rule that matches `rule`, or by default that had offenders."""
-    runs = [run for run in log.runs if not run.is_rollback]
-    results = log.results(runs, log.rule_ids(rule or "*", with_offenders=rule is None))
-    found: dict[tuple[str, str, str], Series] = {}
-    last_counted: dict[tuple[str, str, str], Measured] = {}
-    for run in runs:
-        for key, result in results[run.attempt].items():
-            name = (run.step, run.point, key)
-            if name not in found:
-                found[name] = Series(log.dataset, *name, result.rule, result.layer, result.column_name, [])
-            reason = None
-            if result.ran:
-                reason = incomparable(last_counted[name], (run, result)) if name in last_counted else None
-                last_counted[name] = run, result
-            counts = result.severity, result.count, result.checked, result.rate, result.threshold
-            found[name].points.append(Point(run.checked_at, run.run_id, result.status, *counts, reason))
-    return [
-        one
-        for _, one in sorted(found.items())
-        # A drift rule compares totals, so its count has no rate worth following.
-        if rule or (any(point.count for point in one.points) and not one.rule.startswith("drift."))
-    ]
+    # A drift rule compares totals, so its count has no rate worth following.
+    usual = (
+        set() if rule else {one for one in log.rule_ids(with_offenders=True) if not one.startswith("drift.")}
+    )
+
+    def is_wanted(rule_id: str) -> bool:
+        return rule_id == rule or fnmatchcase(rule_id, rule) if rule else rule_id in usual
+
+    of_runs = dict(zip(_RUN_COLUMNS, log.run_columns(*_RUN_COLUMNS), strict=True))
+    runs, rows = log.result_rows(np.flatnonzero(of_runs["point"] != ROLLBACK), is_wanted)
+    columns = {name: values[runs] for name, values in of_runs.items()}
+    columns |= zip(_RESULT_COLUMNS, rows.columns(*_RESULT_COLUMNS), strict=True)
+    members = defaultdict(list)
+    for row, name in enumerate(zip(*(columns[name] for name in _NAMING_COLUMNS), strict=True)):
+        members[name].append(row)
+    found = []
+    for (step, point, *subject), own_rows in members.items():
+        own = np.array(own_rows)
+        if rule or columns["count"][own].any():
+            points = _points({name: values[own] for name, values in columns.items()})
+            found.append(Series(log.dataset, step, point, record_key(*subject), *subject, points))
+    return sorted(found, key=lambda series: (series.step, series.point, series.key))
+
+
+def _points(columns: dict[str, Array]) -> list[Point]:
+    """Turn the columns of one series into its points."""
+    count, checked = columns["count"], columns["checked"]
+    rates = map(rate_of, count, checked)
+    thresholds = map(threshold_of, columns["mostly"], columns["max_count"], checked)
+    stated = (columns[name] for name in ("checked_at", "run_id", "status", "severity"))
+    return list(map(Point, *stated, count, checked, rates, thresholds, _breaks(columns)))
+
+
+def _breaks(columns: dict[str, Array]) -> Array:
+    """Say for each point why it cannot be compared with the last one that has a count, if it cannot."""
+    counted = np.flatnonzero([count is not None for count in columns["count"]])
+    conditions = np.stack([columns[name][counted] for name in Conditions._fields], axis=1)
+    reasons = np.full(len(columns["count"]), None, object)
+    for at in np.flatnonzero((conditions[:-1] != conditions[1:]).any(axis=1)):
+        reasons[counted[at + 1]] = incomparable(Conditions(*conditions[at]), Conditions(*conditions[at + 1]))
+    return reasons
 
 
 def failing_since(log: Log, stage: tuple[str, str] | None = None) -> dict[str, Streak]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
+from itertools import repeat
+from operator import attrgetter
 
 import yaml
 
@@ -27,12 +29,16 @@ class _Figure(str):
     """A number as text, which is set flush right."""
 
 
+def _minute(moment: datetime) -> str:
+    return moment.isoformat(" ", "minutes")[:16]
+
+
 @lru_cache(typed=True)
 def _cell(value: object) -> str:
     if isinstance(value, _Figure):
         return value
     if isinstance(value, datetime):
-        return value.isoformat(" ", "minutes")[:16]
+        return _minute(value)
     if isinstance(value, int):
         return _Figure(f"{value:,}")
     if isinstance(value, float):
@@ -41,14 +47,18 @@ def _cell(value: object) -> str:
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Lay out the rows under their headings. An empty column is left out."""
-    columns = []
-    for column in zip(headings, *(map(_cell, row) for row in rows), strict=True):
-        align = str.rjust if _Figure in map(type, column) else str.ljust
-        width = max(map(len, column))
-        if any(column[1:]):
-            columns.append([align(cell, width) for cell in column])
-    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+    return "\n".join(_lines(headings, (map(_cell, column) for column in zip(*rows, strict=True))))
+
+
+def _lines(headings: Sequence[str], columns: Iterable[Iterable[str]]) -> list[str]:
+    """Lay out the columns under their headings. An empty column is left out."""
+    padded = []
+    for heading, column in zip(headings, columns, strict=False):
+        cells = list(column)
+        if any(cells):
+            align = str.rjust if _Figure in set(map(type, cells)) else str.ljust
+            padded.append(map(align, [heading, *cells], repeat(max(len(heading), *map(len, cells)))))
+    return list(map(str.rstrip, map("  ".join, zip(*padded, strict=True))))
 
 
 def _signed(value: int | None) -> str | None:
@@ -88,23 +98,23 @@ def deltas_table(deltas: list[Delta]) -> str:
 
 @cache
 def _status(status: str, severity: str) -> str:
-    return failed_standing(Severity(severity), False).value if status == Status.FAILED else status
+    return failed_standing(Severity(severity), False).value if status == Status.FAILED else log_safe(status)
 
 
 def trend_table(series: list[Series]) -> str:
     blocks = []
     for one in series:
-        headings = (_WHEN, "status", "count", "of", "rate", "threshold")
-        rows = (
-            (p.checked_at, _status(p.status, p.severity), p.count, p.checked, p.rate, p.threshold)
-            for p in one.points
+        facts = ("checked_at", "status", "severity", "count", "checked", "rate", "threshold")
+        times, statuses, severities, *figures = (map(attrgetter(fact), one.points) for fact in facts)
+        heading, *lines = _lines(
+            (_WHEN, "status", "count", "of", "rate", "threshold"),
+            (map(_minute, times), map(_status, statuses, severities), *(map(_cell, one) for one in figures)),
         )
-        heading, *lines = _table(headings, rows).split("\n")
         block = [log_safe(f"{one.key}, at {_stage(one.step, one.point)}"), heading]
         for point, line in zip(one.points, lines, strict=True):
-            block += (
-                [f"-- not comparable: {log_safe(point.break_before)}", line] if point.break_before else [line]
-            )
+            if point.break_before:
+                block.append(f"-- not comparable: {log_safe(point.break_before)}")
+            block.append(line)
         blocks.append("\n".join(block))
     return "\n\n".join(blocks)
 

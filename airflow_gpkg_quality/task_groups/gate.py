@@ -145,10 +145,11 @@ def quality_gate(
             outlets=outlets,
             **(options | {"trigger_rule": rule}),
         )
-        publish.set_upstream(list(ways.values()))
+        publish.set_upstream([*levels, *ways.values()])
         ways["if_passed"] = publish
         choices = {way: task.task_id for way, task in ways.items()}
         branch = GpkgGateBranchOperator(task_id="branch", **choices, **options)
-        branch.set_upstream(levels or scan)
+        # It needs only the scan. After the levels, it would wait for one more round of the scheduler.
+        branch.set_upstream(scan)
         branch.set_downstream(list(ways.values()))
     return group
