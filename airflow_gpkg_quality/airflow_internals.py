@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 from airflow.sdk.bases.skipmixin import XCOM_SKIPMIXIN_FOLLOWED, XCOM_SKIPMIXIN_KEY
+from airflow.sdk.definitions.xcom_arg import _ConcatResult, _MapResult, _ZipResult
 from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.execution_time.context import InletEventsAccessor
+from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset, BaseOperator, Context, TaskGroup
@@ -37,11 +39,27 @@ def _without_traceback(logger: Any, method: str, event: dict[str, Any]) -> dict[
     return event
 
 
-def task_states(context: Context, task_id: str) -> dict[int, str | None]:
-    """The state of each instance of a task in this run, by map index."""
+def task_states(context: Context, task_id: str, map_index: int | None = None) -> dict[int, str | None]:
+    """Return the state of each instance of a task in this run by its map index, or only of that instance."""
     ti = context["ti"]
-    found = ti.get_task_states(ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id]).get(ti.run_id, {})
-    return {int(key[len(task_id) + 1 :] or -1): state for key, state in found.items()}
+    found = ti.get_task_states(ti.dag_id, map_index=map_index, task_ids=[task_id], run_ids=[ti.run_id])
+    return {int(key[len(task_id) + 1 :] or -1): state for key, state in found.get(ti.run_id, {}).items()}
+
+
+def task_state(context: Context, task_id: str, map_index: int) -> str | None:
+    """Return the state of one instance of a task, at a cost that does not grow with the number of others."""
+    return task_states(context, task_id, None if map_index < 0 else map_index).get(map_index)
+
+
+def fetched(values: Any) -> Any:
+    """Fetch a mapped task's outputs in one request. Airflow's lazy sequence makes a request for each."""
+    if isinstance(values, LazyXComSequence):
+        return values[:]
+    if isinstance(values, _MapResult):
+        values.value = fetched(values.value)
+    if isinstance(values, _ZipResult | _ConcatResult):
+        values.values = list(map(fetched, values.values))
+    return values
 
 
 def expanded_over(task: Any) -> Any:

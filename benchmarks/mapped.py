@@ -18,7 +18,7 @@ from typing import Any
 from unittest.mock import patch
 
 from airflow_gpkg_quality.storage.local import LocalAddress
-from fixtures.local_airflow import load_dag, start_airflow
+from fixtures.local_airflow import LogLine, load_dag, start_airflow
 from fixtures.parcels import write_parcels
 
 DAG_FILE = """
@@ -39,7 +39,7 @@ with DAG("gates_{gates}", default_args={{"work_dir": "{folder}/work"}}):
 
     supplier.expand_kwargs(plan.expand(path=wait.output))
 """
-STORAGE_REQUESTS = ("stat", "glob", "read_bytes", "write_bytes", "create", "delete")
+STORAGE_REQUESTS = ("stat", "listing", "read_bytes", "write_bytes", "create", "delete")
 
 
 @contextmanager
@@ -70,33 +70,37 @@ def counting() -> Iterator[Counter[str]]:
             patches.enter_context(count(InProcessSupervisorComms, "send", of_airflow))
             for name in STORAGE_REQUESTS:
                 patches.enter_context(count(LocalAddress, name, lambda _: {"storage requests": 1}))
-            patches.enter_context(count(LocalAddress, "glob", lambda found: {"files listed": len(found)}))
+            patches.enter_context(
+                count(LocalAddress, "listing", lambda found: {"names listed": sum(map(len, found))})
+            )
             return original(*arguments, **options)
 
     with patch.object(GpkgJudgingOperator, "execute", execute):
         yield counts
 
 
-def count_two_nights(scratch: Path, gates: int) -> Iterator[Counter[str]]:
+def count_two_nights(scratch: Path, gates: int, log: list[LogLine]) -> Iterator[Counter[str]]:
     """Yield the counts of a first run, which names the datasets, and of one that finds earlier releases."""
     folder, file = scratch / str(gates), scratch / "dags" / f"gates_{gates}.py"
     file.write_text(DAG_FILE.format(gates=gates, folder=folder))
+    delivery = write_parcels(folder / "delivery.gpkg", 20)
+    (folder / "inbox").mkdir()
     for night in (1, 2):
-        delivery = write_parcels(scratch / "delivery.gpkg", 20, seed=night)
-        (folder / "inbox").mkdir(parents=True, exist_ok=True)
         for number in range(gates):
             shutil.copyfile(delivery, folder / "inbox" / f"supplier{number}_2026-03-0{night}.gpkg")
         with counting() as counts:
             if load_dag(file).test().state != "success":
-                raise RuntimeError("the gates did not publish")
+                raise RuntimeError(
+                    "\n".join(line.text for line in log if line.ours or "Traceback" in line.text)
+                )
         yield counts
 
 
 def main(sizes: list[int]) -> None:
     with TemporaryDirectory() as scratch:
         os.mkdir(dags := Path(scratch, "dags"))
-        start_airflow(Path(scratch, "airflow"), dags)
-        found = {gates: list(count_two_nights(Path(scratch), gates)) for gates in sizes}
+        log = start_airflow(Path(scratch, "airflow"), dags)
+        found = {gates: list(count_two_nights(Path(scratch), gates, log)) for gates in sizes}
     for night, title in enumerate(("First night", "Second night")):
         print(f"\n{title + ', for each gate':32}" + "".join(f"{f'among {gates}':>12}" for gates in sizes))
         for name in sorted(found[sizes[0]][night]):

@@ -5,6 +5,7 @@ import pytest
 pytestmark = pytest.mark.airflow
 
 PROBE = """
+from unittest.mock import patch
 from airflow.sdk import BaseOperator
 from airflow_gpkg_quality import airflow_internals as internals
 
@@ -29,6 +30,14 @@ def branch():
 @task
 def look(**context):
     context["ti"].xcom_push("states", sorted(map(list, internals.task_states(context, "mapped").items())))
+    context["ti"].xcom_push("second", list(internals.task_states(context, "mapped", 1)))
+    context["ti"].xcom_push("plain", internals.task_state(context, "plain", -1))
+    outputs = context["task"].dag.get_task("mapped").output
+    lazy = [outputs, outputs.map(len), outputs.zip(outputs), outputs.concat(outputs)]
+    fetched = [internals.fetched(one.resolve(context)) for one in lazy]
+    with patch("airflow.sdk.execution_time.task_runner.SUPERVISOR_COMMS", None):
+        lengths = [len(list(one)) for one in fetched]
+    context["ti"].xcom_push("fetched", lengths)
     choice = context["ti"].xcom_pull(task_ids="branch", key=internals.BRANCH_XCOM)
     context["ti"].xcom_push("chosen", choice[internals.BRANCH_CHOSEN])
     events = internals.events_of(Asset("probed")).after("2000-01-01T00:00:00+00:00").limit(1)
@@ -48,6 +57,8 @@ def test_what_a_running_task_reads(airflow):
     assert run.xcom("mapped[1]") == [True, {"item": ["a", "b"]}]
     assert run.xcom("group.inside[0]") == [False, {"item": ["c"]}]
     assert run.xcom("look", "states") == [[0, "success"], [1, "success"]]
+    assert (run.xcom("look", "second"), run.xcom("look", "plain")) == ([1], "success")
+    assert run.xcom("look", "fetched") == [2, 2, 2, 4]
     assert (run.xcom("look", "chosen"), run.xcom("look", "events")) == (["look"], ["branch"])
     assert xcoms_of_run(run.dag.dag_id, run.run_id, "chosen") == [("look", -1, ["look"])]
     assert run.states["look"] == "failed"

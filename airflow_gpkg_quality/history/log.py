@@ -33,9 +33,10 @@ class Log:
 
     def last(self, count: int, ending_with: LoggedRun | None = None) -> Log:
         """Return the log of the last runs of the pipelines, or of those up to one measurement."""
-        runs = self.runs[: self.runs.index(ending_with) + 1] if ending_with else self.runs
-        wanted = set(list(dict.fromkeys(run.dag_run for run in reversed(runs)))[:count])
-        return Log(self.dataset, [self._stored[run.attempt] for run in runs if run.dag_run in wanted])
+        end = self._numbers[ending_with.attempt] + 1 if ending_with else None
+        dag_runs = list(zip(*self.run_columns("dag_id", "run_id"), strict=True))[:end]
+        wanted = set(list(dict.fromkeys(reversed(dag_runs)))[:count])
+        return Log(self.dataset, self._first_rows[np.flatnonzero([one in wanted for one in dag_runs])])
 
     def by_stage(self) -> dict[tuple[str, str], list[LoggedRun]]:
         """Group the runs by their step and measurement point."""

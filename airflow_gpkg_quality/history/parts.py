@@ -68,7 +68,9 @@ class OpenPart:
         with self._explained():
             metadata = pq.read_metadata(pa.BufferReader(self._bytes))
             self._names = metadata.schema.names
-            self._file = pq.ParquetFile(pa.BufferReader(self._bytes), metadata=metadata, read_dictionary=self._names)
+            self._file = pq.ParquetFile(
+                pa.BufferReader(self._bytes), metadata=metadata, read_dictionary=self._names
+            )
             is_first, formats = self._decode(["is_first", "format"])
             # The first row of each run. Its other rows follow it.
             self.starts = true_rows(is_first)
@@ -117,7 +119,9 @@ class OpenPart:
             raise self._unreadable(error) from error
 
     def _unreadable(self, cause: object) -> StorageError:
-        return StorageError(f"{self.address} is not a history file that can be read; move it away to go on: {cause}")
+        return StorageError(
+            f"{self.address} is not a history file that can be read; move it away to go on: {cause}"
+        )
 
 
 @dataclass(frozen=True)

@@ -117,12 +117,8 @@ class History:
             except NotFoundError:
                 continue  # It was merged into a file that the next listing will show.
             (times,) = runs.columns("checked_at")
-            runs = runs[np.arange(bisect_left(times, since), bisect_left(times, until))]
-            if last is not None:
-                dag_runs = list(zip(*runs.columns("dag_id", "run_id"), strict=True))
-                wanted = set(list(dict.fromkeys(reversed(dag_runs)))[:last])
-                runs = runs[np.flatnonzero([dag_run in wanted for dag_run in dag_runs])]
-            return Log(dataset, runs)
+            found = Log(dataset, runs[np.arange(bisect_left(times, since), bisect_left(times, until))])
+            return found if last is None else found.last(last)
         raise StorageError(f"The files in {folder} kept disappearing while they were being read")
 
 

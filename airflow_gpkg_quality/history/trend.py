@@ -108,11 +108,12 @@ def trends(log: Log, rule: str | None = None) -> list[Series]:
     for row, name in enumerate(zip(*(columns[name] for name in _NAMING_COLUMNS), strict=True)):
         members[name].append(row)
     found = []
-    for (step, point, *subject), own_rows in members.items():
+    for (step, point, rule_id, layer, column), own_rows in members.items():
         own = np.array(own_rows)
         if rule or columns["count"][own].any():
             points = _points({name: values[own] for name, values in columns.items()})
-            found.append(Series(log.dataset, step, point, record_key(*subject), *subject, points))
+            key = record_key(rule_id, layer, column)
+            found.append(Series(log.dataset, step, point, key, rule_id, layer, column, points))
     return sorted(found, key=lambda series: (series.step, series.point, series.key))
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from airflow.sdk import BaseOperator, Context, ObjectStoragePath
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
-from airflow_gpkg_quality.airflow_internals import task_states
+from airflow_gpkg_quality.airflow_internals import task_state
 from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
 from airflow_gpkg_quality.operators.alerts import send_alerts
 from airflow_gpkg_quality.plugins.link import REPORT_KEY, GpkgReportLink
@@ -116,9 +116,7 @@ class GpkgOperator(BaseOperator):
 
     def require_running(self, context: Context) -> None:
         """Call just before a commit. A task that is marked failed is signalled only at its next heartbeat."""
-        state = (
-            "stopped" if self._is_stopped else task_states(context, self.task_id).get(map_index_of(context))
-        )
+        state = "stopped" if self._is_stopped else task_state(context, self.task_id, map_index_of(context))
         if state != "running":
             raise TaskStopped(f"Nothing was published, because the state of {self.task_id} is {state}")
 

@@ -10,7 +10,7 @@ from airflow.sdk import Asset, Context
 from airflow.sdk.bases.branch import BranchMixIn
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_gpkg_quality.airflow_internals import BRANCH_CHOSEN, BRANCH_XCOM, task_states
+from airflow_gpkg_quality.airflow_internals import BRANCH_CHOSEN, BRANCH_XCOM, task_state, task_states
 from airflow_gpkg_quality.errors import GpkgQualityError, PublicationError
 from airflow_gpkg_quality.operators.base import (
     GpkgOperator,
@@ -107,19 +107,24 @@ class GpkgJudgingOperator(GpkgOperator):
                 raise
         else:
             if map_index_of(context) >= 0:
-                self._skip_unless_chosen(context, self.scan)
+                self._skip_unless_chosen(context)
             stored = self.pull_from(context, self.scan, GATE_RUN_KEY)
             if not stored:
+                self._skip_if_skipped(context, self.scan)
                 raise PublicationError(f"There is no verdict, because {self.scan} has not succeeded")
             run = GateRun(**stored)
         report = run.scan.report
         self.remember(report=report, dataset=report.dataset, steward=report.steward)
         return run
 
-    def _skip_unless_chosen(self, context: Context, scan: str) -> None:
-        """Skip this task if a branch did not choose it, which Airflow 3.3 fails to do in a mapped group."""
-        if task_states(context, scan).get(index_of(self, self.dag.get_task(scan), context)) == "skipped":
+    def _skip_if_skipped(self, context: Context, scan: str) -> None:
+        """Skip this task if its scan was skipped. In a mapped group, the trigger rule lets it start."""
+        index = index_of(self, self.dag.get_task(scan), context)
+        if map_index_of(context) >= 0 and task_state(context, scan, index) == "skipped":
             raise AirflowSkipException(f"{scan} was skipped")
+
+    def _skip_unless_chosen(self, context: Context) -> None:
+        """Skip this task if a branch did not choose it, which Airflow 3.3 fails to do in a mapped group."""
         for branch in (task for task in self.upstream_list if isinstance(task, BranchMixIn)):
             choice = self.pull_from(context, branch.task_id, BRANCH_XCOM)
             if choice and self.task_id not in choice[BRANCH_CHOSEN]:
@@ -142,7 +147,7 @@ class GpkgJudgingOperator(GpkgOperator):
     def pull_from(self, context: Context, task_id: str, key: str) -> Any:
         """Return an XCom, or None unless its task stands as a success: an XCom outlives a cleared task."""
         index = index_of(self, self.dag.get_task(task_id), context)
-        if task_states(context, task_id).get(index) != "success":
+        if task_state(context, task_id, index) != "success":
             return None
         return context["ti"].xcom_pull(task_ids=task_id, key=key, map_indexes=index)
 
@@ -175,9 +180,9 @@ class GpkgJudgingOperator(GpkgOperator):
         for task in self.get_flat_relatives(upstream=True):
             kind = getattr(task, "operator_class", type(task))
             if getattr(kind, "vetoes_publication", False) and not getattr(task, "scan", None):
-                states, index = task_states(context, task.task_id), index_of(self, task, context)
-                relevant = states.values() if index < 0 else [states.get(index)]
-                if any(state in ("failed", "upstream_failed") for state in relevant):
+                index = index_of(self, task, context)
+                states = task_states(context, task.task_id, None if index < 0 else index)
+                if any(state in ("failed", "upstream_failed") for state in states.values()):
                     return task.task_id
         return None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_gpkg_quality.airflow_internals import expanded_over
+from airflow_gpkg_quality.airflow_internals import expanded_over, fetched
 from airflow_gpkg_quality.operators.base import map_index_of
 
 
@@ -20,10 +20,11 @@ def index_of(task: Any, other: Any, context: Context) -> int:
 
 def mapped_items(task: Any, context: Context) -> list[set[str]]:
     """The texts in each item that the task, or its group, is mapped over. Empty if it is not mapped."""
-    items = task.render_template(expanded_over(task), context) or ()
+    items = fetched(task.render_template(expanded_over(task), context)) or ()
     if isinstance(items, Mapping):
         # As `expand` does: each combination of its arguments, and a mapping as pairs.
-        items = itertools.product(*(one.items() if isinstance(one, dict) else one for one in items.values()))
+        arguments = map(fetched, items.values())
+        items = itertools.product(*(one.items() if isinstance(one, dict) else one for one in arguments))
     return [set(_texts(item)) for item in items]
 
 

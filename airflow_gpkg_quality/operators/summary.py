@@ -9,7 +9,7 @@ from typing import Any
 from airflow.sdk import Context, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_gpkg_quality.airflow_internals import task_states
+from airflow_gpkg_quality.airflow_internals import task_state, task_states
 from airflow_gpkg_quality.operators.base import GpkgOperator, templatable
 from airflow_gpkg_quality.operators.bracket import BRACKET_KEY, GpkgBracketOperator
 from airflow_gpkg_quality.operators.gate import GpkgScanOperator
@@ -93,7 +93,7 @@ def _failed_bracket(context: Context, scan: GpkgScanOperator, index: int) -> dic
     """The bracket that kept this gate from running knows the dataset and the cause."""
     for task in scan.get_flat_relatives(upstream=True):
         at = index if task.get_closest_mapped_task_group() else -1
-        if isinstance(task, GpkgBracketOperator) and task_states(context, task.task_id).get(at) == "failed":
+        if isinstance(task, GpkgBracketOperator) and task_state(context, task.task_id, at) == "failed":
             found = context["ti"].xcom_pull(task_ids=task.task_id, key=BRACKET_KEY, map_indexes=at)
             return {**found, "status": "failed"} if found else None
     return None

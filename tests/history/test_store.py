@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 
 from airflow_gpkg_quality.errors import StorageError
@@ -92,3 +93,13 @@ sys.exit("pandas" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert len(history.read("parcels").runs) == 4
+
+
+def test_a_file_without_rows_is_no_run_and_one_without_a_column_is_named(history, report):
+    file = history.append(report(1, 1)).local_path
+    table = pq.ParquetFile(file).read()
+    pq.write_table(table[:0], file.with_name("empty.parquet"))
+    assert gaps(history.read("parcels")) == [1]
+    pq.write_table(table.drop_columns(["steward"]), file.with_name("cut.parquet"))
+    with pytest.raises(StorageError, match=r"cut\.parquet .* has no column steward"):
+        history.read("parcels")

@@ -426,3 +426,9 @@ def test_commits_in_a_wal_reach_the_publisher_through_the_run_folder(site):
     assert not (Path(run.xcom(PUBLISH)["run_folder"]) / "snapshot.gpkg").exists()
     assert len(list(site.out.parent.glob("*/fingerprints/*"))) == 1
     assert site.airflow.clear(run, PUBLISH).xcom(PUBLISH)["status"] == "published"
+
+
+def test_the_branch_runs_beside_the_levels_and_the_publisher_waits_for_both(airflow):
+    dag = airflow.dag('quality_gate(path="in.gpkg", destination="out.gpkg")')
+    assert dag.get_task("quality_gate.branch").upstream_task_ids == {SCAN}
+    assert dag.get_task(PUBLISH).upstream_task_ids == set(dag.task_ids) - {SCAN, PUBLISH}
