@@ -31,7 +31,7 @@ def pattern_seconds(text_bytes: int) -> float:
 
 
 def most_unzipped_bytes(zip_bytes: int) -> int:
-    """For all the files in a zip. Real GeoPackages expand 2 to 50 times, and a run of zeros 1,000 times."""
+    """For all the files in a zip. A real GeoPackage expands up to about 30 times, and zeros 1,000 times."""
     return max(256 * MEGABYTE, 200 * zip_bytes)
 
 

@@ -45,7 +45,7 @@ class AllowedSetting(Setting[Any], NamesFiles):
 
     @property
     def is_from_layer(self) -> bool:
-        return bool(self.layer or (self.file or "").lower().endswith(".gpkg"))
+        return bool(self.layer or (self.file or "").lower().endswith((".gpkg", ".zip")))
 
     @property
     def code_column(self) -> str:

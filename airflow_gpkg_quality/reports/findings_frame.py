@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import islice
@@ -15,6 +15,7 @@ import pandas as pd
 import pyproj
 import shapely
 
+from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import GpkgQualityError, UsageError, suggest
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.package import Package, open_package
@@ -22,6 +23,7 @@ from airflow_gpkg_quality.reports.features import finding_geometries, spatial_la
 from airflow_gpkg_quality.reports.findings_file import finding_attributes
 from airflow_gpkg_quality.reports.wording import worst_first
 from airflow_gpkg_quality.results import Record, Report
+from airflow_gpkg_quality.workers import run_isolated
 
 _CHUNK_ROWS = 8192
 _TYPES = {
@@ -77,7 +79,7 @@ def _as_checked(report: Report, stack: ExitStack) -> Package | None:
     with suppress(GpkgQualityError, OSError):
         package = stack.enter_context(open_package(report.path))
         snapshots = dict.fromkeys([package.snapshot.zip, None])
-        hashes = (package.keeping_locks(replace(package.snapshot, zip=one).sha256) for one in snapshots)
+        hashes = (_read(package, replace(package.snapshot, zip=one).sha256) for one in snapshots)
         if report.manifest.sha256 and report.manifest.sha256 in hashes:
             return package
     return None
@@ -86,15 +88,18 @@ def _as_checked(report: Report, stack: ExitStack) -> Package | None:
 def _shapes(package: Package | None, record: Record, findings: Sequence[Finding]) -> Any:
     """Return each fault's own shape, or else its feature's, or else the point at which it is shown."""
     if package and (layer := spatial_layer(package, record)):
-        shapes = package.keeping_locks(
-            lambda: finding_geometries(package.connection, layer, findings).shapes
-        ).copy()
+        shapes = _read(package, lambda: finding_geometries(package.connection, layer, findings).shapes)
     else:
         shapes = shapely.from_wkb([finding.place for finding in findings], on_invalid="ignore")
     points = np.array([finding.at or (np.nan, np.nan) for finding in findings])
     as_points = shapely.is_missing(shapes) & np.isfinite(points).all(axis=1)
     shapes[as_points] = shapely.points(points[as_points])
     return shapes
+
+
+def _read(package: Package, read: Callable[[], Any]) -> Any:
+    """Read in a worker, so that a view has a time limit and the notebook keeps its own locks on the file."""
+    return run_isolated(read, limits.job_seconds(package.snapshot.bytes))
 
 
 def _reprojected(shapes: Any, source: pyproj.CRS | None, target: pyproj.CRS | None) -> Any:

@@ -43,7 +43,12 @@ PDOK = {
 }
 TABLE_SCHEMA = {
     "fields": [
-        {"name": "ref", "type": "string", "format": "uuid", "constraints": {"pattern": r"a\d|b\d"}},
+        {
+            "name": "ref",
+            "type": "string",
+            "format": "uuid",
+            "constraints": {"required": True, "pattern": r"a\d|b\d"},
+        },
         {"name": "seq", "type": "integer", "constraints": {"minimum": 1, "exclusiveMaximum": 3}},
         {"name": "kind", "categories": [{"value": "NO"}, {"value": "007"}], "constraints": {"maxLength": 3}},
         {"name": "height", "type": "number", "constraints": {"required": True, "minimum": "low"}},
@@ -123,6 +128,7 @@ def draft(tmp_path, capsys):
             "UPDATE parcels SET ref = 'a12', seq = 0, kind = 'n/a', height = 10, listed = NULL WHERE fid = 1",
             "column.length column.range column.required reference.exists sql.kind_missing sql.tall",
         ),
+        ("table", "UPDATE parcels SET ref = '' WHERE fid = 3", "column.length"),
         ("odcs", "DELETE FROM parcels WHERE fid = 3", "layer.feature_count"),
     ],
 )

@@ -1,9 +1,11 @@
 """The sensor in real DAG runs. tests/triggers has the states that a file can be in."""
 
 import threading
+from zipfile import ZipFile
 
 import pytest
 
+from airflow_gpkg_quality.operators.listing import published_files
 from fixtures.parcels import write_parcels
 
 WAIT = "GpkgReadySensor(task_id='wait', path=path, settle=0.2, poke_interval=0.1, **options)"
@@ -32,6 +34,21 @@ def test_a_delivery_is_judged_once_it_is_whole_and_only_once(site, tmp_path, def
     again = site.airflow.run(dag)
     assert again.states["wait"] == "skipped"
     assert "nothing new" in again.log("wait")
+
+
+def test_a_zip_goes_from_the_inbox_to_a_published_zip(site, tmp_path):
+    judged, out = site.deliver(400).read_bytes(), site.out.with_suffix(".zip")
+    with ZipFile(site.path.with_suffix(".zip"), "w") as delivery:
+        delivery.writestr("export/layers.gpkg", judged)
+        delivery.writestr("export/invoice.pdf", "private")
+    dag = site.dag(
+        GATE, path=f"{site.path.parent}/*.zip", out=str(out), options={}, work=str(tmp_path / "work")
+    )
+    assert site.airflow.run(dag).state == "success"
+    with ZipFile(out) as published:
+        assert {name: published.read(name) for name in published.namelist()} == {"parcels.gpkg": judged}
+    out.with_name("shapefiles.zip").touch()
+    assert published_files(out.parent) == [str(out)]
 
 
 @both_ways

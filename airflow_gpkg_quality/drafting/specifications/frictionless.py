@@ -38,6 +38,10 @@ def read_frictionless(document: Keys, into: Translation, default_name: str) -> N
 def _read_schema(schema: Keys, table: Table) -> None:
     match = schema.pop("fieldsMatch", None)
     for field in schema.pop("fields"):
+        markers = as_values(field.get("missingValues", schema.get("missingValues", [""])))
+        constraints = field.get("constraints") or {}
+        if field.get("type") == "string" and constraints.get("required") and "" in markers:
+            constraints["minLength"] = constraints.get("minLength") or 1  # An empty text is a missing value.
         _read_field(field, table, is_optional=match in ("superset", "partial"))
     if match not in ("subset", "partial"):
         table.set("other_columns", value=False)

@@ -25,7 +25,7 @@ _TYPES = {
     "timestamp": ("datetime",),
 }
 _DIMENSIONS = {2: "XY", 3: "XYZ", 4: "XYZM"}
-_TEXT_LENGTH = re.compile(r"(?:n?(?:var)?char2?|character(?: varying)?|text) ?\((\d+)\)", re.IGNORECASE)
+_TEXT_LENGTH = re.compile(r"(?:n?(?:var)?char2?|character(?: varying)?|text) ?[(\[](\d+)[)\]]", re.IGNORECASE)
 _POSTGIS_TYPE = re.compile(r"geo(?:metry|graphy)(?: ?\((\w+?)(?:ZM?|M)?(?:, ?(\d+))?\))?", re.IGNORECASE)
 _DAYS = {"y": 365, "yr": 365, "year": 365, "years": 365}
 
@@ -113,7 +113,9 @@ def _read_property(keys: Keys, table: Table, name: str) -> None:
 def _read_type(logical: str | None, physical: str, table: Table, name: str) -> None:
     plain = re.sub(r"^(small|big)?serial\d?$", "integer", physical.lower())
     stored = column_type(re.sub(r"^(timestamp|datetime).*", "datetime", plain))
-    if logical in _TYPES:
+    if logical == "date" and re.match(r"time(tz)?\b", plain):  # Version 3.0 calls a time of day a date.
+        table.leave_out(f"the type {physical!r}", name)
+    elif logical in _TYPES:
         table.set("columns", name, "type", value=stored if stored in _TYPES[logical] else _TYPES[logical][0])
     elif stored and logical is None:
         table.set("columns", name, "type", value=stored)

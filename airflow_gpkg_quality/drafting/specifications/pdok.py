@@ -33,6 +33,7 @@ def read_pdok(document: Keys, into: Translation) -> None:
             table.leave_out(f"the index on {', '.join(columns)}{checked}")
         for key in definition.pop("foreign_keys", None) or []:
             table.add_reference(str(key["table"]), ((one["src"], one["dst"]) for one in key["columns"]))
+            table.leave_out(f"that it declares its foreign key to {key['table']}; its rows are checked")
         definition.pop("data_type", None)
         table.leave_out_each(definition)
     into.note_unused(document)

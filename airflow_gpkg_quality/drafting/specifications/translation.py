@@ -10,9 +10,10 @@ from typing import Any
 from airflow_gpkg_quality.contract.loading import escape_variables, load_contract
 from airflow_gpkg_quality.drafting.entries import Entry, comment_lines
 from airflow_gpkg_quality.errors import ContractError
-from airflow_gpkg_quality.findings import show
+from airflow_gpkg_quality.text import log_safe
 
 Keys = dict[str, Any]
+_LONGEST_VALUE = 80
 
 
 def as_names(written: Any) -> list[str]:
@@ -75,7 +76,7 @@ class Table:
 
     def leave_out_each(self, rest: Mapping[str, Any], column: str | None = None) -> None:
         for key, value in rest.items():
-            self.leave_out(f"{key} {show(value if isinstance(value, int | float) else str(value))}", column)
+            self.leave_out(f"{key} {_shown(value)}", column)
 
     def column(self, name: str) -> Keys:
         keys: Keys = self.keys.setdefault("columns", {}).setdefault(name, {})
@@ -150,8 +151,8 @@ class Table:
         try:
             load_contract({"layers": {self.name: _escaped(alone)}})
         except ContractError as error:
-            cause = re.sub(r"^.*?layers\.\S+ ", "", str(error), count=1, flags=re.DOTALL)
-            self.leave_out(f"{path[-1]} {show(str(value))}: {cause}", path[1] if len(path) == 3 else None)
+            cause = re.sub(r"^.*?: layers\..*?: ", "", str(error).partition("\n")[0], count=1)
+            self.leave_out(f"{path[-1]} {_shown(value)}: {cause}", path[1] if len(path) == 3 else None)
             return False
         return True
 
@@ -165,6 +166,10 @@ def _bound(constraints: Keys, key: str) -> tuple[Any, bool]:
     if included is None and constraints.get(exclusive_key) is not None:
         return constraints.pop(exclusive_key), True
     return included, False
+
+
+def _shown(value: Any) -> str:
+    return log_safe(repr(value), _LONGEST_VALUE)
 
 
 def _escaped(value: Any) -> Any:
