@@ -71,6 +71,11 @@ def test_the_destination_is_a_baseline():
     assert outcome(parcels(Path("next.gpkg"), 103)) == "published"
 
 
+def test_the_destination_is_compared_feature_by_feature():
+    report = publish(parcels(Path("next.gpkg"), 103), PUBLISHED, "parcels.yaml")
+    assert (report.changes["parcels"].before, report.changes["parcels"].after) == (102, 103)
+
+
 def test_the_rollback_still_holds():
     report = publish("parcels_41.gpkg", PUBLISHED, {"layers": {"parcels": {"drift": False}}})
     assert report.publication.status == "blocked"

@@ -59,7 +59,7 @@ def count_beyond_revisions(column: ColumnChanges) -> int:
     if len(column.changed) < 3 or not len(column.edits.pairs):
         return len(column.changed)
     revised = relative_change(column.edits.old["number"], column.edits.new["number"]) <= FAR
-    return len(column.changed) - round(revised.mean() * len(column.overwritten))
+    return len(column.changed) - round(float(revised.mean()) * len(column.overwritten))
 
 
 def _candidates(column: ColumnChanges) -> Iterator[Symptom | None]:

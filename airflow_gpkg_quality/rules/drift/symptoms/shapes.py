@@ -106,7 +106,9 @@ def _turned(layer: LayerChanges) -> Symptom | None:
 def _coarse(layer: LayerChanges, scale: LayerScale) -> Symptom | None:
     def is_on_grid(one: Fingerprints, step: float, rows: Ints | slice) -> Bools:
         x, y = (one.measure(axis)[rows] / step for axis in "xy")
-        return np.logical_and(np.hypot(x - np.round(x), y - np.round(y)) < 1e-6, (x != 0) | (y != 0))
+        is_near: Bools = np.hypot(x - np.round(x), y - np.round(y)) < 1e-6
+        is_near &= np.hypot(x, y) > 0
+        return is_near
 
     sizes = scale.lengths(*(layer.old.measure(side)[layer.old.sample] for side in ("width", "height")))
     size = float(np.median(np.nan_to_num(sizes)))
