@@ -83,7 +83,7 @@ def codes_of(cells: Sequence[Any]) -> Codes:
     """Return the codes that these values would have in a column."""
     if not cells:
         return np.empty(0, np.uint32)
-    return hash_column(Values(list(cells), list(map(type, cells)), slice(None)))[1]
+    return hash_column(Values.of(cells))[1]
 
 
 def hash_numbers(numbers: Ints | Floats) -> Hashes:

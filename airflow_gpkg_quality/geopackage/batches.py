@@ -80,7 +80,8 @@ class Batch:
 
     def filled(self, columns: Iterable[str]) -> NDArray[np.bool_]:
         """Which rows have a NULL in none of these columns."""
-        return np.all([self.values(name).is_present for name in columns], axis=0)
+        filled: NDArray[np.bool_] = np.all([self.values(name).is_present for name in columns], axis=0)
+        return filled
 
     @cached_property
     def geometries(self) -> Geometries:

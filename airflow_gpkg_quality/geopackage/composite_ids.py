@@ -18,7 +18,7 @@ def composite_ids(columns: Sequence[Values]) -> Values:
     for column in columns:
         for row in (~column.is_present).nonzero()[0].tolist():
             ids[row] = None
-    return Values(ids, list(map(type, ids)), slice(None))
+    return Values.of(ids)
 
 
 def composite_id_sql(columns: Iterable[str]) -> str:

@@ -24,7 +24,7 @@ class StoredColumn:
 
     def __init__(self, stored: list[Any], declared: ColumnType | None = None) -> None:
         self.stored = stored
-        self._values = Values(stored, list(map(type, stored or [None])), slice(None))
+        self._values = Values.of(stored)
         self.type = declared or self._usual_type()
         self.holds_dates = self.type in ("date", "datetime")
 
@@ -38,7 +38,7 @@ class StoredColumn:
         """The rows whose value is not of the column's type."""
         values = self._values
         if self.holds_dates:
-            rows = values.rows[:0] if all(values.instants) else values.rows_failing(parse_instant)
+            rows = values.rows[:0] if values.are_instants else values.rows_failing(parse_instant)
         elif self.type == "boolean":
             rows = values.rows_failing(lambda value: value in (0, 1))
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from airflow_gpkg_quality.geopackage.layouts import Layouts
 
 Rows = NDArray[np.intp]
 _LEAP_SECOND = re.compile(r"(?<=:59):60")
@@ -44,10 +46,16 @@ class Values:
         # Most columns are only asked for their types and NULLs, which touches none of their values.
         self._cells, self._column = cells, column
         own = types[column]
-        kinds = {own[0]} if own == own[:1] * len(own) else set(own)
+        kinds = set(own[:1]) if own == own[:1] * len(own) else set(own)
         self.has_nulls = NoneType in kinds
         self.kinds = kinds - {NoneType}
         self.count = len(own) - (own.count(NoneType) if self.has_nulls else 0)
+
+    @classmethod
+    def of(cls, cells: Iterable[Any]) -> Values:
+        """Make a column of some cells, which need not come from a batch."""
+        stored = list(cells)
+        return cls(stored, list(map(type, stored)), slice(None))
 
     @cached_property
     def stored(self) -> Sequence[Any]:
@@ -74,6 +82,23 @@ class Values:
             return np.empty(0, np.intp)
         passed = np.fromiter(map(bool, map(test, self.present)), np.bool_, len(self.present))
         return self.rows[~passed]
+
+    @cached_property
+    def integers(self) -> NDArray[np.int64]:
+        """The present values, which must all be integers."""
+        return as_integers(self.present)
+
+    @cached_property
+    def layouts(self) -> Layouts | None:
+        """The layouts of the present values, if there are some and all are sound text."""
+        return Layouts(self.present) if self.kinds == {str} else None
+
+    @property
+    def are_instants(self) -> bool:
+        """Whether `parse_instant` reads each present value."""
+        if self.layouts and (proven := self.layouts.proven_instants()).any():
+            return all(parse_instant(self.present[at]) for at in np.flatnonzero(~proven).tolist())
+        return all(self.instants)
 
     @cached_property
     def instants(self) -> list[datetime | None]:

@@ -73,7 +73,7 @@ PARTS = st.sampled_from([None, 7, 7.0, -1.5, b"\x01\xff"]) | st.text("a|\\", max
 
 @given(st.lists(st.tuples(PARTS, PARTS), min_size=1, max_size=6))
 def test_sql_and_python_make_the_same_ids_and_keep_texts_apart(rows):
-    columns = [Values(list(cells), list(map(type, cells)), slice(None)) for cells in zip(*rows, strict=True)]
+    columns = [Values.of(cells) for cells in zip(*rows, strict=True)]
     ids = composite_ids(columns).stored
     with closing(sqlite3.connect(":memory:")) as db:
         query = f"SELECT {composite_id_sql('ab')} FROM (SELECT ? AS a, ? AS b)"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import compress, repeat
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,15 +16,13 @@ from airflow_gpkg_quality.geopackage.catalogue import Column, Layer
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER
 from airflow_gpkg_quality.geopackage.types import geometry_type, is_hidden_by_gdal
-from airflow_gpkg_quality.geopackage.values import Rows
+from airflow_gpkg_quality.geopackage.values import Rows, Values
 from airflow_gpkg_quality.rules.base import AggregatingRule, Phase, Rule, Sample, Scan, Tally, Target
 
 _STANDARD_TYPES = {"real": "DOUBLE", None: "TEXT"}
-# A time's layout is its text with every digit as 0.
-_AS_LAYOUT = bytes.maketrans(b"123456789", b"000000000")
-_DATE_LAYOUTS = {b"0000-00-00"}
-_TIME_LAYOUTS = {b"0000-00-00T00:00%bZ" % end for end in (b"", b":00", b":00.0", b":00.00", b":00.000")}
-_STARTS_WITH_A_DATE = re.compile(rb"0000([-/])00\1(00)($|[T ])")
+_DATE_LAYOUTS = {"0000-00-00"}
+_TIME_LAYOUTS = {f"0000-00-00T00:00{end}Z" for end in ("", ":00", ":00.0", ":00.00", ":00.000")}
+_STARTS_WITH_A_DATE = re.compile(r"0000([-/])00\1(00)($|[T ])")
 # A GeoPackage blob, or little-endian WKB of one of the seven plain types.
 _GEOMETRY_STARTS = (b"GP\0", *(bytes([1, code, 0, 0, 0]) for code in range(1, 8)))
 
@@ -70,29 +68,27 @@ def _is_hidden(column: Column, layer: Layer) -> bool:
     return is_hidden_by_gdal(column.name, column.declared, has_geometry=has_geometry)
 
 
-def _outside_layouts(texts: Sequence[str], standard: set[bytes]) -> Rows:
+def _outside_layouts(values: Values, standard: set[str]) -> Rows:
     """Dates and times that are written in another way. Text that is no date is left to `column.type`."""
-    joined = "\n".join(texts).encode().translate(_AS_LAYOUT)
-    first = joined.partition(b"\n")[0]
-    if joined + b"\n" == (first + b"\n") * len(texts):
-        return np.arange(len(texts) if first not in standard and _STARTS_WITH_A_DATE.match(first) else 0)
-    layouts = joined.split(b"\n")
-    if len(layouts) != len(texts):
-        layouts = [text.encode().translate(_AS_LAYOUT) for text in texts]
-    odd = {layout for layout in set(layouts) - standard if _STARTS_WITH_A_DATE.match(layout)}
-    return np.flatnonzero(np.fromiter(map(odd.__contains__, layouts if odd else ()), np.bool_))
+    assert values.layouts
+    layouts = values.layouts.distinct
+    odd = {layout for layout in layouts - standard if _STARTS_WITH_A_DATE.match(layout)}
+    if not odd or odd == layouts:
+        return np.arange(values.count if odd else 0)
+    return np.flatnonzero(np.fromiter(map(odd.__contains__, values.layouts.each), np.bool_))
 
 
-def _beyond_single_precision(numbers: Sequence[float]) -> Rows:
+def _beyond_single_precision(numbers: Values) -> Rows:
     """Numbers that become infinite or zero, and whole numbers that become another. Rounding is expected."""
-    exact = np.fromiter(numbers, np.float64, len(numbers))
+    exact = np.fromiter(numbers.present, np.float64, numbers.count)
     with np.errstate(all="ignore"):
         single = exact.astype(np.float32)
     is_whole = (exact == np.floor(exact)) & (np.abs(exact) < 2**53)
     return np.flatnonzero((single != exact) & (np.isinf(single) | (single == 0) | is_whole))
 
 
-def _geometries(blobs: Sequence[bytes]) -> Rows:
+def _geometries(values: Values) -> Rows:
+    blobs = values.present
     rows = np.flatnonzero(np.fromiter(map(bytes.startswith, blobs, repeat(_GEOMETRY_STARTS)), np.bool_))
     if not len(rows):
         return rows
@@ -102,7 +98,7 @@ def _geometries(blobs: Sequence[bytes]) -> Rows:
 
 class _Misreading(NamedTuple):
     kinds: set[type]
-    find: Callable[[Sequence[Any]], Rows]
+    find: Callable[[Values], Rows]
     offence: str
 
 
@@ -169,10 +165,10 @@ class Portable(AggregatingRule[_Misread]):
         values, kinds = batch.values(self.column), self.misreading.kinds
         if not values.kinds & kinds:
             return _Misread(0, [])
-        suspects, rows = values.present, values.rows
+        suspects, rows = values, values.rows
         if not values.kinds <= kinds:
-            chosen = [type(value) in kinds for value in suspects]
-            suspects, rows = list(compress(suspects, chosen)), rows[chosen]
+            chosen = [type(value) in kinds for value in values.present]
+            suspects, rows = Values.of(compress(values.present, chosen)), rows[chosen]
         rows = rows[self.misreading.find(suspects)]
         return _Misread(len(rows), batch.findings(rows[:1], (show(values.stored[row]) for row in rows[:1])))
 

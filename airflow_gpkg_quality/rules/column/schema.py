@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Self
 
+import numpy as np
+
 from airflow_gpkg_quality.contract.columns import ColumnContract
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.contract.setting import Options
@@ -146,9 +148,9 @@ class StoredType(RowRule):
         if not values.kinds or not values.kinds <= _KINDS[self.kind]:
             return not values.kinds
         if self.kind in ("date", "datetime"):
-            return all(values.instants)
+            return values.are_instants
         if self.kind == "boolean" or self.bits:
-            return not (self._fault(min(values.present)) or self._fault(max(values.present)))
+            return not any(self._fault(int(end(values.integers))) for end in (np.min, np.max))
         if self.kind == "text" and "\0" in "".join(values.present):
             return False
         return not self.longest or max(map(len, values.present)) <= self.longest

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
@@ -62,6 +63,11 @@ class Unique(AggregatingRule[Hashed]):
         return np.flatnonzero(filled), keys if filled.all() else compress(keys, filled.tolist())
 
     def measure(self, batch: Batch) -> Hashed:
+        values = batch.values(self.columns[0])
+        if len(self.columns) == 1 and values.kinds == {int}:
+            numbers = values.integers.view(np.uint64)
+            if numbers.max() < sys.hash_info.modulus:  # Then each number is its own hash.
+                return numbers, batch.fids[values.rows]
         rows, keys = self._keys(batch)
         # Workers are forks of one process, so they agree on the hash of a text.
         return as_integers([*map(hash, keys)]).view(np.uint64), batch.fids[rows]

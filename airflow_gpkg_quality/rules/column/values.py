@@ -16,6 +16,7 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.ranges import ValueRange, resolve_instant
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.batches import Batch
+from airflow_gpkg_quality.geopackage.layouts import treats_digits_alike
 from airflow_gpkg_quality.rules.base import Tally
 from airflow_gpkg_quality.rules.column.base import ValueRule
 from airflow_gpkg_quality.rules.layer import between
@@ -139,5 +140,8 @@ class Pattern(ValueRule[str]):
                 return not isinstance(value, bytes) and search(str(value))
 
         with time_limit(limits.pattern_seconds(batch.size)):
+            layouts = values.layouts if treats_digits_alike(self.value) else None
+            if layouts and layouts.seem_few and all(map(search, layouts.distinct)):
+                return Tally(values.count)
             offenders = values.rows_failing(test)
         return self.tally(batch, offenders)

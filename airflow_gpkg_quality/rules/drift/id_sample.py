@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import struct
 import zlib
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +12,7 @@ from pydantic import JsonValue
 
 from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry.mixing import splitmix
+from airflow_gpkg_quality.geopackage.values import Values
 from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan
 from airflow_gpkg_quality.rules.drift.packing import pack, unpack
 
@@ -28,11 +27,12 @@ def _number(value: object) -> int:
     return zlib.crc32(value if isinstance(value, bytes) else str(value).encode(errors="replace"))
 
 
-def _numbers(ids: Sequence[Any], kinds: set[type]) -> NDArray[np.int64]:
+def _numbers(values: Values) -> NDArray[np.int64]:
     """Return `_number` of each, with quick ways for the usual columns."""
-    if kinds == {int}:
-        return np.frombuffer(struct.pack(f"{len(ids)}q", *ids), np.int64)
-    if kinds == {str}:
+    ids = values.present
+    if values.kinds == {int}:
+        return values.integers
+    if values.kinds == {str}:
         with suppress(UnicodeEncodeError):
             return np.fromiter(map(zlib.crc32, map(str.encode, ids)), np.int64, len(ids))
     return np.fromiter(map(_number, ids), np.int64, len(ids))
@@ -61,7 +61,7 @@ class IdAggregator(Aggregator[Sample, JsonValue]):
 
     def measure(self, batch: Batch) -> Sample:
         values = batch.id_values
-        hashes = splitmix(_numbers(values.present, values.kinds))
+        hashes = splitmix(_numbers(values))
         chosen = _rows_of_lowest(hashes)
         bounds = batch.geometries.bounds[values.rows[chosen]] if batch.layer.geometry else np.nan
         bounds = np.broadcast_to(bounds, (len(chosen), 4))
