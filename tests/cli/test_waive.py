@@ -67,6 +67,8 @@ def test_an_invalid_geometry_is_waived_only_as_it_was(tmp_path, later, waived):
 def test_a_stored_digest_keeps_its_meaning(tmp_path, capsys):
     assert main(["waive", str(build(tmp_path / "a.gpkg", [polygon(BOWTIE)])), "--reason", "Known"]) == 0
     (waiver,) = yaml.safe_load(capsys.readouterr().out)["waivers"]
+    sums = waiver["findings"][0].pop("sums")
+    assert sums == pytest.approx([-2.6294248, -2.1916208, -2.5468232, -1.5566158], abs=1e-6)
     assert waiver["findings"] == [{"at": [450_005, 200_005], "shape": "d9b8c8b89c5754f9"}]
 
 
