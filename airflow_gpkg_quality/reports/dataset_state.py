@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
@@ -58,6 +58,8 @@ class DatasetState:
     run: LoggedRun | None = None
     fault: str = ""
     recent: list[LoggedRun] = field(default_factory=list)
+    # The fingerprints of the runs that had warnings.
+    warned: Collection[str] = ()
     last_published: LoggedRun | None = None
     failing: list[Failure] = field(default_factory=list)
     steps: list[StepCounts] = field(default_factory=list)
@@ -131,7 +133,9 @@ class DatasetState:
     @property
     def badge(self) -> str:
         """The verdict on the dataset, which for an overdue one is not that of its last run."""
-        return "Overdue" if self.overdue and not self.has_failed else self.verdict
+        if self.run is None or self.has_failed:
+            return self.verdict
+        return "Overdue" if self.overdue else _summary(self.run, self.warned).verdict
 
     @property
     def cause(self) -> str:
@@ -146,11 +150,13 @@ class DatasetState:
 
     @property
     def strip(self) -> list[tuple[LoggedRun, RunSummary]]:
-        return [(run, _summary(run)) for run in self.recent[-_RUNS_IN_STRIP:]]
+        return [(run, _summary(run, self.warned)) for run in self.recent[-_RUNS_IN_STRIP:]]
 
 
-def _summary(run: LoggedRun) -> RunSummary:
-    return RunSummary(run.outcome, run.run_scope, bool(run.override), run.levels, run.was_checked)
+def _summary(run: LoggedRun, warned: Collection[str] = ()) -> RunSummary:
+    return RunSummary(
+        run.outcome, run.run_scope, bool(run.override), run.levels, run.was_checked, run.fingerprint in warned
+    )
 
 
 def read_state(history: History, name: str, now: datetime) -> DatasetState:
@@ -183,6 +189,11 @@ def _state(whole: Log, now: datetime) -> DatasetState:
         log.dataset,
         run,
         recent=list(recent.values()),
+        warned={
+            fingerprint
+            for fingerprint, found in log.verdicts(log.runs).items()
+            if any(one.is_failing and _standing(one) is Standing.WARNING for one in found.values())
+        },
         last_published=next((one for one in reversed(whole.runs) if one.outcome == "published"), None),
         failing=sorted(failing, key=lambda one: list(Standing).index(one.standing)),
         steps=[row for row in step_counts(until_run, own) if row.is_blamed],

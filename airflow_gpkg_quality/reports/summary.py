@@ -18,8 +18,8 @@ class RunSummary(NamedTuple):
     # The levels that were asked for, if not all.
     levels: str | None = None
     was_checked: bool = True
-    # The history does not store these two.
     warned: bool = False
+    # The history does not store this.
     already_published: bool = False
 
     @classmethod

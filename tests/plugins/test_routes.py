@@ -29,7 +29,7 @@ def test_a_task_opens_its_own_gates_report_and_no_other(site):
         scan = GpkgScanOperator(task_id="scan", path=path, contract=strict)
         scan >> GpkgVerdictOperator(task_id="verdict", scan=scan)
         copy = GpkgClipOperator(task_id="clip", source=path, target=out, box=(0, 0, 1e7, 1e7))
-        topology_bracket(copy, layer="parcels", layer_class="coverage")
+        topology_bracket(copy, layer="parcels", layer_class="partition")
     """
     run = site.airflow.run(site.dag(body, strict=contract(columns={"area_m2": {"range": [0, 1]}})))
     from airflow_gpkg_quality.plugins.routes import show_reports

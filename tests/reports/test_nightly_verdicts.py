@@ -108,6 +108,7 @@ def test_a_sample_hides_no_warning(nights):
     assert not nights.check(WARNS, sample=2).warnings
     state = nights.state()
     assert (state.standing, state.concerns) == ("warning", ["1 warning"])
+    assert [summary.standing for _, summary in state.strip] == ["warning", "sampled"]
 
 
 def test_a_sound_published_file_does_not_undo_the_failed_check_of_a_delivery(nights):
