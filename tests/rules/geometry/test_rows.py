@@ -25,8 +25,12 @@ def verdict(path, rule, **keys):
 
 
 def test_a_sound_layer_passes_every_rule(path):
-    geometry = {"extent": [4e5, 1e5, 5e5, 3e5], "precision": 0, "dimensions": "XY", "unique": True}
-    report = check(build(path), contract(geometry_type="Polygon", geometry=geometry))
+    geometry = {"extent": [4e5, 1e5, 5e5, 3e5], "precision": 0, "dimensions": "XYZ", "unique": True}
+    geometry |= {"orientation": "counterclockwise", "simple": True, "single_part": True, "max_vertices": 5}
+    geometry |= {"area": [99, 101], "length": [39, 41], "z": [0, 5]}
+    corners = ("420000 120000", "420010 120000", "420010 120010", "420000 120010", "420000 120000")
+    square = f"POLYGON Z (({', '.join(f'{corner} 3' for corner in corners)}))"
+    report = check(build(path, [square], z=1), contract(geometry_type="Polygon", geometry=geometry))
     found = {
         record.rule: (record.status, record.count) for record in report.results if record.level == "geometry"
     }
