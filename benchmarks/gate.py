@@ -41,7 +41,7 @@ def run_gate(path: Path, folder: Path) -> dict[str, float]:
     from airflow_gpkg_quality.task_groups import quality_gate  # noqa: F401
 
     parsing, started = time.perf_counter() - started, time.perf_counter()
-    from airflow_gpkg_quality.operators import base, case  # noqa: F401
+    from airflow_gpkg_quality.operators import base, gate_run  # noqa: F401
 
     importing, tasks, execute = time.perf_counter() - started, [], base.GpkgOperator.execute
 

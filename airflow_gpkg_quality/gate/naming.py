@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from airflow_gpkg_quality.errors import StorageError
 from airflow_gpkg_quality.gate.verdict import dataset_name, name_parts
 from airflow_gpkg_quality.storage import Address, Location, NotFoundError, locate, safe_name
 from airflow_gpkg_quality.storage.dates import mask_dates
@@ -32,13 +33,12 @@ class DatasetNames:
 
     def files_called(self, name: str, beside: Address) -> list[Address]:
         """Return the files that were given this name. Those in the store of `beside` get its connection."""
-        with ThreadPoolExecutor(8) as pool:
-            notes = pool.map(_read_note, (self._folder / "files").glob("*.json"))
+        notes = self._notes_that_may_have(name)
         root = beside
         while root.parent != root:
             root = root.parent
         start = _identity(root).rstrip("/") + "/"
-        files = (note.file for note in notes if note and note.dataset == name)
+        files = (note.file for note in notes if note.dataset == name)
         return [root / file.removeprefix(start) if file.startswith(start) else locate(file) for file in files]
 
     def of(self, file: Address) -> str:
@@ -59,15 +59,42 @@ class DatasetNames:
         shortest = next((at for at, ending in enumerate(endings) if _singles_out(set(ending), peers)), 0)
         names = ("-".join(ending) for ending in endings[shortest:])
         name = next((name for name in names if self._claim(name, file, kind)), _series(file))
-        self._note_of(_series(file)).write_bytes(_note(name, _series(file)))
+        self._store(_Note(name, _series(file)))
         return name
 
     def record(self, file: Address, name: str, kind: Kind = "published") -> None:
         """Store a file's name. Users may give one name to several files, but none gets it by default."""
-        note = self._note_of(_identity(file))
-        if _read_note(note) != (name, _identity(file)):
+        note = _Note(name, _identity(file))
+        if _read_note(self._note_of(note.file)) != note:
             self._claim(name, file, kind)
-            note.write_bytes(_note(name, _identity(file)))
+            self._store(note)
+
+    def _store(self, note: _Note) -> None:
+        self._add_to_index(note)
+        self._note_of(note.file).write_bytes(_note(*note))
+
+    def _add_to_index(self, note: _Note) -> None:
+        (self._index_of(note.dataset) / self._note_of(note.file).name).write_bytes(b"")
+
+    def _index_of(self, name: str) -> Address:
+        """Return the folder that lists the notes which have, or once had, this name."""
+        return self._folder / "index" / safe_name(name)
+
+    def _notes_that_may_have(self, name: str) -> list[_Note]:
+        """Read a name's notes and no others, so that a gate's cost does not grow with other datasets.
+
+        Version 0.1.0 kept no index, so the first call reads all notes and adds them to it.
+        """
+        files, complete = self._folder / "files", self._folder / "index" / "complete"
+        is_indexed = complete.exists()
+        listed = (self._index_of(name) if is_indexed else files).glob("*.json")
+        with ThreadPoolExecutor(8) as pool:
+            notes = [*filter(None, pool.map(_read_note, (files / one.name for one in listed)))]
+            if not is_indexed:
+                with suppress(StorageError):  # A history that cannot be written is read whole each time.
+                    list(pool.map(self._add_to_index, notes))
+                    complete.write_bytes(b"")
+        return notes
 
     def _claim(self, name: str, file: Address, kind: Kind) -> bool:
         # `Parcels` and `parcels` would share a folder of the history on a disk that ignores case.

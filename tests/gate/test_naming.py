@@ -1,3 +1,4 @@
+import shutil
 from itertools import permutations
 
 import pytest
@@ -40,3 +41,19 @@ def test_another_way_to_a_file_leads_to_its_name(tmp_path):
 def test_checking_a_delivery_does_not_use_up_the_name_of_its_publication(tmp_path):
     names = DatasetNames(tmp_path)
     assert names.assign(locate("/inbox/x.gpkg"), "delivered") == names.assign(locate("/out/x.gpkg")) == "x"
+
+
+def test_the_files_of_one_name_are_found_without_reading_the_notes_of_others(tmp_path, monkeypatch):
+    names, beside = DatasetNames(tmp_path), locate("/out/new.gpkg")
+    for file, name in {"a_v1": "a", "b_v1": "b", "moved": "a"}.items():
+        names.record(locate(f"/out/{file}.gpkg"), name)
+    shutil.rmtree(tmp_path / "names" / "index")  # As version 0.1.0 left it.
+    assert {file.name for file in names.files_called("a", beside)} == {"a_v1.gpkg", "moved.gpkg"}
+    names.record(locate("/out/a_v2.gpkg"), "a")
+    names.record(locate("/out/moved.gpkg"), "b")
+    assert {file.name for file in names.files_called("b", beside)} == {"b_v1.gpkg", "moved.gpkg"}
+
+    read, read_bytes = [], type(beside).read_bytes
+    monkeypatch.setattr(type(beside), "read_bytes", lambda file: read.append(file.name) or read_bytes(file))
+    assert {file.name for file in names.files_called("a", beside)} == {"a_v1.gpkg", "a_v2.gpkg"}
+    assert len(read) == 3 and not any("b_v1" in name for name in read)
