@@ -5,7 +5,6 @@ from zipfile import ZipFile
 
 import pytest
 
-from airflow_gpkg_quality.operators.listing import published_files
 from fixtures.parcels import write_parcels
 
 WAIT = "GpkgReadySensor(task_id='wait', path=path, settle=0.2, poke_interval=0.1, **options)"
@@ -37,6 +36,8 @@ def test_a_delivery_is_judged_once_it_is_whole_and_only_once(site, tmp_path, def
 
 
 def test_a_zip_goes_from_the_inbox_to_a_published_zip(site, tmp_path):
+    from airflow_gpkg_quality.operators.listing import published_files  # Imports Airflow.
+
     judged, out = site.deliver(400).read_bytes(), site.out.with_suffix(".zip")
     with ZipFile(site.path.with_suffix(".zip"), "w") as delivery:
         delivery.writestr("export/layers.gpkg", judged)

@@ -8,7 +8,13 @@ import sqlite3
 from contextlib import closing
 from typing import Any
 
-from airflow_gpkg_quality.drafting.specifications.translation import Keys, Table, as_names, as_values
+from airflow_gpkg_quality.drafting.specifications.translation import (
+    Keys,
+    Table,
+    as_names,
+    as_values,
+    sql_literals,
+)
 from airflow_gpkg_quality.geopackage.connection import quote
 
 # Each as an SQL condition on a value. The standard's "between" excludes both ends.
@@ -80,7 +86,7 @@ def _read_metric(metric: Any, check: Keys, table: Table, column: str | None, opt
         table.add_rule(column, "required", True, **options)
     elif column and metric == "missingValues":
         markers = arguments.get("missingValues") or [None, ""]
-        texts = ", ".join("'" + str(one).replace("'", "''") + "'" for one in as_values(markers))
+        texts = sql_literals(as_values(markers))
         missing = f"{quote(column)} IN ({texts})" + (f" OR {quote(column)} IS NULL" * (None in markers))
         query = f"SELECT {{fid}}, {quote(column)} AS value FROM {{layer}} WHERE {missing}"
         setting = {"value": query, "message": "{value} stands for a missing value", **options}

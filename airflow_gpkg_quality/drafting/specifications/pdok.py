@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from airflow_gpkg_quality.drafting.specifications.translation import Keys, Table, Translation, as_names
+from airflow_gpkg_quality.drafting.specifications.translation import (
+    Keys,
+    Table,
+    Translation,
+    as_names,
+    sql_literals,
+)
 from airflow_gpkg_quality.geopackage.types import column_type, geometry_type
 
 
@@ -14,7 +18,7 @@ def read_pdok(document: Keys, into: Translation) -> None:
     if all("data_type" in one for one in tables):
         into.top["other_layers"] = False
     else:  # Older definitions list only the tables that have a geometry, and allow any others.
-        listed = _literals(one["name"] for one in tables)
+        listed = sql_literals(one["name"] for one in tables)
         into.top["sql"] = {
             "other_feature_layers": {
                 "value": f"SELECT table_name FROM gpkg_geometry_columns WHERE table_name NOT IN ({listed})",
@@ -45,7 +49,7 @@ def _read_geometry(definition: Keys, table: Table, crs: object) -> None:
         table.set("crs", value=f"EPSG:{crs}" if isinstance(crs, int) else crs)
         query = (
             "SELECT column_name FROM gpkg_geometry_columns "
-            f"WHERE table_name = {{layer_name}} AND column_name != {_literals([name])}"
+            f"WHERE table_name = {{layer_name}} AND column_name != {sql_literals([name])}"
         )
         message = "the geometry column is called {column_name}"
         table.add_named("sql", "geometry_column_name", {"value": query, "message": message})
@@ -70,12 +74,8 @@ def _read_columns(columns: list[Keys], table: Table) -> None:
     if integers:
         # The definitions have GDAL's types, and GDAL calls a BOOLEAN column INTEGER too.
         query = (
-            f"SELECT name, type FROM pragma_table_info({{layer_name}}) WHERE name IN ({_literals(integers)}) "
+            f"SELECT name, type FROM pragma_table_info({{layer_name}}) WHERE name IN ({sql_literals(integers)}) "
             "AND type NOT LIKE '%INT%' AND type NOT LIKE 'BOOL%'"
         )
         message = "{name} is declared {type}, and must be an integer or a boolean"
         table.add_named("sql", "integer_columns", {"value": query, "message": message})
-
-
-def _literals(names: Iterable[object]) -> str:
-    return ", ".join("'" + str(name).replace("'", "''") + "'" for name in names)

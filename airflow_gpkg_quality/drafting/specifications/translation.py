@@ -27,6 +27,11 @@ def as_values(written: list[Any]) -> list[Any]:
     return [value for value in values if value is not None]
 
 
+def sql_literals(values: Iterable[object]) -> str:
+    """Write values as SQL texts, with commas between them."""
+    return ", ".join("'" + str(value).replace("'", "''") + "'" for value in values)
+
+
 @dataclass
 class Translation:
     """The contract so far. Readers take each key that they translate out of the specification's mappings."""
