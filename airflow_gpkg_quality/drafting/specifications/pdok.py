@@ -74,7 +74,8 @@ def _read_columns(columns: list[Keys], table: Table) -> None:
     if integers:
         # The definitions have GDAL's types, and GDAL calls a BOOLEAN column INTEGER too.
         query = (
-            f"SELECT name, type FROM pragma_table_info({{layer_name}}) WHERE name IN ({sql_literals(integers)}) "
+            "SELECT name, type FROM pragma_table_info({layer_name}) "
+            f"WHERE name IN ({sql_literals(integers)}) "
             "AND type NOT LIKE '%INT%' AND type NOT LIKE 'BOOL%'"
         )
         message = "{name} is declared {type}, and must be an integer or a boolean"
