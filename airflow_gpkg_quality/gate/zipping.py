@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from airflow_gpkg_quality.contract.model import Contract
+from airflow_gpkg_quality.engine.digests import with_attachments
 from airflow_gpkg_quality.errors import InputBusyError, InputError, UnreadableError, UsageError
 from airflow_gpkg_quality.geopackage.archive import Member, is_zip_name, write_archive
 from airflow_gpkg_quality.geopackage.package import Package
@@ -45,6 +46,10 @@ def zip_judged(package: Package, manifest: Manifest, zip_name: str, path: Path) 
     except UnreadableError as error:
         raise InputError(f"Nothing was published: {error}") from error
     package.snapshot = zipped = replace(snapshot, zip=path)
-    return manifest.model_copy(
-        update={"sha256": zipped.sha256(), "bytes": path.stat().st_size, "unzipped_bytes": snapshot.bytes}
-    )
+    facts = {
+        "sha256": zipped.sha256(),
+        "bytes": path.stat().st_size,
+        "unzipped_bytes": snapshot.bytes,
+        "content": manifest.content and with_attachments(manifest.content, path),
+    }
+    return manifest.model_copy(update=facts)

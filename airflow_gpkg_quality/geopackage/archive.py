@@ -8,7 +8,7 @@ import stat
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -56,23 +56,22 @@ def has_end_record(tail: bytes) -> bool:
 class Archive:
     """An open zip and the one GeoPackage in it. Raises `UnreadableError` if it is no such zip."""
 
-    def __init__(self, zipped: ZipFile, size: int) -> None:
-        self._zip = zipped
-        files = [(name, info) for info in zipped.infolist() if (name := _name_of(info))]
+    def __init__(self, path: Path) -> None:
+        try:
+            self._zip = ZipFile(path)
+        except _DAMAGE as error:
+            raise UnreadableError(CUT_SHORT) from error
+        files = [(name, info) for info in self._zip.infolist() if (name := _name_of(info))]
         self.members = dict(files)
-        found = [name for name, _ in files if name.lower().endswith(".gpkg")]
-        if len(found) > 1:
-            raise UnreadableError(f"the zip holds {len(found):,} GeoPackages ({_some(found)}); deliver one")
-        if not found:
-            others = f", only {_some([*self.members])}" if files else ""
-            raise UnreadableError(f"the zip holds no GeoPackage (no file that ends in .gpkg){others}")
-        self.geopackage = found[0]
-        expanded, most = sum(info.file_size for _, info in files), limits.most_unzipped_bytes(size)
-        if expanded > most:
-            raise UnreadableError(
-                f"the zip expands to {expanded:,} bytes, past the limit of {most:,} for a zip of {size:,}; "
-                "deliver the GeoPackage unzipped"
-            )
+        try:
+            self.geopackage = _only_geopackage([name for name, _ in files])
+            _require_within_limit(sum(info.file_size for _, info in files), path.stat().st_size)
+        except UnreadableError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._zip.close()
 
     def name_at(self, path: str) -> str:
         """Return the name that a member at `path` from the GeoPackage's folder has, or would have."""
@@ -123,15 +122,22 @@ class Archive:
         return hashlib.sha256(ascii(others).encode()).hexdigest() if others else None
 
 
-@contextmanager
-def open_archive(path: Path) -> Iterator[Archive]:
-    """Open a zip. Raises `UnreadableError` unless it holds one GeoPackage and expands within the limit."""
-    try:
-        zipped = ZipFile(path)
-    except _DAMAGE as error:
-        raise UnreadableError(CUT_SHORT) from error
-    with zipped:
-        yield Archive(zipped, path.stat().st_size)
+def _only_geopackage(names: list[str]) -> str:
+    found = [name for name in names if name.lower().endswith(".gpkg")]
+    if len(found) > 1:
+        raise UnreadableError(f"the zip holds {len(found):,} GeoPackages ({_some(found)}); deliver one")
+    if not found:
+        others = f", only {_some(names)}" if names else ""
+        raise UnreadableError(f"the zip holds no GeoPackage (no file that ends in .gpkg){others}")
+    return found[0]
+
+
+def _require_within_limit(expanded: int, size: int) -> None:
+    if expanded > (most := limits.most_unzipped_bytes(size)):
+        raise UnreadableError(
+            f"the zip expands to {expanded:,} bytes, past the limit of {most:,} for a zip of {size:,}; "
+            "deliver the GeoPackage unzipped"
+        )
 
 
 def write_archive(path: Path, zip_name: str, geopackage: Member, attachments: Mapping[str, Member]) -> None:

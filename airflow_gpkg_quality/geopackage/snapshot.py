@@ -15,7 +15,7 @@ from pathlib import Path
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import InputBusyError, InputError, StorageError, UnreadableError
-from airflow_gpkg_quality.geopackage.archive import Archive, is_zip, open_archive
+from airflow_gpkg_quality.geopackage.archive import Archive, is_zip
 from airflow_gpkg_quality.geopackage.locks import read_keeping_locks
 from airflow_gpkg_quality.geopackage.signature import is_same_state, signature
 from airflow_gpkg_quality.storage.address import JOURNAL_SUFFIXES
@@ -52,8 +52,8 @@ class Snapshot:
     wal_mode: bool = False
     # Why this is no whole SQLite database.
     damage: str | None = None
-    # The zip that it was delivered in.
-    archive: Archive | None = None
+    # Its name in `input`, if that is a zip.
+    member: str | None = None
     # The zip that a manifest describes in place of `path`: the delivered one, or the one to be published.
     zip: Path | None = None
 
@@ -109,16 +109,16 @@ def _unzipped(found: Snapshot, stack: ExitStack, self_contained: bool) -> Snapsh
     """Unpack a zip's GeoPackage into a temporary folder, which lasts as long as `stack`."""
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpkg-quality-")))
     try:
-        archive = stack.enter_context(open_archive(found.input))
-        path = archive.unpack(folder)
+        with closing(Archive(found.input)) as archive:
+            member, path = archive.geopackage, archive.unpack(folder)
     except UnreadableError as error:
         return replace(found, damage=str(error))
     finally:
         require_unchanged(found.input, found.signature)
     inner = stack.enter_context(take_snapshot(path, self_contained=self_contained))
-    damage = inner.damage and f"{archive.geopackage!r} in the zip: {inner.damage}"
+    damage = inner.damage and f"{member!r} in the zip: {inner.damage}"
     return replace(
-        inner, input=found.input, signature=found.signature, damage=damage, archive=archive, zip=found.input
+        inner, input=found.input, signature=found.signature, damage=damage, member=member, zip=found.input
     )
 
 

@@ -96,7 +96,7 @@ class Sidecar(FileRule):
 
     def evaluate(self, scan: Scan) -> Tally:
         snapshot = self.target.package.snapshot
-        name = snapshot.archive.geopackage if snapshot.archive else self.target.source.name
+        name = snapshot.member or self.target.source.name
         findings = [
             Finding(
                 f"{name}{suffix} ({size:,} bytes) lies beside the file, "

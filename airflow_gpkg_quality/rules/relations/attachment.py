@@ -7,6 +7,7 @@ import posixpath
 import re
 import stat
 import unicodedata
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -23,7 +24,7 @@ from airflow_gpkg_quality.rules.base import Sample, Scan, Tally, Target, WaivedB
 from airflow_gpkg_quality.rules.relations.base import CrossLayerRule
 from airflow_gpkg_quality.storage.address import CHUNK_BYTES
 from airflow_gpkg_quality.storage.remote import RemoteAddress
-from airflow_gpkg_quality.workers import run_isolated
+from airflow_gpkg_quality.workers import in_parent, run_isolated
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:|[A-Za-z][\w+.-]*:/")
 _DATABASE = re.compile(r"\.gpkg(-wal|-shm|-journal)?$", re.IGNORECASE)
@@ -100,6 +101,7 @@ class _ZippedFolder:
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
+        weakref.finalize(self, archive.close)
 
     @cached_property
     def _twins(self) -> dict[str, str]:
@@ -172,6 +174,8 @@ class Attachment(CrossLayerRule[_Folder, Tally]):
         self.setting = setting
         if setting.publish:  # The zip needs the files of every row.
             self.shown_by_sample = Sample.IGNORED
+        # All the rules of a small file run in one worker, and the zip is built in its parent.
+        self._publish = in_parent(self._add_to_package)
         super().__init__(target, setting, [column], target.column(column))
 
     @classmethod
@@ -184,8 +188,8 @@ class Attachment(CrossLayerRule[_Folder, Tally]):
 
     def fetch(self) -> _Folder:
         root, package = self.target.source.parent, self.target.package
-        if package.snapshot.archive:
-            return _ZippedFolder(package.snapshot.archive)
+        if package.snapshot.member:
+            return _ZippedFolder(Archive(package.snapshot.input))
         if not isinstance(root, RemoteAddress):
             return _LocalFolder(str(root.local_path))
 
@@ -239,6 +243,9 @@ class Attachment(CrossLayerRule[_Folder, Tally]):
         return total
 
     def receive(self, attachment: set[str]) -> None:
+        self._publish(attachment)
+
+    def _add_to_package(self, paths: set[str]) -> None:
         """Note the files that were found, which are the only ones that a published zip carries."""
-        for path in sorted(attachment):
+        for path in sorted(paths):
             self.target.package.attachments[posixpath.normpath(path)] = partial(self.fetched.member, path)
