@@ -75,7 +75,7 @@ class MetricScale:
         """Which boxes reach beyond a pole, in a CRS in degrees."""
         if not (self._crs and self._crs.is_geographic):
             return np.zeros(len(bounds), bool)
-        return np.any(np.abs(bounds[:, 1::2]) * self._unit > np.radians(90.01), axis=1)
+        return np.asarray((np.abs(bounds[:, 1::2]) * self._unit > np.radians(90.01)).any(axis=1))
 
     def in_degrees(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """The longitudes and latitudes of some points. NaN if PROJ cannot undo the projection."""

@@ -101,17 +101,22 @@ def _halves(polygons: Shapes, radius: float) -> Shapes:
 def _survives_erosion(polygons: Shapes, radius: float) -> Bools:
     """Which polygons hold a circle of `radius`. GEOS's search for one gives up early in a long strip."""
     # GEOS guesses whether a ring of few vertices has been eroded away, and is sometimes wrong.
-    cores = shapely.buffer(
-        shapely.segmentize(polygons, shapely.length(polygons) / 9), -_SURELY_ERODED * radius
-    )
+    dense = shapely.segmentize(polygons, shapely.length(polygons) / 9)
+    cores = shapely.buffer(dense, -_SURELY_ERODED * radius)
     survives: Bools = ~shapely.is_empty(cores)
     left = np.flatnonzero(survives)
-    # GEOS can turn a small ring inside out instead of eroding it away, so test a centre that it offers.
-    centres = shapely.point_on_surface(cores[left])
-    clear = shapely.distance(centres, shapely.boundary(polygons[left])) >= radius
-    for at in left[~(clear & shapely.intersects(polygons[left], centres))].tolist():
-        survives[at] = _has_centre(polygons[at], radius)
+    # GEOS can turn a small ring inside out instead of eroding it away, so test the centres that it offers.
+    left = left[~_offers_centre(polygons[left], cores[left], radius)]
+    left = left[~_offers_centre(polygons[left], shapely.buffer(dense[left], -radius), radius)]
+    survives[left] = [_has_centre(polygon, radius) for polygon in polygons[left]]
     return survives
+
+
+def _offers_centre(polygons: Shapes, cores: Shapes, radius: float) -> Bools:
+    """Which polygons hold a circle of `radius` around some point of their core."""
+    centres = shapely.point_on_surface(cores)
+    clear = shapely.distance(centres, shapely.boundary(polygons)) >= radius
+    return np.asarray(clear & shapely.intersects(polygons, centres))
 
 
 def _has_centre(polygon: shapely.Polygon, radius: float) -> bool:

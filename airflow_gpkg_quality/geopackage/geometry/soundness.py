@@ -21,6 +21,8 @@ _PROBED_RINGS = 32
 _SWEPT_TOGETHER = 1 << 17
 # GEOS is quicker for a handful of vertices, and takes less memory for a huge row.
 FEWEST_SWEPT, _LARGEST_SWEPT_ROW = 4_000, 500_000
+# GEOS is also quicker for a very long ring, many of whose edges lie north of each other.
+_LONGEST_SWEPT_RING = 20_000
 
 
 def proven_valid(vertices: Vertices) -> Bools:
@@ -47,6 +49,7 @@ def _swept(vertices: Vertices, rings: Ints) -> Ints:
     """Return those rows of the rings that `rings_apart` proves."""
     sizes = np.bincount(vertices.rows[rings], vertices.counts[rings]).astype(np.int64)
     sizes[sizes > _LARGEST_SWEPT_ROW] = 0
+    sizes[vertices.rows[rings[vertices.counts[rings] > _LONGEST_SWEPT_RING]]] = 0
     rings, proven = rings[sizes[vertices.rows[rings]] > 0], [rings[:0]]
     if (total := sizes.sum()) >= FEWEST_SWEPT:
         groups = -(-total // _SWEPT_TOGETHER)

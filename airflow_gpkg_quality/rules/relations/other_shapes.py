@@ -35,7 +35,8 @@ def require_geometry(target: Target) -> None:
 
 def with_valid_polygons(geometries: Geometries) -> Geometries:
     """The same rows, with each invalid one as the area that it outlines."""
-    rows = np.intersect1d(list(geometries.invalid), np.flatnonzero(measurable(geometries))).astype(np.int64)
+    rows = np.fromiter(geometries.invalid, np.int64)
+    rows = rows[measurable(geometries)[rows]]
     if not len(rows):
         return geometries
     blobs = np.array(blobs_at(geometries, np.arange(len(geometries))), object)

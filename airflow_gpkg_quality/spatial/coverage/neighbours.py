@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import shapely
@@ -29,6 +30,8 @@ from airflow_gpkg_quality.spatial.widths import wider_than
 
 # Islands as small as this cost less to hand on than to fetch by judging their tile again.
 _FEW_VERTICES = 2000
+# Where more of the islands than this lie beside seams, some of the rest nearly always have to be fetched.
+_SHARE_BESIDE_SEAMS = 0.2
 
 
 @dataclass
@@ -62,6 +65,13 @@ class TileResult:
     boundary_edges: Edges | None = None
     stretches: Stretches | None = None
     ids: dict[int, BusinessId] = field(default_factory=dict)
+
+    # Pickle would encode and decode the islands one by one, which takes several times as long.
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"islands": shapely.to_wkb(self.islands)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, islands=shapely.from_wkb(state["islands"]))
 
 
 # Calls `judge_tile` on the tiles that have those numbers.
@@ -136,6 +146,7 @@ class CoverageRules:
         if not (self.hand_on_islands or alone or few):
             metres = self.tolerances["gaps"]
             wanted = seams.beside_seams(outlines, metres, self.scale) if metres else ~wanted
+            wanted |= wanted[inside].mean() > _SHARE_BESIDE_SEAMS
         result.islands = outlines[inside & wanted]
         result.held_back = shapely.get_coordinates(shapely.point_on_surface(outlines[inside & ~wanted]))
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.
@@ -187,27 +198,26 @@ class CoverageRules:
 
     def _settle_gaps(self, whole: TileResult, tiles: list[TileResult], run: RunTiles) -> None:
         union = gaps.joined([tile.outlines for tile in tiles])
-        holes = self._gaps_among(union, tiles)
-        if not len(holes):
+        pieces = np.concatenate([union, *(tile.islands for tile in tiles)])
+        # The gaps that no tile could settle are holes across the tiles' sides, and spaces behind seams.
+        holes, outlines = gaps.take_gaps(pieces, boxes.EVERYWHERE)
+        metres, spaces = self.tolerances["gaps"], holes[:0]
+        if metres and len(outlines):
+            spaces = seams.gaps_behind_seams(outlines, metres, self.scale)
+        if not len(found := np.r_[holes, spaces]):
             return
-        wanted = [number for number, tile in enumerate(tiles) if gaps.any_holds(holes, tile.held_back)]
-        if wanted:
+        if wanted := [number for number, tile in enumerate(tiles) if gaps.any_holds(found, tile.held_back)]:
             again = run(replace(self, hand_on_islands=True), wanted)
             fuller = dict(zip(wanted, again, strict=True))
             tiles = [fuller.get(number, tile) for number, tile in enumerate(tiles)]
-            holes = self._gaps_among(union, tiles)
+            # What was held back lies beside no seam, so it can only be an island in these gaps.
+            found, _ = gaps.without_islands(found, np.concatenate([tile.islands for tile in again]))
+            holes, spaces = np.split(found, [len(holes)])
+            found = np.r_[holes, spaces[wider_than(spaces, metres, self.scale)]]
         features = _handed_on(tiles)
         edges = _owned_by_row([tile.boundary_edges for tile in tiles if tile.boundary_edges], features)
-        defects = gaps.bordered(holes, edges, boxes.BoxIndex(edges.boxes), self.scale)
+        defects = gaps.bordered(found, edges, boxes.BoxIndex(edges.boxes), self.scale)
         self._note(whole, "gaps", defects, features)
-
-    def _gaps_among(self, union: Shapes, tiles: list[TileResult]) -> Shapes:
-        """The gaps that no tile could settle: holes across the tiles' sides, and spaces behind seams."""
-        pieces = np.concatenate([union, *(tile.islands for tile in tiles)])
-        holes, outlines = gaps.take_gaps(pieces, boxes.EVERYWHERE)
-        if not (self.tolerances["gaps"] and len(outlines)):
-            return holes
-        return np.concatenate([holes, seams.gaps_behind_seams(outlines, self.tolerances["gaps"], self.scale)])
 
     def _note(self, result: TileResult, rule: str, defects: Defects, features: Features) -> None:
         """Adds the defects to what `rule` has found, and counts the narrow ones apart."""

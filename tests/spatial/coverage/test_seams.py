@@ -6,7 +6,7 @@ import shapely
 from shapely import affinity, box
 
 from airflow_gpkg_quality.rules.topology.measures import find_defects
-from airflow_gpkg_quality.spatial.coverage import seams
+from airflow_gpkg_quality.spatial.coverage import neighbours, seams
 
 pytestmark = pytest.mark.usefixtures("tiling")
 
@@ -72,3 +72,9 @@ def test_agrees_with_a_buffer(seed, monkeypatch):
     assert covering == [int(place.envelope.area < land.envelope.area) for place in free]
     assert shapely.area(shapely.intersection(found, land)).sum() < 1e-4
     assert sum(covering) >= len(found) > 0
+
+
+def test_an_island_that_a_tile_held_back_is_cut_from_a_gap_behind_a_seam(monkeypatch):
+    monkeypatch.setattr(neighbours, "_SHARE_BESIDE_SEAMS", 1)
+    islands = [shapely.segmentize(box(x, y, x + 1, y + 1), 0.1) for x in (42, 47) for y in (42, 47)]
+    assert [one.size for one in gaps([*sheet(1e-6), *islands])] == [pytest.approx(96, abs=1e-3)]
