@@ -167,7 +167,8 @@ def test_nearly_all_that_is_valid_is_proven(make):
     assert proven(shapes).sum() >= 0.95 * shapely.is_valid(shapes).sum() > 50
 
 
-def test_one_crossing_is_found_in_a_long_coast_among_short_ones():
+def test_one_crossing_is_found_in_a_long_coast_among_short_ones(monkeypatch):
+    monkeypatch.setattr(soundness, "_LONGEST_SWEPT_RING", 50_000)
     rng = np.random.default_rng(4)
     coasts = [star(rng, corners, roughness=0.001) + corners for corners in (30, 40_000, 900, 40_000)]
     coasts[3][20_000] = coasts[3][9_000] * 2 - 40_000
