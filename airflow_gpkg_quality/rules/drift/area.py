@@ -78,10 +78,11 @@ def _causes(name: str, versions: Versions, change: float) -> tuple[float, float]
         return min(abs(change), largest), 0
     old, new = (np.nan_to_num(one.measure(name), posinf=0) for one in (changes.old, changes.new))
     went, came = old[changes.removed], new[changes.added]
-    steps = np.concatenate([new[changes.new_rows] - old[changes.old_rows], came, -went])
-    # A feature that was redrawn beyond recognition is one that went and one that came.
-    redrawn = came.max(initial=0) - went.max(initial=0)
-    one = (np.append(steps, redrawn) * np.sign(change)).max()
+    # A feature that was redrawn beyond recognition is one that went and one that came, so pair them by size.
+    most = max(len(went), len(came), 1)
+    went, came = (np.pad(np.sort(sizes), (most - len(sizes), 0)) for sizes in (went, came))
+    steps = np.concatenate([new[changes.new_rows] - old[changes.old_rows], came - went])
+    one = (steps * np.sign(change)).max()
     return min(abs(change), float(one)), float(came.sum() - went.sum())
 
 

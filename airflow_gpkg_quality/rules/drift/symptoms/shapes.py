@@ -74,10 +74,14 @@ def _at_origin(layer: LayerChanges) -> Symptom | None:
 
 def _without_geometry(layer: LayerChanges) -> Symptom | None:
     before, after = layer.measures("vertices", layer.reshaped)
-    if not len(pairs := layer.reshaped[(before > 0) & (after == 0)]):
+    pairs = layer.reshaped[(before > 0) & (after == 0)]
+    # Without a key, a feature that loses its place may find no partner: one row goes, and an empty one comes.
+    went = 0 if layer.key else np.count_nonzero(layer.old.measure("vertices")[layer.removed] > 0)
+    came = layer.added[~(layer.new.measure("vertices")[layer.added] > 0)][:went]
+    if not (count := len(pairs) + len(came)):
         return None
-    certainty = Certainty.CERTAIN if is_many(len(pairs), layer.paired, TRACE) else Certainty.SLIGHT
-    return Symptom("emptied", f"{len(pairs):,} lost their geometry", len(pairs), pairs, certainty=certainty)
+    certainty = Certainty.CERTAIN if is_many(count, layer.paired, TRACE) else Certainty.SLIGHT
+    return Symptom("emptied", f"{count:,} lost their geometry", count, pairs, came, certainty=certainty)
 
 
 def _lie_beyond(one: Fingerprints, rows: Ints, other: Fingerprints) -> Bools:
