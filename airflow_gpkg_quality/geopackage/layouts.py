@@ -75,7 +75,7 @@ class Layouts:
         digits = np.frombuffer(self._joined, np.uint8).reshape(len(self._texts), -1) - np.uint8(ord("0"))
 
         def field(start: int) -> NDArray[np.uint8]:
-            return digits[:, start] * np.uint8(10) + digits[:, start + 1]
+            return np.asarray(digits[:, start] * np.uint8(10) + digits[:, start + 1])
 
         day = field(8)
         proven = (field(0) > 0) & (day > 0) & (day <= _DAYS.take(field(5)))
