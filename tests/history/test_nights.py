@@ -48,7 +48,8 @@ def test_each_fault_is_blocked_on_its_night_and_explained(month, ask, dataset):
             assert report.publication.status == "blocked" and report.record(rule).blocks
             assert (f"night-{night.number:02}", f"{rule} {dataset}", "started failing", "data") in explained
         else:
-            assert report.publication.status == "published", night
+            is_weekend_rest = dataset == "trees" and night.number in (6, 7)
+            assert report.publication.status == ("unchanged" if is_weekend_rest else "published"), night
         if night.fault is None and not (dataset == "parcels" and 12 <= night.number < 20):
             assert not report.warnings, night
 
