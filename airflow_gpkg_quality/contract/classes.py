@@ -51,6 +51,8 @@ class TopologySetting(Switch):
     @classmethod
     def from_shorthand(cls, written: Any) -> Any:
         if isinstance(written, str) and written.strip().lower() not in _ON_OR_OFF:
+            if written.strip().lstrip(".")[:1].isdigit():
+                raise ValueError(f"say what {written} is: write {{tolerance_m: ...}} or {{max_count: ...}}")
             return {"severity": written}
         return {} if written is None else super().from_shorthand(written)
 

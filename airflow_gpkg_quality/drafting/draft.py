@@ -30,7 +30,6 @@ _LONGEST_MESSAGE = 220
 # Topology costs more than all else, so in a large file a class is tried only on the smaller layers.
 _LARGE_BYTES = 100_000_000
 _MOST_TRIED_VERTICES = 1_000_000
-_OF_STORAGE = ("file.integrity", "geometry.spatial_index", "geometry.header")
 # The other keys are made to fit what was observed. Left out, they also cannot hide what a default finds.
 _TRIED = ("required", "crs", "id_column", "class")
 
@@ -133,7 +132,7 @@ def _class(layer: Entry) -> str | None:
 
 def _rules_of_data(contract: Contract) -> list[type[Rule]]:
     """Leave out the slow rules about how a file is stored, on which no key of a draft depends."""
-    return [rule for rule in rules_for(contract) if rule.id not in _OF_STORAGE]
+    return [rule for rule in rules_for(contract) if not rule.about_storage]
 
 
 def _trial(layers: dict[str, Entry]) -> Contract:

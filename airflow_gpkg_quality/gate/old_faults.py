@@ -13,19 +13,17 @@ from airflow_gpkg_quality.contract.model import Contract
 from airflow_gpkg_quality.engine.request import Request
 from airflow_gpkg_quality.gate.verdict import dataset_name
 from airflow_gpkg_quality.results import Record, Report, Status
+from airflow_gpkg_quality.rules.registry import rules_for
 from airflow_gpkg_quality.storage import Address
 
-# The rules that judge one geometry alone, so that the same geometry has the same fault.
-_OF_ONE_GEOMETRY = ("geometry.valid", "geometry.simple", "topology.self_intersections")
 # How far the last digits may differ after a re-export, in each measure of a geometry.
 _NOISE = {"x": 1e-11, "y": 1e-11, "width": 3e-7, "height": 3e-7, "area": 3e-7, "length": 3e-7, "vertices": 0}
 
 
 def with_old_faults(report: Report, request: Request, published: Address) -> Report:
     """Return the report with a remark on each record whose faults are published already, and a command."""
-    suspects = [
-        one for one in report.blocking if one.rule in _OF_ONE_GEOMETRY and one.status is Status.FAILED
-    ]
+    rules = {rule.id for rule in rules_for(request.contract) if rule.about_one_geometry}
+    suspects = [one for one in report.blocking if one.rule in rules and one.status is Status.FAILED]
     if not (suspects and request.published and request.fingerprints and request.fingerprints.exists()):
         return report
     delivered, remarked = read_fingerprints(request.fingerprints) or {}, {}

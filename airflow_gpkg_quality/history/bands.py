@@ -13,8 +13,6 @@ from airflow_gpkg_quality.history.log import Log
 from airflow_gpkg_quality.history.rows import LoggedRun, Result
 
 FEWEST_RUNS = 5
-# For each rule, the narrowest band worth having.
-_NARROWEST = {"drift.feature_count": 0.05, "drift.area": 0.05, "drift.extent": 0.1, "drift.size": 0.25}
 _MARGIN = 1.5
 # A change this many times the usual large one is taken for a fault that got through, and is left out.
 _OUTLIER = 4
@@ -51,10 +49,13 @@ def _not_undone(runs: list[LoggedRun]) -> list[LoggedRun]:
 
 def propose_bands(log: Log) -> list[Proposal]:
     """Propose a band for each drift rule that has `FEWEST_RUNS` runs which passed without an override."""
+    from airflow_gpkg_quality.rules.drift import RULES  # The history's other questions start without them.
+
+    narrowest_bands = {rule.id: rule.narrowest_band for rule in RULES if rule.narrowest_band}
     runs = [
         run for run in _not_undone(log.runs) if run.outcome in ("published", "passed") and not run.override
     ]
-    results = log.results(runs, _NARROWEST)
+    results = log.results(runs, narrowest_bands)
     seen: dict[tuple[str, str | None], list[tuple[datetime, float, float]]] = defaultdict(list)
     for run in runs:
         for result in results[run.attempt].values():
@@ -64,7 +65,7 @@ def propose_bands(log: Log) -> list[Proposal]:
     for (rule, layer), changes in seen.items():
         if len(changes) < FEWEST_RUNS:
             continue
-        narrowest, sizes = _NARROWEST[rule], sorted(max(fall, rise) for _, fall, rise in changes)
+        narrowest, sizes = narrowest_bands[rule], sorted(max(fall, rise) for _, fall, rise in changes)
         cut = _OUTLIER * max(narrowest, statistics.median_low(sizes[len(sizes) // 3 :]))
         ordinary = [change for change in changes if max(change[1:]) <= cut]
         largest = max(change[1] for change in ordinary), max(change[2] for change in ordinary)

@@ -44,7 +44,8 @@ class FunctionLoader:
             with redirect_stdout(sys.stderr):  # Standard output may be the JSON report.
                 module = self._run_file(locate(source)) if file_in(written) else import_module(source)
         except (Exception, SystemExit) as error:
-            raise ValueError(f"cannot be loaded from {source}: {error!r}") from error
+            cause = error if isinstance(error, GpkgQualityError) else repr(error)
+            raise ValueError(f"cannot be loaded from {source}: {cause}") from error
         if not callable(function := getattr(module, name, None)):
             known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
             raise ValueError(

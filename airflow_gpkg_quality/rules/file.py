@@ -36,6 +36,7 @@ class Integrity(FileRule):
     """SQLite's own integrity check finds no damage to pages, indexes or constraints."""
 
     id = "file.integrity"
+    about_storage = True
     phase = Phase.BESIDE_SCAN
     expectation = "SQLite finds no damage in the file"
 

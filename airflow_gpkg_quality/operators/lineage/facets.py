@@ -12,6 +12,7 @@ from openlineage.client.facet_v2 import data_quality_metrics_input_dataset as me
 
 from airflow_gpkg_quality import __version__
 from airflow_gpkg_quality.findings import Severity
+from airflow_gpkg_quality.reports.wording import subject
 from airflow_gpkg_quality.results import Record, Report, Status
 
 PRODUCER = f"pkg:pypi/airflow-provider-gpkg-quality@{__version__}"
@@ -85,7 +86,7 @@ def judging(report: Report, records: Sequence[Record]) -> dict[str, Any]:
     decided = (Status.PASSED, Status.FAILED, Status.ERRORED)
     layers = report.manifest.layers
     nulls = {
-        _column(record): metrics.ColumnMetrics(nullCount=record.count + record.waived, count=record.checked)
+        subject(record): metrics.ColumnMetrics(nullCount=record.count + record.waived, count=record.checked)
         for record in report.results
         if record.rule == "column.required"
         and record.count is not None
@@ -106,15 +107,11 @@ def judging(report: Report, records: Sequence[Record]) -> dict[str, Any]:
     }
 
 
-def _column(record: Record) -> str:
-    return ".".join(name for name in (record.layer, record.column) if name is not None)
-
-
 def _assertion(record: Record) -> Any:
     return assertions.Assertion(
         record.rule,
         success=record.status is Status.PASSED,
-        column=_column(record) or None,
+        column=subject(record) or None,
         severity="error" if record.severity is Severity.ERROR else "warn",
         name=record.key,
         description=record.expectation,

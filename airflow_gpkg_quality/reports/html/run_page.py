@@ -39,7 +39,6 @@ _MOST_LAYERS = 100
 _MOST_COLUMNS = 60
 _LARGEST_PAGE_BYTES = 9_900_000
 # Rules whose findings are the places where features went missing.
-_LOSSES = ("drift.distribution", "drift.lost")
 _MAP_SCRIPTS = ("leaflet/leaflet.js", "painting.js", "map.js")
 _SCRIPTS = ("data.js", "search.js", "csv.js", "lists.js", "popup.js", "report.js")
 
@@ -181,7 +180,10 @@ def _run_data(
     report: Report, data: PageData, new: NewFindings | None, entries: list[Entry]
 ) -> dict[str, object]:
     """Describe each group of findings for `data.js`, and the run for the next run's page."""
+    from airflow_gpkg_quality.rules.registry import RULES  # A rollback starts without them.
+
     by_key = {entry.record.key: entry for entry in entries}
+    losses = {rule.id for rule in RULES if rule.finds_losses}
     groups = []
     for number, group in enumerate(data.groups or ()):
         entry = by_key[group.key]
@@ -194,7 +196,7 @@ def _run_data(
                 "card": f"rule-{entry.number}",
                 "standing": entry.standing if is_overridden else group.standing,
                 "total": group.total,
-                "isLoss": record.rule in _LOSSES,
+                "isLoss": record.rule in losses,
                 "isDrift": record.level == "drift",
                 "newRows": new.rows[number] if new else [],
             }

@@ -108,6 +108,12 @@ class Rule(ABC):
     error_if_stated: ClassVar[bool] = False
     #: Its failure usually follows from another rule's, so the report lists it last in its level.
     is_symptom: ClassVar[bool] = False
+    #: It is about how the file stores its data, so a contract can be drafted without it.
+    about_storage: ClassVar[bool] = False
+    #: It judges each geometry alone, so the same geometry has the same fault in any file.
+    about_one_geometry: ClassVar[bool] = False
+    #: Its findings are where published features have gone, which the map draws in a tone of their own.
+    finds_losses: ClassVar[bool] = False
     #: These two make the sentence "3 of 1,000 rows break this rule".
     unit: str = "rows"
     offence: str = "break this rule"

@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from airflow_gpkg_quality.rules.base import Aggregator, Rule, Target
+from airflow_gpkg_quality.rules.base import Aggregator, Target
 from airflow_gpkg_quality.rules.drift.area import Area, SizeAggregator
+from airflow_gpkg_quality.rules.drift.base import DriftRule
 from airflow_gpkg_quality.rules.drift.counts import FeatureCount, Layers, Size
 from airflow_gpkg_quality.rules.drift.distribution import Distribution
 from airflow_gpkg_quality.rules.drift.extent import ExtentDrift
@@ -19,7 +20,7 @@ from airflow_gpkg_quality.rules.drift.rates import ViolationRate
 from airflow_gpkg_quality.rules.drift.structure import CrsDrift, Schema
 from airflow_gpkg_quality.rules.drift.values import Values
 
-RULES: tuple[type[Rule], ...] = (
+RULES: tuple[type[DriftRule[Any]], ...] = (
     *(Layers, FeatureCount, Schema, CrsDrift, Distribution, ExtentDrift),
     *(Area, Identity, Nulls, Values, Lost, Size, ViolationRate),
 )

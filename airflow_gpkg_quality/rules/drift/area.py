@@ -90,6 +90,7 @@ class Area(PlaceDriftRule[SlidingBand]):
     """The total area, or for lines the total length, is near the published one."""
 
     id = "drift.area"
+    narrowest_band = 0.05
     setting_kind = SlidingBand
 
     @classmethod

@@ -74,6 +74,8 @@ class DriftRule(Rule, Generic[S]):
     phase = Phase.DRIFT
     shown_by_sample = Sample.IGNORED
     setting_kind: type[S]
+    # The narrowest band that the history may propose for the rule. None if it proposes none.
+    narrowest_band: float | None = None
 
     def __init__(self, target: Target) -> None:
         self.setting = setting_of(target, self.id.partition(".")[2], self.setting_kind)

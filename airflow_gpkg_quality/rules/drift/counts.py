@@ -89,6 +89,7 @@ class FeatureCount(LayerDriftRule[CountBand]):
     """The number of rows is near the published one, and is not sliding away."""
 
     id = "drift.feature_count"
+    narrowest_band = 0.05
     about_tiles = True
     setting_kind = CountBand
 
@@ -164,6 +165,7 @@ class Size(DriftRule[Band]):
     """The bytes in use are near those of the published file."""
 
     id = "drift.size"
+    narrowest_band = 0.25
     is_symptom = True
     about_file = True
     setting_kind = Band

@@ -37,6 +37,7 @@ class Distribution(PlaceDriftRule[Limit]):
     """No part of the map has lost its features while the rest kept theirs."""
 
     id = "drift.distribution"
+    finds_losses = True
     setting_kind = Limit
 
     @property

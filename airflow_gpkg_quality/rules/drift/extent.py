@@ -46,6 +46,7 @@ class ExtentDrift(PlaceDriftRule[Band]):
     """No edge of the layer's extent has moved far, and the layer has not moved as a whole."""
 
     id = "drift.extent"
+    narrowest_band = 0.1
     setting_kind = Band
 
     @property

@@ -31,6 +31,7 @@ class Lost(LayerDriftRule[Limit]):
     """Published features that are gone are listed, and block beyond a share that the contract gives."""
 
     id = "drift.lost"
+    finds_losses = True
     setting_kind = Limit
     is_symptom = True
     default_severity = Severity.RECORD

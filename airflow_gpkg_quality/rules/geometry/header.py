@@ -34,6 +34,7 @@ class Header(GeometryRule, RowRule):
     """Each blob's header is true: its `srs_id`, its empty flag and its envelope."""
 
     id = "geometry.header"
+    about_storage = True
     waived_by = WaivedBy.VALUE
     expectation = "Every blob's header agrees with its geometry and its layer"
     offence = "have a wrong header"

@@ -51,6 +51,7 @@ class Simple(OptionalRule):
     """No line or ring crosses or touches itself, and no multipoint repeats a point. A line may be closed."""
 
     id = "geometry.simple"
+    about_one_geometry = True
     waived_by = WaivedBy.SHAPE
     expectation = "Every geometry is simple"
     offence = "are not simple"

@@ -75,6 +75,7 @@ class SpatialIndex(GeometryRule, Aggregator[_Rows, Tally]):
     """The R-tree is sound, has its triggers, and finds every feature where its coordinates are."""
 
     id = "geometry.spatial_index"
+    about_storage = True
     waived_by = WaivedBy.VALUE
     expectation = "The spatial index finds every feature"
     offence = "are not found through the spatial index"

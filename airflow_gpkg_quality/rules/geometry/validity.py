@@ -48,6 +48,7 @@ class Valid(GeometryRule, RowRule):
     """Every geometry is valid by the Simple Features rules, or sound in 3D. Curves are linearised."""
 
     id = "geometry.valid"
+    about_one_geometry = True
     waived_by = WaivedBy.SHAPE
     expectation = "Every geometry is valid"
     offence = "are invalid"

@@ -21,6 +21,7 @@ from airflow_gpkg_quality.rules.base import (
     WaivedBy,
 )
 from airflow_gpkg_quality.rules.topology.kinds import KindsAggregator, require_kind
+from airflow_gpkg_quality.text import plural
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.spatial.coverage.defects import FineArcs, Measure
@@ -122,7 +123,7 @@ class TopologyRule(Rule):
         return f"There are no {self._noun(0)}"
 
     def headline(self, count: int, checked: int) -> str:
-        return f"{count:,} {self._noun(count)} in {checked:,} feature{'' if checked == 1 else 's'}"
+        return f"{count:,} {self._noun(count)} in {plural(checked, 'feature')}"
 
     def evaluate(self, scan: Scan) -> Tally:
         import shapely

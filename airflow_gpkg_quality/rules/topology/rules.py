@@ -12,6 +12,7 @@ class SelfIntersections(TopologyRule):
     """No ring or line crosses or touches itself, and no rings of one feature cross."""
 
     id = "topology.self_intersections"
+    about_one_geometry = True
     looks_at = "lines", "polygons"
     nouns = "self-intersecting geometry", "self-intersecting geometries"
     message = "crosses or touches itself; places: {0}"
