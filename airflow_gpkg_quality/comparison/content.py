@@ -20,7 +20,8 @@ from airflow_gpkg_quality.comparison.fingerprints import GEOMETRY, Fingerprints
 from airflow_gpkg_quality.comparison.hashing import combine
 from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import connect, fold, quote
+from airflow_gpkg_quality.geopackage.connection import connect
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.geopackage.rtree import BrokenIndexError, read_entries
 from airflow_gpkg_quality.manifest import Content, LayerManifest

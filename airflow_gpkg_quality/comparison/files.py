@@ -9,7 +9,7 @@ from airflow_gpkg_quality.comparison.changes import LayerChanges
 from airflow_gpkg_quality.comparison.fingerprints import Fingerprints
 from airflow_gpkg_quality.comparison.rows import LayerRows
 from airflow_gpkg_quality.errors import CannotJudge
-from airflow_gpkg_quality.geopackage.connection import fold
+from airflow_gpkg_quality.geopackage.identifiers import fold
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.results import ChangeSummary
 

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from airflow_gpkg_quality.errors import suggest
-from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))|'[^']*(?:''[^']*)*'|"(?P<quoted>[^"]*(?:""[^"]*)*)"|"""

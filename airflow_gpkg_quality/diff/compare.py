@@ -14,7 +14,7 @@ from airflow_gpkg_quality.diff.model import Diff, LayerDiff
 from airflow_gpkg_quality.errors import InputError, UsageError, suggest
 from airflow_gpkg_quality.geopackage.batches import ROW_NUMBER
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.geopackage.snapshot import require_unchanged
 from airflow_gpkg_quality.storage import Location, locate

@@ -10,9 +10,9 @@ from airflow_gpkg_quality.diff.compare import Comparison
 from airflow_gpkg_quality.diff.layers import LayerComparison
 from airflow_gpkg_quality.diff.matching import Side
 from airflow_gpkg_quality.diff.schema import attributes
-from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import wkb
 from airflow_gpkg_quality.geopackage.geometry.encoding import with_srs_id
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.replacing import replacing
 from airflow_gpkg_quality.geopackage.writing import Writer, create_geopackage
 from airflow_gpkg_quality.storage import Address

@@ -21,8 +21,9 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.comparison.pairing import is_among, pair_equal, pair_unique
 from airflow_gpkg_quality.diff.matching import Compared, Pairing, Side
 from airflow_gpkg_quality.geopackage.batches import Selection
-from airflow_gpkg_quality.geopackage.connection import Connection, quote
+from airflow_gpkg_quality.geopackage.connection import Connection
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.spans import split
 from airflow_gpkg_quality.workers import in_order
 

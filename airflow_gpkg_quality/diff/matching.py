@@ -18,8 +18,9 @@ import numpy as np
 from airflow_gpkg_quality.diff.normalising import SQL_FUNCTIONS, surely_other_instants, surely_other_shapes
 from airflow_gpkg_quality.diff.schema import common_columns
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import APSW_FLAGS, decode_text, quote, read_only_uri
+from airflow_gpkg_quality.geopackage.connection import APSW_FLAGS, decode_text, read_only_uri
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.package import Package
 
 Database = sqlite3.Connection | apsw.Connection

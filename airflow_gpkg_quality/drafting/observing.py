@@ -13,7 +13,7 @@ from airflow_gpkg_quality.drafting.observations import LayerFacts
 from airflow_gpkg_quality.errors import InputError
 from airflow_gpkg_quality.geopackage.batches import Batch, Selection, read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.package import Package, open_package
 from airflow_gpkg_quality.geopackage.spans import split
 from airflow_gpkg_quality.storage import Address, Location, locate

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from airflow_gpkg_quality.geopackage.batches import BATCH_ROWS, Batch, Selection
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.spans import count_rows, sample_fids, split
 from airflow_gpkg_quality.geopackage.values import parse_instant
 from airflow_gpkg_quality.manifest import LayerManifest, Scope

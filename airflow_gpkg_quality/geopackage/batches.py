@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 from airflow_gpkg_quality.findings import BusinessId, Finding, Severity, business_id
 from airflow_gpkg_quality.geopackage.catalogue import Layer
 from airflow_gpkg_quality.geopackage.composite_ids import composite_ids
-from airflow_gpkg_quality.geopackage.connection import Connection, quote
+from airflow_gpkg_quality.geopackage.connection import Connection
 from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.values import Rows, Values, as_integers
 
 BATCH_ROWS = 16_384

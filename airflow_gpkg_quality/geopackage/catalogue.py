@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from airflow_gpkg_quality.geopackage.connection import fold
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name
+from airflow_gpkg_quality.geopackage.identifiers import fold
 from airflow_gpkg_quality.geopackage.types import TILE_DATA_TYPES, ColumnType, column_type
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from airflow_gpkg_quality.errors import UnreadableError
 from airflow_gpkg_quality.geopackage.catalogue import Catalogue, GeometryColumn, Layer
-from airflow_gpkg_quality.geopackage.connection import BrokenText, fold, quote
+from airflow_gpkg_quality.geopackage.connection import BrokenText
 from airflow_gpkg_quality.geopackage.crs import Crs, stored_crs
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 from airflow_gpkg_quality.geopackage.schema import Row, Schema, Table
 
 # What GDAL never takes for a layer unless gpkg_contents lists it.

@@ -13,6 +13,7 @@ import apsw
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import CannotJudge
+from airflow_gpkg_quality.geopackage.identifiers import fold
 
 APSW_FLAGS = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_NOMUTEX
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
@@ -23,7 +24,6 @@ _READING_PRAGMAS = {
     *("table_info", "table_xinfo", "table_list", "index_list", "index_info", "index_xinfo", "data_version"),
     *("integrity_check", "quick_check", "foreign_key_list", "foreign_key_check"),
 }
-_ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 _STEPS_BETWEEN_SIGNALS = 200_000
 # The functions that the standard's triggers call, and some of GDAL's that views may use.
 BASIC_FUNCTIONS = (
@@ -42,19 +42,6 @@ def decode_text(stored: bytes) -> str:
         return stored.decode()
     except UnicodeDecodeError:
         return BrokenText(stored.decode(errors="backslashreplace"))
-
-
-def quote(name: str) -> str:
-    """A name from a file or a contract as an SQL identifier.
-
-    Backticks, because SQLite takes a double-quoted name that matches nothing for a string.
-    """
-    return "`" + name.replace("`", "``") + "`"
-
-
-def fold(name: str) -> str:
-    """The form in which SQLite compares names: only ASCII letters lose their case."""
-    return name.translate(_ASCII_LOWER)
 
 
 class SqlFunction(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from airflow_gpkg_quality.geopackage.connection import fold
+from airflow_gpkg_quality.geopackage.identifiers import fold
 
 _BY_NAME = re.compile(
     r"gpkg(ext)?_.*|ogr_empty_table"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Column, Layer
-from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 
 _RELATIONS = "gpkgext_relations"
 _PARENT = quote("gpkg-quality parent")

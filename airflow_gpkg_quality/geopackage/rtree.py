@@ -12,8 +12,9 @@ import apsw
 import numpy as np
 from numpy.typing import NDArray
 
-from airflow_gpkg_quality.geopackage.connection import Connection, quote
+from airflow_gpkg_quality.geopackage.connection import Connection
 from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
+from airflow_gpkg_quality.geopackage.identifiers import quote
 
 CELL = np.dtype([("id", ">i8"), ("box", ">f4", 4)])  # min x, max x, min y, max y
 ROOT = 1

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from airflow_gpkg_quality.geopackage.catalogue import Column
-from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, nga_tables
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 
 MAX_CATALOGUE_ROWS = 250_000
 

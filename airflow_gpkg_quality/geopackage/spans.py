@@ -14,7 +14,7 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.errors import LimitError
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 
 _SPAN_BYTES = 12 * limits.MEGABYTE
 _PROBES = 8

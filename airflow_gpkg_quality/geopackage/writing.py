@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.crs import Crs
+from airflow_gpkg_quality.geopackage.identifiers import quote
 
 _UNDEFINED_SRS_ID = -1
 _FIRST_OWN_SRS_ID = 1_000_000

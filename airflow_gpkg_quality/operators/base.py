@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator, Context, ObjectStoragePath
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from airflow_gpkg_quality.airflow_internals import task_state
-from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError, UsageError
+from airflow_gpkg_quality.errors import GpkgQualityError, InputError, StorageError
 from airflow_gpkg_quality.operators.alerts import send_alerts
+from airflow_gpkg_quality.operators.arguments import given, templatable
 from airflow_gpkg_quality.plugins.link import REPORT_KEY, GpkgReportLink
 from airflow_gpkg_quality.storage import Address, WorkFolder, locate, resolve_urls_with
 from airflow_gpkg_quality.storage.run_folder import RETENTION
@@ -28,9 +29,6 @@ if TYPE_CHECKING:
     from airflow_gpkg_quality.steps.result import StepResult
 
 Notifier = Callable[["Context"], object]
-_Number = TypeVar("_Number", int, float)
-# What a template or a task that has no value comes out as.
-NOTHING = (None, "", "None")
 _LONGEST_ERROR = 4000
 
 
@@ -128,14 +126,21 @@ class GpkgOperator(BaseOperator):
         """The ids of the tasks that share this task's verdict, and so its report. Empty outside a gate."""
         return []
 
+    @property
+    def scans_all_levels(self) -> bool:
+        """Whether the task itself scans a file for all levels, as the first task of a gate does."""
+        return False
+
     def remember(self, **facts: Any) -> None:
         """Add to the task's `result`. An operator's arguments never change while it runs."""
         self.result = replace(self.result, **facts)
 
     def get_openlineage_facets_on_start(self, *, succeeded: bool = False) -> Any:
-        from airflow_gpkg_quality.operators.lineage.tasks import lineage_of  # Loads the OpenLineage client.
+        # Each import of this module waits for its use, because it loads the OpenLineage client.
+        from airflow_gpkg_quality.operators.lineage.tasks import check_lineage
 
-        return lineage_of(self, succeeded=succeeded)
+        path, levels = getattr(self, "path", None), getattr(self, "levels", None)
+        return check_lineage(path, self.result.report, levels)
 
     def get_openlineage_facets_on_failure(self, task_instance: Any) -> Any:
         return self.get_openlineage_facets_on_start()
@@ -203,6 +208,11 @@ def current_run(context: Context) -> Run:
     return Run(id=run.run_id, at=run.run_after, dag_id=run.dag_id)
 
 
+def gates_among(tasks: Iterable[Any]) -> list[Any]:
+    """The tasks that scan a file for all levels."""
+    return [task for task in tasks if isinstance(task, GpkgOperator) and task.scans_all_levels]
+
+
 def map_index_of(context: Context) -> int:
     index = context["ti"].map_index
     return -1 if index is None else index
@@ -210,27 +220,3 @@ def map_index_of(context: Context) -> int:
 
 def history_folder(history: Any, work_dir: Any) -> Address:
     return locate(history or WorkFolder(work_dir).history())
-
-
-def templatable(address: Any) -> Any:
-    """A path object as text, in which Airflow renders templates and which holds no storage options."""
-    return str(address) if isinstance(address, ObjectStoragePath | os.PathLike) else address
-
-
-def given(name: str, value: Any) -> Any:
-    """Return the one address that a template or a task gave. Nothing at all must not mean "no contract"."""
-    if isinstance(value, list) and len(value) == 1:
-        value = value[0]
-    if value in NOTHING or isinstance(value, list):
-        advice = ". Give the sensor limit=1, or map over them" if isinstance(value, list) and value else ""
-        raise UsageError(f"{name} should be one address, and came out as {value!r}{advice}")
-    return value
-
-
-def number(name: str, value: Any, kind: Callable[[Any], _Number]) -> _Number:
-    """Convert an argument that a template may have turned into text, with `int` or `float`."""
-    try:
-        return kind(value)
-    except (TypeError, ValueError):
-        wanted = "must be a whole number" if kind is int else "takes numbers"
-        raise UsageError(f"{name} {wanted}, not {value!r}") from None

@@ -10,17 +10,16 @@ from airflow.sdk import Context
 
 from airflow_gpkg_quality.errors import StorageError, UsageError
 from airflow_gpkg_quality.operators.alerts import send_alerts
+from airflow_gpkg_quality.operators.arguments import given, number, templatable
 from airflow_gpkg_quality.operators.base import (
     GpkgOperator,
     current_run,
-    given,
+    gates_among,
     history_folder,
     map_index_of,
-    number,
-    templatable,
 )
 from airflow_gpkg_quality.operators.deliveries import note_judged
-from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator, gates_among
+from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 from airflow_gpkg_quality.operators.mapping import index_of
 from airflow_gpkg_quality.storage import Address, WorkFolder, locate
 from airflow_gpkg_quality.text import log_safe

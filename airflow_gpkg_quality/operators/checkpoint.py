@@ -9,7 +9,8 @@ from typing import Any
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_gpkg_quality.operators.base import GpkgOperator, given, templatable
+from airflow_gpkg_quality.operators.arguments import given, templatable
+from airflow_gpkg_quality.operators.base import GpkgOperator
 from airflow_gpkg_quality.operators.deliveries import note_judged
 from airflow_gpkg_quality.storage import locate
 from airflow_gpkg_quality.text import log_safe

@@ -11,9 +11,9 @@ from jinja2 import TemplateError
 
 from airflow_gpkg_quality.gate.naming import DatasetNames, Kind, words
 from airflow_gpkg_quality.gate.verdict import dataset_name
+from airflow_gpkg_quality.operators.arguments import given
 from airflow_gpkg_quality.operators.assets import is_fixed
-from airflow_gpkg_quality.operators.base import given, history_folder, map_index_of
-from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator, gates_among
+from airflow_gpkg_quality.operators.base import gates_among, history_folder, map_index_of
 from airflow_gpkg_quality.operators.mapping import index_of, mapped_items
 from airflow_gpkg_quality.publication.names import sidecar_of
 from airflow_gpkg_quality.storage import locate
@@ -21,6 +21,7 @@ from airflow_gpkg_quality.storage.dates import mask_dates
 
 if TYPE_CHECKING:
     from airflow_gpkg_quality.operators.bracket import GpkgBracketOperator
+    from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 
 
 def dataset_of(gate: GpkgJudgingOperator, context: Context, rendered: Mapping[str, Any] | None = None) -> str:

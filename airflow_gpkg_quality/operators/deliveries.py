@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
 
-from airflow_gpkg_quality.operators.base import map_index_of
-from airflow_gpkg_quality.operators.judging import gates_among
+from airflow_gpkg_quality.operators.base import gates_among, map_index_of
 from airflow_gpkg_quality.operators.mapping import index_of, mapped_items
 
 if TYPE_CHECKING:

@@ -62,6 +62,11 @@ class GpkgGateBranchOperator(GpkgJudgingOperator, BranchMixIn):
         # The publisher itself refuses a file that was rolled back.
         return self.do_branch(context, self.if_passed if scan.report.passed else self.if_blocked)
 
+    def get_openlineage_facets_on_start(self, *, succeeded: bool = False) -> Any:
+        from airflow_gpkg_quality.operators.lineage.tasks import check_lineage
+
+        return check_lineage(self.path)
+
 
 class GpkgVerdictOperator(GpkgJudgingOperator):
     """Record the verdict, publish nothing, and fail unless the file passed."""

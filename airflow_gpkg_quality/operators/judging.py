@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,12 +12,8 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_gpkg_quality.airflow_internals import BRANCH_CHOSEN, BRANCH_XCOM, task_state, task_states
 from airflow_gpkg_quality.errors import GpkgQualityError, PublicationError
-from airflow_gpkg_quality.operators.base import (
-    GpkgOperator,
-    history_folder,
-    map_index_of,
-    templatable,
-)
+from airflow_gpkg_quality.operators.arguments import templatable
+from airflow_gpkg_quality.operators.base import GpkgOperator, gates_among, history_folder, map_index_of
 from airflow_gpkg_quality.operators.mapping import index_of
 from airflow_gpkg_quality.storage.dates import without_dates
 
@@ -186,9 +182,6 @@ class GpkgJudgingOperator(GpkgOperator):
                     return task.task_id
         return None
 
-
-def gates_among(tasks: Iterable[Any]) -> list[GpkgJudgingOperator]:
-    """The tasks that scan a file for all levels."""
-    return [
-        task for task in tasks if isinstance(task, GpkgJudgingOperator) and not (task.scan or task.levels)
-    ]
+    @property
+    def scans_all_levels(self) -> bool:
+        return not (self.scan or self.levels)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Asset, Context
 
 from airflow_gpkg_quality.errors import UsageError
+from airflow_gpkg_quality.operators.arguments import given, templatable
 from airflow_gpkg_quality.operators.assets import announce, outlet_for
-from airflow_gpkg_quality.operators.base import GpkgOperator, current_run, given, history_folder, templatable
+from airflow_gpkg_quality.operators.base import GpkgOperator, current_run, history_folder
 from airflow_gpkg_quality.operators.listing import published_files
 from airflow_gpkg_quality.storage import Address, locate
 from airflow_gpkg_quality.text import log_safe
@@ -111,6 +112,11 @@ class GpkgRollbackOperator(GpkgOperator):
                 ("rolled back", Standing.WARNING) if changed else ("unchanged", Standing.SKIPPED)
             )
             self.announce_report(context, page, dataset=dataset, status=status, standing=standing)
+
+    def get_openlineage_facets_on_start(self, *, succeeded: bool = False) -> Any:
+        from airflow_gpkg_quality.operators.lineage.tasks import rollback_lineage
+
+        return rollback_lineage(self.result.destination if succeeded else None)
 
 
 def _file_called(name: str, folder: Address, names: DatasetNames) -> Address:

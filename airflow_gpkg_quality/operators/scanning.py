@@ -18,8 +18,9 @@ from airflow_gpkg_quality.gate.scan import examine
 from airflow_gpkg_quality.gate.unchecked import unchecked_report
 from airflow_gpkg_quality.gate.verdict import ScanResult
 from airflow_gpkg_quality.manifest import Manifest
+from airflow_gpkg_quality.operators.arguments import NOTHING, given, number
 from airflow_gpkg_quality.operators.assets import last_manifest, published_asset
-from airflow_gpkg_quality.operators.base import NOTHING, current_run, given, map_index_of, number
+from airflow_gpkg_quality.operators.base import current_run, map_index_of
 from airflow_gpkg_quality.operators.datasets import dataset_of, judges_several_releases
 from airflow_gpkg_quality.operators.gate_run import GateRun
 from airflow_gpkg_quality.publication import Destination

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
 
-from airflow_gpkg_quality.operators.base import GpkgOperator, given, number, templatable
+from airflow_gpkg_quality.operators.arguments import given, number, templatable
+from airflow_gpkg_quality.operators.base import GpkgOperator
 from airflow_gpkg_quality.text import log_safe
 
 if TYPE_CHECKING:
@@ -58,6 +59,11 @@ class GpkgStepOperator(GpkgOperator):
 
     def run_step(self, source: Any, target: Any, **common: Any) -> StepResult:
         raise NotImplementedError
+
+    def get_openlineage_facets_on_start(self, *, succeeded: bool = False) -> Any:
+        from airflow_gpkg_quality.operators.lineage.tasks import step_lineage
+
+        return step_lineage((self.source, getattr(self, "boundary", None)), self.result.step)
 
 
 class GpkgClipOperator(GpkgStepOperator):

@@ -10,7 +10,8 @@ from airflow.sdk import Context, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_gpkg_quality.airflow_internals import task_state, task_states
-from airflow_gpkg_quality.operators.base import GpkgOperator, templatable
+from airflow_gpkg_quality.operators.arguments import templatable
+from airflow_gpkg_quality.operators.base import GpkgOperator
 from airflow_gpkg_quality.operators.bracket import BRACKET_KEY, GpkgBracketOperator
 from airflow_gpkg_quality.operators.gate import GpkgScanOperator
 from airflow_gpkg_quality.plugins.link import route_of

@@ -10,9 +10,9 @@ from contextlib import suppress
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.package import Package
 from airflow_gpkg_quality.limits import LARGEST_VALUE_BYTES, MEGABYTE
 from airflow_gpkg_quality.results import Record

@@ -16,7 +16,7 @@ from airflow_gpkg_quality.contract.sql import mentions, texts_in, with_texts
 from airflow_gpkg_quality.findings import Finding, Severity, show
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
 
 _MOST_SPELLINGS_TRIED = 20

@@ -9,7 +9,7 @@ from typing import Self
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.errors import suggest
 from airflow_gpkg_quality.findings import Finding, Severity
-from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 from airflow_gpkg_quality.geopackage.whole_file import proven_intact
 from airflow_gpkg_quality.rules.base import Phase, Rule, Sample, Scan, Tally, Target
 

@@ -9,7 +9,7 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_gpkg_quality.errors import UsageError
-from airflow_gpkg_quality.operators.base import given, templatable
+from airflow_gpkg_quality.operators.arguments import given, templatable
 from airflow_gpkg_quality.sensors.base import GpkgSensor, seconds
 from airflow_gpkg_quality.storage import locate
 from airflow_gpkg_quality.triggers.publication import PublicationWatch

@@ -8,7 +8,8 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_gpkg_quality.operators.base import core_calls, given, templatable
+from airflow_gpkg_quality.operators.arguments import given, templatable
+from airflow_gpkg_quality.operators.base import core_calls
 from airflow_gpkg_quality.operators.deliveries import DELIVERIES_KEY
 from airflow_gpkg_quality.operators.judging import GpkgJudgingOperator
 from airflow_gpkg_quality.operators.overrides import overridden_gates

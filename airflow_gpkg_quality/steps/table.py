@@ -14,9 +14,9 @@ import numpy as np
 from airflow_gpkg_quality.errors import InputError
 from airflow_gpkg_quality.geopackage.batches import read_batches
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.encoding import as_multipart
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 from airflow_gpkg_quality.geopackage.links import read_links
 from airflow_gpkg_quality.geopackage.rtree_writing import declare_extent, fill_index
 from airflow_gpkg_quality.geopackage.types import GEOMETRY_TYPES, geometry_type, is_kind_of

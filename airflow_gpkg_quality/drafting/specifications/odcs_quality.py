@@ -15,7 +15,7 @@ from airflow_gpkg_quality.drafting.specifications.translation import (
     as_values,
     sql_literals,
 )
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 
 # Each as an SQL condition on a value. The standard's "between" excludes both ends.
 _OPERATORS = {

@@ -2,48 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.providers.openlineage.extractors import OperatorLineage
 from openlineage.client.event_v2 import InputDataset, OutputDataset
 from openlineage.client.facet_v2 import output_statistics_output_dataset as statistics
 
 from airflow_gpkg_quality.errors import GpkgQualityError
-from airflow_gpkg_quality.operators.base import given
-from airflow_gpkg_quality.operators.gate import GpkgGateBranchOperator
+from airflow_gpkg_quality.operators.arguments import given
 from airflow_gpkg_quality.operators.lineage.facets import PRODUCER, describing, judging
-from airflow_gpkg_quality.operators.rollback import GpkgRollbackOperator
-from airflow_gpkg_quality.operators.steps import GpkgStepOperator
 from airflow_gpkg_quality.results import LEVELS, Report
 from airflow_gpkg_quality.storage import locate
 from airflow_gpkg_quality.storage.locating import URL
 
-
-def lineage_of(operator: Any, *, succeeded: bool) -> OperatorLineage[Any, Any]:
-    if isinstance(operator, GpkgStepOperator):
-        done = operator.result.step
-        written = {"outputStatistics": _statistics(done.rows_out)} if done else {}
-        return OperatorLineage(
-            inputs=[
-                InputDataset(*name) for name in _names(operator.source, getattr(operator, "boundary", None))
-            ],
-            outputs=[OutputDataset(*name, outputFacets=written) for name in _names(done and done.target)],
-        )
-    if isinstance(operator, GpkgRollbackOperator):
-        restored = operator.result.destination if succeeded else None
-        return OperatorLineage(outputs=[OutputDataset(*name) for name in _names(restored)])
-    if operator.result.report is None or isinstance(operator, GpkgGateBranchOperator):
-        return OperatorLineage(
-            inputs=[InputDataset(*name) for name in _names(getattr(operator, "path", None))]
-        )
-    return _of_report(operator.result.report, getattr(operator, "levels", None) or LEVELS)
+if TYPE_CHECKING:
+    from airflow_gpkg_quality.steps.result import StepResult
 
 
-def _of_report(report: Report, levels: Any) -> OperatorLineage[Any, Any]:
+def step_lineage(sources: Iterable[Any], done: StepResult | None) -> OperatorLineage[Any, Any]:
+    written = {"outputStatistics": _statistics(done.rows_out)} if done else {}
+    return OperatorLineage(
+        inputs=[InputDataset(*name) for name in _names(*sources)],
+        outputs=[OutputDataset(*name, outputFacets=written) for name in _names(done and done.target)],
+    )
+
+
+def rollback_lineage(restored: str | None) -> OperatorLineage[Any, Any]:
+    return OperatorLineage(outputs=[OutputDataset(*name) for name in _names(restored)])
+
+
+def check_lineage(path: Any, report: Report | None = None, levels: Any = None) -> OperatorLineage[Any, Any]:
+    """Name the file that a task judges and, once there is a report, the verdicts and what was published."""
+    if report is None:
+        return OperatorLineage(inputs=[InputDataset(*name) for name in _names(path)])
     facets, outcome, manifest = describing(report), report.publication, report.manifest
-    verdicts = judging(report, [record for record in report.results if record.level in levels])
+    verdicts = judging(report, [record for record in report.results if record.level in (levels or LEVELS)])
     written = {
         "outputStatistics": _statistics(sum(one.count for one in manifest.layers.values()), manifest.bytes)
     }

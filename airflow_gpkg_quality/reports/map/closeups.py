@@ -12,10 +12,10 @@ import numpy as np
 
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.wkb import BARE_HEADER
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.limits import MEGABYTE
 from airflow_gpkg_quality.reports.features import stored_geometries
 from airflow_gpkg_quality.reports.map.sketching import FARTHEST, Sketch, sketch

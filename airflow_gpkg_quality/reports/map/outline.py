@@ -14,9 +14,9 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.batches import BATCH_BYTES
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.spans import sample_fids
 from airflow_gpkg_quality.limits import MEGABYTE
 from airflow_gpkg_quality.reports.features import stored_geometries

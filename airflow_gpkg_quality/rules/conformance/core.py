@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from airflow_gpkg_quality.findings import show
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.schema import folded
 from airflow_gpkg_quality.geopackage.types import RASTER_DATA_TYPES
 from airflow_gpkg_quality.rules.conformance.raw_file import OLD_APPLICATION_IDS, RawFile

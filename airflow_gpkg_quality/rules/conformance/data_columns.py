@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.catalogue import Column
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.schema import folded
 from airflow_gpkg_quality.rules.conformance.definitions import SPELLING_IN_1_0
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile

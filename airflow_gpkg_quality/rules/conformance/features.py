@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage import types
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.schema import Row, Table, folded
 from airflow_gpkg_quality.rules.conformance.core import srs_reference
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from airflow_gpkg_quality.findings import show
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.rules.conformance.core import is_timestamp
 from airflow_gpkg_quality.rules.conformance.raw_file import RawFile
 from airflow_gpkg_quality.rules.conformance.violation import Violation, warning

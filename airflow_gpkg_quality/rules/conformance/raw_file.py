@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 from airflow_gpkg_quality.geopackage.schema import Row, Schema, Table, folded
 
 OLD_APPLICATION_IDS = {0x47503130: 10000, 0x47503131: 10100}

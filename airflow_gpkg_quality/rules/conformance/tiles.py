@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from airflow_gpkg_quality.findings import show
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.schema import Row, Table, folded
 from airflow_gpkg_quality.geopackage.types import RASTER_DATA_TYPES, TILE_KEY
 from airflow_gpkg_quality.rules.conformance.core import srs_reference

@@ -11,8 +11,8 @@ from airflow_gpkg_quality.contract.drift import Band, CountBand, DriftSwitch
 from airflow_gpkg_quality.contract.model import named
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import fold
 from airflow_gpkg_quality.geopackage.housekeeping import is_housekeeping_name, is_nga_name
+from airflow_gpkg_quality.geopackage.identifiers import fold
 from airflow_gpkg_quality.manifest import LayerManifest, Manifest
 from airflow_gpkg_quality.rules.base import Comparison, Scan, Tally, Target
 from airflow_gpkg_quality.rules.drift.bands import Change, band_in_words, percent

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from airflow_gpkg_quality.geopackage.catalogue import Layer
-from airflow_gpkg_quality.geopackage.connection import fold, quote
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 
 # In the trial a number stands for a geometry, and has a box with four different sides.
 _EMPTY = 0

@@ -8,9 +8,9 @@ import numpy as np
 from airflow_gpkg_quality.contract.setting import Options
 from airflow_gpkg_quality.findings import Finding, Severity
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.geopackage.connection import fold, quote
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
+from airflow_gpkg_quality.geopackage.identifiers import fold, quote
 from airflow_gpkg_quality.geopackage.rtree import Boxes, BrokenIndexError, Entries, read_entries
 from airflow_gpkg_quality.geopackage.schema import Schema
 from airflow_gpkg_quality.rules.base import Aggregator, NotApplicable, Scan, Tally, Target, WaivedBy

@@ -8,7 +8,7 @@ from typing import Self
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.findings import Finding, show
-from airflow_gpkg_quality.geopackage.connection import quote
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.links import Link, may_have_links, read_links
 from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.rules.base import (

@@ -13,7 +13,7 @@ from airflow_gpkg_quality.contract.queries import message_parts
 from airflow_gpkg_quality.contract.sql import fid_names
 from airflow_gpkg_quality.errors import CannotJudge, LimitError, suggest
 from airflow_gpkg_quality.findings import Finding, business_id, digest_of_unshown, show
-from airflow_gpkg_quality.geopackage.connection import fold
+from airflow_gpkg_quality.geopackage.identifiers import fold
 from airflow_gpkg_quality.rules.base import Target
 from airflow_gpkg_quality.text import printable
 

@@ -10,7 +10,8 @@ from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.queries import SqlSetting
 from airflow_gpkg_quality.contract.sql import filled_in, mentions, placeholders_in
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
-from airflow_gpkg_quality.geopackage.connection import naming_function_errors, quote
+from airflow_gpkg_quality.geopackage.connection import naming_function_errors
+from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Sample, Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.conformance.definitions import DEFINITIONS
 from airflow_gpkg_quality.rules.sql.answer import Answer, position_of
