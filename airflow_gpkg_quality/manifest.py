@@ -79,7 +79,7 @@ class LayerManifest(Stored):
     columns: dict[str, str] = {}
     # The change column's highest value, from which the next incremental run starts.
     watermark: int | float | str | None = None
-    # Small summaries of the rows, keyed by the name of the survey that made each.
+    # Small summaries of the rows, keyed by the name of the aggregator that made each.
     profile: dict[str, JsonValue] = {}
 
 

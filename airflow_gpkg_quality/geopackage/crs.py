@@ -80,6 +80,11 @@ def stored_crs(organization: object, code: object, definitions: dict[str, object
     return Crs(f"{str(organization).upper()}:{code}" if known else None, wkt, texts)
 
 
+def metres_per_unit(crs: pyproj.CRS) -> float:
+    """Estimate the metres in one unit of a CRS. For degrees, that is along a meridian."""
+    return crs.axis_info[0].unit_conversion_factor * (EARTH_RADIUS_M if crs.is_geographic else 1)
+
+
 def is_wkt(text: str) -> bool:
     """Whether the text parses as the WKT of a CRS, be it a local or an undefined one."""
     return "[" in text and _read(text) is not None

@@ -6,8 +6,9 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Column, Layer
+from airflow_gpkg_quality.geopackage.catalogue import Catalogue, Layer
 from airflow_gpkg_quality.geopackage.identifiers import fold, quote
+from airflow_gpkg_quality.geopackage.schema import Schema
 
 _RELATIONS = "gpkgext_relations"
 _PARENT = quote("gpkg-quality parent")
@@ -45,12 +46,13 @@ def may_have_links(catalogue: Catalogue) -> bool:
 
 def read_links(connection: sqlite3.Connection, catalogue: Catalogue) -> list[Link]:
     """The links between users' tables, be they layers or not. The rest are left to `file.conformance`."""
+    schema = Schema(connection)
 
     def table(name: str) -> Layer:
-        return catalogue.layer(name) or _unlisted(connection, name)
+        return catalogue.layer(name) or _unlisted(schema, name)
 
     links = []
-    declared = (*_foreign_keys(connection, catalogue), *_mappings(connection, catalogue))
+    declared = (*_foreign_keys(schema, catalogue), *_mappings(schema))
     for child, columns, parent, keys in declared:
         ours, theirs = table(child), table(parent)
         found = tuple(column.name for name in columns if (column := ours.column(name)))
@@ -66,46 +68,37 @@ def read_links(connection: sqlite3.Connection, catalogue: Catalogue) -> list[Lin
 _Declared = tuple[str, tuple[str, ...], str, tuple[str, ...]]
 
 
-def _foreign_keys(connection: sqlite3.Connection, catalogue: Catalogue) -> Iterator[_Declared]:
+def _foreign_keys(schema: Schema, catalogue: Catalogue) -> Iterator[_Declared]:
     for name in catalogue.referencing:
         try:
-            connection.execute(f"EXPLAIN PRAGMA foreign_key_check({quote(name)})").fetchall()
+            schema.connection.execute(f"EXPLAIN PRAGMA foreign_key_check({quote(name)})").fetchall()
         except sqlite3.OperationalError:
             continue  # A key that SQLite itself could not enforce, of which `file.conformance` warns.
         parts: dict[tuple[int, str], list[tuple[str, str | None]]] = {}
-        for number, _, parent, column, key, *_ in connection.execute(
-            f"PRAGMA foreign_key_list({quote(name)})"
-        ):
+        for number, _, parent, column, key, *_ in schema.pragma("foreign_key_list", name):
             parts.setdefault((number, parent), []).append((column, key))
         for (_, parent), pairs in parts.items():
-            keys = tuple(key for _, key in pairs if key) or _primary_key(connection, parent)
+            keys = tuple(key for _, key in pairs if key) or _primary_key(schema, parent)
             yield name, tuple(column for column, _ in pairs), parent, keys
 
 
-def _primary_key(connection: sqlite3.Connection, table: str) -> tuple[str, ...]:
-    columns = connection.execute(f"PRAGMA table_info({quote(table)})")
+def _primary_key(schema: Schema, table: str) -> tuple[str, ...]:
+    columns = schema.pragma("table_info", table)
     return tuple(name for _, name in sorted((place, name) for _, name, *_, place in columns if place))
 
 
-def _mappings(connection: sqlite3.Connection, catalogue: Catalogue) -> Iterator[_Declared]:
+def _mappings(schema: Schema) -> Iterator[_Declared]:
     """The links from each mapping table's `base_id` and `related_id` to the two tables that it relates."""
-    if _RELATIONS not in catalogue.tables:
-        return
-    cursor = connection.execute(f"SELECT * FROM {_RELATIONS}")
-    names = [fold(column[0]) for column in cursor.description]
-    for cells in cursor.fetchall():
-        row = {name: cell for name, cell in zip(names, cells, strict=True) if isinstance(cell, str)}
+    for cells in schema.rows(_RELATIONS):
+        row = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
         for end in ("base", "related"):
             if (mapping := row.get("mapping_table_name")) and (parent := row.get(f"{end}_table_name")):
                 yield mapping, (f"{end}_id",), parent, (row.get(f"{end}_primary_column", "id"),)
 
 
-def _unlisted(connection: sqlite3.Connection, name: str) -> Layer:
+def _unlisted(schema: Schema, name: str) -> Layer:
     """A table that is no layer, with enough of a layer's description to read its rows."""
-    described = connection.execute(f"PRAGMA table_xinfo({quote(name)})")
-    columns = tuple(Column(column, declared) for _, column, declared, *_ in described)
-    try:
-        connection.execute(f"SELECT _rowid_ FROM {quote(name)} LIMIT 0")
-    except sqlite3.OperationalError:
-        return Layer(name, "attributes", columns=columns)
-    return Layer(name, "attributes", columns=columns, fid_sql="_rowid_")
+    if (table := schema.table(name)) is None:
+        return Layer(name, "attributes")
+    columns, fid_sql = tuple(table.columns.values()), None if table.is_view else schema.rowid_sql(table)
+    return Layer(name, "attributes", table.is_view, columns, fid_sql=fid_sql, fault=table.fault)

@@ -9,7 +9,7 @@ import pyproj
 import shapely
 
 from airflow_gpkg_quality.errors import CannotJudge
-from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M, Crs
+from airflow_gpkg_quality.geopackage.crs import Crs, metres_per_unit
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.spatial import crs_area
 from airflow_gpkg_quality.spatial.parts import made_valid
@@ -23,8 +23,7 @@ MARGIN_DEGREES = 20
 
 def reproject(shapes: Shapes, given: pyproj.CRS, wanted: pyproj.CRS) -> Shapes:
     """The shapes in `wanted`, with vertices added so that long edges keep their course."""
-    unit_m = given.axis_info[0].unit_conversion_factor * (EARTH_RADIUS_M if given.is_geographic else 1)
-    piece = max(_PIECE_M / unit_m, np.nansum(shapely.length(shapes)) / _MOST_PIECES)
+    piece = max(_PIECE_M / metres_per_unit(given), np.nansum(shapely.length(shapes)) / _MOST_PIECES)
     return move_vertices(shapely.segmentize(shapes, piece), given, wanted)
 
 

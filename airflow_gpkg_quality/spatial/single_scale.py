@@ -9,11 +9,11 @@ import numpy as np
 import pyproj
 import shapely
 
-from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M
+from airflow_gpkg_quality.geopackage.crs import metres_per_unit
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
-from airflow_gpkg_quality.spatial.ground import areas_m2, lengths_m
 from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.spatial.sizes import areas_m2, lengths_m
 
 # A shape that is no wider than this has one scale all over. Wider ones are measured as a batch of one.
 _SMALL_M = 2_000
@@ -25,15 +25,13 @@ _Local = tuple[float, float, float]
 
 
 class SingleScale:
-    """Measures shapes in one CRS as `spatial.ground` does."""
+    """Measures shapes in one CRS as `spatial.sizes` does."""
 
     def __init__(self, crs: pyproj.CRS) -> None:
         self._scale, self._in_degrees = MetricScale(crs), crs.is_geographic
-        metres_per_unit = crs.axis_info[0].unit_conversion_factor * (
-            EARTH_RADIUS_M if self._in_degrees else 1
-        )
-        self._small = _SMALL_M / metres_per_unit
-        self._cell = (_BAND_M if self._in_degrees else _SQUARE_M) / metres_per_unit
+        unit_m = metres_per_unit(crs)
+        self._small = _SMALL_M / unit_m
+        self._cell = (_BAND_M if self._in_degrees else _SQUARE_M) / unit_m
         self._in_cell = lru_cache(maxsize=100_000)(self._look_up)
 
     def area(self, shape: shapely.Geometry) -> float:

@@ -13,13 +13,13 @@ from airflow_gpkg_quality.contract.measures import CRS_UNITS, UNITS, EqualsSetti
 from airflow_gpkg_quality.contract.ranges import parse_number
 from airflow_gpkg_quality.findings import show
 from airflow_gpkg_quality.geopackage.batches import Batch
-from airflow_gpkg_quality.geopackage.crs import EARTH_RADIUS_M, Crs
+from airflow_gpkg_quality.geopackage.crs import Crs, metres_per_unit
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
 from airflow_gpkg_quality.geopackage.values import Values
 from airflow_gpkg_quality.rules.base import CannotJudge, Tally, WaivedBy
 from airflow_gpkg_quality.rules.column.base import ValueRule
-from airflow_gpkg_quality.rules.geometry.sizes import GroundMeasure, show_measure, z_ranges
+from airflow_gpkg_quality.rules.geometry.sizes import MetricMeasure, show_measure, z_ranges
 
 # Without a tolerance. A grid that is taken at its word may be 0.5% off in length, so 1% in area.
 _USUAL_SHARE, _USUAL_METRES = 0.01, 1.0
@@ -58,12 +58,11 @@ class Equals(ValueRule[str]):
             return _USUAL_SHARE, 0
         if self.value == "z" or (crs := self.crs.proj) is None:
             return 0, _USUAL_METRES
-        unit_m = crs.axis_info[0].unit_conversion_factor * (EARTH_RADIUS_M if crs.is_geographic else 1)
-        return 0, _USUAL_METRES / unit_m
+        return 0, _USUAL_METRES / metres_per_unit(crs)
 
     @cached_property
-    def ground(self) -> GroundMeasure:
-        return GroundMeasure(self.value, self.target.layer.crs)
+    def metric(self) -> MetricMeasure:
+        return MetricMeasure(self.value, self.target.layer.crs)
 
     def measure(self, batch: Batch) -> Tally:
         values, geometries = batch.values(self.column), batch.geometries
@@ -90,7 +89,7 @@ class Equals(ValueRule[str]):
             return self._centroids(geometries)["xy".index(self.value)]
         if unit == CRS_UNITS:
             return geometries.areas if self.value == "area" else geometries.lengths
-        return self.ground.of(geometries) / (UNITS[self.value][unit] if unit else 1)
+        return self.metric.of(geometries) / (UNITS[self.value][unit] if unit else 1)
 
     def _centroids(self, geometries: Geometries) -> tuple[Floats, Floats]:
         x, y = geometries.centroids.T

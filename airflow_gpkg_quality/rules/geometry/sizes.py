@@ -24,13 +24,13 @@ def show_measure(value: float) -> str:
     return f"{value:,.10g}" if abs(value) < 1e9 else f"{value:,.0f}"
 
 
-class GroundMeasure:
+class MetricMeasure:
     """The `area` or the `length` of a layer's geometries, in metres. Without a CRS, in the layer's units."""
 
     def __init__(self, name: str, crs: Crs) -> None:
         # These load shapely, which a plain check does without.
-        from airflow_gpkg_quality.spatial.ground import areas_m2, lengths_m
         from airflow_gpkg_quality.spatial.scale import MetricScale
+        from airflow_gpkg_quality.spatial.sizes import areas_m2, lengths_m
 
         scale = MetricScale(crs.proj)
         self.name, self.unit = name, scale.area_unit if name == "area" else scale.length_unit
@@ -75,19 +75,19 @@ class _Size(_InRange):
     needs_crs = True
 
     @cached_property
-    def ground(self) -> GroundMeasure:
-        return GroundMeasure(self.id.partition(".")[2], self.target.layer.crs)
+    def metric(self) -> MetricMeasure:
+        return MetricMeasure(self.id.partition(".")[2], self.target.layer.crs)
 
     @property
     def expectation(self) -> str:
-        return f"The {self.ground.name} of every geometry is {self.range_in_words} {self.ground.unit}"
+        return f"The {self.metric.name} of every geometry is {self.range_in_words} {self.metric.unit}"
 
     @property
     def offence(self) -> str:  # type: ignore[override]
-        return f"do not measure {self.range_in_words} {self.ground.unit}"
+        return f"do not measure {self.range_in_words} {self.metric.unit}"
 
     def measure(self, batch: Batch) -> Tally:
-        ground, geometries = self.ground, batch.geometries
+        ground, geometries = self.metric, batch.geometries
         with np.errstate(all="ignore"):
             sizes = ground.of(geometries).round(_DECIMALS)
         rows = np.flatnonzero(geometries.present & ~self.inside(sizes))

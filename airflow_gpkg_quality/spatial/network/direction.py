@@ -10,8 +10,8 @@ from airflow_gpkg_quality.spatial.network.faults import Load, at_ends, of_groups
 from airflow_gpkg_quality.spatial.network.graph import strong_components
 from airflow_gpkg_quality.spatial.network.lines import HEIGHT_ROUNDING_M
 from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
-from airflow_gpkg_quality.spatial.network.survey import Network
 from airflow_gpkg_quality.spatial.network.tables import first_of_each
+from airflow_gpkg_quality.spatial.network.tracing import Network
 from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
 
 

@@ -1,4 +1,4 @@
-"""The defects of a surveyed network. Their rows are its features."""
+"""The defects of a traced network. Their rows are its features."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from airflow_gpkg_quality.spatial.network.insides import feature_pairs
 from airflow_gpkg_quality.spatial.network.lines import line_paths
 from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.reading import Rows
-from airflow_gpkg_quality.spatial.network.survey import Network
 from airflow_gpkg_quality.spatial.network.tables import first_of_each, select
+from airflow_gpkg_quality.spatial.network.tracing import Network
 from airflow_gpkg_quality.spatial.paths import paths_of
 from airflow_gpkg_quality.text import plural
 
@@ -100,7 +100,7 @@ def shared_stretches(network: Network) -> Defects:
 
 
 def self_overlaps(network: Network) -> Defects:
-    """A defect for each feature that runs along itself, from a survey that looked for that."""
+    """A defect for each feature that runs along itself, from a trace that looked for that."""
     defects = shared_stretches(network)
     return Defects.of_rows(defects.locations, defects.sizes, defects.rows[::2])
 

@@ -1,4 +1,4 @@
-"""Read the rows that a survey asks for."""
+"""Read the rows that a trace asks for."""
 
 from __future__ import annotations
 

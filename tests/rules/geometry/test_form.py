@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from airflow_gpkg_quality import check
 from airflow_gpkg_quality.geopackage.geometry import Geometries
 from airflow_gpkg_quality.rules.geometry.simple import not_simple
-from airflow_gpkg_quality.spatial.ground import areas_m2, lengths_m
 from airflow_gpkg_quality.spatial.reprojection import move_vertices
 from airflow_gpkg_quality.spatial.scale import MetricScale
+from airflow_gpkg_quality.spatial.sizes import areas_m2, lengths_m
 from tests.builder import build, contract
 
 pytestmark = pytest.mark.usefixtures("unforked")

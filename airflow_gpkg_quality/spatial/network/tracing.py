@@ -1,4 +1,4 @@
-"""Survey a network tile by tile, so that only the ends of its lines are ever in memory together."""
+"""Trace a network tile by tile, so that only the ends of its lines are ever in memory together."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _PART_BITS = 28
 
 
 class Search(IntEnum):
-    """What a survey looks for, besides what the ends of lines meet."""
+    """What a trace looks for, besides what the ends of lines meet."""
 
     ENDS = auto()
     INSIDES = auto()  # Crossings and shared stretches, which near misses depend on too.
@@ -116,7 +116,7 @@ class _OwnEnds(NamedTuple):
     loose: Bools
 
 
-class TileSurvey(NamedTuple):
+class TracedTile(NamedTuple):
     """What lies in one tile. Lines and ends are known by keys that are the same in every tile."""
 
     lines: _OwnLines
@@ -130,7 +130,7 @@ class TileSurvey(NamedTuple):
 
 
 def bounds_of(geometries: Geometries, fids: Ints, tolerances: Tolerances) -> FeatureBounds:
-    """The bounds that `survey` needs for some rows."""
+    """The bounds that `trace_network` needs for some rows."""
     curved, scale = geometries.curved & boxes.measurable(geometries), tolerances.scale
     chords = arcs.chord_counts(geometries, curved, tolerances.touch_m, scale)
     # What a loose end misses depends on what its line meets, a little farther on.
@@ -138,17 +138,17 @@ def bounds_of(geometries: Geometries, fids: Ints, tolerances: Tolerances) -> Fea
 
 
 def with_chords(geometries: Geometries, tolerances: Tolerances) -> Geometries:
-    """The geometries with their arcs drawn as the survey draws them."""
+    """The geometries with their arcs drawn as the trace draws them."""
     curved = geometries.curved & boxes.measurable(geometries)
     return arcs.with_fine_chords(geometries, curved, tolerances.touch_m, tolerances.scale)
 
 
-def survey(
+def trace_network(
     several: Sequence[FeatureBounds],
     load: Callable[[Ints], Rows],
     tolerances: Tolerances,
     search: Search,
-    run: Callable[[Sequence[Callable[[], TileSurvey]]], Iterable[TileSurvey]] | None = None,
+    run: Callable[[Sequence[Callable[[], TracedTile]]], Iterable[TracedTile]] | None = None,
 ) -> Network:
     """Find how the lines of a layer meet.
 
@@ -160,18 +160,18 @@ def survey(
     fids = np.sort(bounds.fids)
     fids = fids[np.r_[True, fids[1:] != fids[:-1]][: len(fids)]]
 
-    def survey_tile(tile: Tile) -> TileSurvey:
+    def trace_tile(tile: Tile) -> TracedTile:
         rows = load(bounds.fids[tile.members])
         lines = Lines(
             with_chords(rows.geometries, tolerances), fids.searchsorted(rows.fids), rows.levels, tolerances
         )
-        return _survey_tile(lines, tile.box, search)
+        return _trace_tile(lines, tile.box, search)
 
-    tasks = [partial(survey_tile, tile) for tile in cut_into_tiles(bounds)]
+    tasks = [partial(trace_tile, tile) for tile in cut_into_tiles(bounds)]
     return _network(list(run(tasks) if run and len(tasks) > 1 else map(call, tasks)), fids, tolerances)
 
 
-def _survey_tile(lines: Lines, tile: Floats, search: Search) -> TileSurvey:
+def _trace_tile(lines: Lines, tile: Floats, search: Search) -> TracedTile:
     ends, numbers = Ends(lines), np.arange(2 * len(lines))
     crossings, stretches = meetings(
         lines, insides=search > Search.ENDS, self_overlaps=search is Search.SELF_OVERLAPS
@@ -183,7 +183,7 @@ def _survey_tile(lines: Lines, tile: Floats, search: Search) -> TileSurvey:
     # A tile holds its features whole, so the one in which a stretch starts reports all of it.
     pairs = feature_pairs(lines.features, stretches)
     starts_here = boxes.owns(tile, stretches.x0, stretches.y0)[pairs.searchsorted(pairs)]
-    return TileSurvey(
+    return TracedTile(
         select(_OwnLines(keys, lines.lengths, _climbs(lines)), ours[::2]),
         select(_OwnEnds(end_keys, lines.end_x, lines.end_y, heights, ends.loose), ours),
         np.array([end_keys, end_keys[ends.nodes]])[:, ends.nodes != numbers],
@@ -204,7 +204,7 @@ def _climbs(lines: Lines) -> Floats:
     return np.fmax.reduceat(lines.heights + np.maximum.accumulate(depths).imag, lines.paths.offsets[:-1])
 
 
-def _network(tiles: list[TileSurvey], fids: Ints, tolerances: Tolerances) -> Network:
+def _network(tiles: list[TracedTile], fids: Ints, tolerances: Tolerances) -> Network:
     """Put the tiles together. They are taken out of the list, to free their memory."""
     features = np.sort(np.concatenate([tile.lines.key >> _PART_BITS for tile in tiles]))
     first_lines, count = features.searchsorted(np.arange(len(fids))), len(features)
