@@ -91,6 +91,10 @@ class Section(BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     @classmethod
+    def _required_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items() if field.is_required()]
+
+    @classmethod
     def _added_keys(cls) -> list[str]:
         parts = (name.rpartition(".") for name in sorted(installed_names()))
         return [key for section, dot, key in parts if section + dot == cls.extension_prefix]
@@ -104,6 +108,8 @@ class Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, written: Any) -> Any:
         written = written if isinstance(written, cls) else cls.from_shorthand(written)
+        if isinstance(written, str | list) and (needed := cls._required_keys()):
+            raise ValueError(f"expected keys with values here, with at least {', '.join(needed)}")
         if not isinstance(written, dict):
             return written
         for key, value in written.items():

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 from shapely import GeometryType
 
-from airflow_gpkg_quality.geopackage.geometry import Kind, Vertices
+from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind, Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 from airflow_gpkg_quality.spatial import boxes
@@ -32,6 +32,13 @@ def take_paths(paths: Vertices, which: Ints, rows: Ints, row_count: int) -> Vert
     counts = paths.counts[which]
     at = slice(None) if len(which) == len(paths.counts) else spread(paths.offsets[which], counts)
     return Vertices(paths.x[at], paths.y[at], counts, paths.kinds[which], rows, row_count)
+
+
+def line_paths(geometries: Geometries) -> Ints:
+    """The positions, among the paths of the geometries, of the lines that have usable coordinates."""
+    vertices = geometries.vertices
+    usable = boxes.measurable(geometries)[vertices.rows] & ~np.isnan(vertices.ring_bounds).any(axis=0)
+    return np.flatnonzero(usable & (vertices.kinds == Kind.LINE))
 
 
 def take_rows(paths: Vertices, which: Bools) -> Vertices:

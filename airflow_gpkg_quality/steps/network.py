@@ -22,17 +22,17 @@ from airflow_gpkg_quality.geopackage.geometry.encoding import encode
 from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage.tiles import FeatureBounds
 from airflow_gpkg_quality.spatial.network import faults, mending
+from airflow_gpkg_quality.spatial.network.building import (
+    Network,
+    Search,
+    bounds_of,
+    build_network,
+    with_chords,
+)
 from airflow_gpkg_quality.spatial.network.lines import Tolerances
 from airflow_gpkg_quality.spatial.network.mending import Action, Change
 from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.reading import Rows, rows_of
-from airflow_gpkg_quality.spatial.network.tracing import (
-    Network,
-    Search,
-    bounds_of,
-    trace_network,
-    with_chords,
-)
 from airflow_gpkg_quality.spatial.parts import parts_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.steps.editing import Edit
@@ -51,7 +51,7 @@ def repair_network(
     tolerances = Tolerances(scale, min(DEFAULT_TOLERANCE_M, tolerance_m), Z_TOLERANCE_M, tolerance_m)
     try:
         draft = _Draft(edit, tolerances, level_column and edit.source.column(level_column).name)
-        network = draft.trace()
+        network = draft.build()
         if not len(network.features):
             raise CannotJudge("it has no lines")
         edit.counts.update({f"{name}_before": len(found.x) for name, found in _defects(network).items()})
@@ -59,10 +59,10 @@ def repair_network(
         for _ in range(_MOST_ROUNDS):
             if not any(draft.make(network, action, changes) for action, changes in mending.changes(network)):
                 break
-            network = draft.trace()
+            network = draft.build()
             # A new shared stretch, as when an end is led along another line, is worse than what was mended.
             while draft.withdraw(fid for pair in _sharing(network) - sharing for fid in pair):
-                network = draft.trace()
+                network = draft.build()
     except CannotJudge as error:
         raise InputError(
             f"{edit.source.address}: {edit.source.layer.name} cannot be repaired: {error}"
@@ -111,8 +111,8 @@ class _Draft:
         )
         return rows_of(batches, self.level_column, self.blobs)
 
-    def trace(self) -> Network:
-        return trace_network(
+    def build(self) -> Network:
+        return build_network(
             self.bounds, self._load, self.tolerances, Search.INSIDES, self.edit.source.side_by_side
         )
 

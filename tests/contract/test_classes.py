@@ -60,6 +60,7 @@ layers:
         ("layers:\n  parcels:\n    topology:\n      overlap: true", "line 4.*did you mean 'overlaps'"),
         ("layers:\n  parcels:\n    topology:\n      gaps: warn", "line 4.*did you mean 'warning'"),
         ("layers:\n  parcels:\n    topology: {near_misses: 0.5}", "line 3.*write {tolerance_m: "),
+        ("layers:\n  parcels:\n    nodes: node", "line 3.*with at least layer, column, start, end"),
         ("layers:\n  parcels:\n    topology: {gaps: true, Gaps: false}", "line 3.*twice"),
         ("layers:\n  parcels:\n    tolerance_m: -1", "line 3.*greater than or equal to 0"),
         ("layers:\n  parcels:\n    topology: {duplicate_vertices: {tolerance_m: 1}}", "takes no tolerance_m"),

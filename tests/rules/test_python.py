@@ -102,6 +102,11 @@ def test_a_function_that_cannot_run_makes_a_bad_contract(contract, code, options
         load_contract(contract(code, options)).prepared()
 
 
+def test_a_missing_file_is_named_in_plain_words():
+    with pytest.raises(ContractError, match=r"from gone\.py: Cannot read"):
+        load_contract({"name": "a", "layers": {"a": {"python": {"named": "gone.py:rule"}}}}).prepared()
+
+
 def test_the_code_is_part_of_the_hash(contract):
     hashes = [load_contract(contract(LOWER + end)).sha256 for end in ("wrong", "wrong", "[]")]
     assert hashes[0] == hashes[1] != hashes[2]

@@ -26,7 +26,7 @@ from airflow_gpkg_quality.rules.topology.rules import BY_NAME
 from airflow_gpkg_quality.spatial.coverage import arcs
 from airflow_gpkg_quality.spatial.coverage.defects import Features
 from airflow_gpkg_quality.spatial.coverage.neighbours import CoverageRules, Found
-from airflow_gpkg_quality.spatial.network import tracing
+from airflow_gpkg_quality.spatial.network import building
 from airflow_gpkg_quality.spatial.network.lines import Tolerances
 from airflow_gpkg_quality.spatial.network.reading import Rows
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -86,11 +86,11 @@ def find_defects(
         kinds = {name: kind for name, kind in of_lines.items() if kind.search == search}
         tolerances = Tolerances(scale, tolerance_m, Z_TOLERANCE_M, NEAR_MISS_M * ("near_misses" in kinds))
         require_units(tolerance_m or tolerances.miss_m, scale, geometries)
-        network = tracing.trace_network(
-            [tracing.bounds_of(geometries, features.fids, tolerances)],
+        network = building.build_network(
+            [building.bounds_of(geometries, features.fids, tolerances)],
             rows,
             tolerances,
-            tracing.Search[search],
+            building.Search[search],
         )
         links = Links(network, rows, np.array(features.ids(network.fids), object))
         found |= {

@@ -9,9 +9,8 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.spatial.boxes import ROUNDING, measurable
 from airflow_gpkg_quality.spatial.coverage.defects import Defects
 from airflow_gpkg_quality.spatial.edges import moves_on, rings_at
-from airflow_gpkg_quality.spatial.network.lines import line_paths
 from airflow_gpkg_quality.spatial.parts import parts_of
-from airflow_gpkg_quality.spatial.paths import shapes_of, take_paths
+from airflow_gpkg_quality.spatial.paths import line_paths, shapes_of, take_paths
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.spatial.self_crossings import first_crossings, may_cross_so_often, mended
 from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK, narrower_than, surely_holds

@@ -1,1 +1,1 @@
-"""How the lines of a network meet. `trace_network` builds a `Network`; `faults` and `direction` judge it."""
+"""How the lines of a network meet. `build_network` builds a `Network`; `faults` and `direction` judge it."""

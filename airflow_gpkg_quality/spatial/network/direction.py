@@ -6,12 +6,12 @@ import numpy as np
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats
 from airflow_gpkg_quality.spatial.coverage.defects import Defects
+from airflow_gpkg_quality.spatial.network.building import Network
 from airflow_gpkg_quality.spatial.network.faults import Load, at_ends, of_groups
 from airflow_gpkg_quality.spatial.network.graph import strong_components
 from airflow_gpkg_quality.spatial.network.lines import HEIGHT_ROUNDING_M
 from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.tables import first_of_each
-from airflow_gpkg_quality.spatial.network.tracing import Network
 from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
 
 

@@ -1,4 +1,4 @@
-"""The defects of a traced network. Their rows are its features."""
+"""The defects of a network. Their rows are its features."""
 
 from __future__ import annotations
 
@@ -11,14 +11,13 @@ from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of, spread
 from airflow_gpkg_quality.spatial.coverage.defects import Defects, distinct_pairs
 from airflow_gpkg_quality.spatial.edges import Edges
+from airflow_gpkg_quality.spatial.network.building import Network
 from airflow_gpkg_quality.spatial.network.graph import components
 from airflow_gpkg_quality.spatial.network.insides import feature_pairs
-from airflow_gpkg_quality.spatial.network.lines import line_paths
 from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.reading import Rows
 from airflow_gpkg_quality.spatial.network.tables import first_of_each, select
-from airflow_gpkg_quality.spatial.network.tracing import Network
-from airflow_gpkg_quality.spatial.paths import paths_of
+from airflow_gpkg_quality.spatial.paths import line_paths, paths_of
 from airflow_gpkg_quality.text import plural
 
 # A finding about a group of lines names and shows this many, the longest.
@@ -100,7 +99,7 @@ def shared_stretches(network: Network) -> Defects:
 
 
 def self_overlaps(network: Network) -> Defects:
-    """A defect for each feature that runs along itself, from a trace that looked for that."""
+    """A defect for each feature that runs along itself, if the network was searched for that."""
     defects = shared_stretches(network)
     return Defects.of_rows(defects.locations, defects.sizes, defects.rows[::2])
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from airflow_gpkg_quality.geopackage.geometry import Geometries, Kind, Vertices
+from airflow_gpkg_quality.geopackage.geometry import Geometries, Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns, sorted_with_positions
 from airflow_gpkg_quality.geopackage.geometry.vertices import spread
@@ -15,7 +15,7 @@ from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.box_grid import BoxGrid
 from airflow_gpkg_quality.spatial.coverage.tiles import reach_around
 from airflow_gpkg_quality.spatial.edges import Edges, moves_on
-from airflow_gpkg_quality.spatial.paths import take_paths
+from airflow_gpkg_quality.spatial.paths import line_paths, take_paths
 from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
 
@@ -43,13 +43,6 @@ def rounding_m(x: Floats, y: Floats, local: LocalScale) -> Floats:
     """The distance at each place that floating-point error alone may account for."""
     metres: Floats = np.maximum(np.abs(x), np.abs(y)) * boxes.ROUNDING * local.most
     return metres
-
-
-def line_paths(geometries: Geometries) -> Ints:
-    """The positions, among the paths of the geometries, of the lines that have usable coordinates."""
-    vertices = geometries.vertices
-    usable = boxes.measurable(geometries)[vertices.rows] & ~np.isnan(vertices.ring_bounds).any(axis=0)
-    return np.flatnonzero(usable & (vertices.kinds == Kind.LINE))
 
 
 class Lines:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
+from airflow_gpkg_quality.spatial.network.building import Network
 from airflow_gpkg_quality.spatial.network.tables import NearMisses, first_of_each, select
-from airflow_gpkg_quality.spatial.network.tracing import Network
 
 # An undershoot is taken to a node that is at most this many times as far as the line, to make no tiny link.
 _NODE_PULL = 2
@@ -39,7 +39,7 @@ class Change(NamedTuple):
 def changes(network: Network) -> Iterator[tuple[Action, list[Change]]]:
     """The edits that the network needs, in the order in which to try them.
 
-    Each kind alters what the later ones would find, so the network is traced again once one is made.
+    Each kind alters what the later ones would find, so the network is built again once one is made.
     """
     misses = network.near_misses
     short = np.isnan(misses.station)

@@ -1,4 +1,4 @@
-"""Read the rows that a trace asks for."""
+"""Read the rows from which a network is built."""
 
 from __future__ import annotations
 

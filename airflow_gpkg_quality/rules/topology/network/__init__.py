@@ -1,1 +1,1 @@
-"""The topology rules for lines. One trace of a layer serves them all."""
+"""The topology rules for lines. One `Network` of a layer serves them all."""

@@ -1,4 +1,4 @@
-"""Trace a layer's lines for the network rules, and read what else those ask of its rows."""
+"""Build a layer's network for the network rules, and read what else those ask of its rows."""
 
 from __future__ import annotations
 
@@ -21,18 +21,18 @@ from airflow_gpkg_quality.rules.topology.judging import require_units
 from airflow_gpkg_quality.spatial.boxes import measurable
 from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features
 from airflow_gpkg_quality.spatial.coverage.tiles import FeatureBounds
+from airflow_gpkg_quality.spatial.network.building import Network, Search, bounds_of, build_network
 from airflow_gpkg_quality.spatial.network.faults import Load
 from airflow_gpkg_quality.spatial.network.lines import Tolerances
 from airflow_gpkg_quality.spatial.network.point_defects import PointDefects
 from airflow_gpkg_quality.spatial.network.reading import Rows, rows_of
-from airflow_gpkg_quality.spatial.network.tracing import Network, Search, bounds_of, trace_network
 from airflow_gpkg_quality.spatial.scale import MetricScale
 from airflow_gpkg_quality.workers import in_order
 
 
 @dataclass(frozen=True)
 class Links:
-    """A traced network, with the means to read its features again."""
+    """A network, with the means to read its features again."""
 
     network: Network
     load: Load
@@ -74,13 +74,13 @@ class _Noted(NamedTuple):
 
 
 class NetworkAggregator(Aggregator[_Noted, tuple[int, Links]]):
-    """Traces the lines. The scan notes their bounds, and tiles are read again."""
+    """Builds the network. The scan notes their bounds, and tiles are read again."""
 
     def __init__(self, tolerances: Tolerances, where: str | None) -> None:
         self.tolerances, self.where, self.search = tolerances, where, Search.ENDS
 
     def include(self, search: Search, miss_m: float) -> None:
-        """Widen the trace to what one more rule needs."""
+        """Widen the search to what one more rule needs."""
         self.search = max(self.search, search)
         self.tolerances = replace(self.tolerances, miss_m=max(self.tolerances.miss_m, miss_m))
 
@@ -107,7 +107,7 @@ class NetworkAggregator(Aggregator[_Noted, tuple[int, Links]]):
 
         seconds = limits.job_seconds(target.package.snapshot.bytes)
         run = partial(in_order, seconds=seconds, workers=target.workers) if target.workers > 1 else None
-        network = trace_network([one.bounds for one in partials], load, self.tolerances, self.search, run)
+        network = build_network([one.bounds for one in partials], load, self.tolerances, self.search, run)
         fids = np.concatenate([network.fids[:0], *(one.bounds.fids for one in partials)])
         ids = np.concatenate([fids[:0], *(one.ids for one in partials)])[
             np.unique(fids, return_index=True)[1]

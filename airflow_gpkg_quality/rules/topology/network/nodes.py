@@ -23,8 +23,8 @@ from airflow_gpkg_quality.rules.topology.kinds import kinds_in, require_kind
 from airflow_gpkg_quality.rules.topology.network.links import Links, column_of
 from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.coverage.tiles import within_reach
+from airflow_gpkg_quality.spatial.network.building import Network
 from airflow_gpkg_quality.spatial.network.tables import first_of_each
-from airflow_gpkg_quality.spatial.network.tracing import Network
 from airflow_gpkg_quality.spatial.reprojection import move_vertices
 
 _SIDES = ("start", "end")

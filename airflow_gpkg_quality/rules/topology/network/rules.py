@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 
 class NetworkRule(NeighbourRule):
-    """The base of the rules that judge a trace of the layer's lines."""
+    """The base of the rules that judge the network of the layer's lines."""
 
     looks_at = ("lines",)
     default_severity = Severity.WARNING
     waived_by = WaivedBy.FEATURE
-    # The name of the `Search` that the trace must make for this rule.
+    # The name of the `Search` that this rule needs.
     search: ClassVar[str] = "INSIDES"
 
     @classmethod
@@ -49,8 +49,8 @@ class NetworkRule(NeighbourRule):
     def _aggregator(self, scale: MetricScale) -> Aggregator[Any, Any]:
         from airflow_gpkg_quality.rules.topology.aggregators import shared
         from airflow_gpkg_quality.rules.topology.network.links import NetworkAggregator
+        from airflow_gpkg_quality.spatial.network.building import Search
         from airflow_gpkg_quality.spatial.network.lines import Tolerances
-        from airflow_gpkg_quality.spatial.network.tracing import Search
 
         (touch_m, miss_m), search, where = self.distances, Search[self.search], self.options.where
         fresh = NetworkAggregator(Tolerances(scale, touch_m, self.target.layer_contract.z_tolerance_m), where)

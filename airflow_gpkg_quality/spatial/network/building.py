@@ -1,4 +1,4 @@
-"""Trace a network tile by tile, so that only the ends of its lines are ever in memory together."""
+"""Build a network tile by tile, so that only the ends of its lines are ever in memory together."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _PART_BITS = 28
 
 
 class Search(IntEnum):
-    """What a trace looks for, besides what the ends of lines meet."""
+    """What `build_network` looks for, besides what the ends of lines meet."""
 
     ENDS = auto()
     INSIDES = auto()  # Crossings and shared stretches, which near misses depend on too.
@@ -116,7 +116,7 @@ class _OwnEnds(NamedTuple):
     loose: Bools
 
 
-class TracedTile(NamedTuple):
+class NetworkTile(NamedTuple):
     """What lies in one tile. Lines and ends are known by keys that are the same in every tile."""
 
     lines: _OwnLines
@@ -130,7 +130,7 @@ class TracedTile(NamedTuple):
 
 
 def bounds_of(geometries: Geometries, fids: Ints, tolerances: Tolerances) -> FeatureBounds:
-    """The bounds that `trace_network` needs for some rows."""
+    """The bounds that `build_network` needs for some rows."""
     curved, scale = geometries.curved & boxes.measurable(geometries), tolerances.scale
     chords = arcs.chord_counts(geometries, curved, tolerances.touch_m, scale)
     # What a loose end misses depends on what its line meets, a little farther on.
@@ -138,17 +138,17 @@ def bounds_of(geometries: Geometries, fids: Ints, tolerances: Tolerances) -> Fea
 
 
 def with_chords(geometries: Geometries, tolerances: Tolerances) -> Geometries:
-    """The geometries with their arcs drawn as the trace draws them."""
+    """The geometries with their arcs drawn as `build_network` draws them."""
     curved = geometries.curved & boxes.measurable(geometries)
     return arcs.with_fine_chords(geometries, curved, tolerances.touch_m, tolerances.scale)
 
 
-def trace_network(
+def build_network(
     several: Sequence[FeatureBounds],
     load: Callable[[Ints], Rows],
     tolerances: Tolerances,
     search: Search,
-    run: Callable[[Sequence[Callable[[], TracedTile]]], Iterable[TracedTile]] | None = None,
+    run: Callable[[Sequence[Callable[[], NetworkTile]]], Iterable[NetworkTile]] | None = None,
 ) -> Network:
     """Find how the lines of a layer meet.
 
@@ -160,18 +160,18 @@ def trace_network(
     fids = np.sort(bounds.fids)
     fids = fids[np.r_[True, fids[1:] != fids[:-1]][: len(fids)]]
 
-    def trace_tile(tile: Tile) -> TracedTile:
+    def build_tile(tile: Tile) -> NetworkTile:
         rows = load(bounds.fids[tile.members])
         lines = Lines(
             with_chords(rows.geometries, tolerances), fids.searchsorted(rows.fids), rows.levels, tolerances
         )
-        return _trace_tile(lines, tile.box, search)
+        return _build_tile(lines, tile.box, search)
 
-    tasks = [partial(trace_tile, tile) for tile in cut_into_tiles(bounds)]
+    tasks = [partial(build_tile, tile) for tile in cut_into_tiles(bounds)]
     return _network(list(run(tasks) if run and len(tasks) > 1 else map(call, tasks)), fids, tolerances)
 
 
-def _trace_tile(lines: Lines, tile: Floats, search: Search) -> TracedTile:
+def _build_tile(lines: Lines, tile: Floats, search: Search) -> NetworkTile:
     ends, numbers = Ends(lines), np.arange(2 * len(lines))
     crossings, stretches = meetings(
         lines, insides=search > Search.ENDS, self_overlaps=search is Search.SELF_OVERLAPS
@@ -183,7 +183,7 @@ def _trace_tile(lines: Lines, tile: Floats, search: Search) -> TracedTile:
     # A tile holds its features whole, so the one in which a stretch starts reports all of it.
     pairs = feature_pairs(lines.features, stretches)
     starts_here = boxes.owns(tile, stretches.x0, stretches.y0)[pairs.searchsorted(pairs)]
-    return TracedTile(
+    return NetworkTile(
         select(_OwnLines(keys, lines.lengths, _climbs(lines)), ours[::2]),
         select(_OwnEnds(end_keys, lines.end_x, lines.end_y, heights, ends.loose), ours),
         np.array([end_keys, end_keys[ends.nodes]])[:, ends.nodes != numbers],
@@ -204,7 +204,7 @@ def _climbs(lines: Lines) -> Floats:
     return np.fmax.reduceat(lines.heights + np.maximum.accumulate(depths).imag, lines.paths.offsets[:-1])
 
 
-def _network(tiles: list[TracedTile], fids: Ints, tolerances: Tolerances) -> Network:
+def _network(tiles: list[NetworkTile], fids: Ints, tolerances: Tolerances) -> Network:
     """Put the tiles together. They are taken out of the list, to free their memory."""
     features = np.sort(np.concatenate([tile.lines.key >> _PART_BITS for tile in tiles]))
     first_lines, count = features.searchsorted(np.arange(len(fids))), len(features)
