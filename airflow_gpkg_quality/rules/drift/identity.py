@@ -78,7 +78,9 @@ class Identity(LayerDriftRule[IdentityLimit]):
         noun = f"{ids.adjective}ids"
         # Ids that went while their rows stayed.
         kept = min(1, versions.now.count / max(1, versions.before.count))
-        if self._is_too_many(lacking := round(kept * ids.before) - ids.now, ids.before):
+        lacking = round(kept * ids.before) - ids.now
+        # This count is an estimate, so a handful of it proves nothing.
+        if lacking > HANDFUL and self._is_too_many(lacking, ids.before):
             fault = (
                 f"{lacking:,} of {ids.before:,} {noun} are gone while rows remain: ids are NULL or repeated"
             )
@@ -125,7 +127,9 @@ class Identity(LayerDriftRule[IdentityLimit]):
         )
 
     def _is_too_many(self, count: int, among: int, default: float = CHANGED_SHARE) -> bool:
-        return count > max(HANDFUL, self.setting.share(default) * among)
+        # A contract that is stricter than the default is taken at its word.
+        handful = 0 if self.setting.share(CHANGED_SHARE) < CHANGED_SHARE else HANDFUL
+        return count > max(handful, self.setting.share(default) * among)
 
     def _moves(self, ids: _Ids, dx: Floats, dy: Floats, scale: LayerScale) -> dict[str, tuple[str, float]]:
         if not len(dx):

@@ -12,6 +12,7 @@ from tests.rules.drift.towns import Towns
 
 TOWNS = Towns()
 RANDOM = np.random.default_rng(2)
+REVISED = TOWNS.having(population=TOWNS["population"] * np.random.default_rng(3).normal(1, 0.02, 300))
 
 
 def day_and_month_swapped(text):
@@ -28,6 +29,14 @@ FAULTS = {
     "the value that mayor had": TOWNS.having(name=TOWNS["mayor"], mayor=TOWNS["name"]),
     "225 are 3.281 times": TOWNS.changed("height", lambda metres: metres / 0.3048),
     "30 are 1,000 times": TOWNS.changed("population", lambda people: people * 1000, every=10),
+    "whole multiples": TOWNS.changed("population", lambda people: people * int(2 + people % 3), every=4),
+    "another order of magnitude": REVISED.having(
+        population=[people * (1 if n < 270 else 1000) for n, people in enumerate(REVISED["population"])]
+    ),
+    "about what the feature 1 row below held": REVISED.slipped("population"),
+    "and now share 30": TOWNS.having(
+        population=np.mean(np.reshape(TOWNS["population"], (30, 10)), 1).repeat(10)
+    ),
     "changed sign": TOWNS.changed("height", lambda metres: -metres),
     "plus 273.1": TOWNS.changed("height", lambda metres: metres + 273.1),
     "by some formula": TOWNS.changed("population", lambda people: float(np.log(people))),
@@ -68,6 +77,7 @@ UPDATES = {
     "completed": TOWNS.having(height=[one or RANDOM.uniform(5, 900) for one in TOWNS["height"]]),
     "promoted": TOWNS.changed("kind", lambda kind: kind.replace("village", "town"), every=6),
     "renamed category": TOWNS.changed("kind", lambda kind: kind.replace("village", "hamlet")),
+    "shorter name": TOWNS.changed("kind", lambda kind: kind.replace("town", "top")),
     "another writer": TOWNS.changed("place", lambda xy: xy.round(3)),
     "resurveyed": TOWNS.changed("place", lambda xy: xy + RANDOM.normal(0, 2, 2)),
     "a few lost": TOWNS.rows([n for n in range(300) if n % 50]),
@@ -90,6 +100,56 @@ def test_a_fault_blocks_the_second_delivery_without_a_contract(tmp_path, words):
 def test_an_honest_update_is_quiet(tmp_path, name):
     report = compared(tmp_path, TOWNS, UPDATES[name])
     assert [record.message for record in (*report.blocking, *report.warnings)] == []
+
+
+def feed(day, **columns):
+    """Return towns whose features are all those of one day."""
+    random = np.random.default_rng(day)
+    places, heights = random.uniform(400_000, 450_000, (300, 2)), random.uniform(5, 900, 300)
+    return Towns(place=list(places), height=list(heights)).having(**columns)
+
+
+def window(*days, last=50):
+    rows = [(day, feed(day)["place"][n]) for day in days for n in range(last if day == days[-1] else 50)]
+    return Towns(kind=[f"batch {day}" for day, _ in rows], place=[place for _, place in rows])
+
+
+RAIN = TOWNS.having(height=[float(n % 2 * (n % 13)) for n in range(300)])
+LIVE = {
+    "a dry day": (RAIN, RAIN.having(height=[0.0] * 300, population=feed(1)["height"])),
+    "a flag that mostly clears": tuple(
+        TOWNS.having(height=[float(n % every == 1) for n in range(300)]) for every in (10, 97)
+    ),
+    "a survey round": (
+        TOWNS,
+        TOWNS.changed("mayor", lambda _: "A. N.", every=10).changed("seen", lambda _: "2027-01-02", every=10),
+    ),
+    "current becomes previous": (
+        feed(1, population=feed(2)["height"]),
+        feed(1, population=feed(1)["height"], height=feed(3)["height"]),
+    ),
+    "a rolling window": (window(1, 2, 3, 4, 5, 6, 7), window(2, 3, 4, 5, 6, 7, 8, last=20)),
+    "all features are new": (feed(1), feed(2)),
+}
+
+
+@pytest.mark.parametrize("name", LIVE)
+def test_the_second_delivery_of_a_live_feed_passes(tmp_path, name):
+    assert not compared(tmp_path, *LIVE[name]).record("drift.values").blocks
+
+
+@pytest.mark.parametrize(("factor", "words"), [(1000, "times the published"), (0, "only a placeholder")])
+def test_a_column_is_judged_as_a_whole_where_all_features_are_new(tmp_path, factor, words):
+    after = feed(2).changed("height", lambda metres: metres * factor)
+    record = compared(tmp_path, feed(1), after).record("drift.values")
+    assert record.blocks and words in record.message
+
+
+@pytest.mark.parametrize(("identity", "blocks"), [("0%", True), ("2%", False), (True, False)])
+def test_a_strict_identity_allows_no_handful(tmp_path, identity, blocks):
+    contract = {"layers": {"parcels": {"id_column": "code", "drift": {"identity": identity}}}}
+    after = TOWNS.changed("code", lambda code: f"new {code}", every=100)
+    assert compared(tmp_path, TOWNS, after, contract).record("drift.identity").blocks == blocks
 
 
 def test_the_message_and_the_findings_give_ids_and_both_values(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -80,9 +81,12 @@ def lone_change(layer: LayerChanges, part: Part, count: int) -> Certainty:
     In a live feed, features also come and go, or their other columns change.
     """
     is_live = count < 4 * FEW or len(layer.added) + len(layer.removed) > SOME * layer.paired
-    others = (layer.column(name) for name in layer.columns if name != part)
-    is_live = is_live or any(len(other.changed) >= count / 2 for other in others)
+    is_live = is_live or any(len(other.changed) >= count / 2 for other in other_columns(layer, part))
     return Certainty.POSSIBLE if is_live else Certainty.LIKELY
+
+
+def other_columns(layer: LayerChanges, part: Part) -> Iterator[ColumnChanges]:
+    return (layer.column(name) for name in layer.columns if name != part)
 
 
 def mostly(condition: Bools, share: float = MOST) -> bool:

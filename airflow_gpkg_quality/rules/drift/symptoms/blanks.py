@@ -57,17 +57,22 @@ def collapsed(column: ColumnChanges) -> Symptom | None:
     if not is_many(len(pairs), column.held, TRACE):
         return None
     (value,) = column.values(pairs[:1])
-    is_placeholder = traits_of([value])["placeholder"][0]
     had, has = (np.count_nonzero(codes == column.after[pairs[0]]) for codes in (column.before, column.after))
+    # In a flag, 0 means "no".
+    is_flag = value == 0 and had and count_distinct(column.before[is_filled(column.before)]) == 2
+    is_placeholder = traits_of([value])["placeholder"][0] and not is_flag
     # How many features each of the values that it replaced had.
     replaced = np.unique(column.before[pairs], return_counts=True)[1]
     is_main_change = len(pairs) >= MOST * len(column.overwritten)
     others = np.count_nonzero(is_filled(column.after)) - has
+    is_in_use = bool((column.before[column.overwritten] == column.after[pairs[0]]).any())
     # One value that all had, such as a version, may give way to another.
     is_renamed = not (had or is_placeholder) and replaced.max() >= 0.9 * len(pairs)
     if others <= 2 * TRACE * has and not is_renamed:
         # The last few features of one status may well join the rest.
         is_tidying = not is_placeholder and len(pairs) <= (4 * FEW if len(replaced) == 1 else FEW)
+        # A status that some features have just taken on is still in use.
+        is_tidying |= not is_placeholder and len(replaced) == 1 and len(pairs) <= SOME * has and is_in_use
         share, certainty = TRACE, Certainty.POSSIBLE if is_tidying else Certainty.CERTAIN
     elif is_placeholder and has >= 3 * had and value != 0:
         share, certainty = 2 * TRACE, Certainty.CERTAIN

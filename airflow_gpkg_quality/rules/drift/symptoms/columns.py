@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,17 +16,20 @@ from airflow_gpkg_quality.comparison.changes import ColumnChanges
 from airflow_gpkg_quality.comparison.pairing import count_distinct, is_among
 from airflow_gpkg_quality.comparison.traits import Traits, ValueKind
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
-from airflow_gpkg_quality.rules.drift.symptoms import blanks, swaps, text
+from airflow_gpkg_quality.rules.drift.symptoms import blanks, magnitudes, swaps, text
 from airflow_gpkg_quality.rules.drift.symptoms.base import (
     HALF,
     MANY,
     MOST,
+    SOME,
     Certainty,
     Pattern,
     Symptom,
     lone_change,
     mostly,
+    other_columns,
 )
+from airflow_gpkg_quality.rules.drift.symptoms.magnitudes import numbers_of
 from airflow_gpkg_quality.rules.drift.symptoms.numbers import (
     DAY,
     FAR,
@@ -49,8 +53,31 @@ def column_symptoms(column: ColumnChanges) -> Iterator[Symptom]:
     renumbered = len(column.changed) and all(
         one.numbers_the_rows(column.name) for one in (layer.old, layer.new)
     )
-    return (
-        iter(()) if renumbered and column.name not in layer.id_columns else filter(None, _candidates(column))
+    if renumbered and column.name not in layer.id_columns:
+        return
+    for symptom in filter(None, _candidates(column)):
+        is_edit = symptom.certainty is not Certainty.CERTAIN and _is_dated(column)
+        yield replace(symptom, certainty=Certainty.SLIGHT) if is_edit else symptom
+
+
+def _is_dated(column: ColumnChanges) -> bool:
+    """Return whether the features that changed, and they alone, got a later date, as on a survey round."""
+    pairs = column.changed
+    return 0 < len(pairs) <= MANY * column.layer.paired and any(
+        len(other.changed) <= 2 * len(pairs)
+        and mostly(np.isin(pairs, other.changed), 0.95)
+        and _is_stamp(other)
+        for other in other_columns(column.layer, column.part)
+    )
+
+
+def _is_reading_at_rest(column: ColumnChanges, collapse: Symptom) -> bool:
+    """Return whether a collapse is to 0, in a column of a live feed that was often 0, such as rainfall."""
+    if collapse.pairs is None or column.values(collapse.pairs[:1]) != [0]:
+        return False
+    return mostly(column.old_traits["number"] == 0, 2 * SOME) and any(
+        count_beyond_revisions(other) >= collapse.count / 2 and blanks.collapsed(other) is None
+        for other in other_columns(column.layer, column.part)
     )
 
 
@@ -65,25 +92,28 @@ def count_beyond_revisions(column: ColumnChanges) -> int:
 def _candidates(column: ColumnChanges) -> Iterator[Symptom | None]:
     yield text.garbled(column) if len(column.overwritten) else None
     yield text.garbled_arrivals(column)
+    yield magnitudes.unlike_predecessors(column)
     if len(column.changed) < 3:
         return
     old, new = column.edits.old, column.edits.new
     is_stamp, counts_on = _is_stamp(column), _counts_on(column)
-    is_revised = mostly(relative_change(_numbers(old), _numbers(new)) < FAR)
+    is_revised = mostly(relative_change(numbers_of(old), numbers_of(new)) < FAR)
     # Today's `previous` may well be yesterday's `current`.
     yield swaps.from_another_column(column, only_mutual=is_stamp or is_revised)
-    yield _stamped_over(column) if is_stamp else blanks.collapsed(column)
+    collapse = _stamped_over(column) if is_stamp else blanks.collapsed(column)
+    is_at_rest = collapse is not None and _is_reading_at_rest(column, collapse)
+    yield replace(collapse, certainty=Certainty.POSSIBLE) if collapse and is_at_rest else collapse
     if not (is_stamp or counts_on):
         # Revised numbers and places in a league land on each other's values, but they keep their order.
         keeps_order = (
-            np.isfinite(_numbers(new)).all() and rank_correlation(_numbers(old), _numbers(new)) > HALF
+            np.isfinite(numbers_of(new)).all() and rank_correlation(numbers_of(old), numbers_of(new)) > HALF
         )
         yield swaps.from_other_features(column, only_slips=bool(keeps_order))
     yield blanks.emptied(column)
     yield blanks.padded(column)
     yield blanks.filled_down(column)
     for pattern in (
-        *number_patterns(_numbers(old), _numbers(new)),
+        *number_patterns(numbers_of(old), numbers_of(new)),
         *time_patterns(_instants(old), _instants(new)),
     ):
         if not (is_stamp and pattern.kind == "offset"):
@@ -91,13 +121,10 @@ def _candidates(column: ColumnChanges) -> Iterator[Symptom | None]:
     if not len(old) or (old["kind"] >= ValueKind.TEXT).any():
         yield from text.mangled(column)
     if not (is_stamp or counts_on):
-        yield None if is_revised else swaps.relabelled(column)
+        yield from (find(column) for find in (magnitudes.leapt, magnitudes.slipped, magnitudes.pooled))
+        yield None if is_revised or is_at_rest else swaps.relabelled(column)
         yield _in_another_form(column)
         yield _rewritten(column)
-
-
-def _numbers(traits: Traits) -> Floats:
-    return np.where(traits["kind"] == ValueKind.INSTANT, np.nan, traits["number"])
 
 
 def _instants(traits: Traits) -> Floats:
@@ -135,7 +162,7 @@ def _counts_on(column: ColumnChanges) -> bool:
 
     Without that new value, the same steps are a column of counted numbers that slipped by a row.
     """
-    steps = _numbers(column.edits.new) - _numbers(column.edits.old)
+    steps = numbers_of(column.edits.new) - numbers_of(column.edits.old)
     if not (len(steps) and abs(step := np.median(steps)) <= LARGEST_STEP and mostly(steps == step, 0.98)):
         return False
     return bool(step % 1 == 0) and not is_among(column.after[column.overwritten], column.old_codes).all()
@@ -144,7 +171,7 @@ def _counts_on(column: ColumnChanges) -> bool:
 def _in_another_form(column: ColumnChanges) -> Symptom | None:
     """Find numbers or dates that no longer read as such, as after a change of locale."""
     old, new = column.edits.old, column.edits.new
-    shows = (np.isfinite(_numbers(old)) & np.isnan(_numbers(new))) | (
+    shows = (np.isfinite(numbers_of(old)) & np.isnan(numbers_of(new))) | (
         np.isfinite(_instants(old)) & np.isnan(_instants(new))
     )
     return Pattern("reformatted", shows, "no longer read as a number or a date", MANY).in_column(column)

@@ -34,7 +34,7 @@ def number_patterns(old: Floats, new: Floats) -> list[Pattern]:
         return []
     old, new = np.where(known, old, 0), np.where(known, new, 0)
     with np.errstate(all="ignore"):
-        found = [find(old, new, known) for find in (_rounded, _scaled, _offset, _transformed)]
+        found = [find(old, new, known) for find in (_rounded, _scaled, _multiplied, _offset, _transformed)]
     return [pattern for pattern in found if pattern]
 
 
@@ -83,6 +83,16 @@ def _scaled(old: Floats, new: Floats, known: Bools) -> Pattern | None:
     # Any change of a single value is some factor, and a version may well go from 1 to 2.
     is_counter = _distinct(old[known]) == 1 and _step(new[fits]) >= 1 and 0.02 < factor < 50
     return None if is_counter else Pattern("scaled", fits, words, HALF, Certainty.LIKELY)
+
+
+def _multiplied(old: Floats, new: Floats, known: Bools) -> Pattern | None:
+    """Find whole multiples of the old numbers, as when a join repeats rows before they are summed."""
+    # A small count doubles by chance.
+    telling = known & (old != 0) & ((np.abs(old) > LARGEST_STEP) | (old % 1 != 0))
+    fits = telling & (new / old > 1.5) & np.isclose(new / old, np.round(new / old), 1e-9, 0)
+    if not mostly(fits[known]) or _distinct(old[fits]) <= 10:
+        return None
+    return Pattern("scaled", fits, "are whole multiples of what they were", TRACE)
 
 
 def _offset(old: Floats, new: Floats, known: Bools) -> Pattern | None:

@@ -11,7 +11,16 @@ from airflow_gpkg_quality.comparison.fingerprints import GEOMETRY, Part
 from airflow_gpkg_quality.comparison.hashing import combine, is_filled
 from airflow_gpkg_quality.comparison.pairing import count_distinct, is_among
 from airflow_gpkg_quality.comparison.traits import ValueKind
-from airflow_gpkg_quality.rules.drift.symptoms.base import FEW, HALF, MANY, TRACE, Certainty, Symptom, is_many
+from airflow_gpkg_quality.rules.drift.symptoms.base import (
+    FEW,
+    HALF,
+    MANY,
+    SOME,
+    TRACE,
+    Certainty,
+    Symptom,
+    is_many,
+)
 
 _MOST_CATEGORIES, _LARGE_CATEGORY = 300, 200
 
@@ -96,5 +105,10 @@ def vanished(column: ColumnChanges) -> Symptom | None:
     largest = counts[gone].max()
     is_large = largest >= min(_LARGE_CATEGORY, (1.5 if largest >= 10 else 3) * TRACE * layer.old.count)
     certainty = Certainty.CERTAIN if is_large else Certainty.SLIGHT
+    # A batch that leaves while a new one comes is a rolling window, whatever its batches are called.
+    came = column.new_codes[layer.added]
+    came = came[is_filled(came) & ~is_among(came, values)]
+    if is_large and len(came) > max(FEW, SOME * len(rows)) and count_distinct(came) >= gone.sum():
+        certainty = Certainty.POSSIBLE
     clause = f"all {len(rows):,} features with {words} are gone"
     return Symptom("vanished", clause, len(rows), removed=rows, certainty=certainty)

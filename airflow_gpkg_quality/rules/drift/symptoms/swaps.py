@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -110,20 +111,27 @@ def from_another_column(column: ColumnChanges, *, only_mutual: bool) -> Symptom 
     """Find columns that were swapped or, unless `only_mutual`, one that was written over another."""
     if not is_many(len(column.overwritten), column.held, TRACE):
         return None
+    for other in _sources(column):
+        pairs = column.overwritten[other.before[column.overwritten] == column.after[column.overwritten]]
+        is_mutual = mostly(other.after[pairs] == column.before[pairs])
+        # People copy a few names across, such as an official name to a display name.
+        share = TRACE if is_mutual or np.array_equal(column.after, other.before) else 5 * TRACE
+        if is_many(len(pairs), column.held, share) and (is_mutual or not only_mutual):
+            # `previous` takes over from `current`, which gets a fresh value.
+            is_handed_down = mostly(np.isin(pairs, other.overwritten)) and not any(_sources(other))
+            certainty = Certainty.POSSIBLE if is_handed_down and not is_mutual else Certainty.CERTAIN
+            clause = f"{len(pairs):,} now hold the value that {other.name} had"
+            return Symptom("crossed", clause, len(pairs), pairs, certainty=certainty)
+    return None
+
+
+def _sources(column: ColumnChanges) -> Iterator[ColumnChanges]:
+    """Yield the other columns whose old values this column now holds."""
     sampled, positions = column.in_sample(column.overwritten)
     after = column.after[sampled]
     for name, codes in column.layer.sampled_codes.items() if count_distinct(after) > 1 else ():
         if name != column.name and mostly(codes[positions] == after):
-            other = column.layer.column(name)
-            pairs = column.overwritten[other.before[column.overwritten] == column.after[column.overwritten]]
-            is_mutual = mostly(other.after[pairs] == column.before[pairs])
-            # People copy a few names across, such as an official name to a display name.
-            share = TRACE if is_mutual or np.array_equal(column.after, other.before) else 5 * TRACE
-            if is_many(len(pairs), column.held, share) and (is_mutual or not only_mutual):
-                return Symptom(
-                    "crossed", f"{len(pairs):,} now hold the value that {name} had", len(pairs), pairs
-                )
-    return None
+            yield column.layer.column(name)
 
 
 def relabelled(column: ColumnChanges) -> Symptom | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from airflow_gpkg_quality.comparison.changes import ColumnChanges
 from airflow_gpkg_quality.comparison.hashing import codes_of
+from airflow_gpkg_quality.comparison.pairing import count_distinct
 from airflow_gpkg_quality.comparison.traits import ValueKind, traits_of
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools
 from airflow_gpkg_quality.rules.drift.symptoms.base import (
@@ -159,7 +160,8 @@ def _cut_short(column: ColumnChanges) -> Pattern | None:
         # A field of fixed width leaves nothing longer.
         if mostly(sizes[shows] == width, 0.6) and column.new_traits["length"].max() <= width:
             return Pattern("cut", shows, f"were cut short, to {width} {unit}", ANY)
-    if not mostly(shows):
+    # A category that gets a shorter name is one edit, however many features it has.
+    if not mostly(shows) or count_distinct(column.before[column.edits.pairs[shows]]) < 3:
         return None
     return Pattern(
         "cut", shows, "were cut short", TRACE if mostly(new["length"] == np.median(new["length"])) else SOME
