@@ -6,9 +6,10 @@ from shapely import GeometryType
 
 from airflow_gpkg_quality.geopackage.geometry import Vertices
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.spatial.edges import edges_of
 from airflow_gpkg_quality.spatial.parts import parts_of
-from airflow_gpkg_quality.spatial.paths import Locations, polygons_of
+from airflow_gpkg_quality.spatial.paths import Locations, next_in_group, polygons_of
 from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 
 # On a millimetre grid many things are exactly as wide as the tolerance. Rounding must not decide those.
@@ -19,6 +20,9 @@ _MOST_CHORD_VERTICES = 20
 _MOST_ERODED_VERTICES = 400
 # GEOS smooths a ring by 1% of the distance before it erodes it, in a way that depends on the first vertex.
 _SURELY_ERODED = 0.95
+# Up to this, trying each two edges is quicker than erosion.
+_MOST_PAIRED_VERTICES = 12
+_PAIRS_AT_ONCE = 50_000
 
 
 def surely_holds(areas: Floats, perimeters: Floats, holes: Ints | int, radius: float | Floats) -> Bools:
@@ -100,15 +104,20 @@ def _halves(polygons: Shapes, radius: float) -> Shapes:
 
 def _survives_erosion(polygons: Shapes, radius: float) -> Bools:
     """Which polygons hold a circle of `radius`. GEOS's search for one gives up early in a long strip."""
-    # GEOS guesses whether a ring of few vertices has been eroded away, and is sometimes wrong.
-    dense = shapely.segmentize(polygons, shapely.length(polygons) / 9)
-    cores = shapely.buffer(dense, -_SURELY_ERODED * radius)
-    survives: Bools = ~shapely.is_empty(cores)
-    left = np.flatnonzero(survives)
-    # GEOS can turn a small ring inside out instead of eroding it away, so test the centres that it offers.
-    left = left[~_offers_centre(polygons[left], cores[left], radius)]
-    left = left[~_offers_centre(polygons[left], shapely.buffer(dense[left], -radius), radius)]
-    survives[left] = [_has_centre(polygon, radius) for polygon in polygons[left]]
+    survives, left = np.zeros(len(polygons), dtype=bool), np.ones(len(polygons), dtype=bool)
+    counts = shapely.get_num_coordinates(polygons)
+    for share in (_SURELY_ERODED, 1):
+        some = np.flatnonzero(left & (counts > _MOST_PAIRED_VERTICES))
+        # GEOS guesses whether a ring of few vertices has been eroded away, and is sometimes wrong.
+        dense = shapely.segmentize(polygons[some], shapely.length(polygons[some]) / 9)
+        cores = shapely.buffer(dense, -share * radius)
+        # GEOS can turn a small ring inside out instead of eroding it away, so its centres are tested.
+        survives[some] = _offers_centre(polygons[some], cores, radius)
+        left[some] = ~survives[some] & (~shapely.is_empty(cores) | (share == 1))
+    rest = np.flatnonzero(left)
+    portions = (counts[rest] ** 2).cumsum() // _PAIRS_AT_ONCE
+    for some in np.split(rest, np.flatnonzero(np.diff(portions)) + 1):
+        survives[some] = _have_centres(polygons[some], radius)
     return survives
 
 
@@ -119,17 +128,48 @@ def _offers_centre(polygons: Shapes, cores: Shapes, radius: float) -> Bools:
     return np.asarray(clear & shapely.intersects(polygons, centres))
 
 
-def _has_centre(polygon: shapely.Polygon, radius: float) -> bool:
-    """Whether anything is left once a band is taken away along each edge, and a disc at each vertex."""
-    edges = edges_of(shapely.get_rings(polygon))
-    starts, ends = edges.x0 + 1j * edges.y0, edges.x1 + 1j * edges.y1
-    aside = 1j * radius * (ends - starts) / np.abs(ends - starts)
-    # Bands that only abut would leave threads between them.
-    starts, ends = starts + 1e-3j * aside, ends - 1e-3j * aside
-    corners = np.column_stack([starts + aside, starts - aside, ends - aside, ends + aside])
-    rest = polygon.difference(shapely.union_all(shapely.polygons(np.dstack([corners.real, corners.imag]))))
-    vertices = shapely.points(edges.x0, edges.y0)
-    discs = shapely.buffer(vertices[shapely.dwithin(rest, vertices, radius)], radius, quad_segs=64)
-    parts = shapely.get_parts(rest.difference(shapely.union_all(discs)) if len(discs) else rest)
-    centres = shapely.point_on_surface(parts)
-    return bool((shapely.distance(centres, polygon.boundary) >= radius * (1 - RELATIVE_SLACK / 2)).any())
+def _have_centres(polygons: Shapes, radius: float) -> Bools:
+    """Which polygons hold a circle of `radius`. One that fits can be moved until it touches in two places."""
+    x, y, polygon_of = _wedged_centres(polygons, radius)
+    rims = shapely.boundary(polygons)[polygon_of]
+    clear = shapely.distance(shapely.points(x, y), rims) >= radius * (1 - RELATIVE_SLACK / 2)
+    clear[clear] = shapely.intersects_xy(polygons[polygon_of[clear]], x[clear], y[clear])
+    return np.bincount(polygon_of[clear], minlength=len(polygons)) > 0
+
+
+def _wedged_centres(polygons: Shapes, radius: float) -> tuple[Floats, Floats, Ints]:
+    """The centres of the circles that touch two of a polygon's edges or reflex corners, with its position."""
+    rings, polygon_of = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
+    edges = edges_of(rings)
+    owners, ends = polygon_of[edges.owners], edges.x1 + 1j * edges.y1
+    runs = ends - (edges.x0 + 1j * edges.y0)
+    lengths = np.abs(runs)
+    ahead = runs / lengths
+    # A circle that rolls along the inside of an edge has its centre on a track that starts here.
+    tracks = ends - runs + 1j * radius * ahead
+    reflex = (ahead[next_in_group(edges.owners)] / ahead).imag < 0
+    counts = np.bincount(owners)[owners]
+    first, second = np.arange(len(owners)).repeat(counts), spread(owners.searchsorted(owners), counts)
+
+    with np.errstate(all="ignore"):
+        one, other = first[first < second], second[first < second]
+        start, way = (tracks[other] - tracks[one]) / ahead[one], ahead[other] / ahead[one]
+        steps = -start.imag / way.imag
+        crossing = np.where(np.abs(2 * steps - lengths[other]) <= lengths[other] + radius, steps, np.nan)
+        rolled, alongs = [one], [start.real + crossing * way.real]
+
+        one, corner = first[reflex[second]], second[reflex[second]]
+        spot = (ends[corner] - tracks[one]) / ahead[one]
+        half_chord = np.sqrt(radius**2 - spot.imag**2)
+        edge = np.concatenate([*rolled, one, one])
+        along = np.concatenate([*alongs, spot.real - half_chord, spot.real + half_chord])
+        on_track = np.abs(2 * along - lengths[edge]) <= lengths[edge] + radius
+        edge, along = edge[on_track], along[on_track]
+
+        # Between two corners. Each pair comes in both orders, which gives the centres on both sides.
+        one, corner = one[reflex[one]], corner[reflex[one]]
+        half = (ends[corner] - ends[one]) / 2
+        between = ends[one] + half * (1 + 1j * np.sqrt(radius**2 / np.abs(half) ** 2 - 1))
+    real = np.isfinite(between)
+    centres = np.r_[tracks[edge] + along * ahead[edge], between[real]]
+    return centres.real, centres.imag, owners[np.r_[edge, one[real]]]

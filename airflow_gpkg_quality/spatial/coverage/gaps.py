@@ -70,9 +70,17 @@ def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
     shapely.prepare(holes[gap_of])
     covered = shapely.covers(holes[gap_of], shells[islands])
     gap_of, islands = gap_of[covered], islands[covered]
-    with_islands, starts = np.unique(gap_of, return_index=True)
-    for gap, inside in zip(with_islands, np.split(islands, starts[1:]), strict=False):
-        gaps[gap] = gaps[gap].difference(shapely.disjoint_subset_union_all(shells[inside]))
+    if not len(islands):
+        return gaps, islands
+    with_islands, ranks = np.unique(gap_of, return_inverse=True)
+    rings, ring_of = shapely.get_rings(np.r_[holes[with_islands], shells[islands]], return_index=True)
+    ring_of = np.r_[np.arange(len(with_islands)), ranks][ring_of]
+    order = ring_of.argsort(kind="stable")
+    gaps[with_islands] = shapely.polygons(rings[order], indices=ring_of[order])
+    # Islands that touch can part a gap, which takes an overlay.
+    for gap in with_islands[~shapely.is_valid(gaps[with_islands])]:
+        inside = islands[slice(*gap_of.searchsorted([gap, gap + 1]))]
+        gaps[gap] = holes[gap].difference(shapely.disjoint_subset_union_all(shells[inside]))
     return gaps, islands
 
 

@@ -32,6 +32,7 @@ from airflow_gpkg_quality.spatial.widths import wider_than
 _FEW_VERTICES = 2000
 # Where more of the islands than this lie beside seams, some of the rest nearly always have to be fetched.
 _SHARE_BESIDE_SEAMS = 0.2
+_SAMPLED_ISLANDS = 500
 
 
 @dataclass
@@ -144,9 +145,7 @@ class CoverageRules:
         wanted, alone = np.ones(len(outlines), dtype=bool), np.isinf(tile).all()
         few = shapely.get_num_coordinates(outlines[inside]).sum() < _FEW_VERTICES
         if not (self.hand_on_islands or alone or few):
-            metres = self.tolerances["gaps"]
-            wanted = seams.beside_seams(outlines, metres, self.scale) if metres else ~wanted
-            wanted |= wanted[inside].mean() > _SHARE_BESIDE_SEAMS
+            wanted = self._worth_handing_on(outlines, inside)
         result.islands = outlines[inside & wanted]
         result.held_back = shapely.get_coordinates(shapely.point_on_surface(outlines[inside & ~wanted]))
         # Most of a sound tile's outline lies outside the tile, where other tiles know better.
@@ -154,15 +153,33 @@ class CoverageRules:
         has_inner_edges = (
             len(holes) or faces.closed_loops.gaps.row_count or len(faces.suspect) or len(result.held_back)
         )
-        if has_inner_edges and not alone:
-            _, along = gaps.edges_along(
-                np.r_[result.outlines, result.islands], coverage.edges, coverage.unshared.index
-            )
+        handed_on = np.r_[result.outlines, result.islands]
+        # Where the outlines have most of the edges, it costs more to pick those out than to hand on the rest.
+        if (
+            has_inner_edges
+            and not alone
+            and 2 * shapely.get_num_coordinates(handed_on).sum() < on_boundary.sum()
+        ):
+            _, along = gaps.edges_along(handed_on, coverage.edges, coverage.unshared.index)
             on_boundary &= np.bincount(along, minlength=len(on_boundary)) > 0
         boundary_edges = coverage.edges.select(on_boundary)
         result.boundary_edges = boundary_edges._replace(
             owners=_hand_on(boundary_edges.owners, features, result)
         )
+
+    def _worth_handing_on(self, outlines: Shapes, inside: Bools) -> Bools:
+        """The outlines beside seams, or all of them if many of the islands, which are `inside`, are."""
+        if not (metres := self.tolerances["gaps"]):
+            return np.zeros(len(outlines), dtype=bool)
+        islands = outlines[inside]
+        if len(islands) > _SAMPLED_ISLANDS:
+            corners = shapely.bounds(islands)[:, :2]
+            central = np.abs(corners - np.median(corners, axis=0)).max(axis=1).argsort()[:_SAMPLED_ISLANDS]
+            if seams.beside_seams(islands[central], metres, self.scale).mean() > _SHARE_BESIDE_SEAMS:
+                return np.ones(len(outlines), dtype=bool)
+        wanted = seams.beside_seams(outlines, metres, self.scale)
+        wanted |= wanted[inside].mean() > _SHARE_BESIDE_SEAMS
+        return wanted
 
     def _judge_mismatches(
         self, result: TileResult, coverage: Coverage, tile: Floats, features: Features

@@ -22,6 +22,8 @@ from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK, wider_than
 
 # With more, it pays to find out which are needed.
 _FEW_BRIDGES = 2000
+# And only if more of the rings than this have a neighbour at every vertex.
+_SHARE_HEMMED_IN = 0.2
 
 
 class _Narrows(NamedTuple):
@@ -30,25 +32,28 @@ class _Narrows(NamedTuple):
     starts: Ints
     across: Ints
     shares: Floats
+    # Which edges start within the tolerance of any edge but their own two.
+    crowded: Bools
 
 
 def beside_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Bools:
     """Which of the polygons come within `metres` of another, or of a distant stretch of themselves."""
     rings, outline_of = shapely.get_rings(outlines, return_index=True)
     boundary = edges_of(rings)
-    starts, across, _ = _narrows(boundary, metres, scale)
+    starts, across, _, _ = _narrows(boundary, metres, scale)
     return np.bincount(outline_of[boundary.owners[np.r_[starts, across]]], minlength=len(outlines)) > 0
 
 
 def gaps_behind_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Shapes:
     """The gaps behind seams, if wider than `metres`. The outlines have no holes, and do not overlap."""
     boundary = edges_of(shapely.get_exterior_ring(shapely.orient_polygons(outlines)))
-    starts, across, shares = _narrows(boundary, metres, scale)
+    starts, across, shares, crowded = _narrows(boundary, metres, scale)
     if not len(starts):
         return outlines[:0]
     involved = np.bincount(boundary.owners[np.r_[starts, across]], minlength=len(outlines)) > 0
     enclosed = np.zeros(len(outlines), dtype=bool)
-    if len(starts) > _FEW_BRIDGES:
+    hemmed_in = np.bincount(boundary.owners[~crowded], minlength=len(outlines)) == 0
+    if len(starts) > _FEW_BRIDGES and hemmed_in[involved].mean() > _SHARE_HEMMED_IN:
         enclosed = involved & _enclosed(boundary, boundary.owners[np.array([starts, across])], metres, scale)
         kept = ~enclosed[boundary.owners[starts]] & ~enclosed[boundary.owners[across]]
         starts, across, shares = starts[kept], across[kept], shares[kept]
@@ -98,11 +103,17 @@ def _narrows(boundary: Edges, metres: float, scale: MetricScale) -> _Narrows:
     def apart(vertex: Ints, edge: Ints) -> Floats:
         return boundary.select(edge).distances(boundary.x0[vertex], boundary.y0[vertex], local.select(vertex))
 
-    found = [np.empty((2, 0), np.int64)]
+    found, crowded = [np.empty((2, 0), np.int64)], np.zeros(len(following), dtype=bool)
     for vertex, edge in edges_near(boundary, within_reach(corners, metres, scale)):
-        if ((edge == vertex) | (edge == preceding[vertex])).all():
+        foreign = np.flatnonzero((edge != vertex) & (edge != preceding[vertex]))
+        vertex, edge = vertex[foreign], edge[foreign]
+        near = np.flatnonzero(apart(vertex, edge) <= allowed[vertex])
+        if not len(near):
             continue
-        keys = np.sort((vertex << 32 | edge)[apart(vertex, edge) <= allowed[vertex]])
+        vertex, edge = vertex[near], edge[near]
+        crowded[vertex] = True
+        some = np.unique(vertex)
+        keys = np.sort(np.r_[vertex, some, some] << 32 | np.r_[edge, some, preceding[some]])
         vertex, edge = rows_of(keys)
         # Consecutive edges near one vertex are one stretch of boundary, which needs one bridge at most.
         opens = (np.diff(keys, prepend=-2) > 1) | (np.diff(boundary.owners[edge], prepend=-1) != 0)
@@ -121,4 +132,4 @@ def _narrows(boundary: Edges, metres: float, scale: MetricScale) -> _Narrows:
     along, _, length = boundary.select(across).locate(
         boundary.x0[starts], boundary.y0[starts], local.select(starts)
     )
-    return _Narrows(starts, across, np.clip(along / length, 0, 1))
+    return _Narrows(starts, across, np.clip(along / length, 0, 1), crowded)
