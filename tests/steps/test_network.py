@@ -8,7 +8,6 @@ from airflow_gpkg_quality import check
 from airflow_gpkg_quality.brackets.matching import changes
 from airflow_gpkg_quality.errors import InputError, UsageError
 from airflow_gpkg_quality.geopackage.crs import crs_from_text
-from airflow_gpkg_quality.operators.steps import GpkgRepairOperator
 from airflow_gpkg_quality.steps.repair import repair
 from tests.builder import build, contract
 from tests.steps.reading import shapes
@@ -83,7 +82,11 @@ def test_what_cannot_be_mended_is_noted(tmp_path):
     assert shapely.get_num_geometries(after[0]) == 1
 
 
+@pytest.mark.airflow
+@pytest.mark.usefixtures("airflow")
 def test_the_operator_takes_a_distance_and_a_level_column(tmp_path):
+    from airflow_gpkg_quality.operators.steps import GpkgRepairOperator  # Imports Airflow.
+
     lines = ["LINESTRING (0 0, 90 0)", "LINESTRING (9 9, 9 -9)", "LINESTRING (92 0, 99 0)"]
     source = build(
         tmp_path / "in.gpkg", lines, columns={"level INTEGER": [0, 1, 0]}, geometry_type="LINESTRING"
