@@ -118,7 +118,7 @@ RAIN = TOWNS.having(height=[float(n % 2 * (n % 13)) for n in range(300)])
 LIVE = {
     "a dry day": (RAIN, RAIN.having(height=[0.0] * 300, population=feed(1)["height"])),
     "a flag that mostly clears": tuple(
-        TOWNS.having(height=[float(n % every == 1) for n in range(300)]) for every in (10, 97)
+        TOWNS.having(height=[float(n % every == 5) for n in range(6, 306)]) for every in (10, 97)
     ),
     "a survey round": (
         TOWNS,

@@ -72,7 +72,7 @@ def collapsed(column: ColumnChanges) -> Symptom | None:
         # The last few features of one status may well join the rest.
         is_tidying = not is_placeholder and len(pairs) <= (4 * FEW if len(replaced) == 1 else FEW)
         # A status that some features have just taken on is still in use.
-        if is_in_use and not is_placeholder and len(replaced) == 1 and len(pairs) <= SOME * has:
+        if is_in_use and not is_placeholder and len(replaced) == 1 and len(pairs) <= SOME * column.held:
             is_tidying = True
         share, certainty = TRACE, Certainty.POSSIBLE if is_tidying else Certainty.CERTAIN
     elif is_placeholder and has >= 3 * had and value != 0:

@@ -35,7 +35,7 @@ def numbers_of(traits: Traits) -> Floats:
 
 def _sizes(traits: Traits) -> Floats:
     """Return how large each number is, or NaN for a placeholder such as 0."""
-    return np.where(traits["placeholder"], np.nan, np.abs(numbers_of(traits)))
+    return np.where(traits["placeholder"] | (traits["number"] == 0), np.nan, np.abs(numbers_of(traits)))
 
 
 def _lie_outside(sizes: Floats, others: Floats) -> Bools:

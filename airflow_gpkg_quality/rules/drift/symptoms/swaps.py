@@ -150,6 +150,9 @@ def relabelled(column: ColumnChanges) -> Symptom | None:
     pairs = np.concatenate([np.arange(0), *moved])
     if len(pairs) < 2 * max(_SMALLEST_CATEGORY, TRACE * column.held):
         return None
+    # A status that some features leave while others take it on is still in use.
+    if len(moved) == 1 and column.before[pairs[0]] in after:
+        return None
     whole = "a whole category" if len(moved) == 1 else f"{len(moved)} whole categories"
     clause = f"{len(pairs):,}, {whole}, now have another category's value"
     return Symptom("relabelled", clause, len(pairs), pairs, certainty=Certainty.LIKELY)
