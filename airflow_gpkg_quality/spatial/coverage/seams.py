@@ -11,10 +11,11 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.spatial import boxes, paths
-from airflow_gpkg_quality.spatial.coverage.defects import rows_of
+from airflow_gpkg_quality.spatial.coverage.defects import distinct_pairs
 from airflow_gpkg_quality.spatial.coverage.gaps import without_islands
 from airflow_gpkg_quality.spatial.coverage.mismatches import stretches_beside
 from airflow_gpkg_quality.spatial.coverage.nearness import edges_near
+from airflow_gpkg_quality.spatial.coverage.noding import noded
 from airflow_gpkg_quality.spatial.coverage.tiles import within_reach
 from airflow_gpkg_quality.spatial.edges import Edges, edges_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
@@ -63,9 +64,7 @@ def gaps_behind_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Sh
     pieces, _, _ = boundary.cut_at(across, shares, x, y)
     lines = Edges.joined([pieces.select((involved & ~enclosed)[pieces.owners]), bridges])
     lines = lines.select((lines.x0 != lines.x1) | (lines.y0 != lines.y1))
-    faces = shapely.get_parts(
-        shapely.polygonize([shapely.union_all(shapely.multilinestrings(lines.chains()))])
-    )
+    faces = shapely.get_parts(shapely.polygonize(noded(lines)))
     faces = faces[shapely.area(faces) * scale.at_shapes(faces).area > np.pi * metres**2 / 4]
     x, y = shapely.get_coordinates(shapely.point_on_surface(faces)).T
     polygons = outlines[involved]
@@ -112,11 +111,11 @@ def _narrows(boundary: Edges, metres: float, scale: MetricScale) -> _Narrows:
             continue
         vertex, edge = vertex[near], edge[near]
         crowded[vertex] = True
-        some = np.unique(vertex)
-        keys = np.sort(np.r_[vertex, some, some] << 32 | np.r_[edge, some, preceding[some]])
-        vertex, edge = rows_of(keys)
+        vertex, edge = distinct_pairs(np.tile(vertex, 3), np.r_[edge, vertex, preceding[vertex]])
         # Consecutive edges near one vertex are one stretch of boundary, which needs one bridge at most.
-        opens = (np.diff(keys, prepend=-2) > 1) | (np.diff(boundary.owners[edge], prepend=-1) != 0)
+        opens = (np.diff(vertex << 32 | edge, prepend=-2) > 1) | (
+            np.diff(boundary.owners[edge], prepend=-1) != 0
+        )
         firsts, stretch_of = np.flatnonzero(opens), opens.cumsum() - 1
         own, ahead, behind = np.logical_or.reduceat(
             [
