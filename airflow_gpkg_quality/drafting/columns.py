@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_gpkg_quality.drafting.entries import Entry, rounded
 from airflow_gpkg_quality.drafting.ids import is_named_as_id, is_row_number
-from airflow_gpkg_quality.drafting.naming import is_vocabulary
+from airflow_gpkg_quality.drafting.naming import is_vocabulary, may_be_negative
 from airflow_gpkg_quality.drafting.observations import ColumnFacts
 from airflow_gpkg_quality.findings import show
 
@@ -119,4 +119,6 @@ def _number_range(facts: ColumnFacts, filled: int, comments: list[str]) -> dict[
     # The next record can be many times the last in a long tail, and a counter or a clock outgrows its span.
     room = max((high - low) * (30 if high > 5 * others else 5), abs(low), abs(high), 1e-6)
     lowest = rounded(low - room, room, up=False)
-    return {"range": [max(lowest, 0) if low >= 0 else lowest, rounded(high + room, room, up=True)]}
+    if low >= 0 and not may_be_negative(facts.column.name):
+        lowest = max(lowest, 0)
+    return {"range": [lowest, rounded(high + room, room, up=True)]}

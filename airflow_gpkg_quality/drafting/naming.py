@@ -21,6 +21,9 @@ _CATEGORY_NAME = re.compile(
     r"(typ[eo]?|class|klasse|kind|categor\w+|kategorie|status|statut|use|usage|tenure|level|grade"
     r"|surface|material|condition|access|function|nature|zone|zoning|cover|soort|art)( \d+)?$"
 )
+_SIGNED_NAME = re.compile(
+    r"\b(temp\w*|elev\w*|alt(itude)?|level|depth|z|mag(nitude)?|change|delta|diff\w*|growth|anomaly|balance)\b"
+)
 # People and places are capitalised. Dates, phone numbers and web addresses have digits or dots.
 _PROPER_NAME = re.compile(r"(?![a-z])[^\W\d_][^\d_]{3,}")
 _NUMBERED = re.compile(r"\d{4}|\d+[-/.: ]\d+[-/.: ]\d|://|www\.")
@@ -35,6 +38,11 @@ def is_contact_or_stamp(name: str, texts: Sequence[str]) -> bool:
     """Return whether a column holds phone numbers, mail addresses, dates or times."""
     matches = sum(_CONTACT_OR_STAMP.fullmatch(text) is not None for text in texts)
     return bool(_CONTACT_OR_STAMP_NAME.search(" ".join(words_of(name)))) or matches > len(texts) / 2
+
+
+def may_be_negative(name: str) -> bool:
+    """Return whether a column measures from a chosen zero, as temperatures, heights and changes do."""
+    return bool(_SIGNED_NAME.search(" ".join(words_of(name))))
 
 
 def is_vocabulary(name: str, counts: Counter[str]) -> bool:

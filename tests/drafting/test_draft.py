@@ -214,3 +214,10 @@ def test_describe_escapes_log_markers(tmp_path, capsys):
     assert ": :group::y" in printed
     assert "::group::" not in printed
     assert "##[" not in printed
+
+
+def test_a_summer_delivery_leaves_room_for_frost(path):
+    warm = [10.5 + n / 10 for n in range(100)]
+    _, layer, _ = drafted(build(path, 100, columns={"air_temp REAL": warm, "rain_mm REAL": warm}))
+    assert layer["columns"]["air_temp"]["range"][0] < -20
+    assert layer["columns"]["rain_mm"]["range"][0] == 0

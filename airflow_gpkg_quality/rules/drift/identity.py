@@ -9,7 +9,8 @@ from pydantic import JsonValue
 
 from airflow_gpkg_quality.comparison.changes import LayerChanges, box_shifts
 from airflow_gpkg_quality.comparison.hashing import is_filled
-from airflow_gpkg_quality.comparison.pairing import count_distinct
+from airflow_gpkg_quality.comparison.pairing import count_distinct, is_among
+from airflow_gpkg_quality.comparison.traits import ValueKind
 from airflow_gpkg_quality.contract.drift import IdentityLimit, ValueLimits
 from airflow_gpkg_quality.findings import Finding
 from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
@@ -19,6 +20,7 @@ from airflow_gpkg_quality.rules.drift.base import HANDFUL, LayerDriftRule, Versi
 from airflow_gpkg_quality.rules.drift.distance import LayerScale
 from airflow_gpkg_quality.rules.drift.id_sample import comparable_samples
 from airflow_gpkg_quality.rules.drift.settings import setting_of
+from airflow_gpkg_quality.rules.drift.symptoms.base import mostly
 
 CHANGED_SHARE = 0.3
 # Of features that are otherwise the same, which is surer evidence than ids that came and went.
@@ -48,6 +50,18 @@ def _all_ids(changes: LayerChanges) -> _Ids:
         before, now = count_distinct(old), count_distinct(new)
         common = before + now - count_distinct(np.append(old, new))
     return _Ids(before, now, common, *changes.shifts, len(changes.reidentified))
+
+
+def _has_new_times(changes: LayerChanges | None) -> bool:
+    """Return whether the new features have dates or times that no published feature had."""
+    if changes is None:
+        return False
+    columns = (changes.column(name) for name in changes.columns)
+    return any(
+        mostly(~is_among(column.new_codes[changes.added], column.old_codes))
+        for column in columns
+        if mostly(column.old_traits["kind"] == ValueKind.INSTANT)
+    )
 
 
 def _sampled_ids(versions: Versions) -> _Ids:
@@ -93,7 +107,9 @@ class Identity(LayerDriftRule[IdentityLimit]):
         details: dict[str, JsonValue] = {"compared": compared, "replaced": replaced}
         # Each fault by its kind, with the share of the ids that it concerns.
         faults: dict[str, tuple[str, float]] = {}
-        if self._is_too_many(replaced, compared):
+        # In a feed of events the features themselves are new, and `drift.values` knows if that is usual.
+        is_feed = self.setting.value is True and ids.reidentified < replaced / 10 and _has_new_times(changes)
+        if self._is_too_many(replaced, compared) and not is_feed:
             faults["ids replaced"] = f"{message} by others, as if dealt out anew", replaced / compared
         elif self._is_too_many(ids.reidentified, compared, _REIDENTIFIED_SHARE):
             fault = (

@@ -152,6 +152,18 @@ def test_a_strict_identity_allows_no_handful(tmp_path, identity, blocks):
     assert compared(tmp_path, TOWNS, after, contract).record("drift.identity").blocks == blocks
 
 
+@pytest.mark.parametrize(("day", "identity", "blocks"), [(2, True, False), (1, True, True), (2, "30%", True)])
+def test_a_feed_of_new_events_may_replace_its_ids(tmp_path, day, identity, blocks):
+    def events(number, day):
+        codes = [f"{number}-{n}" for n in range(300)]
+        return feed(number, code=codes, seen=[f"2027-01-0{day}T03:00:00Z"] * 300)
+
+    contract = {"layers": {"parcels": {"id_column": "code", "drift": {"identity": identity}}}}
+    report = compared(tmp_path, events(1, 1), events(2, day), contract)
+    assert report.record("drift.identity").blocks == blocks
+    assert not report.record("drift.values").blocks
+
+
 def test_the_message_and_the_findings_give_ids_and_both_values(tmp_path):
     contract = {"layers": {"parcels": {"id_column": "code"}}}
     report = compared(tmp_path, TOWNS, TOWNS.slipped("mayor"), contract)
