@@ -102,12 +102,17 @@ class BoxGrid:
         rows[np.isnan(sides).any(axis=0)] = 0
         if columns @ rows > _MOST_CELLS * len(rows):
             return None
-        positions = np.arange(len(rows)).repeat(rows)
-        row, columns = spread(low[1], rows), columns[positions]
-        cells = spread(row * self._shape[0] + low[0][positions], columns)
-        firsts = ((row == low[1][positions]) * _FIRST_ROW).repeat(columns)
-        firsts[offsets_of(columns)[:-1][columns > 0]] |= _FIRST_COLUMN
-        return _CellMembers(positions.repeat(columns), cells, firsts)
+        counts = columns * rows
+        positions = np.arange(len(rows)).repeat(counts)
+        cells = (low[1] * self._shape[0] + low[0])[positions]
+        firsts = np.full(len(cells), _FIRST_COLUMN | _FIRST_ROW)
+        # Most boxes reach one cell, so only the further cells are worked out.
+        further = np.flatnonzero(positions[1:] == positions[:-1]) + 1
+        spanning = positions[further]
+        row, column = np.divmod(further - offsets_of(counts)[spanning], columns[spanning])
+        cells[further] += row * self._shape[0] + column
+        firsts[further] = (column == 0) * _FIRST_COLUMN | (row == 0) * _FIRST_ROW
+        return _CellMembers(positions, cells, firsts)
 
 
 class BoxMask:
