@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# An editable install compiles nothing, and many images forbid Python to cache what it compiles.
+COMPILE := $(BIN)/python -m compileall -q airflow_gpkg_quality
 PYTEST := pytest -n auto --dist loadfile
 OLDEST := apache-airflow==3.3.0 apache-airflow-providers-standard==1.15.0
 
@@ -46,8 +48,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[$*]'
+	$(COMPILE)
 	touch $@

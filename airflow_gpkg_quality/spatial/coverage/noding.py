@@ -52,7 +52,7 @@ def _hashes(x: Floats, y: Floats) -> Hashes:
 
 
 def _vertices(edges: Edges) -> Hashes:
-    return np.r_[_hashes(edges.x0, edges.y0), _hashes(edges.x1, edges.y1)]
+    return np.concatenate([_hashes(edges.x0, edges.y0), _hashes(edges.x1, edges.y1)])
 
 
 def _repeated(hashes: Hashes) -> Bools:
