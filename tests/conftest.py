@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 
 # The marker that a test gets for using one of these fixtures, or for naming one in a parameter.
 MARKERS = {
-    "airflow": {"airflow"},
+    "airflow": {"airflow_process"},
     "browser": {"chromium", "firefox"},
     "services": {"moto", "ceph", "watched_s3", "gcs"},
 }

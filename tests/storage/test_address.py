@@ -243,6 +243,7 @@ def test_an_azure_container_is_not_taken_for_a_connection(monkeypatch):
     assert asked == ["abfss://data@account.dfs.core.windows.net/"]
 
 
+@pytest.mark.usefixtures("airflow_process")
 def test_a_task_reads_a_scheme_for_which_airflow_has_no_provider():
     from airflow.sdk import ObjectStoragePath
 

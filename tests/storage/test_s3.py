@@ -137,6 +137,7 @@ def test_a_refused_commit_is_reported_as_failed(watched_s3, path):
         publish(build(path), f"{watched_s3.bucket}/p.gpkg")
 
 
+@pytest.mark.usefixtures("airflow_process")
 def test_published_files_lists_each_folder_once(watched_s3):
     from airflow_gpkg_quality.operators.listing import published_files
 
@@ -157,6 +158,7 @@ def signing_keys(watched, url):
     return {re.search("Credential=([^/]+)", asked.headers["Authorization"])[1] for asked in watched.requests}
 
 
+@pytest.mark.usefixtures("airflow_process")
 def test_a_misspelt_connection_is_refused_and_a_changed_one_is_used(watched_s3, monkeypatch):
     pytest.importorskip("airflow.providers.amazon")
     from airflow.sdk import ObjectStoragePath
