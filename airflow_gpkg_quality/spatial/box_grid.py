@@ -17,6 +17,8 @@ _CANDIDATES_AT_ONCE = 32_768
 # A cell is this many average boxes wide.
 _BOXES_ACROSS = 3
 _MOST_MASK_SIDE = 512
+# Four true values, read as one number.
+_ALL_FOUR = 0x01010101
 
 
 class _CellMembers(NamedTuple):
@@ -30,10 +32,10 @@ class _CellMembers(NamedTuple):
 
 class BoxGrid:
     def __init__(self, boxes: Floats) -> None:
-        self._sides = np.ascontiguousarray(boxes.T)
+        sides, self._sides = np.ascontiguousarray(boxes.T), _facing_in(boxes)
         self._filed: _CellMembers | None = None
-        missing = np.isnan(self._sides).any(axis=0)
-        real = self._sides[:, ~missing] if missing.any() else self._sides
+        missing = np.isnan(sides).any(axis=0)
+        real = sides[:, ~missing] if missing.any() else sides
         if not (real.size and np.isfinite(real).all()):
             return
         self._corner = real[:2].min(axis=1)
@@ -41,7 +43,7 @@ class BoxGrid:
         usual = _BOXES_ACROSS * (real[2:] - real[:2]).mean()
         self._side = max(usual, np.sqrt(extent.prod() / count) / 2, extent.sum() / count) or 1.0
         self._shape = (extent / self._side).astype(np.int64) + 1
-        if entries := self._entries(self._sides):
+        if entries := self._entries(sides):
             keys = np.sort(entries.cells << 34 | entries.positions << 2 | entries.firsts)
             self._filed = _CellMembers(
                 keys >> 2 & 0xFFFFFFFF, keys >> 34, keys.astype(np.uint8) & np.uint8(3)
@@ -57,7 +59,7 @@ class BoxGrid:
         counts = self._counts[entries.cells]
         if counts.sum() > _MOST_CANDIDATES * len(others):
             return None
-        return self._meeting(sides, entries, self._starts[entries.cells], counts)
+        return self._meeting(_facing_in(others), entries, self._starts[entries.cells], counts)
 
     def pairs(self, groups: Ints, most: int) -> Ints | None:
         """Pairs of our boxes that meet and differ in group, in two rows. None if a tree is quicker."""
@@ -84,17 +86,15 @@ class BoxGrid:
     def _meeting(self, sides: Floats, entries: _CellMembers, starts: Ints, counts: Ints) -> Ints:
         """Compares each of the entries, whose boxes have those `sides`, with a run of the filed ones."""
         assert self._filed
-        filed = spread(starts, counts)
+        filed, entry = spread(starts, counts), np.arange(len(counts)).repeat(counts)
+        found = self._filed.positions.take(filed)
+        asked = sides.take(entries.positions, axis=0)[:, [2, 3, 0, 1]]
+        meet = self._sides.take(found, axis=0) <= np.negative(asked, order="C").take(entry, axis=0)
+        kept = np.flatnonzero(meet.view(np.uint32) == _ALL_FOUR)
         # Two boxes may share several cells, of which only the lower left one counts.
-        firsts = entries.firsts.repeat(counts) | self._filed.firsts[filed]
-        once = np.flatnonzero(firsts == _FIRST_COLUMN | _FIRST_ROW)
-        asked, found = entries.positions.repeat(counts)[once], self._filed.positions[filed[once]]
-        for low, high in ((0, 2), (1, 3)):
-            meet = self._sides[low][found] <= sides[high][asked]
-            meet &= self._sides[high][found] >= sides[low][asked]
-            kept = np.flatnonzero(meet)
-            asked, found = asked[kept], found[kept]
-        return np.array([asked, found])
+        firsts = entries.firsts[entry[kept]] | self._filed.firsts[filed[kept]]
+        kept = kept[firsts == _FIRST_COLUMN | _FIRST_ROW]
+        return np.array([entries.positions[entry[kept]], found[kept]])
 
     def _entries(self, sides: Floats) -> _CellMembers | None:
         low, high = _cells(sides, self._corner, self._side, self._shape)
@@ -138,6 +138,14 @@ class BoxMask:
     def _corners(self, boxes: Floats) -> list[Ints]:
         (low, high), width = _cells(boxes.T, *self._grid), self._grid[2][0] + 1
         return [row * width + column for row in (low[1], high[1] + 1) for column in (low[0], high[0] + 1)]
+
+
+def _facing_in(boxes: Floats) -> Floats:
+    """The boxes with their upper sides negated, so that one comparison serves for all four sides."""
+    sides = np.array(boxes, np.float64, order="C")
+    np.negative(sides[:, 2], out=sides[:, 2])
+    np.negative(sides[:, 3], out=sides[:, 3])
+    return sides
 
 
 def _summed(table: NDArray[np.int32] | Bools) -> NDArray[np.int32]:

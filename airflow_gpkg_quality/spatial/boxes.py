@@ -1,5 +1,6 @@
 """Bounding boxes, as rows of min x, min y, max x and max y."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Self
 
@@ -14,7 +15,9 @@ from airflow_gpkg_quality.spatial.box_grid import BoxGrid
 EVERYWHERE = np.array([-np.inf, -np.inf, np.inf, np.inf])
 MOST_PAIRS = 20_000_000
 _FEW = 16
-_QUERIES_AT_ONCE = 2000
+_GRID_QUERIES_AT_ONCE = 8000
+# Nothing bounds what a tree finds for each.
+_TREE_QUERIES_AT_ONCE = 2000
 # 64 units in the last place: well above what computing a crossing can be out by.
 ROUNDING = 2.0**-46
 # No place on Earth is this far out, even in millimetres. GEOS would scale its snapping to such a
@@ -99,19 +102,26 @@ class BoxIndex:
         if len(others) <= _FEW:
             return all_meeting(others, self.boxes)
         pairs, count = [], 0
-        for start in range(0, len(others), _QUERIES_AT_ONCE):
-            some = others[start : start + _QUERIES_AT_ONCE]
-            quick = self._grid.meeting(some)
-            pairs.append(self._tree.query(shapely.box(*some.T)) if quick is None else quick)
-            pairs[-1][0] += start
-            count += pairs[-1].shape[1]
-            if count > MOST_PAIRS:
+        for start, some in self._portions(others):
+            some[0] += start
+            pairs.append(some)
+            if (count := count + some.shape[1]) > MOST_PAIRS:
                 raise CannotJudge(
                     f"so many features lie on top of each other near {others[start, 0]:.8g}, "
                     f"{others[start, 1]:.8g} that more than {MOST_PAIRS:,} pairs would have to be compared"
                 )
         asked, found = np.hstack(pairs)
         return asked, found
+
+    def _portions(self, others: Floats) -> Iterator[tuple[int, Ints]]:
+        """The position of the first of some of `others`, and their pairs, numbered from there."""
+        for start in range(0, len(others), _GRID_QUERIES_AT_ONCE):
+            some = others[start : start + _GRID_QUERIES_AT_ONCE]
+            if (quick := self._grid.meeting(some)) is not None:
+                yield start, quick
+                continue
+            for at in range(0, len(some), _TREE_QUERIES_AT_ONCE):
+                yield start + at, self._tree.query(shapely.box(*some[at : at + _TREE_QUERIES_AT_ONCE].T))
 
     def pairs(self, groups: Ints | None = None) -> Ints:
         """Pairs of our boxes that meet and differ in group, in two rows. `groups` must ascend."""

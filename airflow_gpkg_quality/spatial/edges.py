@@ -34,7 +34,8 @@ class Edges(NamedTuple):
         return cls._make(map(np.concatenate, zip(*several, strict=True)))
 
     def select(self, which: Bools | Ints) -> Edges:
-        return Edges._make(column[which] for column in self)
+        positions = np.flatnonzero(which) if which.dtype == bool else which
+        return Edges._make(column.take(positions) for column in self)
 
     @property
     def boxes(self) -> Floats:

@@ -117,6 +117,19 @@ def holding(rings: Vertices, which: Bools, x: Floats, y: Floats) -> tuple[Ints, 
     return candidates[ring[holds]], point[holds]
 
 
+def assembled(rings: Vertices, shells: Bools, holes: Ints, x: Floats, y: Floats) -> tuple[Shapes, Ints]:
+    """A polygon for each shell, and the positions in `holes` of those whose point lies in some shell.
+
+    Each of those belongs to the smallest such shell.
+    """
+    around, hole = holding(rings, shells, x, y)
+    order = np.lexsort((rings.ring_areas[around], hole))
+    smallest = order[np.diff(hole[order], prepend=-1) > 0]
+    members = np.r_[np.flatnonzero(shells), holes[hole[smallest]]]
+    parts = (shells.cumsum() - 1)[np.r_[np.flatnonzero(shells), around[smallest]]]
+    return polygons_of(rings, members[parts.argsort(kind="stable")], np.bincount(parts)), hole[smallest]
+
+
 def next_in_group(groups: Ints) -> Ints:
     """For each position, the next one in its run of equal values. The last wraps to the first."""
     lasts = np.flatnonzero(np.diff(groups, append=groups[-1:] + 1))

@@ -35,13 +35,25 @@ def wider_than(locations: Locations, metres: float, scale: MetricScale) -> Bools
     radius = metres * (1 + RELATIVE_SLACK) / 2
     if not isinstance(locations, Vertices):
         return _holds_circle(locations, radius, scale)
-    local, wide = scale.at_shapes(locations).select(locations.rows), np.full(locations.row_count, not radius)
-    areas = np.abs(locations.ring_areas) * local.area
-    wide[locations.rows[surely_holds(areas, locations.ring_lengths * local.most, 0, radius)]] = True
-    unsure = np.flatnonzero(~wide[locations.rows] & (areas >= np.pi * radius**2))
-    unsure = unsure[_longest_chords(locations, unsure, local) >= 2 * radius * (1 - RELATIVE_SLACK)]
+    wide, (surely, perhaps) = (
+        np.full(locations.row_count, not radius),
+        rings_wider_than(locations, metres, scale),
+    )
+    wide[locations.rows[surely]] = True
+    unsure = np.flatnonzero(perhaps & ~wide[locations.rows])
     wide[locations.rows[unsure[_holds_circle(polygons_of(locations, unsure), radius, scale)]]] = True
     return wide
+
+
+def rings_wider_than(rings: Vertices, metres: float, scale: MetricScale) -> tuple[Bools, Bools]:
+    """Which rings, each taken as a polygon, are surely wider than `metres`, and which may be."""
+    radius, local = metres * (1 + RELATIVE_SLACK) / 2, scale.at_shapes(rings).select(rings.rows)
+    areas = np.abs(rings.ring_areas) * local.area
+    surely = surely_holds(areas, rings.ring_lengths * local.most, 0, radius)
+    perhaps = areas >= np.pi * radius**2
+    unsure = np.flatnonzero(perhaps & ~surely)
+    perhaps[unsure] = _longest_chords(rings, unsure, local) >= 2 * radius * (1 - RELATIVE_SLACK)
+    return surely, perhaps
 
 
 def _longest_chords(rings: Vertices, which: Ints, local: LocalScale) -> Floats:

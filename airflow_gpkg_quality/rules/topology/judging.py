@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from airflow_gpkg_quality.errors import CannotJudge
 from airflow_gpkg_quality.findings import Findings
 from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.geometry.arrays import Ints
-from airflow_gpkg_quality.spatial.boxes import measurable
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Ints
+from airflow_gpkg_quality.spatial.boxes import BoxIndex, measurable
 from airflow_gpkg_quality.spatial.coverage import arcs, feature_defects
 from airflow_gpkg_quality.spatial.coverage.defects import Defects, Features, Measure
 from airflow_gpkg_quality.spatial.coverage.neighbours import CoverageRules, Found, TileResult
@@ -70,14 +70,18 @@ def judge_coverage(
     bounds = FeatureBounds.joined(several)
     tiles = list(cut_into_tiles(bounds))
 
-    def judge(rules: CoverageRules, tile: Tile) -> TileResult:
-        fids = bounds.fids[tile.members]
+    def judge(rules: CoverageRules, tile: Tile, windows: Floats | None) -> TileResult:
+        members = tile.members
+        if windows is not None:
+            _, meeting = BoxIndex(bounds.sides[:, members].T.astype(np.float64)).meeting(windows)
+            members = members[np.unique(meeting)]
+        fids = bounds.fids[members]
         geometries, features = load(fids)
-        invalid = np.isin(features.fids, fids[bounds.invalid[tile.members]])
+        invalid = np.isin(features.fids, fids[bounds.invalid[members]])
         return rules.judge_tile(tile.box, geometries, invalid, features)
 
-    def run(rules: CoverageRules, numbers: Sequence[int]) -> list[TileResult]:
-        tasks = [partial(judge, rules, tiles[number]) for number in numbers]
+    def run(rules: CoverageRules, windows: Mapping[int, Floats | None]) -> list[TileResult]:
+        tasks = [partial(judge, rules, tiles[number], some) for number, some in windows.items()]
         if min(workers, len(tasks)) == 1:
             return [task() for task in tasks]
         return list(in_order(tasks, seconds, workers))

@@ -73,21 +73,11 @@ def take_closed_loops(coverage: Coverage, tile: Floats) -> tuple[ClosedLoops, sh
     )
     if (on_boundary | interior).all():
         holes = np.flatnonzero(on_boundary & ~anticlockwise & ~gap)
-        return closed_loops, _assembled(rings, on_boundary & anticlockwise, holes, x[holes], y[holes])
+        union, _ = paths.assembled(rings, on_boundary & anticlockwise, holes, x[holes], y[holes])
+        return closed_loops, shapely.multipolygons(union)
     left = np.flatnonzero(~(gap | interior)[loops.loop_of])
     traced = np.bincount(loops.edge_of[left], minlength=len(edges.owners)) > 0
     return closed_loops, Remains(_rejoined(loops, left), traced)
-
-
-def _assembled(rings: Vertices, shells: Bools, holes: Ints, x: Floats, y: Floats) -> shapely.Geometry:
-    """The rings as a multipolygon, in which each hole belongs to the smallest shell that holds its point."""
-    around, hole = paths.holding(rings, shells, x, y)
-    order = np.lexsort((rings.ring_areas[around], hole))
-    smallest = order[np.diff(hole[order], prepend=-1) > 0]
-    members = np.r_[np.flatnonzero(shells), holes[hole[smallest]]]
-    parts = (shells.cumsum() - 1)[np.r_[np.flatnonzero(shells), around[smallest]]]
-    polygons = paths.polygons_of(rings, members[parts.argsort(kind="stable")], np.bincount(parts))
-    return shapely.multipolygons(polygons)
 
 
 def _longest_pieces(loops: Loops) -> Ints:

@@ -83,17 +83,29 @@ class Defects(NamedTuple):
         rows, positions = np.unique(self.rows, return_inverse=True)
         build = partial(_build, message, features.fids[rows], features.ids(rows))
         defects = self._replace(rows=positions)
-        if not isinstance(self.locations, Vertices) or len(self.sizes) <= SHOWN:
+        if len(self.sizes) <= SHOWN:
             return Findings(build(defects))
-        first_rows = positions[self.defect_of.searchsorted(np.arange(len(self.sizes)))]
+        # A gap may have no known neighbour, and is then shown last.
+        first_rows = np.full(len(self.sizes), len(rows))
+        first_rows[self.defect_of[::-1]] = positions[::-1]
         first = defects.select(first_rows <= np.partition(first_rows, SHOWN)[SHOWN])
-        return Findings.deferred(len(self.sizes), list(build(first)), partial(build, defects))
+        return Findings.deferred(len(self.sizes), list(build(first)), partial(build, defects.packed()))
+
+    def packed(self) -> Defects:
+        """The same with any GEOS shapes as WKB, which pickles many times faster and serves for findings."""
+        if isinstance(self.locations, Vertices) or not shapely.is_geometry(self.locations[:1]).any():
+            return self
+        return self._replace(locations=shapely.to_wkb(self.locations))
 
 
 def _build(
     message: str, row_fids: Ints, row_ids: Sequence[BusinessId], defects: Defects
 ) -> Iterator[Finding]:
-    locations = shapes_of(defects.locations) if isinstance(defects.locations, Vertices) else defects.locations
+    locations = defects.locations
+    if isinstance(locations, Vertices):
+        locations = shapes_of(locations)
+    elif not shapely.is_geometry(locations[:1]).all():
+        locations = shapely.from_wkb(locations)
     locations = shapely.force_2d(locations) if shapely.has_z(locations).any() else locations
     points = shapely.point_on_surface(locations)
     spots = zip(shapely.get_x(points).tolist(), shapely.get_y(points).tolist(), strict=True)
@@ -127,7 +139,9 @@ def _build(
 
 def distinct_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
     """The pairs of `first` and `second`, sorted and without repeats."""
-    keys = np.sort(first << 32 | second)
+    keys = first << 32 | second
+    # Repeats mostly stand together, and are cheaper to drop than to sort.
+    keys = np.sort(keys[np.diff(keys, prepend=-1) != 0])
     return rows_of(keys[np.diff(keys, prepend=-1) > 0])
 
 

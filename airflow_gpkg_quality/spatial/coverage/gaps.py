@@ -1,10 +1,4 @@
-"""Holes in the union of the polygons.
-
-A tile settles the holes that lie inside it, and hands on its union with those filled. The union of
-these outlines has the remaining holes. An outline that lies wholly inside its tile matters only if it
-is an island in one of those, or lies beside a seam. The others are handed on as points,
-and fetched if need be.
-"""
+"""Holes in the union of the polygons, the islands in them, and the edges that border them."""
 
 from contextlib import suppress
 
@@ -48,11 +42,15 @@ def take_gaps(union: Shapes, tile: Floats) -> tuple[Shapes, Shapes]:
     parts, _ = parts_of(union, GeometryType.POLYGON)
     if not len(parts):
         return parts, parts
-    rings, part_of = shapely.get_rings(parts, return_index=True)
+    holed = np.flatnonzero(shapely.get_num_interior_rings(parts))
+    rings, part_of = shapely.get_rings(parts[holed], return_index=True)
     is_shell = np.diff(part_of, prepend=-1) > 0
     settled = ~is_shell & boxes.encloses(tile, shapely.bounds(rings))
-    gaps, shells = shapely.polygons(rings[settled]), shapely.polygons(rings[is_shell])
-    outlines = shapely.polygons(rings[~settled], indices=part_of[~settled])
+    gaps, shells, outlines = shapely.polygons(rings[settled]), parts.copy(), parts.copy()
+    if not settled.any():
+        return gaps, outlines
+    shells[holed] = shapely.polygons(rings[is_shell])
+    outlines[holed] = shapely.polygons(rings[~settled], indices=part_of[~settled])
     if len(parts) == 1:
         return gaps, outlines
     gaps, islands = without_islands(gaps, shells)
@@ -63,13 +61,12 @@ def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
     """Each hole less the shells that lie in it as islands, and the positions of those shells."""
     gaps = holes.copy()
     gap_of, islands = shapely.STRtree(shells).query(holes)
-    # Boxes first: otherwise each of a polygon's holes would be tried against the whole of its shell.
-    inner = shapely.bounds(shells)[islands]
-    fits = (boxes.common(shapely.bounds(holes)[gap_of], inner) == inner).all(axis=1)
+    # An overlay may have moved a hole's side over an island's, so boxes and one point have to decide.
+    inner, outer = shapely.bounds(shells)[islands], shapely.bounds(holes)[gap_of]
+    fits = (boxes.common(boxes.padded(outer, _SNAPPING * boxes.rounding(outer)), inner) == inner).all(axis=1)
     gap_of, islands = gap_of[fits], islands[fits]
-    shapely.prepare(holes[gap_of])
-    covered = shapely.covers(holes[gap_of], shells[islands])
-    gap_of, islands = gap_of[covered], islands[covered]
+    inside = hold(holes, gap_of, *shapely.get_coordinates(shapely.point_on_surface(shells[islands])).T)
+    gap_of, islands = gap_of[inside], islands[inside]
     if not len(islands):
         return gaps, islands
     with_islands, ranks = np.unique(gap_of, return_inverse=True)
@@ -84,19 +81,20 @@ def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
     return gaps, islands
 
 
-def joined(outlines: list[Shapes]) -> Shapes:
-    """The single polygons that make up the union of the outlines."""
-    union = shapely.disjoint_subset_union_all(np.concatenate(outlines))
-    return parts_of(np.array([union]), GeometryType.POLYGON)[0]
+def joined(outlines: Shapes, islands: Shapes) -> Shapes:
+    """The single polygons that make up the union of some outlines, which may overlap, and some islands."""
+    # Rounding can leave one tile's island overlapping another's outline.
+    _, touched = shapely.STRtree(islands).query(outlines, "intersects")
+    union = shapely.disjoint_subset_union_all(np.r_[outlines, islands[np.unique(touched)]])
+    return np.concatenate([parts_of(np.array([union]), GeometryType.POLYGON)[0], np.delete(islands, touched)])
 
 
-def any_holds(gaps: Shapes, points: Floats) -> bool:
-    if not len(points):
-        return False
+def holding(gaps: Shapes, points: Floats) -> tuple[Ints, Ints]:
+    """The pairs of a gap and a point that lies in or on it, as positions."""
     x, y = points.T
-    near = gaps[boxes.meets(np.array([x.min(), y.min(), x.max(), y.max()]), shapely.bounds(gaps))]
-    gap, point = boxes.BoxIndex(boxes.around(x, y)).meeting(shapely.bounds(near))
-    return bool(hold(near, gap, x[point], y[point]).any())
+    point, gap = boxes.BoxIndex(shapely.bounds(gaps)).meeting(boxes.around(x, y))
+    holds = hold(gaps, gap, x[point], y[point])
+    return gap[holds], point[holds]
 
 
 def edges_along(areas: Shapes, edges: Edges, index: boxes.BoxIndex) -> tuple[Ints, Ints]:

@@ -61,16 +61,34 @@ def loops_of(edges: Edges, contacts: Contacts) -> Loops:
     spoiled[loop_of[uncertain[edge_of]]] = True
     spoiled = spoiled[loop_of]
 
-    # Where a loop touches itself it is parted, as GEOS parts the rings of a polygon.
-    visits = turns.junctions << 32 | loop_of[arriving]
-    order = visits.argsort(kind="stable")
-    next_visit = next_in_group(visits[order])
-    if (next_visit != np.arange(len(order))).any():
-        successors[arriving[order]] = successors[arriving[order[next_visit]]]
-        loop_of, around = cycles(successors)
+    loop_of, around = _parted(successors, turns.junctions, arriving, loop_of, around)
     doubted, interior = np.zeros((2, loop_of.max() + 1), dtype=bool)
     doubted[loop_of[spoiled]] = interior[loop_of[cuts[:crossed]]] = True
     return Loops(pieces, edge_of, loop_of, around, doubted, interior)
+
+
+def loops_through(edges: Edges, corners: Ints) -> tuple[Ints, Ints]:
+    """The loop of each edge, and the edges in order around those, for edges that never cross.
+
+    They may meet only where one of `corners` starts. Two that run together both ways have nothing between.
+    """
+    turns = _turns(edges, corners, np.zeros(len(edges.owners), dtype=bool))
+    successors = np.arange(1, len(edges.owners) + 1)
+    successors[turns.arriving] = turns.leaving
+    return _parted(successors, turns.junctions, turns.arriving, *cycles(successors))
+
+
+def _parted(
+    successors: Ints, junctions: Ints, arriving: Ints, loop_of: Ints, around: Ints
+) -> tuple[Ints, Ints]:
+    """Parts each loop where it touches itself, as GEOS parts the rings of a polygon."""
+    visits = junctions << 32 | loop_of[arriving]
+    order = visits.argsort(kind="stable")
+    next_visit = next_in_group(visits[order])
+    if (next_visit == np.arange(len(order))).all():
+        return loop_of, around
+    successors[arriving[order]] = successors[arriving[order[next_visit]]]
+    return cycles(successors)
 
 
 def _turns(edges: Edges, corners: Ints, uncertain: Bools) -> _Turns:
@@ -79,10 +97,11 @@ def _turns(edges: Edges, corners: Ints, uncertain: Bools) -> _Turns:
     opens[corners] = True
     arriving, leaving = np.flatnonzero(np.roll(opens, -1)), np.flatnonzero(opens)
     ins, outs = edges.select(arriving), edges.select(leaving)
-    x, y = np.r_[outs.x0, ins.x1], np.r_[outs.y0, ins.y1]
-    far_x, far_y = np.r_[outs.x1, ins.x0], np.r_[outs.y1, ins.y0]
+    x, y = np.r_[ins.x1, outs.x0], np.r_[ins.y1, outs.y0]
+    far_x, far_y = np.r_[ins.x0, outs.x1], np.r_[ins.y0, outs.y1]
     angles = np.arctan2(far_y - y, far_x - x)
-    order = angles.argsort()
+    # Of two edges that run together, the one that arrives comes first, which leaves nothing between them.
+    order = angles.argsort(kind="stable")
     hashes, positions = sorted_with_positions(hash_columns(x, y)[order])
     order, same = order[positions], hashes[1:] == hashes[:-1]
     junctions = np.r_[0, (~same).cumsum()]
@@ -96,7 +115,7 @@ def _turns(edges: Edges, corners: Ints, uncertain: Bools) -> _Turns:
     unsure[close[(turn == 0) | crowded]] = True
     swapped = close[(turn < 0) & ~crowded]
     order[swapped], order[swapped + 1] = order[swapped + 1], order[swapped]
-    spokes, leaves = np.r_[leaving, arriving][order], order < len(leaving)
+    spokes, leaves = np.r_[arriving, leaving][order], order >= len(arriving)
     doubted = np.zeros(len(spokes), dtype=bool)
     doubted[junctions[1:][same & unsure]] = doubted[junctions[uncertain[spokes]]] = True
     uncertain[spokes[doubted[junctions]]] = True

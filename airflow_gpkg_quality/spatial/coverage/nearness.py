@@ -9,7 +9,7 @@ from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.box_grid import BoxGrid
 from airflow_gpkg_quality.spatial.edges import Edges
 
-_POINTS_AT_ONCE = 4000
+_POINTS_AT_ONCE = 8000
 _PAIRS_AT_ONCE = 50_000
 
 

@@ -1,82 +1,120 @@
-"""Cut edges where they meet. Only those that cross or graze another go through GEOS's slow noding."""
+"""Give rings and some short lines a shared vertex wherever they meet or nearly do, by snap rounding.
+
+Each such place makes a pixel hot, and whatever passes through a hot pixel is bent to its middle. That can
+press two edges together, but never moves one across another.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-import shapely
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Hashes, Shapes
-from airflow_gpkg_quality.geopackage.geometry.mixing import hash_columns, sorted_with_positions
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints
 from airflow_gpkg_quality.spatial import boxes
-from airflow_gpkg_quality.spatial.box_grid import BoxGrid
-from airflow_gpkg_quality.spatial.coverage.contacts import contacts_of
-from airflow_gpkg_quality.spatial.edges import Edges, edges_of
+from airflow_gpkg_quality.spatial.edges import Edges
+from airflow_gpkg_quality.spatial.paths import next_in_group
+
+# In units of rounding. On a national grid this is a ten-thousandth of a millimetre.
+_PIXEL = 16
+# In pixels. A vertex this close to another edge has to be hot.
+GRAZING = 2
+# In pixels, and well above the error of a computed place.
+ERROR = 1 / 128
+# Pixels are moved by this odd share of their side, so that no vertex or edge lies exactly on their sides.
+_OFF_X, _OFF_Y = 3.1e-6, 1.7e-6
 
 
-def noded(edges: Edges) -> Shapes:
-    """The edges, which must have a length, as distinct lines that meet only at their ends."""
-    tangled = _tangled(edges)
-    loose, cut = edges.select(~tangled), edges_of(_noded_by_geos(edges.select(tangled)))
-    # GEOS snaps vertices together when plain noding fails, which may tear them from the other edges.
-    if not np.isin(_vertices(edges.select(tangled)), _vertices(cut)).all():
-        return _noded_by_geos(edges)
-    lines = _distinct(Edges.joined([loose, cut]))
-    return lines.chains(_end_at_nodes(lines))
+class Noded(NamedTuple):
+    pieces: Edges
+    # The number of the node that each piece starts at and ends at, or -1.
+    starts: Ints
+    ends: Ints
 
 
-def _tangled(edges: Edges) -> Bools:
-    """Which edges may meet another anywhere but end to end."""
-    bounds = edges.boxes
-    pairs = BoxGrid(boxes.padded(bounds, 4 * boxes.rounding(bounds))).pairs(
-        np.arange(len(bounds)), boxes.MOST_PAIRS
-    )
-    tangled = np.full(len(bounds), pairs is None)
-    if pairs is not None:
-        contacts = contacts_of(edges, pairs)
-        for met in (contacts.crossings, contacts.unclear, contacts.t_junctions, contacts.near_misses):
-            tangled[met] = True
-        # A T-junction is found where an edge starts, and no edge starts at the end of a chain.
-        backwards = Edges(edges.x1, edges.y1, edges.x0, edges.y0, edges.owners)
-        tangled[contacts_of(backwards, pairs[:, edges.ends_chain()[pairs].any(axis=0)]).t_junctions] = True
-    return tangled
+def pixel_for(edges: Edges) -> float:
+    """The side of a pixel, which is a power of two so that whole coordinates stay as they are."""
+    largest = max(np.abs(edges.x0).max(), np.abs(edges.y0).max())
+    return float(2 ** np.ceil(np.log2(_PIXEL * boxes.ROUNDING * largest)))
 
 
-def _noded_by_geos(edges: Edges) -> Shapes:
-    if not len(edges.owners):
-        return np.empty(0, object)
-    lines: Shapes = shapely.get_parts(shapely.union_all(shapely.multilinestrings(edges.chains())))
-    return lines
+def noded(rings: Edges, banks: Ints, grazing: Ints, lines: Edges, pixel: float) -> Noded:
+    """The pieces of the rings' edges, and then of `lines`, in order. The rings own their edges.
+
+    The rings do not cross. The edges at `grazing` start near another edge. Those at `banks`, which ascend,
+    are all that come near such a start or near a line.
+    """
+    whole = Edges.joined([rings, lines])
+    positions = np.r_[banks, len(rings.owners) : len(whole.owners)]
+    near = whole.select(positions)
+    index = boxes.BoxIndex(boxes.padded(near.boxes, np.full(1, GRAZING * pixel)))
+    vertices = np.hstack([lines[:2], lines[2:4], rings.select(grazing)[:2]])
+    x, y = np.hstack([vertices, *_meetings(near, len(banks), index, pixel)])
+    node_x, node_y = _distinct(*_middles(x, y, pixel))
+
+    node, edge = index.meeting(boxes.around(node_x, node_y))
+    (x0, y0, x1, y1, _), x, y, edge = near.select(edge), node_x[node], node_y[node], positions[edge]
+    # Each line's end is a vertex of its own, after all the starts.
+    following = np.r_[next_in_group(rings.owners), len(whole.owners) + np.arange(len(lines.owners))]
+    all_x, all_y = np.r_[whole.x0, lines.x1], np.r_[whole.y0, lines.y1]
+    node_at, passes = np.full(len(all_x), -1), _pass_through(x0 - x, y0 - y, x1 - x, y1 - y, pixel)
+    for vertex, own in ((edge, _middles(x0, y0, pixel)), (following[edge], _middles(x1, y1, pixel))):
+        at = np.flatnonzero((own[0] == x) & (own[1] == y))
+        all_x[vertex[at]], all_y[vertex[at]], node_at[vertex[at]], passes[at] = x[at], y[at], node[at], False
+    count = len(following)
+    whole = Edges(all_x[:count], all_y[:count], all_x[following], all_y[following], whole.owners)
+
+    along = (x1 - x0) * (x - x0) + (y1 - y0) * (y - y0)
+    pieces, edge_of, cuts = whole.cut_at(edge[passes], along[passes], x[passes], y[passes])
+    starts, ends = node_at[edge_of], node_at[following[edge_of]]
+    starts[cuts] = ends[cuts - 1] = node[passes]
+    return Noded(pieces, starts, ends)
 
 
-def _hashes(x: Floats, y: Floats) -> Hashes:
+def _meetings(near: Edges, first_line: int, index: boxes.BoxIndex, pixel: float) -> list[Floats]:
+    """The x and y of the vertices that graze a line, and of places all round each crossing of a line."""
+    # The rings are one group, whose members need not be compared.
+    first, second = index.pairs(np.maximum(np.arange(len(near.owners)) - first_line + 1, 0))
+    others, lines = near.select(first), near.select(second)
+    grazing = others.select(lines.distances(others.x0, others.y0) <= GRAZING * pixel)
+    crossing = np.flatnonzero(_straddle(lines, others) & _straddle(others, lines))
+    others, lines = others.select(crossing), lines.select(crossing)
+    before, after = _offsets(lines, others)
+    x, y = lines.point_along(before / (before - after))
+    steps = -ERROR * pixel, ERROR * pixel
+    return [np.array(grazing[:2]), *(np.array([x + dx, y + dy]) for dx in steps for dy in steps)]
+
+
+def _offsets(edges: Edges, others: Edges) -> tuple[Floats, Floats]:
+    """How far each edge's start and end lie to the left of the other edge, times the length of that."""
+    x, y, dx, dy = others.x0, others.y0, others.x1 - others.x0, others.y1 - others.y0
+    return dx * (edges.y0 - y) - dy * (edges.x0 - x), dx * (edges.y1 - y) - dy * (edges.x1 - x)
+
+
+def _straddle(edges: Edges, others: Edges) -> Bools:
+    start, end = _offsets(edges, others)
+    return np.less(np.sign(start) * end, 0)
+
+
+def _middles(x: Floats, y: Floats, pixel: float) -> tuple[Floats, Floats]:
+    """The middle of the pixel of each point."""
+    column, row = np.rint(x / pixel), np.rint(y / pixel)
+    # What is left of a coordinate is exact, however large that is.
+    column += np.rint(x / pixel - column - _OFF_X)
+    row += np.rint(y / pixel - row - _OFF_Y)
     # Adding zero turns -0.0 into 0.0.
-    return hash_columns(x + 0.0, y + 0.0)
+    return column * pixel + 0.0, row * pixel + 0.0
 
 
-def _vertices(edges: Edges) -> Hashes:
-    return np.concatenate([_hashes(edges.x0, edges.y0), _hashes(edges.x1, edges.y1)])
+def _distinct(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    points = np.sort(x + 1j * y)
+    points = points[np.diff(points, prepend=np.inf) != 0]
+    return points.real, points.imag
 
 
-def _repeated(hashes: Hashes) -> Bools:
-    """Which hashes occur more than once. A few others may be included."""
-    hashes, positions = sorted_with_positions(hashes)
-    same, repeated = np.flatnonzero(hashes[1:] == hashes[:-1]), np.zeros(len(hashes), dtype=bool)
-    repeated[positions[same]] = repeated[positions[same + 1]] = True
-    return repeated
-
-
-def _distinct(edges: Edges) -> Edges:
-    """The edges without those that repeat another, in either direction."""
-    again = _repeated(_hashes(edges.x0, edges.y0) + _hashes(edges.x1, edges.y1))
-    x0, y0, x1, y1, _ = edges.select(again)
-    ends = np.sort(np.column_stack([x0 + 1j * y0, x1 + 1j * y1])).view(np.float64)
-    order = np.lexsort(ends.T)
-    kept = np.ones(len(again), dtype=bool)
-    kept[np.flatnonzero(again)[order[1:]]] = np.diff(ends[order], axis=0).any(axis=1)
-    return edges.select(kept)
-
-
-def _end_at_nodes(edges: Edges) -> Bools:
-    """Which edges end anywhere but at a vertex that they share with the next edge alone."""
-    last = edges.ends_chain()
-    shared = _repeated(_hashes(np.r_[edges.x0, edges.x1[last]], np.r_[edges.y0, edges.y1[last]]))
-    last[:-1] |= shared[1 : len(last)]
-    return last
+def _pass_through(x0: Floats, y0: Floats, x1: Floats, y1: Floats, pixel: float) -> Bools:
+    """Which edges meet the pixel whose middle is at 0, 0."""
+    x0, x1, y0, y1 = x0 - _OFF_X * pixel, x1 - _OFF_X * pixel, y0 - _OFF_Y * pixel, y1 - _OFF_Y * pixel
+    dx, dy, half = x1 - x0, y1 - y0, pixel / 2
+    passes: Bools = np.abs(dx * y0 - dy * x0) <= half * (np.abs(dx) + np.abs(dy))
+    for start, end in ((x0, x1), (y0, y1)):
+        passes &= (np.minimum(start, end) <= half) & (np.maximum(start, end) >= -half)
+    return passes

@@ -1,7 +1,8 @@
 """Gaps that reach the outside only through seams no wider than the tolerance.
 
-A circle that is wider than the tolerance cannot pass between two points of the boundary that are within the
-tolerance of each other. So a line is drawn across each such place, and the spaces that these close are gaps.
+A circle that is wider than the tolerance cannot pass between two points of the shore that are within the
+tolerance of each other. So a bridge is drawn across each such place, and the spaces that the bridges close
+are gaps.
 """
 
 from typing import NamedTuple
@@ -11,124 +12,107 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
 from airflow_gpkg_quality.spatial import boxes, paths
-from airflow_gpkg_quality.spatial.coverage.defects import distinct_pairs
-from airflow_gpkg_quality.spatial.coverage.gaps import without_islands
-from airflow_gpkg_quality.spatial.coverage.mismatches import stretches_beside
-from airflow_gpkg_quality.spatial.coverage.nearness import edges_near
-from airflow_gpkg_quality.spatial.coverage.noding import noded
-from airflow_gpkg_quality.spatial.coverage.tiles import within_reach
+from airflow_gpkg_quality.spatial.coverage.clipping import pairs_of
+from airflow_gpkg_quality.spatial.coverage.loops import loops_through
+from airflow_gpkg_quality.spatial.coverage.narrows import narrows_of
+from airflow_gpkg_quality.spatial.coverage.noding import Noded, noded, pixel_for
 from airflow_gpkg_quality.spatial.edges import Edges, edges_of
 from airflow_gpkg_quality.spatial.scale import MetricScale
-from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK, wider_than
-
-# With more, it pays to find out which are needed.
-_FEW_BRIDGES = 2000
-# And only if more of the rings than this have a neighbour at every vertex.
-_SHARE_HEMMED_IN = 0.2
+from airflow_gpkg_quality.spatial.widths import rings_wider_than, wider_than
 
 
-class _Narrows(NamedTuple):
-    """Narrow passages. Each leads from the start of one edge to a point `shares` along another."""
+class BehindSeams(NamedTuple):
+    """What the seams close within a tile."""
 
-    starts: Ints
-    across: Ints
-    shares: Floats
-    # Which edges start within the tolerance of any edge but their own two.
-    crowded: Bools
-
-
-def beside_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Bools:
-    """Which of the polygons come within `metres` of another, or of a distant stretch of themselves."""
-    rings, outline_of = shapely.get_rings(outlines, return_index=True)
-    boundary = edges_of(rings)
-    starts, across, _, _ = _narrows(boundary, metres, scale)
-    return np.bincount(outline_of[boundary.owners[np.r_[starts, across]]], minlength=len(outlines)) > 0
+    # The spaces that are wider than the tolerance, less their islands.
+    gaps: Shapes
+    # Which outlines have a bridge, and which border or help to close a space that leaves the tile.
+    bridged: Bools
+    exposed: Bools
 
 
-def gaps_behind_seams(outlines: Shapes, metres: float, scale: MetricScale) -> Shapes:
-    """The gaps behind seams, if wider than `metres`. The outlines have no holes, and do not overlap."""
-    boundary = edges_of(shapely.get_exterior_ring(shapely.orient_polygons(outlines)))
-    starts, across, shares, crowded = _narrows(boundary, metres, scale)
-    if not len(starts):
-        return outlines[:0]
-    involved = np.bincount(boundary.owners[np.r_[starts, across]], minlength=len(outlines)) > 0
-    enclosed = np.zeros(len(outlines), dtype=bool)
-    hemmed_in = np.bincount(boundary.owners[~crowded], minlength=len(outlines)) == 0
-    if len(starts) > _FEW_BRIDGES and hemmed_in[involved].mean() > _SHARE_HEMMED_IN:
-        enclosed = involved & _enclosed(boundary, boundary.owners[np.array([starts, across])], metres, scale)
-        kept = ~enclosed[boundary.owners[starts]] & ~enclosed[boundary.owners[across]]
-        starts, across, shares = starts[kept], across[kept], shares[kept]
-    x, y = boundary.select(across).point_along(shares)
-    bridges = Edges(boundary.x0[starts], boundary.y0[starts], x, y, starts)
-    # With a vertex where each bridge lands, rounding cannot leave it short of the boundary.
-    pieces, _, _ = boundary.cut_at(across, shares, x, y)
-    lines = Edges.joined([pieces.select((involved & ~enclosed)[pieces.owners]), bridges])
-    lines = lines.select((lines.x0 != lines.x1) | (lines.y0 != lines.y1))
-    faces = shapely.get_parts(shapely.polygonize(noded(lines)))
-    faces = faces[shapely.area(faces) * scale.at_shapes(faces).area > np.pi * metres**2 / 4]
-    x, y = shapely.get_coordinates(shapely.point_on_surface(faces)).T
-    polygons = outlines[involved]
-    face, outline = boxes.BoxIndex(shapely.bounds(polygons)).meeting(boxes.around(x, y))
-    spaces = np.delete(faces, face[paths.hold(polygons, outline, x[face], y[face])])
-    filled, _ = shapely.STRtree(shapely.point_on_surface(outlines[enclosed])).query(spaces, "contains")
-    gaps, _ = without_islands(np.delete(spaces, filled), outlines[~involved])
-    return gaps[wider_than(gaps, metres, scale)]
+class _Sides(NamedTuple):
+    """The edges that the loops around open space follow.
 
-
-def _enclosed(boundary: Edges, joined: Ints, metres: float, scale: MetricScale) -> Bools:
-    """Which rings have seams all round, as do all those that they are `joined` to by a bridge.
-
-    These border no gap. In a coverage where no neighbours quite touch, they are nearly all.
+    The shore comes first, with open space on its left. Then what has no width comes once each way: a
+    bridge, and a seam or a spit whose two sides have been pressed together.
     """
-    by_edge, count = boundary._replace(owners=np.arange(len(boundary.owners))), boundary.owners[-1] + 1
-    pairs = boxes.BoxIndex(within_reach(boundary.boxes, metres, scale)).pairs(boundary.owners)
-    stretches, others = stretches_beside(by_edge, pairs, metres, scale)
 
-    whole = boundary.lengths_m(scale)
-    faced = np.bincount(np.r_[stretches.owners, others], np.tile(stretches.lengths_m(scale), 2), len(whole))
-    exposed = np.bincount(boundary.owners[whole - faced > np.minimum(whole, metres) / 2], minlength=count) > 0
-    exposed[joined[:, exposed[joined].any(axis=0)]] = True
-    return ~exposed
+    edges: Edges
+    # The node that each starts at, or -1.
+    nodes: Ints
+    # For each edge of the shore, its position among the noded pieces.
+    pieces: Ints
 
 
-def _narrows(boundary: Edges, metres: float, scale: MetricScale) -> _Narrows:
-    """The narrow passages to bridge among closed rings, in order. A long seam has them only at its ends."""
-    following = paths.next_in_group(boundary.owners)
-    preceding = np.empty_like(following)
-    preceding[following] = np.arange(len(following))
-    local, corners = scale.at(boundary.x0, boundary.y0), boxes.around(boundary.x0, boundary.y0)
-    allowed = metres * (1 + RELATIVE_SLACK) + boxes.rounding(corners) * local.most
+def behind_seams(outlines: Shapes, tile: Floats, metres: float, scale: MetricScale) -> BehindSeams:
+    """Find the gaps behind seams among polygons that do not overlap."""
+    bridged, exposed = np.zeros((2, len(outlines)), dtype=bool)
+    if not (metres and len(outlines)):
+        return BehindSeams(outlines[:0], bridged, ~exposed)
+    clockwise = shapely.orient_polygons(outlines, exterior_cw=True)
+    rings, outline_of = shapely.get_rings(clockwise, return_index=True)
+    shore = edges_of(rings)
+    pixel = pixel_for(shore)
+    bridges, across, grazing, banks = narrows_of(shore, metres, scale, pixel)
+    if not len(banks):
+        return BehindSeams(outlines[:0], bridged, ~exposed)
 
-    def apart(vertex: Ints, edge: Ints) -> Floats:
-        return boundary.select(edge).distances(boundary.x0[vertex], boundary.y0[vertex], local.select(vertex))
+    # A bridge's pieces are owned by the complement of its position.
+    lines = bridges._replace(owners=~np.arange(len(across)))
+    graph = noded(shore, banks, grazing, lines.select((lines.x0 != lines.x1) | (lines.y0 != lines.y1)), pixel)
+    sides = _sides(graph)
+    spaces, is_open = _closed_spaces(sides, tile, metres, scale)
 
-    found, crowded = [np.empty((2, 0), np.int64)], np.zeros(len(following), dtype=bool)
-    for vertex, edge in edges_near(boundary, within_reach(corners, metres, scale)):
-        foreign = np.flatnonzero((edge != vertex) & (edge != preceding[vertex]))
-        vertex, edge = vertex[foreign], edge[foreign]
-        near = np.flatnonzero(apart(vertex, edge) <= allowed[vertex])
-        if not len(near):
-            continue
-        vertex, edge = vertex[near], edge[near]
-        crowded[vertex] = True
-        vertex, edge = distinct_pairs(np.tile(vertex, 3), np.r_[edge, vertex, preceding[vertex]])
-        # Consecutive edges near one vertex are one stretch of boundary, which needs one bridge at most.
-        opens = (np.diff(vertex << 32 | edge, prepend=-2) > 1) | (
-            np.diff(boundary.owners[edge], prepend=-1) != 0
-        )
-        firsts, stretch_of = np.flatnonzero(opens), opens.cumsum() - 1
-        own, ahead, behind = np.logical_or.reduceat(
-            [
-                (edge == vertex) | (edge == preceding[vertex]),
-                *(apart(beside[vertex], edge) <= allowed[vertex] for beside in (following, preceding)),
-            ],
-            firsts,
-            axis=1,
-        )
-        nearest = np.lexsort((apart(vertex, edge), stretch_of))[firsts][~own & ~(ahead & behind)]
-        found.append(np.array([vertex[nearest], edge[nearest]]))
-    starts, across = np.hstack(found)
-    along, _, length = boundary.select(across).locate(
-        boundary.x0[starts], boundary.y0[starts], local.select(starts)
-    )
-    return _Narrows(starts, across, np.clip(along / length, 0, 1), crowded)
+    owners = graph.pieces.owners[_touching(graph, sides, is_open)]
+    landings = shore.owners[np.array([bridges.owners, across])[:, ~owners[owners < 0]]]
+    exposed[outline_of[owners[owners >= 0]]] = exposed[outline_of[landings]] = True
+    bridged[outline_of[shore.owners[banks]]] = True
+    return BehindSeams(spaces[wider_than(spaces, metres, scale)], bridged, exposed)
+
+
+def _sides(graph: Noded) -> _Sides:
+    pieces, starts, ends = graph
+    # Only pieces from node to node can lie on each other. They are shore if more of them run one way.
+    between = np.flatnonzero((starts >= 0) & (ends >= 0))
+    first, last = starts[between], ends[between]
+    _, sample, bundle_of = np.unique(pairs_of(first, last), return_index=True, return_inverse=True)
+    ways = np.sign(last - first) * (pieces.owners[between] >= 0)
+    net = np.bincount(bundle_of, ways)
+    with_the_most, standing = ways * net[bundle_of] > 0, np.full(len(net), -1)
+    standing[bundle_of[with_the_most]] = between[with_the_most]
+    is_shore = np.ones(len(starts), dtype=bool)
+    is_shore[between], is_shore[standing[standing >= 0]] = False, True
+
+    shore, thin = np.flatnonzero(is_shore), between[sample[(net == 0) & (first != last)[sample]]]
+    x0, y0, x1, y1, owners = pieces.select(thin)
+    edges = Edges.joined([pieces.select(np.r_[shore, thin]), Edges(x1, y1, x0, y0, owners)])
+    return _Sides(edges, np.r_[starts[shore], starts[thin], ends[thin]], shore)
+
+
+def _closed_spaces(sides: _Sides, tile: Floats, metres: float, scale: MetricScale) -> tuple[Shapes, Bools]:
+    """The spaces in the tile, bar the surely narrow ones, and which sides border a space that leaves it."""
+    loop_of, around = loops_through(sides.edges, np.flatnonzero(sides.nodes >= 0))
+    counts = np.bincount(loop_of)
+    loops = paths.rings_through(sides.edges.x0, sides.edges.y0, around, counts, np.arange(len(counts)))
+    # Only a loop with some shore is known to border open space. It is placed by a point on that shore.
+    on_shore = np.full(len(counts), -1)
+    on_shore[loop_of[: len(sides.pieces)]] = np.arange(len(sides.pieces))
+    inside = boxes.encloses(tile, loops.ring_bounds.T)
+    wanted, anticlockwise = inside & (on_shore >= 0), loops.ring_areas > 0
+    shells = wanted & anticlockwise & rings_wider_than(loops, metres, scale)[1]
+    islands = np.flatnonzero(wanted & ~anticlockwise)
+    spaces, placed = paths.assembled(loops, shells, islands, *sides.edges.select(on_shore[islands]).middles)
+    is_open = ~inside
+    is_open[np.delete(islands, placed)] = True
+    return spaces, is_open[loop_of]
+
+
+def _touching(graph: Noded, sides: _Sides, chosen: Bools) -> Bools:
+    """Which pieces are among the chosen sides, or share a node with one."""
+    # The last of these stands for no node.
+    nodes = np.zeros(graph.starts.max() + 2, dtype=bool)
+    nodes[sides.nodes[chosen]], nodes[-1] = True, False
+    touching = nodes[graph.starts] | nodes[graph.ends]
+    touching[sides.pieces[chosen[: len(sides.pieces)]]] = True
+    return touching

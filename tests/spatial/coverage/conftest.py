@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_gpkg_quality.spatial.coverage import neighbours, tiles
+from airflow_gpkg_quality.spatial.coverage import shores, tiles
 
 
 @pytest.fixture(params=["one tile", "many tiles"])
@@ -8,4 +8,4 @@ def tiling(request, monkeypatch):
     if request.param == "many tiles":
         monkeypatch.setattr(tiles, "TILE_VERTICES", 120)
         monkeypatch.setattr(tiles, "_MOST_GROWTH", 1.8)
-        monkeypatch.setattr(neighbours, "_FEW_VERTICES", 8)
+        monkeypatch.setattr(shores, "_FEW_VERTICES", 8)

@@ -6,7 +6,8 @@ import shapely
 from shapely import affinity, box
 
 from airflow_gpkg_quality.rules.topology.measures import find_defects
-from airflow_gpkg_quality.spatial.coverage import neighbours, seams
+from fixtures.fabrics import damaged
+from fixtures.parcels import parcel_shapes
 
 pytestmark = pytest.mark.usefixtures("tiling")
 
@@ -31,8 +32,7 @@ def test_only_a_seam_wider_than_the_tolerance_opens_a_gap(seam, count, through, 
     assert all({31, 39, 40, 48} <= {one.fid, *one.other_fids} for one in found)
 
 
-def test_a_gap_in_a_fabric_where_no_neighbours_touch(monkeypatch):
-    monkeypatch.setattr(seams, "_FEW_BRIDGES", 0)
+def test_a_gap_in_a_fabric_where_no_neighbours_touch():
     cells = np.delete(np.argwhere(np.ones((12, 12))) * 10.0, 26, axis=0)
     shapes = shapely.box(*(cells + 0.001).T, *(cells + 9.999).T)
     assert [one.size for one in gaps(shapes)] == [pytest.approx(100, abs=0.1)]
@@ -58,8 +58,7 @@ def test_an_island_behind_a_seam_is_no_part_of_the_gap():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_agrees_with_a_buffer(seed, monkeypatch):
-    monkeypatch.setattr(seams, "_FEW_BRIDGES", seed % 2 * 10_000)
+def test_agrees_with_a_buffer(seed):
     random = np.random.default_rng(seed)
     cells = np.argwhere(random.random((8, 8)) < 0.8) * 10.0
     insets = random.choice([0, 1e-6, 0.002, 0.2], (len(cells), 4), p=[0.3, 0.3, 0.33, 0.07]) * [1, 1, -1, -1]
@@ -74,7 +73,60 @@ def test_agrees_with_a_buffer(seed, monkeypatch):
     assert sum(covering) >= len(found) > 0
 
 
-def test_an_island_that_a_tile_held_back_is_cut_from_a_gap_behind_a_seam(monkeypatch):
-    monkeypatch.setattr(neighbours, "_SHARE_BESIDE_SEAMS", 1)
+def test_an_island_that_a_tile_held_back_is_cut_from_a_gap_behind_a_seam():
     islands = [shapely.segmentize(box(x, y, x + 1, y + 1), 0.1) for x in (42, 47) for y in (42, 47)]
     assert [one.size for one in gaps([*sheet(1e-6), *islands])] == [pytest.approx(96, abs=1e-3)]
+
+
+def assert_finds_what_a_circle_cannot_leave(shapes):
+    land = shapely.union_all(shapely.buffer(shapes, 0.005, quad_segs=32))
+    free = shapely.get_parts(land.envelope.buffer(5) - land)
+    free = free[shapely.area(shapely.envelope(free)) < land.envelope.area]
+    found = shapely.from_wkb([one.place for one in gaps(shapes)])
+    roomy = shapely.point_on_surface(free[shapely.area(free) > 1e-5])
+    assert len(roomy)
+    assert [shapely.intersects(found, place).sum() for place in roomy] == [1] * len(roomy)
+    assert all(shapely.intersects(gap, free).any() for gap in found)
+    assert shapely.is_valid(found).all()
+
+
+@pytest.mark.parametrize("turn", [[[1, 0], [0, 1]], [[0.8, 0.6], [-0.6, 0.8]]], ids=["upright", "turned"])
+@pytest.mark.parametrize("seam", [1e-10, 1e-9, 1e-8, 1e-7, 1e-6])
+def test_seams_as_thin_as_rounding_make_no_gap_of_a_parcel(seam, turn):
+    random = np.random.default_rng(3)
+    cells = np.argwhere(random.random((10, 10)) < 0.85) * 10.0
+    insets = random.choice([seam, 3 * seam, 0.2], (len(cells), 4), p=[0.8, 0.15, 0.05]) * [1, 1, -1, -1]
+    shapes = shapely.segmentize(shapely.box(*(np.c_[cells, cells + 10] + insets).T), 6)
+    assert_finds_what_a_circle_cannot_leave(shapely.transform(shapes, lambda xy: xy @ turn + 450_000))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_parcels_that_were_each_reprojected_alone(seed):
+    random = np.random.default_rng(seed)
+    cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(random.random((120, 2)) * 100)))
+    cells = shapely.intersection(cells, box(0, 0, 100, 100))[random.random(len(cells)) < 0.9]
+    insets = random.choice(random.choice([1e-10, 1e-9, 1e-8, 1e-6, 0.002], 2), len(cells))
+    rings = [shapely.get_coordinates(one)[:-1] for one in shapely.buffer(cells, -insets, join_style="mitre")]
+    noise = [1e-10, 1e-8, 1e-7][seed % 3]
+    shapes = [shapely.Polygon(ring + 450_000 + random.normal(0, noise, ring.shape)) for ring in rings]
+    assert_finds_what_a_circle_cannot_leave(np.array(shapes))
+
+
+def test_a_hole_is_one_gap_though_seams_cross_it():
+    frame = shapely.segmentize(box(-9, -9, 129, 129) - box(0, 0, 120, 120), 5)
+    quarters = shapely.intersection(frame, [box(x, y, x + 80, y + 80) for x in (-20, 60) for y in (-20, 60)])
+    cells = np.argwhere(np.random.default_rng(0).random((12, 12)) < 0.8) * 10.0
+    parcels = shapely.box(*(cells + 0.001).T, *(cells + 9.999).T)
+    (gap,) = gaps([*quarters, *parcels])
+    assert gap.size == pytest.approx(120**2 - shapely.area(parcels).sum())
+    assert len(gap.other_fids) == len(parcels) + 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_neither_tiles_nor_where_rings_start_change_the_gaps(seed, monkeypatch):
+    shapes = damaged(parcel_shapes(np.arange(225), 225), 0.7, "shrink", seed)
+    found = {(one.fid, one.other_fids): one.size for one in gaps(shapes)}
+    monkeypatch.undo()
+    rolled = [shapely.Polygon(np.roll(shapely.get_coordinates(one)[:-1], 3, axis=0)) for one in shapes]
+    assert len(found) > 5
+    assert {(one.fid, one.other_fids): one.size for one in gaps(rolled)} == pytest.approx(found, abs=1e-4)
