@@ -38,6 +38,9 @@ COULD_NOT_RUN = 2
 # With these options, a check may not want the whole file read, or not on several cores.
 _LESS_WORK = ("--sample", "--level", "--workers", "--threads")
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+# CPython maps its stack in small chunks, and unmaps one at each return across its start. In a busy loop, as
+# in NumPy's import, that costs 25 ms. One large frame gets a chunk with room for all the calls below it.
+_STACK_SLOTS = 17_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -52,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The process is ours. Most of its objects are modules, which the collector would visit in vain.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
+    _run.__code__ = _run.__code__.replace(co_stacksize=_STACK_SLOTS)
     with _reading_ahead(words):
         return _run(words)
 

@@ -25,8 +25,8 @@ from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.geopackage.values import Rows, Values, as_integers
 
 BATCH_ROWS = 16_384
-BATCH_BYTES = 4 * 1024 * 1024
-_ROWS_BETWEEN_WEIGHINGS = 64
+BATCH_BYTES = 8 * 1024 * 1024
+_ROWS_BETWEEN_WEIGHINGS = 128
 _BYTES_A_CELL = 8
 ROW_NUMBER = quote("gpkg-quality row number")
 

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 _AS_LAYOUT = bytes.maketrans(b"123456789", b"000000000")
 _PROBED_TEXTS = 32
+# By a text's first byte in UTF-8. White space beyond ASCII starts with one of these four.
+_STARTS_BLANK = np.array([byte <= ord(" ") or byte in b"\xc2\xe1\xe2\xe3" for byte in range(256)])
 _PLAIN_INSTANT = re.compile(r"0000-00-00([T ]00:00:00(\.0{1,6})?Z?)?")
 # The days that every year's month has, by its number.
 _DAYS = np.array([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, *[0] * 87], np.uint8)
@@ -47,6 +49,20 @@ class Layouts:
     @cached_property
     def _joined(self) -> bytes:
         return "\0".join(self._texts).encode() + b"\0"
+
+    @cached_property
+    def _ends(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.frombuffer(self._joined, np.uint8) == 0)
+
+    @property
+    def hold_nul(self) -> bool:
+        return len(self._ends) > len(self._texts)
+
+    @property
+    def may_be_blank(self) -> bool:
+        """Whether a text is empty, or starts with what may be white space."""
+        firsts = np.frombuffer(self._joined, np.uint8)[np.r_[0, self._ends[:-1] + 1]]
+        return bool(_STARTS_BLANK.take(firsts).any())
 
     @cached_property
     def each(self) -> list[str]:

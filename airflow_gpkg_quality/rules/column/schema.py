@@ -151,7 +151,7 @@ class StoredType(RowRule):
             return values.are_instants
         if self.kind == "boolean" or self.bits:
             return not any(self._fault(int(end(values.integers))) for end in (np.min, np.max))
-        if self.kind == "text" and "\0" in "".join(values.present):
+        if self.kind == "text" and values.layouts and values.layouts.hold_nul:
             return False
         return not self.longest or max(map(len, values.present)) <= self.longest
 

@@ -50,7 +50,7 @@ class NullAggregator(Aggregator[Ints, JsonValue]):
 
 
 def _blanks(values: Values) -> int:
-    if str not in values.kinds:
+    if str not in values.kinds or (values.layouts and not values.layouts.may_be_blank):
         return 0
     texts = values.present if len(values.kinds) == 1 else [one for one in values.present if type(one) is str]
     return countOf(map(str.strip, texts), "")
