@@ -1,4 +1,4 @@
-"""Metres on the ground for one shape at a time, quickly enough for SQL that asks once a row."""
+"""Metres on the ground for each shape by itself, quickly enough for SQL that may ask about one at a time."""
 
 from __future__ import annotations
 
@@ -11,12 +11,10 @@ import shapely
 
 from airflow_gpkg_quality.geopackage.crs import metres_per_unit
 from airflow_gpkg_quality.geopackage.geometry import Geometries
-from airflow_gpkg_quality.geopackage.geometry.arrays import Floats
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
 from airflow_gpkg_quality.spatial.scale import MetricScale
-from airflow_gpkg_quality.spatial.sizes import areas_m2, lengths_m
+from airflow_gpkg_quality.spatial.sizes import SMALL_M, areas_m2, lengths_m
 
-# A shape that is no wider than this has one scale all over. Wider ones are measured as a batch of one.
-_SMALL_M = 2_000
 # The scale is looked up once for each band of latitude, or each square of a grid, of these widths.
 _BAND_M, _SQUARE_M = 50, 5_000
 
@@ -30,21 +28,29 @@ class SingleScale:
     def __init__(self, crs: pyproj.CRS) -> None:
         self._scale, self._in_degrees = MetricScale(crs), crs.is_geographic
         unit_m = metres_per_unit(crs)
-        self._small = _SMALL_M / unit_m
+        self._small = SMALL_M / unit_m
         self._cell = (_BAND_M if self._in_degrees else _SQUARE_M) / unit_m
         self._in_cell = lru_cache(maxsize=100_000)(self._look_up)
 
-    def area(self, shape: shapely.Geometry) -> float:
-        if local := self._around(shape):
-            return float(shape.area * local[0] * local[2])
-        return float(areas_m2(Geometries.from_shapes([shape]), self._scale)[0])
+    def areas(self, shapes: Shapes) -> Floats:
+        return np.array(list(map(self._area, shapes, shapely.area(shapes).tolist(), self._around(shapes))))
 
-    def length(self, shape: shapely.Geometry) -> float:
+    def lengths(self, shapes: Shapes) -> Floats:
         """Measure lines, and the perimeter of polygons."""
-        if (local := self._around(shape)) is None:
+        return np.array(
+            list(map(self._length, shapes, shapely.length(shapes).tolist(), self._around(shapes)))
+        )
+
+    def _area(self, shape: shapely.Geometry, planar: float, local: _Local | None) -> float:
+        if local is None:
+            return float(areas_m2(Geometries.from_shapes([shape]), self._scale)[0])
+        return planar * local[0] * local[2]
+
+    def _length(self, shape: shapely.Geometry, planar: float, local: _Local | None) -> float:
+        if local is None:
             return float(lengths_m(Geometries.from_shapes([shape]), self._scale)[0])
         xx, xy, yy = local
-        return float(shape.length * xx if (xx, xy) == (yy, 0) else _redrawn(shape, _matrix(local)).length)
+        return planar * xx if (xx, xy) == (yy, 0) else float(_redrawn(shape, _matrix(local)).length)
 
     def distance(self, first: shapely.Geometry, second: shapely.Geometry) -> float:
         """Measure between the nearest points of two shapes. NaN if one is empty."""
@@ -55,13 +61,16 @@ class SingleScale:
             matrix = _matrix(local)
             line = shapely.shortest_line(_redrawn(first, matrix), _redrawn(second, matrix))
             line = _redrawn(line, np.linalg.inv(matrix).astype(np.float64))
-        return self.length(line)
+        return float(self.lengths(np.array([line]))[0])
 
-    def _around(self, shape: shapely.Geometry) -> _Local | None:
-        """Give the scale of a small shape. None for a large or empty one."""
-        west, south, east, north = shape.bounds
-        is_small = east - west <= self._small and north - south <= self._small
-        return self._at((west + east) / 2, (south + north) / 2) if is_small else None
+    def _around(self, shapes: Shapes) -> list[_Local | None]:
+        """Give the scale of each small shape. None for a large or empty one."""
+        return [
+            self._at((west + east) / 2, (south + north) / 2)
+            if east - west <= self._small and north - south <= self._small
+            else None
+            for west, south, east, north in shapely.bounds(shapes).tolist()
+        ]
 
     def _at(self, x: float, y: float) -> _Local:
         return self._in_cell(0.0 if self._in_degrees else x // self._cell, y // self._cell)

@@ -14,7 +14,7 @@ from airflow_gpkg_quality.geopackage.geometry.vertices import spread
 from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 
 # Up to this size, the scale at the middle gives the area to about 0.05%.
-_SMALL_M = 3000
+SMALL_M = 3000
 _PROBES_A_SIDE = 9
 
 
@@ -69,7 +69,7 @@ def _true_unit(geometries: Geometries, scale: MetricScale) -> float | None:
 def _local_scale(geometries: Geometries, scale: MetricScale) -> tuple[LocalScale, Bools]:
     """The scale at the middle of each row, and which rows are too large for one scale."""
     bounds, local = geometries.bounds, scale.at(*geometries.centres.T)
-    large = (bounds[:, 2:] - bounds[:, :2]).max(axis=1) * local.most > _SMALL_M
+    large = (bounds[:, 2:] - bounds[:, :2]).max(axis=1) * local.most > SMALL_M
     # A row that lies where the grid is true is measured as if it were alone in its batch.
     west, south, east, north = bounds[large].T
     corners = (scale.at(x, y) for x in (west, east) for y in (south, north))

@@ -9,10 +9,14 @@ from typing import Any
 
 import numpy as np
 import shapely
-from shapely import Geometry
+from numpy.typing import NDArray
+from shapely import Geometry, GeometryType
 
 from airflow_gpkg_quality.geopackage.connection import BASIC_FUNCTIONS, SqlFunction
 from airflow_gpkg_quality.geopackage.crs import Crs
+from airflow_gpkg_quality.geopackage.geometry import Geometries
+from airflow_gpkg_quality.geopackage.geometry.arrays import Floats, Shapes
+from airflow_gpkg_quality.geopackage.geometry.lookahead import ahead_or_now
 from airflow_gpkg_quality.geopackage.geometry.single import blob_shape, blob_srs_id, blob_walk
 from airflow_gpkg_quality.geopackage.geometry.wkb import Walk, blob_header
 from airflow_gpkg_quality.spatial.single_scale import SingleScale
@@ -35,6 +39,18 @@ def _single(shape: Geometry, kind: type[Geometry]) -> Any:
 
 def _of_single(kind: type[Geometry], read: Callable[..., Any]) -> Callable[..., Any]:
     return lambda shape, *more: None if (part := _single(shape, kind)) is None else read(part, *more)
+
+
+def _of_points(read: Callable[[Shapes], Floats]) -> Callable[[Shapes], Floats]:
+    def of_points(shapes: Shapes) -> Floats:
+        points = shapes.copy()
+        for at in np.flatnonzero(
+            (shapely.get_type_id(shapes) != GeometryType.POINT) | shapely.is_empty(shapes)
+        ):
+            points[at] = _single(shapes[at], shapely.Point)
+        return read(points)
+
+    return of_points
 
 
 def _nth(read: Callable[[Geometry, int], Geometry]) -> Callable[[Geometry, int], Geometry | None]:
@@ -63,9 +79,7 @@ def _dimensions(walk: Walk) -> int:
     return 2 + walk.has_z + walk.has_m
 
 
-_of_point, _of_line, _of_polygon = (
-    partial(_of_single, kind) for kind in (shapely.Point, shapely.LineString, shapely.Polygon)
-)
+_of_line, _of_polygon = (partial(_of_single, kind) for kind in (shapely.LineString, shapely.Polygon))
 # What the blob says of itself, which for a curve is not what its linearised form does.
 _OF_BLOB: dict[str, Callable[[Walk], Any]] = {
     "ST_Is3D": operator.attrgetter("has_z"),
@@ -75,41 +89,49 @@ _OF_BLOB: dict[str, Callable[[Walk], Any]] = {
     "ST_NPoints": lambda walk: sum(walk.runs[1::5]),
     "ST_NumPoints": lambda walk: sum(walk.runs[1::5]),
 }
+# Functions of one geometry that take an array of them.
+_OF_ARRAYS: dict[str, Callable[..., Any]] = {
+    "ST_X": _of_points(shapely.get_x),
+    "ST_Y": _of_points(shapely.get_y),
+    "ST_Z": _of_points(shapely.get_z),
+    "ST_M": _of_points(shapely.get_m),
+    "ST_Dimension": shapely.get_dimensions,
+    "ST_NumGeometries": lambda shapes: shapely.get_num_geometries(shapes) * ~shapely.is_empty(shapes),
+    "ST_IsValid": shapely.is_valid,
+    "ST_IsValidReason": shapely.is_valid_reason,
+    "ST_AsText": partial(shapely.to_wkt, rounding_precision=-1),
+    "ST_Centroid": shapely.centroid,
+    "ST_PointOnSurface": shapely.point_on_surface,
+    "ST_Envelope": shapely.envelope,
+    "ST_Boundary": shapely.boundary,
+    "ST_ConvexHull": shapely.convex_hull,
+}
+# The same, after the scale of the geometries' CRS.
+_OF_ARRAYS_IN_METRES: dict[str, Callable[..., Any]] = {
+    "ST_Area_m2": SingleScale.areas,
+    "ST_Length_m": SingleScale.lengths,
+}
 # By the number of geometries that they take, and of the arguments after those.
 _OF_SHAPES: dict[tuple[int, int], dict[str, Callable[..., Any]]] = {
     (1, 0): {
-        "ST_X": _of_point(shapely.get_x),
-        "ST_Y": _of_point(shapely.get_y),
-        "ST_Z": _of_point(shapely.get_z),
-        "ST_M": _of_point(shapely.get_m),
         "ST_MinZ": partial(_extreme, _Z, np.fmin),
         "ST_MaxZ": partial(_extreme, _Z, np.fmax),
         "ST_MinM": partial(_extreme, _M, np.fmin),
         "ST_MaxM": partial(_extreme, _M, np.fmax),
-        "ST_Dimension": shapely.get_dimensions,
-        "ST_NumGeometries": lambda shape: 0 if shape.is_empty else shapely.get_num_geometries(shape),
         "ST_NRings": lambda shape: sum(len(shapely.get_rings(one)) for one in _parts(shape, shapely.Polygon)),
         **dict.fromkeys(
             ("ST_NumInteriorRing", "ST_NumInteriorRings"),
             lambda shape: sum(len(one.interiors) for one in _parts(shape, shapely.Polygon)),
         ),
         "ST_Perimeter": _perimeter,
-        "ST_IsValid": shapely.is_valid,
-        "ST_IsValidReason": shapely.is_valid_reason,
         "ST_IsSimple": lambda shape: all(map(shapely.is_simple, _members(shape))),
         "ST_IsClosed": lambda shape: all(line.is_closed for line in _parts(shape, shapely.LineString)),
         "ST_IsRing": _of_line(shapely.is_ring),
         "ST_IsPolygonCCW": partial(_is_oriented, True),
         "ST_IsPolygonCW": partial(_is_oriented, False),
-        "ST_AsText": partial(shapely.to_wkt, rounding_precision=-1),
         "ST_StartPoint": _of_line(lambda line: shapely.get_point(line, 0)),
         "ST_EndPoint": _of_line(lambda line: shapely.get_point(line, -1)),
         "ST_ExteriorRing": _of_polygon(shapely.get_exterior_ring),
-        "ST_Centroid": shapely.centroid,
-        "ST_PointOnSurface": shapely.point_on_surface,
-        "ST_Envelope": shapely.envelope,
-        "ST_Boundary": shapely.boundary,
-        "ST_ConvexHull": shapely.convex_hull,
     },
     (1, 1): {
         "ST_GeometryN": _nth(shapely.get_geometry),
@@ -138,7 +160,6 @@ _OF_SHAPES: dict[tuple[int, int], dict[str, Callable[..., Any]]] = {
 }
 # These take the scale of their geometries' CRS first.
 _IN_METRES: dict[tuple[int, int], dict[str, Callable[..., Any]]] = {
-    (1, 0): {"ST_Area_m2": SingleScale.area, "ST_Length_m": SingleScale.length},
     (2, 0): {"ST_Distance_m": SingleScale.distance},
     (2, 1): {"ST_DWithin_m": lambda scale, first, second, metres: scale.distance(first, second) <= metres},
 }
@@ -151,6 +172,8 @@ FUNCTION_NAMES = sorted(
     {
         *BASIC_FUNCTIONS,
         *_OF_BLOB,
+        *_OF_ARRAYS,
+        *_OF_ARRAYS_IN_METRES,
         *_CONSTRUCTORS,
         *(name for group in (*_OF_SHAPES.values(), *_IN_METRES.values()) for name in group),
     }
@@ -162,6 +185,8 @@ def spatial_functions(crs_by_id: Mapping[int, Crs]) -> Iterator[SqlFunction]:
     evaluator = _Evaluator(crs_by_id)
     for name, read in _OF_BLOB.items():
         yield SqlFunction(name, 1, partial(_of_blob, read))
+    for name, function in {**_OF_ARRAYS, **_OF_ARRAYS_IN_METRES}.items():
+        yield SqlFunction(name, 1, evaluator.of_arrays(function, name in _OF_ARRAYS_IN_METRES))
     for table, in_metres in ((_OF_SHAPES, False), (_IN_METRES, True)):
         for (geometries, others), group in table.items():
             for name, function in group.items():
@@ -180,15 +205,20 @@ def _of_blob(read: Callable[[Walk], Any], blob: object) -> Any:
     return read(walk) if (walk := blob_walk(blob)) else None
 
 
-def _construct(make: Callable[..., Geometry], count: int, *arguments: Any) -> bytes | None:
+def _construct(make: Callable[..., Geometry], count: int, *arguments: Any) -> Any:
     if None in arguments:
         return None
-    return _as_blob(make(*arguments[:count]), arguments[count] if len(arguments) > count else 0)
+    return _for_sqlite(
+        np.array([make(*arguments[:count])]), arguments[count] if len(arguments) > count else 0
+    )[0]
 
 
-def _as_blob(shape: Geometry, srs_id: int) -> bytes:
-    body: bytes = shapely.to_wkb(shape, flavor="iso")
-    return blob_header(srs_id) + body
+def _for_sqlite(results: NDArray[Any], srs_id: int) -> list[Any]:
+    """Python's own values, as SQLite would store a NumPy number as a blob. It turns NaN into NULL itself."""
+    if results.dtype != object or not any(isinstance(one, Geometry) for one in results):
+        return list(results.tolist())
+    header = blob_header(srs_id)
+    return [body and header + body for body in shapely.to_wkb(results, flavor="iso")]
 
 
 class _Evaluator:
@@ -205,10 +235,29 @@ class _Evaluator:
             return None
         srs_id = self._shared_srs_id(blobs)
         result = function(self._scale(srs_id), *shapes, *others) if in_metres else function(*shapes, *others)
-        if isinstance(result, Geometry):
-            return _as_blob(result, srs_id)
-        # SQLite would store a NumPy number as a blob. It turns NaN into NULL itself.
-        return result.item() if isinstance(result, np.generic) else result
+        return _for_sqlite(np.array([result]), srs_id)[0]
+
+    def of_arrays(self, function: Callable[..., Any], in_metres: bool) -> Callable[[object], Any]:
+        """Make an SQL function of one geometry from one that takes an array."""
+
+        def answers(shapes: Shapes, srs_id: int) -> list[Any]:
+            return _for_sqlite(
+                function(self._scale(srs_id), shapes) if in_metres else function(shapes), srs_id
+            )
+
+        def of_batch(geometries: Geometries) -> list[Any]:
+            rows = ~shapely.is_missing(geometries.shapes)
+            # A batch of several CRSs raises here, and is then answered row by row.
+            (srs_id,) = set(geometries.headers.srs_ids[rows].tolist())
+            found = np.full(len(rows), None)
+            found[rows] = np.array(answers(geometries.shapes[rows], srs_id), object)
+            return list(found)
+
+        def of_one(blob: Any) -> Any:
+            shape = blob_shape(blob)
+            return None if shape is None else answers(np.array([shape]), blob_srs_id(blob))[0]
+
+        return ahead_or_now(of_batch, of_one)
 
     def _shared_srs_id(self, blobs: tuple[Any, ...]) -> int:
         """A geometry without a CRS, such as one made from text, is taken to have the other's."""

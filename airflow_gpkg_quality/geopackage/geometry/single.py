@@ -7,6 +7,7 @@ from struct import unpack_from
 from typing import Any
 
 from airflow_gpkg_quality.geopackage.geometry.geometries import Geometries
+from airflow_gpkg_quality.geopackage.geometry.lookahead import ahead_or_now
 from airflow_gpkg_quality.geopackage.geometry.wkb import (
     COLLECTION,
     LITTLE_ENDIAN_FLAG,
@@ -71,11 +72,20 @@ def blob_bounds(blob: object) -> tuple[float, float, float, float] | None:
 
 
 def _side(position: int) -> Callable[[object], float | None]:
-    return lambda blob: bounds[position] if (bounds := blob_bounds(blob)) else None
+    # SQLite turns NaN into NULL.
+    return ahead_or_now(
+        lambda geometries: geometries.bounds[:, position].tolist(),
+        lambda blob: bounds[position] if (bounds := blob_bounds(blob)) else None,
+    )
 
 
 def _measure(name: str) -> Callable[[object], float | None]:
-    return lambda blob: None if (shape := blob_shape(blob)) is None else getattr(shape, name)
+    def measure(shapes: Any) -> Any:
+        import shapely
+
+        return getattr(shapely, name)(shapes).tolist()
+
+    return ahead_or_now(lambda geometries: measure(geometries.shapes), lambda blob: measure(blob_shape(blob)))
 
 
 # Each gives NULL for a geometry that is NULL or unreadable.

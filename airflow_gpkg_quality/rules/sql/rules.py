@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 from airflow_gpkg_quality import limits
@@ -11,6 +11,7 @@ from airflow_gpkg_quality.contract.queries import SqlSetting
 from airflow_gpkg_quality.contract.sql import filled_in, mentions, placeholders_in
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.connection import naming_function_errors
+from airflow_gpkg_quality.geopackage.geometry.lookahead import looking_ahead
 from airflow_gpkg_quality.geopackage.identifiers import quote
 from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Sample, Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.conformance.definitions import DEFINITIONS
@@ -138,7 +139,14 @@ class LayerSql(_Sql):
                 query = f"WITH {table} AS (SELECT * FROM main.{table} WHERE ({where}\n)) {query}"
             else:
                 return Tally(0, message="it returns no fid, so it cannot be run on some of the rows")
-        return self._tally(scan, query, checked, fid)
+        with looking_ahead(self._geometry_values()):
+            return self._tally(scan, query, checked, fid)
+
+    def _geometry_values(self) -> Iterator[Sequence[object]]:
+        layer = self.target.layer
+        # To read a view would call the functions that ask for this.
+        if layer.geometry and not layer.is_computed:
+            yield from (batch.stored(layer.geometry.name) for batch in self.target.batches())
 
     def _fid_among(self, names: list[str]) -> int | None:
         layer = self.target.layer
