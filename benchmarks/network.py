@@ -59,6 +59,15 @@ def write(lines: np.ndarray, path: Path) -> None:
     frame.to_file(path, layer="roads", use_arrow=True)
 
 
+def network(source: Path | None, layer: str | None, count: int) -> Path:
+    """A file of `count` lines: copies of a real layer, or else of made-up streets."""
+
+    def build(path: Path) -> None:
+        write(side_by_side(real_lines(source, layer) if source else streets(), count), path)
+
+    return cached(f"network_{layer or (source and source.stem) or 'streets'}_{count}.gpkg", build)
+
+
 def costly_shapes() -> dict[str, np.ndarray]:
     around = np.random.default_rng(0).uniform(0, 9000, (8000, 2))
     depot = shapely.linestrings(np.stack([0 * around, around], axis=1) + _MIDDLE)
@@ -80,20 +89,15 @@ def main() -> None:
     arguments = parser.parse_args()
     source, features = arguments.source, arguments.features
 
-    def network(count: int) -> Path:
-        def build(path: Path) -> None:
-            write(side_by_side(real_lines(source, arguments.layer) if source else streets(), count), path)
-
-        return cached(
-            f"network_{arguments.layer or (source and source.stem) or 'streets'}_{count}.gpkg", build
-        )
-
-    path = network(features)
+    path = network(source, arguments.layer, features)
     commands = {OURS: check(path), PEER: python("benchmarks.peers.geopandas_network", path)}
     timings = race(f"{features:,} lines", commands, arguments.repeats)
     print(f"  we found {found(timings[OURS].output)}\n  the peer found {timings[PEER].output.strip()}")
     if arguments.growth:
-        sizes = {f"{count:,} lines": check(network(count)) for count in (features // 10, features)}
+        sizes = {
+            f"{count:,} lines": check(network(source, arguments.layer, count))
+            for count in (features // 10, features)
+        }
         race("Growth", sizes, arguments.repeats)
     if arguments.costly:
         shapes = costly_shapes().items()

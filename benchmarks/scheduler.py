@@ -1,6 +1,7 @@
 """What an Airflow user waits for: whole DAG runs under a real scheduler with the local executor.
 
 python -m benchmarks.scheduler [--repeat 1] [--features 1000000] [--tasks] [DAG ...]
+python -m benchmarks.scheduler mapped_gates_20 mapped_gates_200 mapped_empty_20 mapped_empty_200
 
 The peer is one task that runs GeoPandas and GX. The DAGs of empty tasks show how much is Airflow's own.
 """
@@ -33,6 +34,8 @@ DAGS = (
     "large_gate",
     "large_geopandas_gx",
 )
+# These take minutes, and run only when they are named.
+MAPPED = tuple(f"mapped_{kind}_{count}" for kind in ("gates", "empty") for count in (20, 200))
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,8 @@ class TimedRun:
     tasks: dict[str, list[float]]
 
 
-def time_run(airflow: RunningAirflow, dag_id: str, output: Path) -> TimedRun:
-    """Run a DAG with nothing published yet. The times are those that Airflow recorded."""
-    shutil.rmtree(output, ignore_errors=True)
-    output.mkdir()
+def time_run(airflow: RunningAirflow, dag_id: str) -> TimedRun:
+    """Run a DAG. The times are those that Airflow recorded."""
     run = airflow.start_run(dag_id)
     if run.wait() != "success":
         raise RuntimeError(f"{dag_id} failed: { ({one['task_id']: one['state'] for one in run.tasks()}) }")
@@ -86,22 +87,28 @@ def main(dags: Sequence[str], features: int, repeat: int, *, with_tasks: bool) -
         }
         file = Path(__file__).with_name("scheduler_dags.py")
         with running_airflow(Path(scratch, "airflow"), file, settings) as airflow:
-            time_run(airflow, "small_gate_without_levels", output)  # Warms the API server and the caches.
+
+            def with_nothing_published(name: str) -> TimedRun:
+                shutil.rmtree(output, ignore_errors=True)
+                output.mkdir()
+                return time_run(airflow, name)
+
+            with_nothing_published("small_gate_without_levels")  # Warms the API server and the caches.
             runs: dict[str, list[TimedRun]] = {name: [] for name in dags}
             for _ in range(repeat):
                 for name in dags:
-                    runs[name].append(time_run(airflow, name, output))
+                    runs[name].append(with_nothing_published(name))
     print(f"\nSmall is {SMALL:,} parcels, and large is {features:,}.")
     print_results(runs, with_tasks=with_tasks)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("dags", nargs="*", metavar="DAG", help=f"any of {', '.join(DAGS)}")
+    parser.add_argument("dags", nargs="*", metavar="DAG", help=f"any of {', '.join((*DAGS, *MAPPED))}")
     parser.add_argument("--features", type=int, default=1_000_000, help="in the large file")
     parser.add_argument("--repeat", type=int, default=1, help="report the median of this many runs")
     parser.add_argument("--tasks", action="store_true", help="show when each task was queued and ran")
     arguments = parser.parse_args()
-    if unknown := set(arguments.dags) - set(DAGS):
+    if unknown := set(arguments.dags) - {*DAGS, *MAPPED}:
         parser.error(f"there is no DAG called {min(unknown)}")
     main(arguments.dags or DAGS, arguments.features, arguments.repeat, with_tasks=arguments.tasks)

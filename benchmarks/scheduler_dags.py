@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, task, task_group
 
 from airflow_gpkg_quality.operators import GpkgPublishOperator, GpkgRepairOperator
 from airflow_gpkg_quality.task_groups import quality_gate, topology_bracket
@@ -48,3 +48,20 @@ with DAG("one_empty_task"):
 
 with DAG("empty_tasks_shaped_as_a_gate"):
     nothing() >> [nothing() for _ in range(6)] >> nothing() >> nothing()
+
+
+@task_group
+def gates(destination):
+    small = {"path": os.environ["BENCHMARK_SMALL"], "contract": str(HERE / "contract.yaml")}
+    quality_gate(**small, destination=destination, level_tasks=False)
+
+
+@task_group
+def empty(destination):
+    nothing() >> nothing() >> nothing()
+
+
+for count in (20, 200):
+    for name, group in {"gates": gates, "empty": empty}.items():
+        with DAG(f"mapped_{name}_{count}"):
+            group.expand(destination=[f"{OUTPUT}/parcels_{number}.gpkg" for number in range(count)])
