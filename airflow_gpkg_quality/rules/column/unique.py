@@ -19,7 +19,7 @@ from airflow_gpkg_quality.geopackage.values import Rows, as_integers
 from airflow_gpkg_quality.rules.base import AggregatingRule, Sample, Scan, Tally, Target
 from airflow_gpkg_quality.rules.base.repeated import with_distinct_ids
 from airflow_gpkg_quality.rules.column.base import stated_on_columns
-from airflow_gpkg_quality.rules.repeats import among_repeats, repeated_hashes
+from airflow_gpkg_quality.rules.repeats import Repeats
 from airflow_gpkg_quality.text import as_key
 
 Hashed = tuple[Hashes, Ints]
@@ -74,10 +74,10 @@ class Unique(AggregatingRule[Hashed]):
 
     def merge(self, partials: list[Hashed], scan: Scan) -> Tally:
         checked = sum(len(hashes) for hashes, _ in partials)
-        repeats = repeated_hashes([hashes for hashes, _ in partials])
+        repeats = Repeats([hashes for hashes, _ in partials])
         if not len(repeats):
             return Tally(checked)
-        suspects = np.concatenate([fids[among_repeats(repeats, hashes)[0]] for hashes, fids in partials])
+        suspects = np.concatenate([fids[repeats.among(hashes)[0]] for hashes, fids in partials])
         return Tally(checked, self._confirmed(suspects))
 
     def _confirmed(self, suspects: Ints) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from airflow_gpkg_quality.contract.classes import NEAR_MISS_M
 from airflow_gpkg_quality.contract.network import Nodes
@@ -27,7 +27,7 @@ class NetworkRule(NeighbourRule):
     default_severity = Severity.WARNING
     waived_by = WaivedBy.FEATURE
     # The name of the `Search` that this rule needs.
-    search: ClassVar[str] = "INSIDES"
+    search: ClassVar[Literal["ENDS", "INSIDES", "SELF_OVERLAPS"]] = "INSIDES"
 
     @classmethod
     def defects(cls, links: Links) -> Defects | PointDefects:
