@@ -84,8 +84,9 @@ def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
 def joined(outlines: Shapes, islands: Shapes) -> Shapes:
     """The single polygons that make up the union of some outlines, which may overlap, and some islands."""
     # Rounding can leave one tile's island overlapping another's outline.
-    _, touched = shapely.STRtree(islands).query(outlines, "intersects")
-    union = shapely.disjoint_subset_union_all(np.r_[outlines, islands[np.unique(touched)]])
+    outline, touched = shapely.STRtree(islands).query(outlines, "intersects")
+    touched = np.unique(touched[~shapely.touches(outlines[outline], islands[touched])])
+    union = shapely.disjoint_subset_union_all(np.r_[outlines, islands[touched]])
     return np.concatenate([parts_of(np.array([union]), GeometryType.POLYGON)[0], np.delete(islands, touched)])
 
 
