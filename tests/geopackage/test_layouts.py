@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 import warnings
 
 import pytest
@@ -79,3 +80,13 @@ def test_instants_are_recognised_as_each_would_be(sound):
         for digit in "0123456789":
             texts = ["2020-01-01" + sound[10:], sound[:place] + digit + sound[place + 1 :]]
             assert Values.of(texts).are_instants == all(map(parse_instant, texts)), texts
+
+
+def test_every_kind_of_white_space_may_start_a_blank():
+    spaces = [chr(code) for code in range(sys.maxunicode) if not chr(code).strip()]
+    assert all(Layouts(["a", space, "b"]).may_be_blank for space in ["", *spaces])
+    assert not Layouts(["a b", "Åre ", "7"]).may_be_blank
+
+
+def test_a_nul_within_a_text_is_told_from_the_separators():
+    assert [Layouts(texts).hold_nul for texts in (["a", "", "b"], ["a", "b\0"])] == [False, True]

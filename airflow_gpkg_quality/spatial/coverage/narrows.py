@@ -9,7 +9,7 @@ from airflow_gpkg_quality.spatial import boxes, paths
 from airflow_gpkg_quality.spatial.coverage.defects import distinct_pairs
 from airflow_gpkg_quality.spatial.coverage.nearness import edges_near
 from airflow_gpkg_quality.spatial.coverage.noding import ERROR, GRAZING
-from airflow_gpkg_quality.spatial.coverage.tiles import within_reach
+from airflow_gpkg_quality.spatial.coverage.tiles import reach_around
 from airflow_gpkg_quality.spatial.edges import Edges
 from airflow_gpkg_quality.spatial.scale import LocalScale, MetricScale
 from airflow_gpkg_quality.spatial.widths import RELATIVE_SLACK
@@ -32,8 +32,9 @@ def narrows_of(shore: Edges, metres: float, scale: MetricScale, pixel: float) ->
     preceding = np.empty_like(following)
     preceding[following] = np.arange(len(following))
     local, corners = scale.at(shore.x0, shore.y0), boxes.around(shore.x0, shore.y0)
-    allowed = metres * (1 + RELATIVE_SLACK) + boxes.rounding(corners) * local.most
     grazing_m = GRAZING * pixel * local.most
+    allowed = np.maximum(metres * (1 + RELATIVE_SLACK) + boxes.rounding(corners) * local.most, grazing_m)
+    reaches = boxes.padded(corners, reach_around(corners, metres, scale) + GRAZING * pixel)
 
     def apart(vertex: Ints, edge: Ints) -> Floats:
         return shore.select(edge).distances(shore.x0[vertex], shore.y0[vertex], local.select(vertex))
@@ -42,7 +43,7 @@ def narrows_of(shore: Edges, metres: float, scale: MetricScale, pixel: float) ->
         [np.empty((2, 0), np.int64)],
         np.zeros((3, len(following)), dtype=bool),
     )
-    for vertex, edge in edges_near(shore, within_reach(corners, metres, scale)):
+    for vertex, edge in edges_near(shore, reaches):
         foreign = np.flatnonzero((edge != vertex) & (edge != preceding[vertex]))
         vertex, edge = vertex[foreign], edge[foreign]
         distances = apart(vertex, edge)

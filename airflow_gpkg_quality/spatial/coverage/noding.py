@@ -15,6 +15,8 @@ from airflow_gpkg_quality.spatial.paths import next_in_group
 
 # In units of rounding. On a national grid this is a ten-thousandth of a millimetre.
 _PIXEL = 16
+# A coordinate is stray if it is this many times the usual, of which so many are looked at.
+_STRAY, _SAMPLE = 100, 1000
 # In pixels. A vertex this close to another edge has to be hot.
 GRAZING = 2
 # In pixels, and well above the error of a computed place.
@@ -32,7 +34,9 @@ class Noded(NamedTuple):
 
 def pixel_for(edges: Edges) -> float:
     """The side of a pixel, which is a power of two so that whole coordinates stay as they are."""
-    largest = max(np.abs(edges.x0).max(), np.abs(edges.y0).max())
+    sizes = np.maximum(np.abs(edges.x0), np.abs(edges.y0))
+    # A stray feature far away must not coarsen all the others.
+    largest = min(sizes.max(), _STRAY * np.median(sizes[:: len(sizes) // _SAMPLE + 1])) or sizes.max()
     return float(2 ** np.ceil(np.log2(_PIXEL * boxes.ROUNDING * largest)))
 
 

@@ -130,3 +130,13 @@ def test_neither_tiles_nor_where_rings_start_change_the_gaps(seed, monkeypatch):
     rolled = [shapely.Polygon(np.roll(shapely.get_coordinates(one)[:-1], 3, axis=0)) for one in shapes]
     assert len(found) > 5
     assert {(one.fid, one.other_fids): one.size for one in gaps(rolled)} == pytest.approx(found, abs=1e-4)
+
+
+def test_a_stray_feature_far_away_closes_no_seam():
+    stray = box(9e10, 9e10, 9e10 + 99, 9e10 + 99)
+    assert [len(gaps([*sheet(seam), stray])) for seam in (0.009, 0.011)] == [1, 0]
+
+
+def test_a_tolerance_as_small_as_rounding():
+    shapes = shapely.transform(sheet(1e-9), lambda xy: xy @ [[0.8, 0.6], [-0.6, 0.8]] + 450_000)
+    assert max(one.size for one in gaps(shapes, 1e-9)) == pytest.approx(100)
