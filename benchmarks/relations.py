@@ -64,23 +64,22 @@ def with_geopandas(parcels: str, boundaries: str, predicate: str, manner: str) -
 
 
 def against_boundaries(count: int, repeats: int, cases: list[str]) -> None:
-    from benchmarks.harness import GEOMETRY_OFF, OURS, cached, ours, python, race
+    from benchmarks.harness import OURS, cached, ours, python, race
     from benchmarks.shapes import parcels
 
     for relation, crs in map(CASES.__getitem__, cases):
         name = f"boundaries_{count}_{crs[5:]}.gpkg"
         zones = cached(name, lambda path, crs=crs: write_boundaries(path, count, crs))
         with tempfile.TemporaryDirectory() as folder:
-            alone, whole, usual = (Path(folder, f"{name}.yaml") for name in ("alone", "whole", "usual"))
+            whole, usual = (Path(folder, f"{name}.yaml") for name in ("whole", "usual"))
             layer = {"relations": {"zones": {relation: str(zones)}}}
             usual.write_text(json.dumps({"layers": {"parcels": layer}}))
             layer = {"relations": {"zones": {relation: str(zones), "tolerance_m": 0}}}
             whole.write_text(json.dumps({"layers": {"parcels": layer}}))
-            alone.write_text(json.dumps({"layers": {"parcels": layer | {"geometry": GEOMETRY_OFF}}}))
             check = ("check", parcels(count), "--json", "-", "--contract")
             peer = ("benchmarks.relations", "--peer", parcels(count), zones, relation)
             commands = {
-                f"{OURS}, the relation": ours(*check, alone, "--level", "geometry"),
+                f"{OURS}, the relation": ours(*check, whole, "--level", "topology"),
                 f"{OURS}, and all defaults": ours(*check, whole),
                 f"{OURS}, and 1 cm to spare": ours(*check, usual),
                 "read_file, sjoin": python(*peer, "plain"),

@@ -16,10 +16,8 @@ from airflow_gpkg_quality.geopackage.batches import Batch
 from airflow_gpkg_quality.geopackage.geometry import Geometries, wkb
 from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Shapes
 from airflow_gpkg_quality.spatial.parts import clean_parts
-from airflow_gpkg_quality.steps.coverage import repair_coverage
 from airflow_gpkg_quality.steps.editing import Edit, editing
 from airflow_gpkg_quality.steps.in_kind import apply_in_kind
-from airflow_gpkg_quality.steps.network import repair_network
 from airflow_gpkg_quality.steps.ordinates import coordinates, has_ordinates
 from airflow_gpkg_quality.steps.patch import Patch
 from airflow_gpkg_quality.steps.result import StepResult
@@ -29,7 +27,7 @@ from airflow_gpkg_quality.storage import Location
 Method = Literal["structure", "linework"]
 DEFAULT_TOLERANCE_M = 1.0
 # The methods that mend how features meet. Each is given the metres by which it may move one.
-_OF_THE_LAYER: dict[str, Callable[..., None]] = {"coverage": repair_coverage, "network": repair_network}
+_OF_THE_LAYER = ("coverage", "network")
 _COUNTS = ("invalid_before", "unreadable_before", "invalid_after", "unreadable_after", "stray_parts")
 _ROUNDING = 1e-15
 
@@ -59,10 +57,15 @@ def repair(
     if level_column is not None and method != "network":
         raise UsageError("level_column goes with the repair method network")
     if method in _OF_THE_LAYER:
+        # A plain repair starts without them.
+        from airflow_gpkg_quality.steps.coverage import repair_coverage
+        from airflow_gpkg_quality.steps.network import repair_network
+
+        mend: Callable[..., None] = repair_coverage if method == "coverage" else repair_network
         metres = require_metres(DEFAULT_TOLERANCE_M if tolerance_m is None else tolerance_m)
         with editing(source, target, layer, id_column, ledger) as edit:
             options = {"level_column": level_column} if level_column else {}
-            _OF_THE_LAYER[method](edit, edit.source.metric_scale(), metres, **options)
+            mend(edit, edit.source.metric_scale(), metres, **options)
             return edit.commit("repair", {"method": method, "tolerance_m": metres, **options})
     if method not in ("structure", "linework"):
         known = ", ".join(map(repr, (*get_args(Method), *_OF_THE_LAYER)))

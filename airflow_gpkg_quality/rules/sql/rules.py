@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 from airflow_gpkg_quality import limits
 from airflow_gpkg_quality.contract.queries import SqlSetting
-from airflow_gpkg_quality.contract.sql import filled_in, mentions, placeholders_in
+from airflow_gpkg_quality.contract.sql import filled_in, functions_in, mentions, placeholders_in
 from airflow_gpkg_quality.geopackage.batches import Selection, select_sql
 from airflow_gpkg_quality.geopackage.connection import naming_function_errors
 from airflow_gpkg_quality.geopackage.geometry.lookahead import looking_ahead
 from airflow_gpkg_quality.geopackage.identifiers import quote
+from airflow_gpkg_quality.geopackage.spans import count_rows
 from airflow_gpkg_quality.rules.base import NotApplicable, Phase, Rule, Sample, Scan, Tally, Target, WaivedBy
 from airflow_gpkg_quality.rules.conformance.definitions import DEFINITIONS
 from airflow_gpkg_quality.rules.sql.answer import Answer, position_of
@@ -91,8 +92,11 @@ class LayerSql(_Sql):
         self.returns_rows = False
 
     @classmethod
-    def plan(cls, target: Target) -> Iterable[Self]:
-        return [cls(target, name, setting) for name, setting in target.layer_contract.sql.items()]
+    def plan(cls, target: Target) -> Iterable[Any]:
+        return [
+            (_SlowLayerSql if functions_in(setting.value) else LayerSql)(target, name, setting)
+            for name, setting in target.layer_contract.sql.items()
+        ]
 
     @property
     def expectation(self) -> str:
@@ -127,8 +131,9 @@ class LayerSql(_Sql):
         fid = self._fid_among(names)
         self.returns_rows = fid is not None
         chosen = Selection(fids=scan.selection.fids, where=(*scan.selection.where, *filter(None, [where])))
-        checked = scan.row_count
-        if chosen != Selection():
+        if chosen == Selection():
+            checked = self._row_count(scan)
+        else:
             rows = select_sql(layer, (), chosen)
             checked = scan.connection.execute(f"SELECT count(*) FROM ({rows})").fetchone()[0]
             if fid is not None:
@@ -141,6 +146,9 @@ class LayerSql(_Sql):
                 return Tally(0, message="it returns no fid, so it cannot be run on some of the rows")
         with looking_ahead(self._geometry_values()):
             return self._tally(scan, query, checked, fid)
+
+    def _row_count(self, scan: Scan) -> int:
+        return scan.row_count
 
     def _geometry_values(self) -> Iterator[Sequence[object]]:
         layer = self.target.layer
@@ -156,3 +164,12 @@ class LayerSql(_Sql):
         if fid is None and not layer.is_view:
             fid = position_of(names, "rowid", "_rowid_", *(() if layer.column("fid") else ("fid",)))
         return fid
+
+
+class _SlowLayerSql(LayerSql):
+    """A query that calls our functions. It can outlast the scan, so it starts first and counts for itself."""
+
+    phase = Phase.BESIDE_SCAN
+
+    def _row_count(self, scan: Scan) -> int:
+        return count_rows(scan.connection, self.target.layer)
