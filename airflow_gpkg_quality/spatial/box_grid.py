@@ -84,7 +84,7 @@ class BoxGrid:
         )
 
     def _meeting(self, sides: Floats, entries: _CellMembers, starts: Ints, counts: Ints) -> Ints:
-        """Compares each of the entries, whose boxes have those `sides`, with a run of the filed ones."""
+        """Compares each of the entries, whose boxes face in as `sides`, with a run of the filed ones."""
         assert self._filed
         filed, entry = spread(starts, counts), np.arange(len(counts)).repeat(counts)
         found = self._filed.positions.take(filed)

@@ -44,9 +44,8 @@ def _of_single(kind: type[Geometry], read: Callable[..., Any]) -> Callable[..., 
 def _of_points(read: Callable[[Shapes], Floats]) -> Callable[[Shapes], Floats]:
     def of_points(shapes: Shapes) -> Floats:
         points = shapes.copy()
-        for at in np.flatnonzero(
-            (shapely.get_type_id(shapes) != GeometryType.POINT) | shapely.is_empty(shapes)
-        ):
+        is_plain = (shapely.get_type_id(shapes) == GeometryType.POINT) & ~shapely.is_empty(shapes)
+        for at in np.flatnonzero(~is_plain):
             points[at] = _single(shapes[at], shapely.Point)
         return read(points)
 
@@ -208,9 +207,8 @@ def _of_blob(read: Callable[[Walk], Any], blob: object) -> Any:
 def _construct(make: Callable[..., Geometry], count: int, *arguments: Any) -> Any:
     if None in arguments:
         return None
-    return _for_sqlite(
-        np.array([make(*arguments[:count])]), arguments[count] if len(arguments) > count else 0
-    )[0]
+    srs_id = arguments[count] if len(arguments) > count else 0
+    return _for_sqlite(np.array([make(*arguments[:count])]), srs_id)[0]
 
 
 def _for_sqlite(results: NDArray[Any], srs_id: int) -> list[Any]:
@@ -241,9 +239,8 @@ class _Evaluator:
         """Make an SQL function of one geometry from one that takes an array."""
 
         def answers(shapes: Shapes, srs_id: int) -> list[Any]:
-            return _for_sqlite(
-                function(self._scale(srs_id), shapes) if in_metres else function(shapes), srs_id
-            )
+            results = function(self._scale(srs_id), shapes) if in_metres else function(shapes)
+            return _for_sqlite(results, srs_id)
 
         def of_batch(geometries: Geometries) -> list[Any]:
             rows = ~shapely.is_missing(geometries.shapes)

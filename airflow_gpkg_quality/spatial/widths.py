@@ -35,10 +35,8 @@ def wider_than(locations: Locations, metres: float, scale: MetricScale) -> Bools
     radius = metres * (1 + RELATIVE_SLACK) / 2
     if not isinstance(locations, Vertices):
         return _holds_circle(locations, radius, scale)
-    wide, (surely, perhaps) = (
-        np.full(locations.row_count, not radius),
-        rings_wider_than(locations, metres, scale),
-    )
+    surely, perhaps = rings_wider_than(locations, metres, scale)
+    wide = np.full(locations.row_count, not radius)
     wide[locations.rows[surely]] = True
     unsure = np.flatnonzero(perhaps & ~wide[locations.rows])
     wide[locations.rows[unsure[_holds_circle(polygons_of(locations, unsure), radius, scale)]]] = True

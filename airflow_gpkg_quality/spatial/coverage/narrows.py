@@ -39,10 +39,8 @@ def narrows_of(shore: Edges, metres: float, scale: MetricScale, pixel: float) ->
     def apart(vertex: Ints, edge: Ints) -> Floats:
         return shore.select(edge).distances(shore.x0[vertex], shore.y0[vertex], local.select(vertex))
 
-    found, (has_bridge, grazes, is_bank) = (
-        [np.empty((2, 0), np.int64)],
-        np.zeros((3, len(following)), dtype=bool),
-    )
+    found = [np.empty((2, 0), np.int64)]
+    has_bridge, grazes, is_bank = np.zeros((3, len(following)), dtype=bool)
     for vertex, edge in edges_near(shore, reaches):
         foreign = np.flatnonzero((edge != vertex) & (edge != preceding[vertex]))
         vertex, edge = vertex[foreign], edge[foreign]
@@ -56,6 +54,7 @@ def narrows_of(shore: Edges, metres: float, scale: MetricScale, pixel: float) ->
         stretch_of = _stretches(vertex, edge, shore.owners, following)
         is_own = np.bincount(stretch_of, (edge == vertex) | (edge == preceding[vertex])) > 0
         others = np.flatnonzero(~is_own[stretch_of])
+        # A vertex is in the middle of a seam if both of its neighbours are near the same stretch.
         ahead, behind = (
             np.bincount(
                 stretch_of[others], apart(beside[vertex[others]], edge[others]) <= allowed[vertex[others]]

@@ -67,6 +67,8 @@ def behind_seams(outlines: Shapes, tile: Floats, metres: float, scale: MetricSca
     owners = graph.pieces.owners[_touching(graph, sides, is_open)]
     landings = shore.owners[np.array([bridges.owners, across])[:, ~owners[owners < 0]]]
     exposed[outline_of[owners[owners >= 0]]] = exposed[outline_of[landings]] = True
+    # An outline that has been pressed flat has no shore by which to tell where it lies.
+    exposed |= shapely.area(outlines) <= pixel * shapely.length(outlines)
     bridged[outline_of[shore.owners[banks]]] = True
     return BehindSeams(spaces[wider_than(spaces, metres, scale)], bridged, exposed)
 

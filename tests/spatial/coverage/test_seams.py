@@ -140,3 +140,13 @@ def test_a_stray_feature_far_away_closes_no_seam():
 def test_a_tolerance_as_small_as_rounding():
     shapes = shapely.transform(sheet(1e-9), lambda xy: xy @ [[0.8, 0.6], [-0.6, 0.8]] + 450_000)
     assert max(one.size for one in gaps(shapes, 1e-9)) == pytest.approx(100)
+
+
+def test_a_hair_that_rounding_flattens_hides_no_gap():
+    frame = box(0, 0, 100, 100) - box(10, 10, 90, 90) - box(50, 0, 50.001, 10)
+    cells = np.argwhere(np.ones((10, 10))) * 10.0
+    parcels = shapely.intersection(frame, shapely.box(*cells.T, *(cells + 10).T))
+    island = shapely.segmentize(box(14, 14, 16, 16), 0.5)
+    hair = box(17, 15, 18, 15 + 1e-12)
+    (gap,) = gaps([*parcels[shapely.area(parcels) > 0], island, hair])
+    assert gap.size == pytest.approx(80**2 - 4, abs=0.1)
