@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
 from typing import Any
 
+from airflow_gpkg_quality.errors import LimitError
 from airflow_gpkg_quality.geopackage.geometry.geometries import Geometries
 
 # Gives a function's answer for each row.
@@ -34,10 +35,13 @@ class _Batch:
             return answers[row]
         self.asked[function] += 1
         if function not in self.answers and self.asked[function] >= max(_ASKED_FIRST, row / _ONE_IN):
-            # A row that the function cannot take may be one that the query never asks about.
-            self.answers[function] = ()
-            with suppress(Exception):
+            try:
                 self.answers[function] = function(self.geometries)
+            except LimitError:
+                raise
+            except Exception:
+                # A row that the function cannot take may be one that the query never asks about.
+                self.answers[function] = ()
         return _UNKNOWN
 
 

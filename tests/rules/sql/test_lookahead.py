@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from airflow_gpkg_quality import check
+from airflow_gpkg_quality.errors import LimitError
 from airflow_gpkg_quality.geopackage.connection import BASIC_FUNCTIONS, connect
 from airflow_gpkg_quality.geopackage.crs import Crs
 from airflow_gpkg_quality.geopackage.geometry.lookahead import ahead_or_now, looking_ahead
@@ -66,3 +67,12 @@ def test_a_rule_finds_the_rows_that_a_batch_answered(path):
     report = check(path, contract(sql={"large": "SELECT fid FROM parcels WHERE ST_Area(geom) > 298"}))
     (blocker,) = report.blocking
     assert [one.fid for one in report.findings[blocker.key]] == [299, 300]
+
+
+def test_a_time_limit_that_ends_within_a_batch_stops_the_query():
+    def of_batch(_):
+        raise LimitError("it ran past its time limit")
+
+    values, number = [b"%d" % row for row in range(100)], ahead_or_now(of_batch, int)
+    with looking_ahead(iter([values])), pytest.raises(LimitError):
+        list(map(number, values))
