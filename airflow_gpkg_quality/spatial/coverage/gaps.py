@@ -65,7 +65,7 @@ def without_islands(holes: Shapes, shells: Shapes) -> tuple[Shapes, Ints]:
     inner, outer = shapely.bounds(shells)[islands], shapely.bounds(holes)[gap_of]
     fits = (boxes.common(boxes.padded(outer, _SNAPPING * boxes.rounding(outer)), inner) == inner).all(axis=1)
     gap_of, islands = gap_of[fits], islands[fits]
-    inside = hold(holes, gap_of, *shapely.get_coordinates(shapely.point_on_surface(shells[islands])).T)
+    inside = hold(holes, gap_of, *points_of(shells[islands]).T)
     gap_of, islands = gap_of[inside], islands[inside]
     if not len(islands):
         return gaps, islands
@@ -90,8 +90,14 @@ def joined(outlines: Shapes, islands: Shapes) -> Shapes:
     return np.concatenate([parts_of(np.array([union]), GeometryType.POLYGON)[0], np.delete(islands, touched)])
 
 
+def points_of(shapes: Shapes) -> Floats:
+    """The x and y of a point inside each shape."""
+    points: Floats = shapely.get_coordinates(shapely.point_on_surface(shapes))
+    return points
+
+
 def holding(gaps: Shapes, points: Floats) -> tuple[Ints, Ints]:
-    """The pairs of a gap and a point that lies in or on it, as positions."""
+    """The pairs of a gap and a point that lies in or on it, as positions. The points ascend."""
     x, y = points.T
     point, gap = boxes.BoxIndex(shapely.bounds(gaps)).meeting(boxes.around(x, y))
     holds = hold(gaps, gap, x[point], y[point])

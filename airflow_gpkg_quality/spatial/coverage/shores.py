@@ -9,12 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Shapes
+from airflow_gpkg_quality.geopackage.geometry.arrays import Bools, Floats, Ints, Shapes
+from airflow_gpkg_quality.geopackage.geometry.vertices import offsets_of
 from airflow_gpkg_quality.spatial import boxes
 from airflow_gpkg_quality.spatial.coverage import gaps
 from airflow_gpkg_quality.spatial.coverage.defects import Defects
@@ -90,9 +92,9 @@ def gaps_in_tile(
     if hold_back and not alone and shapely.get_num_coordinates(shore.islands).sum() >= _FEW_VERTICES:
         spaces, bridged, exposed = behind_seams(outlines, tile, metres, scale)
         shore.islands = outlines[inside & exposed & bridged]
-        shore.in_the_open = _points_of(outlines[inside & exposed & ~bridged])
-        shore.shut_in = _points_of(outlines[inside & ~exposed])
-        shore.behind_seams = _points_of(spaces)
+        shore.in_the_open = gaps.points_of(outlines[inside & exposed & ~bridged])
+        shore.shut_in = gaps.points_of(outlines[inside & ~exposed])
+        shore.behind_seams = gaps.points_of(spaces)
 
     # Most of a sound tile's outline lies outside the tile, where other tiles know better.
     wanted, handed_on = boxes.meets(tile, index.boxes), np.r_[shore.outlines, shore.islands]
@@ -124,12 +126,17 @@ def gaps_across_tiles(
     # A space around one of these is a tile's own gap again, or is filled by outlines that were held back.
     settled = np.vstack([points for shore in shores for points in (shore.shut_in, shore.behind_seams)])
     found = np.r_[holes, np.delete(spaces, gaps.holding(spaces, settled)[0])]
-    standing = [np.ones(len(shore.behind_seams), dtype=bool) for shore in shores]
-    windows = {}
-    for number, shore in enumerate(shores):
-        standing[number][gaps.holding(holes, shore.behind_seams)[1]] = False
-        if len(around := gaps.holding(found, np.r_[shore.in_the_open, shore.shut_in])[0]):
-            windows[number] = shapely.bounds(found[np.unique(around)])
+    behind = [shore.behind_seams for shore in shores]
+    standing = [
+        np.bincount(in_holes, minlength=len(points)) == 0
+        for points, (_, in_holes) in zip(behind, _holding_by_shore(holes, behind), strict=True)
+    ]
+    held_back = _holding_by_shore(found, [np.r_[shore.in_the_open, shore.shut_in] for shore in shores])
+    windows = {
+        number: shapely.bounds(found[np.unique(around)])
+        for number, (around, _) in enumerate(held_back)
+        if len(around)
+    }
     if windows:
         again = fetch(windows)
         found, _ = gaps.without_islands(found, np.concatenate([shore.islands for shore in again]))
@@ -138,6 +145,9 @@ def gaps_across_tiles(
     return WholeGaps(found, Edges.joined([shore.edges for shore in shores]), standing)
 
 
-def _points_of(shapes: Shapes) -> Floats:
-    points: Floats = shapely.get_coordinates(shapely.point_on_surface(shapes))
-    return points
+def _holding_by_shore(shapes: Shapes, points: list[Floats]) -> list[tuple[Ints, Ints]]:
+    """What `gaps.holding` gives for each shore's points, from one index of the shapes."""
+    starts = offsets_of(np.array([len(some) for some in points]))
+    shape, point = gaps.holding(shapes, np.vstack(points))
+    spans = starmap(slice, pairwise(point.searchsorted(starts)))
+    return [(shape[span], point[span] - start) for span, start in zip(spans, starts, strict=False)]
